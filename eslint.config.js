@@ -1,0 +1,74 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+const source = ['server/**/*.ts', 'policies/**/*.ts', 'certs/**/*.ts', 'deploy/**/*.ts'];
+const forbidImports = (...patterns) => ({ '@typescript-eslint/no-restricted-imports': ['error', { patterns }] });
+const folders = (names, message) => ({ regex: `^(\\.\\./)+(${names})/`, message });
+const impure = 'policies/ is pure: take the time, ids and data as arguments.';
+
+export default defineConfig(
+  { ignores: ['dist'] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
+  {
+    files: source,
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      complexity: ['error', 20],
+      'max-lines': ['error', 320],
+      '@typescript-eslint/consistent-type-assertions': ['error', { assertionStyle: 'never' }],
+      '@typescript-eslint/explicit-module-boundary-types': 'error',
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+    },
+  },
+  {
+    files: ['server/**'],
+    rules: forbidImports(folders('test|deploy', 'server/ imports only policies/ and certs/.')),
+  },
+  {
+    files: ['server/kube/**'],
+    rules: forbidImports({
+      regex: '^\\.\\./(?!\\.\\./policies/kubernetes\\.ts$)',
+      message: 'server/kube/ knows nothing of podgate.',
+    }),
+  },
+  {
+    files: ['certs/**'],
+    rules: forbidImports(folders('server|policies|test|deploy', 'certs/ stands alone: pass its store in.')),
+  },
+  {
+    files: ['policies/**'],
+    rules: {
+      ...forbidImports(
+        folders('server|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
+        {
+          regex: '^(?!\\.|(ajv|yaml|fast-json-patch|fastest-levenshtein|node:crypto)$)',
+          allowTypeImports: true,
+          message: impure,
+        },
+        { regex: '^node:crypto$', allowImportNames: ['createHash'], message: impure },
+      ),
+      'no-restricted-globals': [
+        'error',
+        ...'process console fetch crypto performance globalThis setTimeout setInterval setImmediate'
+          .split(' ')
+          .map((name) => ({ name, message: impure })),
+      ],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now', message: impure },
+        { object: 'Math', property: 'random', message: impure },
+      ],
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'NewExpression[callee.name="Date"][arguments.length=0]', message: impure },
+        { selector: 'ImportExpression', message: impure },
+      ],
+    },
+  },
+);

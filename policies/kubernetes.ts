@@ -1,0 +1,21 @@
+import type * as k8s from '@kubernetes/client-node';
+
+/** A Kubernetes object as JSON carries it: the client library's types, with times as RFC 3339 strings. */
+export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
+export type ObjectMeta = Wire<k8s.V1ObjectMeta>;
+export type Pod = Wire<k8s.V1Pod>;
+export type PodSpec = Wire<k8s.V1PodSpec>;
+export type Container = Wire<k8s.V1Container>;
+export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
+export type Namespace = Wire<k8s.V1Namespace>;
+export type ConfigMap = Wire<k8s.V1ConfigMap>;
+export type Secret = Wire<k8s.V1Secret>;
+export type Lease = Wire<k8s.V1Lease>;
+export type Status = Wire<k8s.V1Status>;
+export type LabelSelector = Wire<k8s.V1LabelSelector>;
+export type WebhookConfiguration = Wire<k8s.V1ValidatingWebhookConfiguration>;
+
+export interface KubeObject {
+  metadata?: ObjectMeta;
+}
