@@ -1,0 +1,260 @@
+import http from 'node:http';
+import https from 'node:https';
+import { finished } from 'node:stream/promises';
+import type { Status } from '../../policies/kubernetes.ts';
+import { Credentials, type Access } from './credentials.ts';
+import { ApiError, hasCode, messageOf, refusal } from './errors.ts';
+import { isFields, selectCluster, type ClusterChoice, type Selection } from './kubeconfig.ts';
+
+export type Query = Record<string, string | number | boolean | undefined>;
+
+export interface KubeRequest {
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  path: string;
+  query?: Query;
+  /** Sent as JSON. */
+  body?: unknown;
+  contentType?: string;
+  accept?: string;
+  signal?: AbortSignal;
+  /** For the whole exchange, to the last byte of the reply. */
+  timeoutMs?: number;
+}
+
+export type RequestLimits = Pick<KubeRequest, 'signal' | 'timeoutMs'>;
+
+export interface Page<T> {
+  items: T[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+export const jsonPatchType = 'application/json-patch+json';
+
+const defaultTimeoutMs = 30_000;
+// A page is parsed in one go, and reviews wait meanwhile.
+const pageSize = 200;
+
+/** Finds the cluster and loads its credentials. It sends no request. */
+export async function connect(choice: ClusterChoice = {}): Promise<KubeClient> {
+  const selection = selectCluster(choice);
+  const credentials = new Credentials(selection);
+  await credentials.get();
+  return new KubeClient(selection, credentials);
+}
+
+function queryString(query: Query | undefined): string {
+  let text = '';
+  for (const [key, value] of Object.entries(query ?? {})) {
+    if (value !== undefined) text += `${text ? '&' : '?'}${encodeURIComponent(key)}=${encodeURIComponent(value)}`;
+  }
+  return text;
+}
+
+async function readText(response: http.IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  await finished(response.on('data', (chunk: Buffer) => chunks.push(chunk)));
+  return Buffer.concat(chunks).toString();
+}
+
+/** The server is trusted to send the type that was asked for. The parser's error is dropped: it quotes the text. */
+function decoder<T>(): (text: string) => T | undefined {
+  const parse: (text: string) => T = JSON.parse;
+  return (text) => {
+    try {
+      return parse(text);
+    } catch {
+      return undefined;
+    }
+  };
+}
+
+/**
+ * JSON over pooled connections. The library's generated API opens a TLS connection for each call, at five times the
+ * CPU, and drops fields that it does not know. Every failure is an ApiError. A request is sent again only when that
+ * is harmless: after a 401, with fresh credentials, or if it is a read whose pooled connection had been closed.
+ */
+export class KubeClient {
+  /** The context's namespace, or `default`. */
+  readonly namespace: string;
+  readonly server: string;
+  private readonly prefix: string;
+  private readonly inFlight = new Set<http.ClientRequest>();
+  private closed = false;
+
+  constructor(
+    { namespace, server }: Selection,
+    private readonly credentials: Credentials,
+  ) {
+    this.namespace = namespace;
+    this.prefix = server.pathname.replace(/\/+$/, '');
+    this.server = server.origin + this.prefix;
+  }
+
+  async request<T>(request: KubeRequest): Promise<T> {
+    const value = decoder<T>()(await this.exchange(request, readText));
+    if (value === undefined) throw this.noReply(request, 'the reply is not JSON');
+    return value;
+  }
+
+  /** For writes whose result is not needed: the reply is drained, not parsed. */
+  send(request: KubeRequest): Promise<void> {
+    return this.exchange(request, (response) => finished(response.resume()));
+  }
+
+  get<T>(path: string, query?: Query, limits?: RequestLimits): Promise<T> {
+    return this.request({ method: 'GET', path, query, ...limits });
+  }
+
+  async find<T>(path: string, limits?: RequestLimits): Promise<T | undefined> {
+    try {
+      return await this.get<T>(path, undefined, limits);
+    } catch (error) {
+      if (hasCode(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  create<T>(path: string, body: unknown, query?: Query, limits?: RequestLimits): Promise<T> {
+    return this.request({ method: 'POST', path, body, query, ...limits });
+  }
+
+  replace<T>(path: string, body: unknown, limits?: RequestLimits): Promise<T> {
+    return this.request({ method: 'PUT', path, body, ...limits });
+  }
+
+  patch<T>(path: string, operations: readonly unknown[], query?: Query, limits?: RequestLimits): Promise<T> {
+    return this.request({ method: 'PATCH', path, body: operations, query, contentType: jsonPatchType, ...limits });
+  }
+
+  mergePatch<T>(path: string, body: unknown): Promise<T> {
+    return this.request({ method: 'PATCH', path, body, contentType: 'application/merge-patch+json' });
+  }
+
+  delete(path: string, query?: Query): Promise<void> {
+    return this.send({ method: 'DELETE', path, query });
+  }
+
+  /** One consistent snapshot of a collection, a page at a time. */
+  async *pages<T>(path: string, query?: Query, limits?: RequestLimits): AsyncIterable<Page<T>> {
+    let next: string | undefined;
+    do {
+      const page = await this.get<Partial<Page<T>>>(path, { limit: pageSize, ...query, continue: next }, limits);
+      // Whatever else a proxy answers must not pass for an empty collection.
+      if (!page.metadata || page.items === undefined) {
+        throw this.noReply({ method: 'GET', path }, 'the reply is not a list');
+      }
+      yield { items: Array.isArray(page.items) ? page.items : [], metadata: page.metadata };
+      next = page.metadata.continue;
+    } while (next);
+  }
+
+  async list<T>(path: string, query?: Query): Promise<T[]> {
+    const items: T[] = [];
+    for await (const page of this.pages<T>(path, query)) for (const item of page.items) items.push(item);
+    return items;
+  }
+
+  /** The values of a reply that holds one JSON value a line, as they arrive. */
+  async *stream<T>(request: KubeRequest, onOpen?: () => void): AsyncIterable<T> {
+    const decode = decoder<T>();
+    const response = await this.exchange(request, (opened) => Promise.resolve(opened));
+    const chunks: AsyncIterable<string> = response.setEncoding('utf8');
+    onOpen?.();
+    let partial = '';
+    try {
+      for await (const chunk of chunks) {
+        const lines = chunk.split('\n');
+        lines[0] = partial + (lines[0] ?? '');
+        partial = lines.pop() ?? '';
+        for (const line of lines.filter(Boolean)) {
+          const value = decode(line);
+          if (value === undefined) throw new Error('the reply is not JSON');
+          yield value;
+        }
+        // A backlog would otherwise be read to its end before any other socket gets a turn.
+        await new Promise(setImmediate);
+      }
+    } catch (error) {
+      throw this.noReply(request, error);
+    }
+  }
+
+  /** Fails the requests in flight and any later one. */
+  close(): void {
+    this.closed = true;
+    for (const outgoing of this.inFlight) outgoing.destroy(new Error('the client is closed'));
+    this.credentials.closeIdleConnections();
+  }
+
+  private async exchange<T>(request: KubeRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
+    try {
+      for (let retried = false; ; retried = true) {
+        const access = await this.credentials.get();
+        const response = await this.open(request, access);
+        const code = response.statusCode ?? 0;
+        if (code >= 200 && code < 300) return await read(response);
+        const body = decoder<Status | null>()(await readText(response));
+        if (code === 401 && !retried) {
+          this.credentials.refused(access);
+          continue;
+        }
+        const status = body?.kind === 'Status' ? body : undefined;
+        throw refusal(`${request.method} ${request.path}`, code, status, response.headers['retry-after']);
+      }
+    } catch (error) {
+      throw error instanceof ApiError ? error : this.noReply(request, error);
+    }
+  }
+
+  private open(request: KubeRequest, access: Access): Promise<http.IncomingMessage> {
+    const { method, signal, timeoutMs = defaultTimeoutMs } = request;
+    if (this.closed) throw new Error('the client is closed');
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    const headers: http.OutgoingHttpHeaders = { ...access.headers, accept: request.accept ?? 'application/json' };
+    if (body !== undefined) {
+      headers['content-type'] = request.contentType ?? 'application/json';
+      headers['content-length'] = Buffer.byteLength(body);
+    }
+    const path = this.prefix + request.path + queryString(request.query);
+    const transport = access.options.protocol === 'http:' ? http : https;
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      let response: http.IncomingMessage | undefined;
+      const outgoing = transport.request({ ...access.options, method, path, headers }, (opened) => {
+        resolve((response = opened));
+      });
+      const giveUp = (reason: string): void => {
+        const error = new Error(reason);
+        // A request that still waits for a proxy's tunnel reports nothing when destroyed.
+        reject(error);
+        (response ?? outgoing).destroy(error);
+      };
+      const abort = (): void => giveUp('the request was cancelled');
+      const timer = setTimeout(() => {
+        // What silenced this connection has probably silenced the pooled ones.
+        this.credentials.closeIdleConnections();
+        giveUp(`timed out after ${timeoutMs} ms`);
+      }, timeoutMs).unref();
+      signal?.addEventListener('abort', abort);
+      this.inFlight.add(outgoing);
+      outgoing.on('close', () => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', abort);
+        this.inFlight.delete(outgoing);
+      });
+      outgoing.on('error', (error) => {
+        const stale = !response && outgoing.reusedSocket && isFields(error) && error.code === 'ECONNRESET';
+        if (stale && method === 'GET' && !this.closed) resolve(this.open(request, access));
+        else reject(error);
+      });
+      outgoing.end(body);
+    });
+  }
+
+  private noReply({ method, path }: KubeRequest, cause: unknown): ApiError {
+    return new ApiError(
+      `${method} ${path} got no answer from the API server at ${this.server}: ${messageOf(cause)}`,
+      0,
+    );
+  }
+}

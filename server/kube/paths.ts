@@ -1,0 +1,28 @@
+export interface Target {
+  namespace?: string;
+  name?: string;
+  subresource?: string;
+}
+
+function segment(text: string): string {
+  // Encoding leaves these as they are, and each would address the collection or its parent instead.
+  if (['', '.', '..'].includes(text)) throw new Error(`"${text}" cannot name a Kubernetes object or namespace.`);
+  return encodeURIComponent(text);
+}
+
+/** The URL path of a resource written as `v1/pods` or `coordination.k8s.io/v1/leases`. */
+export function resourcePath(resource: string, { namespace, name, subresource }: Target = {}): string {
+  const cut = resource.lastIndexOf('/');
+  const apiVersion = resource.slice(0, cut);
+  let path = `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+  if (namespace !== undefined) path += `/namespaces/${segment(namespace)}`;
+  path += resource.slice(cut);
+  if (name !== undefined) path += `/${segment(name)}`;
+  if (subresource !== undefined) path += `/${segment(subresource)}`;
+  return path;
+}
+
+/** The query that narrows a list or watch to one object, which RBAC's `resourceNames` requires. */
+export function named(name: string): { fieldSelector: string } {
+  return { fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}` };
+}

@@ -1,0 +1,262 @@
+import type { KubeObject, Status } from '../../policies/kubernetes.ts';
+import type { KubeClient, Query } from './client.ts';
+import { ApiError, hasCode, messageOf, refusal } from './errors.ts';
+import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
+import { isOlder } from './versions.ts';
+
+export interface Identity {
+  uid: string;
+  /** Empty for an object of the whole cluster. */
+  namespace: string;
+  name: string;
+}
+
+export interface WatcherOptions<T> {
+  client: KubeClient;
+  path: string;
+  query?: Query;
+  log: Log;
+  onPut: (object: T) => void;
+  onRemove: (identity: Identity) => void;
+  onCurrent?: (current: boolean) => void;
+  /** Treat a refusal of the first list as an outage to wait out, instead of failing `start`. */
+  outlastRefusal?: boolean;
+  /** The least time that the server is asked to keep one watch open. */
+  watchSeconds?: number;
+}
+
+type WatchEvent<T> =
+  { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
+
+interface Known extends Identity {
+  version: string | undefined;
+}
+
+const remedies = new Map([
+  [401, 'Log in again, or correct the credentials.'],
+  [403, 'Grant this account list and watch on that resource.'],
+  [404, 'Check that the server is a Kubernetes API server that has this resource.'],
+]);
+const steadyAfterMs = 1000;
+
+function identityOf({ metadata }: KubeObject): Identity {
+  return { uid: metadata?.uid ?? '', namespace: metadata?.namespace ?? '', name: metadata?.name ?? '' };
+}
+
+const keyOf = ({ namespace, name }: Identity): string => `${namespace}/${name}`;
+
+/** Whether the server cannot resume from our version: it has been compacted, or etcd was restored to before it. */
+function needsList(error: unknown): boolean {
+  const causes = error instanceof ApiError ? error.status?.details?.causes : undefined;
+  return hasCode(error, 410) || (causes ?? []).some(({ reason }) => reason === 'ResourceVersionTooLarge');
+}
+
+/**
+ * Mirrors a collection into the caller's cache: a paged list, then a watch. The library's informer has no paging,
+ * bookmarks or backoff, and stops for good on a reset.
+ *
+ * It promises that the cache converges on the server's state, that each object's versions arrive in order and once,
+ * that a name's old object is removed before its new one is put, and that a failed list removes nothing else.
+ *
+ * It does not promise every version (a list skips those between), any order between two watchers, or freshness:
+ * `current` means that a whole list was applied, and stays true while the server is unreachable. A silent connection
+ * is noticed within 40 s. So make writes conditional, and call `relist` before relying on an absence.
+ */
+export class Watcher<T extends KubeObject> {
+  private readonly known = new Map<string, Known>();
+  private readonly backoff = new Backoff();
+  private readonly alarm = new Alarm();
+  private readonly outage: OutageReporter;
+  private waiting: { resolve: () => void; reject: (error: Error) => void }[] = [];
+  private attempt = new AbortController();
+  /** Where the watch resumes. With none, a list comes next. */
+  private version: string | undefined;
+  private state: 'new' | 'starting' | 'running' | 'stopped' = 'new';
+  private applied = false;
+  private contactAt = 0;
+
+  constructor(private readonly options: WatcherOptions<T>) {
+    this.outage = new OutageReporter(options.log, `watch ${options.path}`);
+  }
+
+  /** False from the start of a list until it is wholly applied. */
+  get current(): boolean {
+    return this.applied;
+  }
+
+  /** When the server last answered, in epoch milliseconds. On a healthy watch that is at most 30 s ago. */
+  get lastContactAt(): number {
+    return this.contactAt;
+  }
+
+  /** Resolves after the first whole list. Rejects if that list is refused, or if `stop` comes first. */
+  start(): Promise<void> {
+    return this.relist();
+  }
+
+  /** Resolves once a list begun after this call is applied. Rejects if `stop` comes first. */
+  relist(): Promise<void> {
+    if (this.state === 'stopped') return Promise.reject(this.stoppedError());
+    const listed = new Promise<void>((resolve, reject) => this.waiting.push({ resolve, reject }));
+    this.version = undefined;
+    this.setCurrent(false);
+    if (this.state === 'new') void this.run();
+    else this.interrupt();
+    return listed;
+  }
+
+  /** No callback runs after this. */
+  stop(): void {
+    this.end(this.stoppedError());
+  }
+
+  private stoppedError(): Error {
+    return new Error(`The watch of ${this.options.path} was stopped.`);
+  }
+
+  private end(error: Error): void {
+    this.state = 'stopped';
+    this.interrupt();
+    for (const { reject } of this.waiting.splice(0)) reject(error);
+  }
+
+  private interrupt(): void {
+    this.attempt.abort();
+    this.alarm.ring();
+  }
+
+  private async run(): Promise<void> {
+    this.state = 'starting';
+    while (!this.isStopped()) {
+      const { signal } = (this.attempt = new AbortController());
+      try {
+        await (this.version === undefined ? this.list(signal) : this.watch(signal));
+      } catch (error) {
+        if (!signal.aborted) this.failed(error);
+        await this.alarm.sleep(signal.aborted ? 0 : this.backoff.next(error));
+      }
+    }
+  }
+
+  private isStopped(): boolean {
+    return this.state === 'stopped';
+  }
+
+  private failed(error: unknown): void {
+    const remedy = error instanceof ApiError ? remedies.get(error.code) : undefined;
+    if (remedy && this.state === 'starting' && !this.options.outlastRefusal) {
+      this.end(new Error(`${messageOf(error)}. ${remedy}`, { cause: error }));
+      return;
+    }
+    this.outage.failed(error);
+    if (needsList(error)) {
+      this.version = undefined;
+      this.setCurrent(false);
+    }
+  }
+
+  private async list(signal: AbortSignal): Promise<void> {
+    const { client, path, query } = this.options;
+    const missing = new Set(this.known.keys());
+    let version: string | undefined;
+    for await (const page of client.pages<T>(path, query, { signal })) {
+      this.contactAt = Date.now();
+      version = page.metadata.resourceVersion;
+      for (const object of page.items) {
+        signal.throwIfAborted();
+        missing.delete(this.put(object));
+      }
+    }
+    for (const key of missing) {
+      signal.throwIfAborted();
+      this.remove(key);
+    }
+    signal.throwIfAborted();
+    if (!version) throw new Error(`The list of ${path} has no resourceVersion to watch from.`);
+    this.version = version;
+    this.state = 'running';
+    const served = this.waiting.splice(0);
+    this.setCurrent(true);
+    for (const { resolve } of served) resolve();
+  }
+
+  private async watch(signal: AbortSignal): Promise<void> {
+    const { client, path, watchSeconds = 20 } = this.options;
+    // A quiet collection and a dead connection look alike, until the server fails to end the watch on time.
+    const timeoutSeconds = Math.floor(watchSeconds * (1 + Math.random() / 2));
+    const timeoutMs = (timeoutSeconds + watchSeconds / 2) * 1000;
+    const resume = { watch: true, allowWatchBookmarks: true, resourceVersion: this.version, timeoutSeconds };
+    const request = { method: 'GET', path, query: { ...this.options.query, ...resume }, signal, timeoutMs } as const;
+    const begun = { at: performance.now(), version: this.version };
+    let steady: NodeJS.Timeout | undefined;
+    const opened = (): void => {
+      this.contactAt = Date.now();
+      // An accepted watch may still fail with its first event, so acceptance alone ends no outage.
+      steady = setTimeout(() => this.recovered(), steadyAfterMs);
+    };
+    try {
+      for await (const event of client.stream<WatchEvent<T>>(request, opened)) {
+        signal.throwIfAborted();
+        this.apply(event);
+      }
+    } finally {
+      clearTimeout(steady);
+    }
+    if (this.version === begun.version && performance.now() - begun.at < steadyAfterMs) {
+      throw new Error(`The server closed the watch of ${path} at once.`);
+    }
+  }
+
+  private recovered(): void {
+    this.backoff.reset();
+    this.outage.succeeded();
+  }
+
+  private apply(event: WatchEvent<T>): void {
+    if (event.type === 'ERROR') throw refusal(`Watching ${this.options.path}`, event.object.code ?? 500, event.object);
+    this.contactAt = Date.now();
+    this.recovered();
+    const version = event.object.metadata?.resourceVersion;
+    if (isOlder(version, this.version)) return;
+    this.version = version;
+    if (event.type === 'DELETED') {
+      const identity = identityOf(event.object);
+      if (this.known.get(keyOf(identity))?.uid === identity.uid) this.remove(keyOf(identity));
+    } else if (event.type !== 'BOOKMARK') this.put(event.object);
+  }
+
+  private put(object: T): string {
+    const identity = identityOf(object);
+    const key = keyOf(identity);
+    const version = object.metadata?.resourceVersion;
+    const before = this.known.get(key);
+    if (before?.uid !== identity.uid) this.remove(key);
+    else if (before.version === version) return key;
+    this.known.set(key, { ...identity, version });
+    this.deliver(key, () => this.options.onPut(object));
+    return key;
+  }
+
+  private remove(key: string): void {
+    const known = this.known.get(key);
+    if (!known) return;
+    this.known.delete(key);
+    this.deliver(key, () => this.options.onRemove({ uid: known.uid, namespace: known.namespace, name: known.name }));
+  }
+
+  private setCurrent(current: boolean): void {
+    if (this.applied === current) return;
+    this.applied = current;
+    this.deliver(undefined, () => this.options.onCurrent?.(current));
+  }
+
+  /** One object that the caller cannot handle must not hold up all the others. */
+  private deliver(object: string | undefined, callback: () => void): void {
+    if (this.isStopped()) return;
+    try {
+      callback();
+    } catch (error) {
+      this.options.log.error({ err: error, object }, `Could not handle a change in ${this.options.path}`);
+    }
+  }
+}
