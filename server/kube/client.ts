@@ -57,15 +57,12 @@ async function readText(response: http.IncomingMessage): Promise<string> {
 }
 
 /** The server is trusted to send the type that was asked for. The parser's error is dropped: it quotes the text. */
-function decoder<T>(): (text: string) => T | undefined {
-  const parse: (text: string) => T = JSON.parse;
-  return (text) => {
-    try {
-      return parse(text);
-    } catch {
-      return undefined;
-    }
-  };
+function decode<T>(text: string, parse: (text: string) => T = JSON.parse): T | undefined {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 /**
@@ -91,7 +88,7 @@ export class KubeClient {
   }
 
   async request<T>(request: KubeRequest): Promise<T> {
-    const value = decoder<T>()(await this.exchange(request, readText));
+    const value = decode<T>(await this.exchange(request, readText));
     if (value === undefined) throw this.noReply(request, 'the reply is not JSON');
     return value;
   }
@@ -156,7 +153,6 @@ export class KubeClient {
 
   /** The values of a reply that holds one JSON value a line, as they arrive. */
   async *stream<T>(request: KubeRequest, onOpen?: () => void): AsyncIterable<T> {
-    const decode = decoder<T>();
     const response = await this.exchange(request, (opened) => Promise.resolve(opened));
     const chunks: AsyncIterable<string> = response.setEncoding('utf8');
     onOpen?.();
@@ -167,7 +163,7 @@ export class KubeClient {
         lines[0] = partial + (lines[0] ?? '');
         partial = lines.pop() ?? '';
         for (const line of lines.filter(Boolean)) {
-          const value = decode(line);
+          const value = decode<T>(line);
           if (value === undefined) throw new Error('the reply is not JSON');
           yield value;
         }
@@ -193,7 +189,7 @@ export class KubeClient {
         const response = await this.open(request, access);
         const code = response.statusCode ?? 0;
         if (code >= 200 && code < 300) return await read(response);
-        const body = decoder<Status | null>()(await readText(response));
+        const body = decode<Status | null>(await readText(response));
         if (code === 401 && !retried) {
           this.credentials.refused(access);
           continue;
