@@ -47,7 +47,7 @@ export default defineConfig(
       ...forbidImports(
         folders('server|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
         {
-          regex: '^(?!\\.|(ajv|yaml|fast-json-patch|fastest-levenshtein|node:crypto)$)',
+          regex: '^(?!\\.|(ajv|yaml|fast-json-patch|fastest-levenshtein|tinyqueue|node:crypto)$)',
           allowTypeImports: true,
           message: impure,
         },
