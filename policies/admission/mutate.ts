@@ -1,0 +1,60 @@
+import fastJsonPatch, { type Operation } from 'fast-json-patch';
+import type { NamespaceRecord } from '../config/policy.ts';
+import { DEFAULT_QUEUE, GATE, GROUP_ID, QUEUE, QUEUED_AT, STAMPS } from '../keys.ts';
+import type { Pod } from '../kubernetes.ts';
+import { derivedId, identify, type GroupIdentity } from '../pods/identity.ts';
+import type { Labels } from '../pods/selector.ts';
+
+/** Pods that the cluster itself, or podgate, needs in order to run. */
+export function isNeverManaged(pod: Pod, namespace: string, ownNamespace: string): boolean {
+  const mirror = pod.metadata?.annotations?.['kubernetes.io/config.mirror'] !== undefined;
+  return mirror || namespace === 'kube-system' || namespace === ownNamespace;
+}
+
+/** Sets and removes keys of the map at `path`, which may be absent, and touches no other key. */
+export function editMap(
+  path: string,
+  map: Labels | undefined,
+  edits: ReadonlyMap<string, string | undefined>,
+): Operation[] {
+  const patch: Operation[] = [];
+  for (const [key, value] of edits) {
+    if (map?.[key] === value) continue;
+    const at = `${path}/${fastJsonPatch.escapePathComponent(key)}`;
+    patch.push(value === undefined ? { op: 'remove', path: at } : { op: 'add', path: at, value });
+  }
+  return !map && patch.length > 0 ? [{ op: 'add', path, value: {} }, ...patch] : patch;
+}
+
+function addGate({ spec }: Pod): Operation[] {
+  const gates = spec?.schedulingGates;
+  if (gates?.some(({ name }) => name === GATE)) return [];
+  return gates
+    ? [{ op: 'add', path: '/spec/schedulingGates/-', value: { name: GATE } }]
+    : [{ op: 'add', path: '/spec/schedulingGates', value: [{ name: GATE }] }];
+}
+
+export interface Creation {
+  readonly pod: Pod;
+  readonly namespace: NamespaceRecord;
+  readonly now: number;
+  /** The id of a named group or a lone pod: the live group's, else a new one. */
+  readonly idFor: (group: GroupIdentity) => string;
+}
+
+/** The patch that makes a new pod wait. Stamps that it brings along are replaced, so a second pass changes nothing more. */
+export function gatePod({ pod, namespace, now, idFor }: Creation): Operation[] {
+  const { metadata = {} } = pod;
+  const queue = metadata.labels?.[QUEUE] ?? (namespace.labels[DEFAULT_QUEUE] || undefined);
+  if (queue === undefined) return [];
+  const group = identify({ ...metadata, namespace: namespace.name, labels: { ...metadata.labels, [QUEUE]: queue } });
+  const stamps = new Map<string, string | undefined>(STAMPS.map((key) => [key, undefined]));
+  stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group));
+  stamps.set(QUEUED_AT, new Date(now).toISOString());
+  return [
+    ...editMap('/metadata/labels', metadata.labels, new Map([[QUEUE, queue]])),
+    ...editMap('/metadata/annotations', metadata.annotations, stamps),
+    // The API server refuses a gate beside nodeName before validation could say what to do about it.
+    ...(pod.spec?.nodeName ? [] : addGate(pod)),
+  ];
+}

@@ -1,0 +1,74 @@
+import { Ajv, type ValidateFunction } from 'ajv';
+import type { Operation } from 'fast-json-patch';
+import { Refusal } from '../errors.ts';
+import type { ConfigMap, KubeObject, Pod } from '../kubernetes.ts';
+
+export interface AdmissionRequest<T extends KubeObject> {
+  readonly uid: string;
+  readonly namespace?: string;
+  readonly dryRun?: boolean;
+  readonly object: T;
+}
+
+/** An allowed request. A denial is a thrown `Refusal`. */
+export interface Verdict {
+  readonly patch?: readonly Operation[];
+  readonly warnings?: readonly string[];
+}
+
+const text = { type: 'string' };
+const texts = { type: 'object', additionalProperties: text };
+const object = (properties: object, required: string[] = []): object => ({ type: 'object', properties, required });
+const list = (items: object): object => ({ type: 'array', items });
+
+// These schemas cover the fields that podgate reads. The API server has not validated an object under mutation, but
+// it has decoded it, so a review that fails them did not come from an API server.
+const metadata = object({
+  name: text,
+  namespace: text,
+  uid: text,
+  labels: texts,
+  annotations: texts,
+  ownerReferences: list(object({ uid: text, kind: text, name: text })),
+});
+const resources = object({ requests: texts });
+const containers = { ...list(object({ resources })), nullable: true };
+const statuses = list(object({ resources, allocatedResources: texts }));
+const pod = object(
+  {
+    metadata,
+    spec: object({
+      containers,
+      initContainers: containers,
+      resources,
+      overhead: texts,
+      priority: { type: 'integer' },
+      schedulingGates: list(object({ name: text }, ['name'])),
+    }),
+    status: object({ conditions: list(object({})), containerStatuses: statuses, initContainerStatuses: statuses }),
+  },
+  ['metadata', 'spec'],
+);
+
+export type ReviewReader<T extends KubeObject> = (body: unknown) => AdmissionRequest<T>;
+
+function reader<T extends KubeObject>(subject: object): ReviewReader<T> {
+  let validate: ValidateFunction<{ request: AdmissionRequest<T> }> | undefined;
+  const request = object({ uid: text, namespace: text, dryRun: { type: 'boolean' }, object: subject }, [
+    'uid',
+    'object',
+  ]);
+  const review = object({ apiVersion: { const: 'admission.k8s.io/v1' }, request }, ['apiVersion', 'request']);
+  return (body) => {
+    validate ??= new Ajv({ meta: false, validateSchema: false }).compile<{ request: AdmissionRequest<T> }>(review);
+    if (validate(body)) return body.request;
+    const { instancePath = '', message = '' } = validate.errors?.[0] ?? {};
+    const cause = `${instancePath.slice(0, 200) || 'the body'} ${message}`;
+    throw new Refusal('MalformedReview', `${cause}. Send an admission.k8s.io/v1 AdmissionReview.`);
+  };
+}
+
+export const readPodReview = reader<Pod>(pod);
+export const readConfigMapReview = reader<ConfigMap>(
+  object({ metadata, data: texts, binaryData: texts }, ['metadata']),
+);

@@ -1,0 +1,131 @@
+import { mayUse, queuesOpenTo, type NamespaceRecord, type Policy } from '../config/policy.ts';
+import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
+import { GATE, GROUP, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
+import type { ObjectMeta, Pod } from '../kubernetes.ts';
+import { recordOf, type PodRecord } from '../pods/record.ts';
+import { effectiveRequests } from '../pods/requests.ts';
+import { readTerms } from '../pods/terms.ts';
+import type { Engine } from '../quota/engine.ts';
+import { forecast } from '../quota/forecast.ts';
+import { describeWait } from '../quota/reasons.ts';
+import type { Verdict } from './review.ts';
+
+interface Subject {
+  readonly pod: Pod;
+  readonly record: PodRecord;
+  readonly namespace: NamespaceRecord;
+  readonly engine: Engine;
+  readonly now: number;
+}
+
+/** Throws a `Refusal` to deny, or returns a warning. */
+type Rule = (subject: Subject) => string | undefined;
+
+/** Refuses a key under podgate's prefix, or a near miss of it, that podgate would not read in that place. */
+export function checkKeys(
+  meta: ObjectMeta,
+  labels = USER_LABELS,
+  annotations = [...USER_ANNOTATIONS, ...STAMPS],
+): void {
+  const places = [
+    { place: 'label', written: meta.labels, valid: labels, elsewhere: annotations, other: 'an annotation' },
+    { place: 'annotation', written: meta.annotations, valid: annotations, elsewhere: labels, other: 'a label' },
+  ];
+  for (const { place, written = {}, valid, elsewhere, other } of places) {
+    const key = Object.keys(written).find((key) => /^podgate(\.\w+)?\//i.test(key) && !valid.includes(key));
+    if (key === undefined) continue;
+    if (elsewhere.includes(key)) throw new Refusal('UnknownKey', `${key} is not read as a ${place}. Make it ${other}.`);
+    const known = [...labels, ...annotations].filter((name) => !STAMPS.includes(name));
+    const hint = didYouMean(
+      key.slice(key.indexOf('/') + 1),
+      known.map((name) => name.slice(PREFIX.length)),
+    );
+    const remedy = hint.replace('"', `"${PREFIX}`) || ` The keys are ${listOf(known)}.`;
+    throw new Refusal('UnknownKey', `podgate has no ${place} ${quote(key)}.${remedy}`);
+  }
+}
+
+export function checkQueue(name: string, namespace: NamespaceRecord, policy: Policy | undefined): void {
+  const queue = policy?.queues.get(name);
+  if (!policy || (queue && mayUse(namespace, queue))) return;
+  const open = queuesOpenTo(namespace, policy);
+  const remedy =
+    open.length > 0
+      ? `Set ${QUEUE} to one that namespace ${namespace.name} may use: ${listOf(open)}.`
+      : `Namespace ${namespace.name} may use no queue: ask an operator to add it to the policy.`;
+  throw queue
+    ? new Refusal('NamespaceNotAllowed', `Queue ${quote(name)} is not open to this namespace. ${remedy}`)
+    : new Refusal('UnknownQueue', `There is no queue ${quote(name)}.${didYouMean(name, open)} ${remedy}`);
+}
+
+const refuseBadKeys: Rule = ({ pod, record }) => {
+  const { metadata = {} } = pod;
+  checkKeys(metadata);
+  const { groupSize } = readTerms(metadata.annotations ?? {});
+  if (metadata.labels?.[GROUP] === '')
+    throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+  if (groupSize > 1 && record.group.kind === 'lone') {
+    throw new Refusal(
+      'InvalidValue',
+      `${GROUP_SIZE} is ${groupSize}, but no other pod can join this one. Add the label ${GROUP}.`,
+    );
+  }
+  return undefined;
+};
+
+const refuseHugeRequests: Rule = ({ pod }) => void effectiveRequests(pod);
+
+const refuseClosedQueue: Rule = ({ record, namespace, engine }) => {
+  checkQueue(record.queue, namespace, engine.policy);
+  return undefined;
+};
+
+const refusePinnedNode: Rule = ({ pod }) => {
+  if (!pod.spec?.nodeName) return undefined;
+  throw new Refusal(
+    'PinnedNode',
+    'A pod with spec.nodeName cannot wait. Use a nodeSelector on kubernetes.io/hostname.',
+  );
+};
+
+const refuseMissingGate: Rule = ({ record }) => {
+  if (record.gated) return undefined;
+  throw new Refusal(
+    'MissingGate',
+    `The pod has ${QUEUE} but not the gate ${GATE}: a later webhook added the label or removed the gate. ` +
+      'Put the label on the pod itself, or give its namespace a default-queue.',
+  );
+};
+
+const warnOfWait: Rule = ({ engine, record, namespace, now }) => {
+  const wait = forecast(engine, record, namespace, now);
+  return wait && `the pod will wait. ${describeWait(wait)}`;
+};
+
+const warnOfOtherSize: Rule = ({ engine, record }) => {
+  const group = engine.roster.groups.get(record.group.key);
+  const size = group?.alive ? group.census().size : record.groupSize;
+  if (size === record.groupSize) return undefined;
+  return `${GROUP_SIZE} is ${record.groupSize} here and ${size} in the rest of the group. The largest wins.`;
+};
+
+const warnOfClaims: Rule = ({ pod }) =>
+  pod.spec?.resourceClaims?.length ? 'devices from resourceClaims are not charged to the queue.' : undefined;
+
+const RULES = [
+  refuseBadKeys,
+  refuseHugeRequests,
+  refuseClosedQueue,
+  refusePinnedNode,
+  refuseMissingGate,
+  warnOfWait,
+  warnOfOtherSize,
+  warnOfClaims,
+];
+
+/** Judges a new pod as every mutating webhook has left it. */
+export function validatePod(pod: Pod, namespace: NamespaceRecord, engine: Engine, now: number): Verdict {
+  if (pod.metadata?.labels?.[QUEUE] === undefined) return {};
+  const subject = { pod, record: recordOf(pod), namespace, engine, now };
+  return { warnings: RULES.flatMap((rule) => rule(subject) ?? []) };
+}

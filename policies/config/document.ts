@@ -1,0 +1,169 @@
+import { isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, parseAllDocuments, visit } from 'yaml';
+import type { Document, Node, Pair } from 'yaml';
+import { quote } from '../errors.ts';
+import { LIMITS } from '../limits.ts';
+
+export type Path = readonly (string | number)[];
+
+export interface Problem {
+  readonly line: number;
+  readonly column: number;
+  readonly message: string;
+}
+
+/** A YAML file as plain data, which can say where each value was written. */
+export interface SourceDocument {
+  readonly data: unknown;
+  problem(path: Path, message: string, at?: 'key' | 'value'): Problem;
+}
+
+class SyntaxProblem extends Error {
+  constructor(
+    readonly offset: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const TOO_DEEP = `values are nested more than ${LIMITS.policyDepth} deep. Check for an unclosed bracket or an alias to itself.`;
+const TOO_MANY = `the file has more than ${LIMITS.policyValues} values, with its aliases expanded. Use fewer.`;
+
+/** The parser builds its whole tree before anything can be checked, so its lexer screens the text first. */
+function screen(text: string): void {
+  let [offset, brackets, indicators, marks] = [0, 0, 0, 0];
+  for (const token of new Lexer().lex(text)) {
+    if (token === '[' || token === '{') brackets++;
+    else if (token === ']' || token === '}') brackets--;
+    else if (token === '-' || token === '?' || (token === ':' && brackets === 0)) indicators++;
+    else if (token.endsWith('\n')) indicators = 0;
+    if (brackets + indicators > LIMITS.policyDepth) throw new SyntaxProblem(offset, TOO_DEEP);
+    if (/^[-,:[{]$/.test(token) && ++marks > LIMITS.policyValues) throw new SyntaxProblem(offset, TOO_MANY);
+    if (token >= ' ' || token.trim() === '') offset += token.length;
+  }
+}
+
+const offsetOf = (node: unknown): number => (isNode(node) ? (node.range?.[0] ?? 0) : 0);
+
+/** Numbers keep their spelling, so `0.1` and `9007199254740993` stay exact and the label value `1.10` stays itself. */
+function textOf(node: unknown): string {
+  if (!isScalar(node)) throw new SyntaxProblem(offsetOf(node), 'a key must be plain text.');
+  return typeof node.value === 'string' || typeof node.value === 'boolean' ? String(node.value) : (node.source ?? '');
+}
+
+/** Reads a document by hand because `toJS` rounds numbers, and the library's checks of keys and aliases are quadratic. */
+class Reader {
+  readonly #targets = new Map<Node, Node | undefined>();
+  #values = 0;
+
+  constructor(document: Document) {
+    const anchors = new Map<string, Node>();
+    visit(document, {
+      Node: (_, node) => {
+        if (isAlias(node)) this.#targets.set(node, anchors.get(node.source));
+        else if (node.anchor) anchors.set(node.anchor, node);
+      },
+    });
+  }
+
+  follow(node: unknown, depth = 0): unknown {
+    if (depth > LIMITS.policyDepth) throw new SyntaxProblem(offsetOf(node), TOO_DEEP);
+    if (!isAlias(node)) return node;
+    const target = this.#targets.get(node);
+    if (target) return target;
+    const remedy = 'Define it above with "&", or put quotes around text that starts with "*".';
+    throw new SyntaxProblem(offsetOf(node), `there is no anchor ${quote(node.source)}. ${remedy}`);
+  }
+
+  /** A map's pairs by key, with those that `<<` merges in. */
+  pairs(node: unknown, depth = 0): Map<string, Pair> {
+    const map = this.follow(node, depth);
+    if (!isMap(map)) throw new SyntaxProblem(offsetOf(node), '"<<" takes an alias to a map.');
+    const pairs = new Map<string, Pair>();
+    for (const pair of map.items) {
+      const key = textOf(this.follow(pair.key));
+      if (pairs.has(key)) throw new SyntaxProblem(offsetOf(pair.key), `duplicate key ${quote(key)}. Remove one.`);
+      pairs.set(key, pair);
+    }
+    this.#count(map, pairs.size + 1);
+    const merge = this.follow(pairs.get('<<')?.value);
+    if (!pairs.delete('<<')) return pairs;
+    for (const source of isSeq(merge) ? merge.items : [merge]) {
+      for (const [key, pair] of this.pairs(source, depth + 1)) if (!pairs.has(key)) pairs.set(key, pair);
+    }
+    return pairs;
+  }
+
+  data(source: unknown, depth = 0): unknown {
+    const node = this.follow(source, depth);
+    if (isMap(node)) {
+      return Object.fromEntries([...this.pairs(node)].map(([key, { value }]) => [key, this.data(value, depth + 1)]));
+    }
+    if (!isSeq(node)) return isScalar(node) && node.value !== null ? textOf(node) : null;
+    this.#count(node, node.items.length);
+    return node.items.map((item) => this.data(item, depth + 1));
+  }
+
+  locate(root: unknown, path: Path, at: 'key' | 'value'): number {
+    this.#values = 0;
+    let [key, value] = [root, root];
+    for (const step of path) {
+      const node = this.follow(value);
+      const pair = isMap(node) ? this.pairs(node).get(String(step)) : undefined;
+      if (pair) [key, value] = [pair.key, pair.value];
+      else if (isSeq(node)) key = value = node.items[Number(step)];
+      else break;
+    }
+    return offsetOf(at === 'key' ? key : (value ?? key));
+  }
+
+  #count(node: unknown, values: number): void {
+    if ((this.#values += values) > LIMITS.policyValues) throw new SyntaxProblem(offsetOf(node), TOO_MANY);
+  }
+}
+
+const SYNTAX_REMEDIES = new Map([
+  ['TAB_AS_INDENT', ' Indent with spaces.'],
+  ['BAD_ALIAS', ' Put quotes around "*".'],
+]);
+
+/** Every scalar comes back as text or null; the schema says which are numbers and booleans. */
+export function readDocument(raw: string): SourceDocument | Problem {
+  // Text copied from a web page is often indented with no-break spaces.
+  const text = raw
+    .replace(/^\uFEFF/, '')
+    .replace(/\r\n?/g, '\n')
+    .replaceAll('\u00A0', ' ');
+  const problemAt = (offset: number, message: string): Problem => {
+    const lines = new LineCounter();
+    for (let start = 0; start >= 0; start = text.indexOf('\n', start) + 1 || -1) lines.addNewLine(start);
+    const { line, col } = lines.linePos(offset);
+    return { line, column: col, message };
+  };
+  try {
+    if (text.length > LIMITS.policyBytes) {
+      throw new SyntaxProblem(
+        0,
+        `the file is larger than ${LIMITS.policyBytes / 1024} KiB. Share settings with anchors.`,
+      );
+    }
+    screen(text);
+    const documents = parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
+    const [error] = documents.flatMap(({ errors }) => errors);
+    if (error)
+      throw new SyntaxProblem(error.pos[0], `${error.message.slice(0, 200)}.${SYNTAX_REMEDIES.get(error.code) ?? ''}`);
+    const [document, second] = documents.filter(
+      ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
+    );
+    if (!document) throw new SyntaxProblem(0, 'the file is empty. It needs "version: 1" and "queues".');
+    if (second) throw new SyntaxProblem(second.range[0], 'a second YAML document starts here. Remove this "---".');
+    const reader = new Reader(document);
+    return {
+      data: reader.data(document.contents),
+      problem: (path, message, at = 'value') => problemAt(reader.locate(document.contents, path, at), message),
+    };
+  } catch (error) {
+    if (error instanceof SyntaxProblem) return problemAt(error.offset, error.message);
+    throw error;
+  }
+}

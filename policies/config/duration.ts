@@ -1,0 +1,33 @@
+import { quote, Refusal } from '../errors.ts';
+
+const UNITS = new Map(Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 }));
+const LONGEST = 3650 * 86_400_000;
+
+/** Reads `90s`, `1h30m` or `0` as milliseconds. */
+export function parseDuration(text: string): number {
+  const compact = text.length > 64 ? '' : text.replaceAll(' ', '');
+  if (compact === '0') return 0;
+  let total = 0;
+  const rest = compact.replace(/(\d+(?:\.\d+)?)(ms|[dhms])/g, (_, number: string, unit: string) => {
+    total += Number(number) * (UNITS.get(unit) ?? 0);
+    return '';
+  });
+  if (compact === '' || rest !== '') {
+    const example = /^\d+$/.test(compact) ? `${compact}s or ${compact}m` : '30s, 10m or 1h30m';
+    throw new Refusal('InvalidDuration', `${quote(text)} is not a duration. Use ms, s, m, h or d, as in ${example}.`);
+  }
+  if (total > LONGEST) throw new Refusal('InvalidDuration', `${quote(text)} is too long. Write at most 3650d.`);
+  return Math.round(total);
+}
+
+/** The two largest units of a duration, as in `1h30m`. */
+export function formatDuration(milliseconds: number): string {
+  if (milliseconds > 0 && milliseconds < 1000) return `${Math.round(milliseconds)}ms`;
+  const parts: string[] = [];
+  let rest = Math.round(milliseconds / 1000) * 1000;
+  for (const [unit, length] of UNITS) {
+    if (rest >= length || parts.length > 0) parts.push(rest >= length ? `${Math.floor(rest / length)}${unit}` : '');
+    rest %= length;
+  }
+  return parts.slice(0, 2).join('') || '0s';
+}

@@ -1,0 +1,59 @@
+import { distance } from 'fastest-levenshtein';
+
+/** Every code that podgate refuses input with. Codes are stable; messages are not. */
+export const ERROR_CODES = [
+  'UnknownQueue',
+  'NamespaceNotAllowed',
+  'UnknownKey',
+  'InvalidValue',
+  'InvalidQuantity',
+  'InvalidDuration',
+  'PinnedNode',
+  'MissingGate',
+  'InvalidPolicy',
+  'MalformedReview',
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** Bad input. `detail` names the cause and the remedy. */
+export class Refusal extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    readonly detail: string,
+  ) {
+    super(`[${code}] ${detail}`);
+  }
+}
+
+/** Runs `read`, and returns its refusal instead of throwing it. */
+export function orRefusal<T>(read: () => T): T | Refusal {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
+  }
+}
+
+/** A user's text, made safe and short enough to stand in a message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
+}
+
+export function listOf(names: readonly string[], most = 20): string {
+  const rest = names.length > most ? ` and ${names.length - most} more` : '';
+  return names.slice(0, most).join(', ') + rest;
+}
+
+/** " Did you mean …?" when one of `valid` is near enough to be what was meant, else nothing. */
+export function didYouMean(text: string, valid: Iterable<string>): string {
+  const typed = text.slice(0, 100).toLowerCase();
+  let nearest: string | undefined;
+  let least = Math.max(2, typed.length / 2) + 1;
+  for (const name of valid) {
+    const edits = distance(typed, name.toLowerCase());
+    if (edits < least) [nearest, least] = [name, edits];
+  }
+  return nearest === undefined ? '' : ` Did you mean ${quote(nearest)}?`;
+}

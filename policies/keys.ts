@@ -1,0 +1,26 @@
+export const PREFIX = 'podgate.dev/';
+export const GATE = 'podgate.dev/admission';
+
+export const QUEUE = 'podgate.dev/queue';
+export const GROUP = 'podgate.dev/group';
+export const DEFAULT_QUEUE = 'podgate.dev/default-queue';
+
+export const GROUP_SIZE = 'podgate.dev/group-size';
+export const PRIORITY = 'podgate.dev/priority';
+
+export const GROUP_ID = 'podgate.dev/group-id';
+export const QUEUED_AT = 'podgate.dev/queued-at';
+export const ADMITTED_AT = 'podgate.dev/admitted-at';
+export const FLAVOR = 'podgate.dev/flavor';
+export const EVICTED_FOR = 'podgate.dev/evicted-for';
+
+/** What users may write on a pod. */
+export const USER_LABELS: readonly string[] = [QUEUE, GROUP];
+export const USER_ANNOTATIONS: readonly string[] = [GROUP_SIZE, PRIORITY];
+
+/** The annotations that only podgate writes. */
+export const STAMPS: readonly string[] = [GROUP_ID, QUEUED_AT, ADMITTED_AT, FLAVOR, EVICTED_FOR];
+
+export const POLICY_CONFIGMAP = 'podgate-policy';
+export const STATUS_CONFIGMAP = 'podgate-status';
+export const POLICY_FILE = 'policy.yaml';

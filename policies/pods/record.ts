@@ -1,0 +1,88 @@
+import { orRefusal, Refusal } from '../errors.ts';
+import { ADMITTED_AT, GATE, GROUP_ID, QUEUE, QUEUED_AT } from '../keys.ts';
+import type { Pod } from '../kubernetes.ts';
+import { LIMITS } from '../limits.ts';
+import type { Amounts } from './amounts.ts';
+import { identify, type GroupIdentity } from './identity.ts';
+import { parseQuantity, UNIT } from './quantity.ts';
+import { effectiveRequests } from './requests.ts';
+import { DEFAULT_TERMS, readTerms } from './terms.ts';
+
+/** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
+export interface PodRecord {
+  readonly uid: string;
+  readonly namespace: string;
+  readonly name: string;
+  /** Counts changes to the spec, on clusters where a waiting pod can be resized. */
+  readonly generation: number | undefined;
+  readonly queue: string;
+  readonly group: GroupIdentity;
+  readonly groupId: string | undefined;
+  readonly groupSize: number;
+  readonly priority: number;
+  readonly requests: Amounts;
+  readonly gates: readonly string[];
+  readonly gated: boolean;
+  readonly annotated: boolean;
+  /** A pod that exits 0 because it was evicted or deleted has `failed`. */
+  readonly outcome: 'succeeded' | 'failed' | undefined;
+  readonly queuedAt: number;
+  readonly admittedAt: number | undefined;
+  readonly finishedAt: number | undefined;
+  /** `deletionTimestamp`, which already includes the pod's grace period. */
+  readonly deletedAt: number | undefined;
+}
+
+function timeOf(text: string | undefined): number | undefined {
+  const time = text ? Date.parse(text) : NaN;
+  return Number.isNaN(time) ? undefined : time;
+}
+
+function outcomeOf({ metadata, status }: Pod): PodRecord['outcome'] {
+  if (status?.phase !== 'Succeeded') return status?.phase === 'Failed' ? 'failed' : undefined;
+  const disrupted = status.conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  return disrupted || metadata?.deletionTimestamp ? 'failed' : 'succeeded';
+}
+
+function finishedAt({ status }: Pod): number | undefined {
+  const times = (status?.containerStatuses ?? []).flatMap(({ state }) => timeOf(state?.terminated?.finishedAt) ?? []);
+  return times.length > 0 ? Math.max(...times) : undefined;
+}
+
+const BEYOND_ANY_QUOTA = UNIT * 10n ** BigInt(LIMITS.quantityLength + LIMITS.quantityExponent);
+
+function lenientQuantity(text: string): bigint {
+  const amount = orRefusal(() => parseQuantity(text));
+  return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
+}
+
+/** Never refuses: a pod that got in while the webhook was skipped must still be charged. */
+export function recordOf(pod: Pod): PodRecord {
+  const { metadata = {} } = pod;
+  const { annotations = {} } = metadata;
+  const read = orRefusal(() => readTerms(annotations));
+  const terms = read instanceof Refusal ? DEFAULT_TERMS : read;
+  const group = identify(metadata);
+  const gates = (pod.spec?.schedulingGates ?? []).map(({ name }) => name);
+  const outcome = outcomeOf(pod);
+  return {
+    uid: metadata.uid ?? '',
+    namespace: metadata.namespace ?? '',
+    name: metadata.name ?? '',
+    generation: metadata.generation,
+    queue: metadata.labels?.[QUEUE] ?? '',
+    group,
+    groupId: annotations[GROUP_ID],
+    groupSize: group.kind === 'lone' ? 1 : terms.groupSize,
+    priority: terms.priority ?? pod.spec?.priority ?? 0,
+    requests: effectiveRequests(pod, lenientQuantity),
+    gates,
+    gated: gates.includes(GATE),
+    annotated: metadata.annotations !== undefined,
+    outcome,
+    queuedAt: timeOf(annotations[QUEUED_AT]) ?? timeOf(metadata.creationTimestamp) ?? 0,
+    admittedAt: timeOf(annotations[ADMITTED_AT]),
+    finishedAt: outcome && finishedAt(pod),
+    deletedAt: timeOf(metadata.deletionTimestamp),
+  };
+}

@@ -1,0 +1,48 @@
+import type { Container, ContainerStatus, Pod } from '../kubernetes.ts';
+import { addTo, raiseTo, type Amounts } from './amounts.ts';
+import { parseQuantity, UNIT } from './quantity.ts';
+
+type Parse = (text: string) => bigint;
+
+function amountsOf(list: Record<string, string> | undefined, parse: Parse): Map<string, bigint> {
+  const amounts = new Map<string, bigint>();
+  for (const [resource, text] of Object.entries(list ?? {})) amounts.set(resource, parse(text));
+  return amounts;
+}
+
+function resizeIsInfeasible({ status }: Pod): boolean {
+  return (
+    status?.resize === 'Infeasible' ||
+    (status?.conditions ?? []).some(({ type, reason }) => type === 'PodResizePending' && reason === 'Infeasible')
+  );
+}
+
+/** What kube-scheduler charges a node for this pod, and 1 of `pods`. Resources at 0 are left out. */
+export function effectiveRequests(pod: Pod, parse: Parse = parseQuantity): Amounts {
+  const { spec, status } = pod;
+
+  // During a resize, a container holds the most of what it asks for, was given, and really has.
+  const heldBy = ({ name, resources }: Container, statuses: ContainerStatus[] | undefined): Amounts => {
+    const actual = statuses?.find((candidate) => candidate.name === name);
+    const asked = amountsOf(resources?.requests, parse);
+    if (!actual?.resources) return asked;
+    const given = raiseTo(amountsOf(actual.resources.requests, parse), amountsOf(actual.allocatedResources, parse));
+    return resizeIsInfeasible(pod) ? given : raiseTo(given, asked);
+  };
+
+  const total = new Map<string, bigint>();
+  const startPeak = new Map<string, bigint>();
+  for (const init of spec?.initContainers ?? []) {
+    if (init.restartPolicy === 'Always') addTo(total, heldBy(init, status?.initContainerStatuses));
+    else raiseTo(startPeak, addTo(amountsOf(init.resources?.requests, parse), total));
+  }
+  for (const container of spec?.containers ?? []) addTo(total, heldBy(container, status?.containerStatuses));
+  raiseTo(total, startPeak);
+
+  for (const [resource, amount] of amountsOf(spec?.resources?.requests, parse)) {
+    if (/^(cpu$|memory$|hugepages-)/.test(resource)) total.set(resource, amount);
+  }
+  addTo(total, amountsOf(spec?.overhead, parse));
+  for (const [resource, amount] of total) if (amount === 0n) total.delete(resource);
+  return total.set('pods', UNIT);
+}

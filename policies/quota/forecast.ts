@@ -1,0 +1,29 @@
+import type { NamespaceRecord } from '../config/policy.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { asksOf } from './ask.ts';
+import type { Engine } from './engine.ts';
+import { Group } from './group.ts';
+import { Member } from './member.ts';
+import { askObstacle, groupObstacle, openQueue, ownObstacle, shortage, type Wait } from './reasons.ts';
+import { Standing } from './standing.ts';
+
+/** Why a pod that does not exist yet would wait, if it would. It is tried in its group and taken out again. */
+export function forecast(engine: Engine, pod: PodRecord, namespace: NamespaceRecord, now: number): Wait | undefined {
+  const queue = openQueue(engine.books, pod, namespace);
+  if ('reason' in queue) return queue;
+  const group = engine.roster.groups.get(pod.group.key) ?? new Group(pod);
+  const member = new Member(pod, group);
+  group.add(member, 'waiting');
+  try {
+    const asks = asksOf(group, queue, new Standing(group, queue, now));
+    const alone = { cost: queue.addCost(new Map(), pod.requests, 1), accounts: [], amounts: [] };
+    return (
+      shortage(alone) ??
+      ownObstacle(member, engine.books, now) ??
+      groupObstacle(member, now) ??
+      askObstacle(member, asks, queue, now)
+    );
+  } finally {
+    group.remove(member);
+  }
+}

@@ -1,0 +1,126 @@
+import { NOTHING, sameAmounts } from '../pods/amounts.ts';
+import { derivedId, type GroupKind } from '../pods/identity.ts';
+import type { PodRecord } from '../pods/record.ts';
+import type { Ask } from './ask.ts';
+import type { Holds } from './holds.ts';
+import type { Cost } from './ledger.ts';
+import { isAlive, type Member, type MemberState } from './member.ts';
+import type { Queue } from './queue.ts';
+
+/**
+ * Members that the engine cannot tell apart, oldest first. Everything about a group is worked out from its cohorts,
+ * so an event costs the same in a group of ten thousand like pods as in a group of two.
+ */
+export interface Cohort {
+  readonly state: MemberState;
+  readonly groupId: string | undefined;
+  /** Any one of the members: read only what `alike` compares. */
+  readonly sample: PodRecord;
+  readonly members: Member[];
+}
+
+const alike = (a: PodRecord, b: PodRecord): boolean =>
+  a.priority === b.priority && a.groupSize === b.groupSize && sameAmounts(a.requests, b.requests);
+
+export const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
+
+export const byAge = ({ pod: a }: Member, { pod: b }: Member): number =>
+  a.queuedAt - b.queuedAt || compareText(a.name, b.name) || compareText(a.uid, b.uid);
+
+function placeOf(member: Member, members: readonly Member[]): number {
+  let [low, high] = [0, members.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (byAge(members[middle] ?? member, member) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** How many members a group has in each state, and what follows from that. */
+export interface Census {
+  readonly size: number;
+  readonly waiting: number;
+  readonly held: number;
+  readonly running: number;
+  readonly succeeded: number;
+  /** When its oldest member was queued. */
+  readonly age: number;
+}
+
+export class Group {
+  readonly kind: GroupKind;
+  readonly key: string;
+  readonly namespace: string;
+  readonly queueName: string;
+  readonly cohorts: Cohort[] = [];
+  id: string | undefined;
+  holds: Holds | undefined;
+  /** When it last had a live member, while it has none. */
+  idleSince: number | undefined;
+  /** True until the engine has seen it with a live member. */
+  found = true;
+
+  // What the engine last booked for it.
+  queue: Queue | undefined;
+  charge: Cost = NOTHING;
+  asks: readonly Ask[] = [];
+
+  constructor({ group, namespace, queue }: PodRecord) {
+    this.kind = group.kind;
+    this.key = group.key;
+    this.namespace = namespace;
+    this.queueName = queue;
+    if (group.kind === 'owned') this.id = derivedId(group.key);
+  }
+
+  get alive(): boolean {
+    return this.cohorts.some(({ state }) => isAlive(state));
+  }
+
+  add(member: Member, state: MemberState): void {
+    const { pod, groupId } = member;
+    // A gated member's id is not settled, so racing ids do not split a cohort.
+    const settled = state === 'waiting' || state === 'held' ? undefined : groupId;
+    member.cohort = this.cohorts.find((c) => c.state === state && c.groupId === settled && alike(c.sample, pod));
+    if (member.cohort) member.cohort.members.splice(placeOf(member, member.cohort.members), 0, member);
+    else this.cohorts.push((member.cohort = { state, groupId: settled, sample: pod, members: [member] }));
+  }
+
+  /** Call this before the member's pod changes, since the pod gives its place. */
+  remove(member: Member): void {
+    const { cohort } = member;
+    if (!cohort) return;
+    if (cohort.members.length === 1) this.cohorts.splice(this.cohorts.indexOf(cohort), 1);
+    else cohort.members.splice(placeOf(member, cohort.members), 1);
+    member.cohort = undefined;
+  }
+
+  /** A released member's id stands. Until there is one, the oldest gated member that carries an id lends it. */
+  settleId(): void {
+    if (this.kind === 'owned') return;
+    let oldest: Member | undefined;
+    for (const { state, groupId, members } of this.cohorts) {
+      if (state === 'running' && groupId !== undefined) {
+        this.id = groupId;
+        return;
+      }
+      const [first] = members;
+      if (isAlive(state) && first?.groupId !== undefined && (!oldest || byAge(first, oldest) < 0)) oldest = first;
+    }
+    this.id = oldest?.groupId ?? this.id;
+  }
+
+  census(): Census {
+    const census = { size: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: Infinity };
+    for (const { state, groupId, sample, members } of this.cohorts) {
+      const ours = isAlive(state) || (groupId !== undefined && groupId === this.id);
+      // A workflow has no live pod between two steps, and still keeps its place.
+      if (ours || state === 'succeeded') census.age = Math.min(census.age, members[0]?.pod.queuedAt ?? Infinity);
+      if (!ours || state === 'leaving' || state === 'ended') continue;
+      census[state] += members.length;
+      census.size = Math.max(census.size, sample.groupSize);
+    }
+    return census;
+  }
+}

@@ -1,0 +1,138 @@
+import type { Policy } from '../config/policy.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { conditionHolds } from '../pods/release.ts';
+import { Group } from './group.ts';
+import { Holds } from './holds.ts';
+import { isAlive, isCharged, Member, type MemberState } from './member.ts';
+import { Timers } from './timers.ts';
+
+/** Enough to outlast any lag between a review and the watch. */
+const ENDED_IDS_KEPT = 10_000;
+
+/** Who is in which group, in what state, under which id. It knows nothing of quota. */
+export class Roster {
+  policy: Policy | undefined;
+  readonly members = new Map<string, Member>();
+  readonly groups = new Map<string, Group>();
+  /** Groups whose charge and asks must be worked out again. */
+  readonly changed = new Set<Group>();
+  readonly timers = new Timers<Member | Group>();
+  readonly #byNamespace = new Map<string, Set<Group>>();
+  readonly #endedIds = new Set<string>();
+
+  put(pod: PodRecord, now: number): void {
+    let member = this.members.get(pod.uid);
+    if (member && member.group.key !== pod.group.key) {
+      this.remove(pod.uid, now);
+      member = undefined;
+    }
+    member ??= this.#enrol(pod, now);
+    if (member.write && !conditionHolds(member.write.release.pod, pod)) member.write = undefined;
+    if (!pod.gated) member.refusal = undefined;
+    this.update(member, now, pod);
+  }
+
+  remove(uid: string, now: number): void {
+    const member = this.members.get(uid);
+    if (!member) return;
+    const before = member.cohort?.state;
+    this.members.delete(uid);
+    member.write = undefined;
+    this.timers.set(member, Infinity);
+    member.group.remove(member);
+    this.#moved(member, before, undefined, now);
+  }
+
+  /** Files a member anew, after its pod, its write or the time has changed. */
+  update(member: Member, now: number, pod = member.pod): void {
+    const before = member.cohort?.state;
+    member.group.remove(member);
+    member.pod = pod;
+    const after = member.stateAt(now, this.policy);
+    member.group.add(member, after);
+    this.timers.set(member, member.wakeAt(now, this.policy));
+    this.#moved(member, before, after, now);
+  }
+
+  touchNamespace(name: string): void {
+    for (const group of this.#byNamespace.get(name) ?? []) this.changed.add(group);
+  }
+
+  /** The id that a new member of this named group should carry, if the group still lasts. */
+  liveId(key: string, now: number): string | undefined {
+    const group = this.groups.get(key);
+    if (!group) return undefined;
+    group.settleId();
+    return now < this.lastsUntil(group) ? group.id : undefined;
+  }
+
+  /** A group with no live member lasts a little longer only if a last replacement could complete it. */
+  lastsUntil(group: Group): number {
+    if (group.kind !== 'named' || group.idleSince === undefined) return Infinity;
+    const { succeeded, size } = group.census();
+    return succeeded > 0 && succeeded < size ? group.idleSince + (this.policy?.replacementGrace ?? 0) : -Infinity;
+  }
+
+  /** Ends a named group whose time is up, and forgets any group that has no member left. */
+  retire(group: Group, now: number): void {
+    if (group.id !== undefined && this.lastsUntil(group) <= now) {
+      // After a restart, finished members are listed before live ones as often as not: then nothing has ended.
+      if (!group.found) this.#endedIds.add(group.id);
+      group.id = undefined;
+      for (const oldest of this.#endedIds) {
+        if (this.#endedIds.size <= ENDED_IDS_KEPT) break;
+        this.#endedIds.delete(oldest);
+      }
+    }
+    if (group.cohorts.length > 0 || this.groups.get(group.key) !== group) return;
+    this.groups.delete(group.key);
+    const neighbours = this.#byNamespace.get(group.namespace);
+    if (neighbours?.delete(group) && neighbours.size === 0) this.#byNamespace.delete(group.namespace);
+  }
+
+  #enrol(pod: PodRecord, now: number): Member {
+    const known = this.groups.get(pod.group.key);
+    if (known) this.retire(known, now);
+    let group = this.groups.get(pod.group.key);
+    if (!group) {
+      group = new Group(pod);
+      this.groups.set(group.key, group);
+      this.#byNamespace.set(pod.namespace, (this.#byNamespace.get(pod.namespace) ?? new Set<Group>()).add(group));
+    }
+    const member = new Member(pod, group);
+    if (pod.groupId !== undefined && this.#endedIds.has(pod.groupId)) member.deadId = pod.groupId;
+    this.members.set(pod.uid, member);
+    return member;
+  }
+
+  #moved(member: Member, before: MemberState | undefined, after: MemberState | undefined, now: number): void {
+    const { group } = member;
+    this.changed.add(group);
+    if (group.kind === 'lone') return;
+    if (group.alive) {
+      group.idleSince = undefined;
+      group.found = false;
+      group.settleId();
+      this.#holdShare(member, before, after, now);
+    } else if (isAlive(before)) {
+      group.idleSince = now;
+      group.holds = undefined;
+      this.retire(group, now);
+    } else if (group.found && after === 'succeeded') {
+      // Found with no live member, as after a restart: its latest member says which group it was, and when.
+      const finishedAt = member.pod.finishedAt ?? now;
+      if (finishedAt >= (group.idleSince ?? -Infinity)) group.idleSince = finishedAt;
+      if (group.kind === 'named' && group.idleSince === finishedAt) group.id = member.groupId;
+    }
+  }
+
+  #holdShare(member: Member, before: MemberState | undefined, after: MemberState | undefined, now: number): void {
+    const { group } = member;
+    if (before !== 'running' && after === 'running') group.holds?.spend(member.pod.requests);
+    if (before === 'running' && after !== 'running' && after !== 'succeeded')
+      (group.holds ??= new Holds()).open(member);
+    if (isCharged(before) && !isCharged(after)) {
+      group.holds?.start(member, (member.refusal?.since ?? now) + (this.policy?.replacementGrace ?? 0));
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import TinyQueue from 'tinyqueue';
+
+interface Timer<Key> {
+  readonly at: number;
+  key: Key | undefined;
+}
+
+/** At most one wake-up time for each key. */
+export class Timers<Key> {
+  readonly #heap = new TinyQueue<Timer<Key>>([], (a, b) => a.at - b.at);
+  readonly #byKey = new Map<Key, Timer<Key>>();
+
+  /** `Infinity` cancels. */
+  set(key: Key, at: number): void {
+    const old = this.#byKey.get(key);
+    if ((old?.at ?? Infinity) === at) return;
+    if (old) old.key = undefined;
+    if (at === Infinity) {
+      this.#byKey.delete(key);
+    } else {
+      const timer = { at, key };
+      this.#byKey.set(key, timer);
+      this.#heap.push(timer);
+    }
+  }
+
+  next(): number {
+    while (this.#heap.length > 0 && this.#heap.peek()?.key === undefined) this.#heap.pop();
+    return this.#heap.peek()?.at ?? Infinity;
+  }
+
+  takeDue(now: number): Key | undefined {
+    const key = this.next() <= now ? this.#heap.pop()?.key : undefined;
+    if (key !== undefined) this.#byKey.delete(key);
+    return key;
+  }
+}
