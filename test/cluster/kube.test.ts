@@ -1,0 +1,268 @@
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect as dial } from 'node:net';
+import { pino } from 'pino';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { parse } from 'yaml';
+import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
+import { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { startCertificates } from '../../server/controller/certificates.ts';
+import { connect } from '../../server/kube/client.ts';
+import { LeaderElection } from '../../server/kube/lease.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { Watcher } from '../../server/kube/watcher.ts';
+
+const workspace = new Workspace();
+const namespace = 'default';
+const path = (resource, name?) => resourcePath(resource, { namespace, name });
+const eventually = (read) => expect.poll(read, { timeout: 60_000 });
+const admission = 'admissionregistration.k8s.io';
+const configurations = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
+let plane, admin, limitedKubeconfig;
+
+beforeAll(async () => {
+  plane = await startControlPlane(workspace);
+  admin = plane.client;
+  const metadata = { name: 'limited' };
+  const byName = (group, resources, name, write) => ({
+    apiGroups: [group],
+    resources,
+    resourceNames: [name],
+    verbs: ['get', 'list', 'watch', write],
+  });
+  await admin.create(path('v1/serviceaccounts'), { metadata });
+  await admin.create(resourcePath('rbac.authorization.k8s.io/v1/clusterroles'), {
+    metadata,
+    rules: [
+      byName('', ['secrets'], 'podgate-tls', 'update'),
+      byName('coordination.k8s.io', ['leases'], 'podgate', 'update'),
+      byName(admission, configurations, 'podgate', 'patch'),
+      { apiGroups: ['', 'coordination.k8s.io'], resources: ['secrets', 'leases'], verbs: ['create'] },
+    ],
+  });
+  await admin.create(resourcePath('rbac.authorization.k8s.io/v1/clusterrolebindings'), {
+    metadata,
+    roleRef: { kind: 'ClusterRole', ...metadata },
+    subjects: [{ kind: 'ServiceAccount', namespace, ...metadata }],
+  });
+  limitedKubeconfig = await plane.kubeconfigFor(namespace, 'limited');
+  const probe = await connect({ kubeconfig: limitedKubeconfig });
+  await vi.waitFor(() => probe.find(path('v1/secrets', 'podgate-tls')), { timeout: 60_000 });
+  probe.close();
+});
+afterAll(() => workspace.close());
+
+async function clientFor(kubeconfig) {
+  const client = await connect({ kubeconfig });
+  onTestFinished(() => client.close());
+  return client;
+}
+
+function recordingLog() {
+  const lines = [];
+  const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
+  return { log, lines, warnings: () => lines.filter(({ level }) => level >= 40) };
+}
+
+describe('the client', () => {
+  const home = resourcePath('v1/namespaces', { name: namespace });
+  const original = () => parse(readFileSync(plane.kubeconfig, 'utf8'));
+  const token = () => original().users[0].user.token;
+  function variant({ user, cluster }) {
+    const config = original();
+    if (user) config.users[0].user = user;
+    Object.assign(config.clusters[0].cluster, cluster);
+    return clientFor(workspace.write('variant', JSON.stringify(config)));
+  }
+
+  test('writes, reads and reports refusals by code', async () => {
+    const one = path('v1/configmaps', 'one');
+    const created = await admin.create(path('v1/configmaps'), { metadata: { name: 'one' }, data: { a: 'é' } });
+    await admin.patch(one, [{ op: 'add', path: '/data/b', value: '2' }]);
+    expect((await admin.mergePatch(one, { data: { c: '3' } })).data).toEqual({ a: 'é', b: '2', c: '3' });
+    await expect(admin.replace(one, created)).rejects.toMatchObject({ code: 409, status: { reason: 'Conflict' } });
+    await admin.delete(one);
+    expect(await admin.find(one)).toBeUndefined();
+  });
+
+  test('reads a rotated token file after a 401', async () => {
+    workspace.write('token', 'expired');
+    const client = await variant({ user: { tokenFile: 'token' } });
+    await expect(client.get(home)).rejects.toMatchObject({ code: 401 });
+    workspace.write('token', `${token()}\n`);
+    expect((await client.get(home)).kind).toBe('Namespace');
+  });
+
+  test('runs a credential plugin, and keeps its output out of errors', async () => {
+    const plugin = (code) => ({ user: { exec: { apiVersion: 'v', command: process.execPath, args: ['-p', code] } } });
+    const reply = `JSON.stringify({ ...JSON.parse(process.env.KUBERNETES_EXEC_INFO), status: { token: '${token()}' } })`;
+    expect((await (await variant(plugin(reply))).get(home)).kind).toBe('Namespace');
+    await expect(variant(plugin('"hunter2"'))).rejects.toThrow(/\(the credential plugin did not print JSON\)/);
+  });
+
+  test('checks the server against tls-server-name', async () => {
+    const client = await variant({ cluster: { 'tls-server-name': 'wrong.invalid' } });
+    await expect(client.get(home)).rejects.toThrow(/wrong\.invalid/);
+  });
+
+  test('keeps one tunnel open through proxy-url', async () => {
+    let tunnels = 0;
+    const proxy = createServer().listen(0, '127.0.0.1');
+    proxy.on('connect', (_, socket) => {
+      tunnels++;
+      const upstream = dial(Number(new URL(admin.server).port), '127.0.0.1');
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      socket.on('error', () => upstream.destroy()).pipe(upstream);
+      upstream.on('error', () => socket.destroy()).pipe(socket);
+    });
+    onTestFinished(() => void proxy.close());
+    await once(proxy, 'listening');
+    const client = await variant({ cluster: { 'proxy-url': `http://127.0.0.1:${proxy.address().port}` } });
+    for (let i = 0; i < 3; i++) await client.send({ method: 'GET', path: home });
+    expect(tunnels).toBe(1);
+  });
+});
+
+describe('the Lease', () => {
+  const lease = path('coordination.k8s.io/v1/leases', 'podgate');
+  const brief = { durationMs: 4000, deadlineMs: 3000, renewEveryMs: 200 };
+  // Longer than any test, so only a handover can explain a new leader.
+  const endless = { durationMs: 900_000, deadlineMs: 600_000, renewEveryMs: 300_000 };
+
+  async function race(timings) {
+    const { log, warnings } = recordingLog();
+    const all = [];
+    let overlaps = 0;
+    const leaders = () => all.filter(({ election }) => election.holds());
+    const onChange = () => (overlaps += Number(leaders().length > 1));
+    for (const identity of ['a', 'b', 'c']) {
+      const client = await clientFor(limitedKubeconfig);
+      const election = new LeaderElection({ client, namespace, name: 'podgate', identity, log, onChange, timings });
+      onTestFinished(() => election.stop());
+      all.push({ client, election });
+    }
+    for (const { election } of all) election.start();
+    await eventually(() => leaders().length).toBe(1);
+    const [first] = leaders();
+    const succeeded = () => eventually(() => leaders().some((leader) => leader !== first)).toBe(true);
+    return { first, succeeded, warnings, overlaps: () => overlaps };
+  }
+
+  test('one racer wins quietly, and a stop hands over without waiting for expiry', async () => {
+    const { first, succeeded, warnings, overlaps } = await race(endless);
+    await first.election.stop();
+    await succeeded();
+    expect([overlaps(), warnings()]).toEqual([0, []]);
+    expect((await admin.get(lease)).spec.leaseTransitions).toBe(1);
+  });
+
+  test.each([
+    ['expires', async () => {}],
+    ['is deleted', () => admin.delete(lease)],
+  ])('a leader that is cut off gives up before another leads, when the Lease %s', async (_, meanwhile) => {
+    const { first, succeeded, overlaps } = await race(brief);
+    first.client.close();
+    await meanwhile();
+    await succeeded();
+    expect(overlaps()).toBe(0);
+  });
+});
+
+describe('certificates', () => {
+  const secret = path('v1/secrets', 'podgate-tls');
+  const pathOf = (resource, name?) => resourcePath(`${admission}/v1/${resource}`, { name });
+  // With no rules, these webhooks are never called.
+  const hook = (namespace) => ({
+    name: `${namespace}.podgate.dev`,
+    clientConfig: { service: { namespace, name: 'podgate' } },
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  });
+  const stored = () => Promise.all(configurations.map((resource) => admin.get(pathOf(resource, 'podgate'))));
+
+  test('racing replicas agree on one CA, wait for the webhooks, and repair damage', async () => {
+    const { log, lines, warnings } = recordingLog();
+    const client = await clientFor(limitedKubeconfig);
+    const served = [];
+    async function replica(index) {
+      const onCertificate = ({ cert }) => (served[index] = cert);
+      const certificates = await startCertificates({ client, namespace, log, onCertificate });
+      onTestFinished(() => certificates.stop());
+      return certificates;
+    }
+    async function agreed() {
+      const { data } = await admin.get(secret);
+      const bundles = (await stored()).map(({ webhooks }) => webhooks.at(-1).clientConfig.caBundle);
+      const cert = atob(data['tls.crt']);
+      return bundles.every((bundle) => bundle === data['ca.crt']) && served.every((pem) => pem === cert);
+    }
+
+    const replicas = await Promise.all([0, 1, 2].map(replica));
+    await eventually(() => lines.filter(({ msg }) => msg.startsWith('Waiting')).length).toBe(3);
+    expect(replicas.some(({ ready }) => ready)).toBe(false);
+    for (const resource of configurations) {
+      await admin.create(pathOf(resource), { metadata: { name: 'podgate' }, webhooks: [hook(namespace)] });
+    }
+    await eventually(() => replicas.every(({ ready }) => ready)).toBe(true);
+    expect(await agreed()).toBe(true);
+    expect(lines.filter(({ msg }) => msg.startsWith('Issued'))).toHaveLength(1);
+    expect(replicas[0].expiresAt).toBe(Date.parse(new X509Certificate(served[0]).validTo));
+
+    const before = [await admin.get(secret), await stored()];
+    const late = await replica(3);
+    await eventually(() => late.ready).toBe(true);
+    expect([await admin.get(secret), await stored()]).toEqual(before);
+
+    await admin.mergePatch(secret, { data: { 'tls.crt': btoa('damaged'), 'ca.key': '' } });
+    await eventually(agreed).toBe(true);
+    expect(warnings()).toEqual([]);
+
+    await admin.mergePatch(pathOf(configurations[0], 'podgate'), { webhooks: [hook('elsewhere'), hook(namespace)] });
+    await eventually(agreed).toBe(true);
+    expect((await stored())[0].webhooks[0].clientConfig.caBundle).toBeUndefined();
+  });
+});
+
+describe('the watcher', () => {
+  const create = (name) => admin.create(path('v1/configmaps'), { metadata: { name, labels: { watched: 'yes' } } });
+
+  test('a refused first list says what to grant', async () => {
+    const client = await clientFor(limitedKubeconfig);
+    const watcher = new Watcher({ client, path: path('v1/pods'), ...recordingLog(), onPut() {}, onRemove() {} });
+    await expect(watcher.start()).rejects.toThrow(/^GET .* 403: .*cannot list.*Grant this account/);
+  });
+
+  test('lists in pages, follows changes, relists without repeats, and outlasts a restart', async () => {
+    const { log, lines, warnings } = recordingLog();
+    const seen = [];
+    for (const name of ['a', 'b', 'c']) await create(name);
+    const watcher = new Watcher({
+      client: await clientFor(plane.kubeconfig),
+      path: path('v1/configmaps'),
+      query: { labelSelector: 'watched=yes', limit: 2 },
+      log,
+      onPut: ({ metadata }) => seen.push(metadata.name),
+      onRemove: ({ name }) => seen.push(`-${name}`),
+    });
+    onTestFinished(() => watcher.stop());
+    await watcher.start();
+    expect(seen.splice(0)).toEqual(['a', 'b', 'c']);
+
+    await admin.mergePatch(path('v1/configmaps', 'a'), { metadata: { labels: null } });
+    await eventually(() => seen).toEqual(['-a']);
+    await create('d');
+    const relisted = watcher.relist();
+    expect(watcher.current).toBe(false);
+    await relisted;
+    expect([watcher.current, seen.splice(0), lines]).toEqual([true, ['-a', 'd'], []]);
+
+    await plane.stopApiServer();
+    await eventually(warnings).toHaveLength(1);
+    await plane.startApiServer();
+    await admin.delete(path('v1/configmaps', 'b'));
+    await eventually(() => seen).toEqual(['-b']);
+    await eventually(() => lines.map(({ level }) => level)).toEqual([40, 30]);
+  });
+});
