@@ -24,3 +24,4 @@ export const STAMPS: readonly string[] = [GROUP_ID, QUEUED_AT, ADMITTED_AT, FLAV
 export const POLICY_CONFIGMAP = 'podgate-policy';
 export const STATUS_CONFIGMAP = 'podgate-status';
 export const POLICY_FILE = 'policy.yaml';
+export const STATUS_FILE = 'status.json';

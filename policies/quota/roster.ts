@@ -66,6 +66,10 @@ export class Roster {
     return now < this.lastsUntil(group) ? group.id : undefined;
   }
 
+  hasEnded(id: string): boolean {
+    return this.#endedIds.has(id);
+  }
+
   /** A group with no live member lasts a little longer only if a last replacement could complete it. */
   lastsUntil(group: Group): number {
     if (group.kind !== 'named' || group.idleSince === undefined) return Infinity;
@@ -100,7 +104,7 @@ export class Roster {
       this.#byNamespace.set(pod.namespace, (this.#byNamespace.get(pod.namespace) ?? new Set<Group>()).add(group));
     }
     const member = new Member(pod, group);
-    if (pod.groupId !== undefined && this.#endedIds.has(pod.groupId)) member.deadId = pod.groupId;
+    if (pod.groupId !== undefined && this.hasEnded(pod.groupId)) member.deadId = pod.groupId;
     this.members.set(pod.uid, member);
     return member;
   }

@@ -1,0 +1,131 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isNeverManaged } from '../../policies/admission/mutate.ts';
+import { QUEUE } from '../../policies/keys.ts';
+import type { Pod } from '../../policies/kubernetes.ts';
+import { recordOf } from '../../policies/pods/record.ts';
+import { Engine } from '../../policies/quota/engine.ts';
+import { statusOf } from '../../policies/quota/status.ts';
+import { LeaderElection } from '../kube/lease.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { Watcher } from '../kube/watcher.ts';
+import type { Context } from './context.ts';
+import { Namespaces } from './namespaces.ts';
+import { PolicySource } from './policy-source.ts';
+import { StatusWriter } from './status.ts';
+import { Writer } from './writer.ts';
+
+/** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
+const LONGEST_SLEEP_MS = 60_000;
+const LAST_WRITES_MS = 5000;
+
+/** Feeds the engine from the watches on every replica, and carries out its decisions on the one that leads. */
+export class Controller {
+  readonly engine = new Engine(randomUUID);
+  readonly namespace: string;
+  readonly namespaces: Namespaces;
+  ready = false;
+  started: Promise<void> | undefined;
+  readonly #pods: Watcher<Pod>;
+  readonly #policy: PolicySource;
+  readonly #status: StatusWriter;
+  readonly #writer: Writer;
+  readonly #election: LeaderElection;
+  /** `listing` is the time between winning the Lease and having listed afresh. */
+  #role: 'follower' | 'listing' | 'leader' | 'resigned' = 'follower';
+  #term = 0;
+  #soon: NodeJS.Immediate | undefined;
+  #later: NodeJS.Timeout | undefined;
+
+  constructor(private readonly context: Context) {
+    const { engine } = this;
+    const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
+    const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
+    this.namespace = context.namespace;
+    this.namespaces = new Namespaces(context, engine, changed);
+    this.#policy = new PolicySource(context, (policy) => {
+      if (policy) engine.setPolicy(policy, Date.now());
+      changed();
+    });
+    this.#pods = new Watcher<Pod>({
+      ...context,
+      path: resourcePath('v1/pods'),
+      query: { labelSelector: QUEUE },
+      onPut: (pod) => {
+        if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', context.namespace))
+          engine.setPod(recordOf(pod), Date.now());
+        changed();
+      },
+      onRemove: ({ uid }) => {
+        engine.removePod(uid, Date.now());
+        changed();
+      },
+      onCurrent: changed,
+    });
+    this.#writer = new Writer(context, engine, { mayWrite, changed });
+    this.#status = new StatusWriter(context, {
+      mayWrite: () => mayWrite() && this.#pods.current && engine.roster.changed.size === 0,
+      read: () => ({ policy: this.#policy.text, status: { ...statusOf(engine), policyProblem: this.#policy.problem } }),
+      onSeen: (status) => this.#policy.offerCopy(status),
+    });
+    this.#election = new LeaderElection({
+      ...context,
+      name: 'podgate',
+      identity: `${hostname()}_${randomUUID()}`,
+      onChange: (leading) => void this.#lead(leading).then(changed, () => undefined),
+    });
+  }
+
+  start(): Promise<void> {
+    return (this.started ??= this.#start());
+  }
+
+  /** Stops acting and hands the Lease over, once the writes in flight have ended. Reviews are still answered. */
+  async resign(): Promise<void> {
+    this.#role = 'resigned';
+    await Promise.race([this.#writer.idle(), sleep(LAST_WRITES_MS, undefined, { ref: false })]);
+    await this.#election.stop();
+  }
+
+  stop(): void {
+    for (const { watcher } of [this.#policy, this.#status, this.namespaces]) watcher.stop();
+    this.#pods.stop();
+  }
+
+  async #start(): Promise<void> {
+    await this.#policy.watcher.start();
+    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start()]);
+    if (!this.engine.policy) this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
+    await this.#pods.start();
+    this.ready = true;
+    this.#election.start();
+  }
+
+  async #lead(leading: boolean): Promise<void> {
+    if (this.#role === 'resigned') return;
+    const term = ++this.#term;
+    this.#role = leading ? 'listing' : 'follower';
+    // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
+    if (leading) await Promise.all([this.#pods, this.#policy.watcher].map((watcher) => watcher.relist()));
+    if (term !== this.#term) return;
+    this.engine.forgetWrites(Date.now());
+    if (this.#role === 'listing') this.#role = 'leader';
+  }
+
+  #step(): void {
+    this.#soon = undefined;
+    const now = Date.now();
+    // Half of a list can show quota that was freed without the pod that took it.
+    const { decisions, wakeAt } =
+      this.#role === 'leader' && this.#pods.current
+        ? this.engine.decide(now)
+        : { decisions: [], wakeAt: this.engine.advance(now) };
+    for (const decision of decisions) this.#writer.submit(decision);
+    this.#status.touch();
+    clearTimeout(this.#later);
+    if (wakeAt <= now) this.#soon = setImmediate(() => this.#step());
+    else if (wakeAt < Infinity)
+      this.#later = setTimeout(() => this.#step(), Math.min(wakeAt - now, LONGEST_SLEEP_MS)).unref();
+  }
+}

@@ -1,0 +1,70 @@
+import pLimit from 'p-limit';
+import { releasePatch } from '../../policies/pods/release.ts';
+import type { Decision, Engine, Failure } from '../../policies/quota/engine.ts';
+import { jsonPatchType } from '../kube/client.ts';
+import { ApiError, messageOf } from '../kube/errors.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { OutageReporter } from '../kube/retry.ts';
+import type { Context } from './context.ts';
+
+const WRITES_AT_ONCE = 16;
+/** The reply is not read, so ask for the smallest one. */
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+
+export function failureOf(error: unknown): Failure {
+  if (!(error instanceof ApiError)) return { kind: 'unknown' };
+  const { code, status } = error;
+  // A refused pod update ends with a diff of its spec, from the second line on.
+  const message = status?.message?.split('\n', 1)[0]?.slice(0, 300) ?? '';
+  // Another admission hook may answer with any code, but the API server's wording shows that nothing was written.
+  if (/admission webhook|failed calling webhook|ValidatingAdmissionPolicy/.test(message))
+    return { kind: 'refused', message };
+  // A failed `test` is a 422 that names no field.
+  if (code === 404 || code === 409 || (code === 422 && !status?.details?.causes?.length)) return { kind: 'conflict' };
+  if (status && [400, 403, 413, 422].includes(code)) return { kind: 'refused', message };
+  return { kind: 'unknown', retryAfter: (error.retryAfterMs ?? 0) + Math.random() * 1000 };
+}
+
+/** Carries out the engine's decisions, a few at a time, and tells it of those that fail. */
+export class Writer {
+  readonly #limit = pLimit(WRITES_AT_ONCE);
+  readonly #pending = new Set<Promise<void>>();
+  readonly #outage: OutageReporter;
+
+  constructor(
+    private readonly context: Context,
+    private readonly engine: Engine,
+    private readonly leader: { mayWrite(): boolean; changed(): void },
+  ) {
+    this.#outage = new OutageReporter(context.log, 'release pods');
+  }
+
+  submit(decision: Decision): void {
+    const done = this.#limit(() => this.#write(decision)).finally(() => this.#pending.delete(done));
+    this.#pending.add(done);
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all(this.#pending);
+  }
+
+  async #write(decision: Decision): Promise<void> {
+    const { client, log } = this.context;
+    const { namespace, name, queue } = decision.pod;
+    if (!this.leader.mayWrite() || !this.engine.stands(decision)) return;
+    try {
+      const path = resourcePath('v1/pods', { namespace, name });
+      const body = releasePatch(decision);
+      await client.send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY });
+      this.#outage.succeeded();
+      log.debug({ namespace, name, queue }, 'Released');
+    } catch (error) {
+      const failure = failureOf(error);
+      if (failure.kind === 'unknown') this.#outage.failed(error);
+      else if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
+      else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
+      this.engine.failed(decision, failure, Date.now());
+      this.leader.changed();
+    }
+  }
+}
