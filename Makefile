@@ -1,0 +1,25 @@
+.PHONY: build demo sandbox test lint dependencies
+.NOTPARALLEL:
+
+build: dependencies
+	npm run --silent build
+
+demo: build
+	@exec node dist/deploy/sandbox/demo.js
+
+sandbox: build
+	@exec node dist/deploy/sandbox/sandbox.js
+
+lint: dependencies
+	npm run --silent lint
+
+test: lint build
+	npx vitest run
+
+# A linked node_modules belongs to another checkout, and `npm ci` would empty it.
+dependencies:
+	@command -v npm >/dev/null || { echo 'npm was not found. Install Node.js 20.19 or later.' >&2; exit 1; }
+	@if [ ! -L node_modules ] && { [ ! -f node_modules/.package-lock.json ] || \
+	  [ package-lock.json -nt node_modules/.package-lock.json ]; }; then \
+	  npm ci --include=dev --ignore-scripts --no-audit --no-fund; \
+	fi

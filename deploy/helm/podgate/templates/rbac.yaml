@@ -1,0 +1,60 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "podgate.metadata" (list . "podgate") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "podgate.clusterMetadata" (list . "podgate") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [podgate]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "podgate.clusterMetadata" (list . "podgate") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podgate }
+subjects:
+  - { kind: ServiceAccount, name: podgate, namespace: {{ .Release.Namespace | quote }} }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "podgate.metadata" (list . "podgate") }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [podgate-tls]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-status]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-policy]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podgate]
+    verbs: [get, list, watch, update]
+  # RBAC cannot limit create by name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "podgate.metadata" (list . "podgate") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate }
+subjects:
+  - { kind: ServiceAccount, name: podgate, namespace: {{ .Release.Namespace | quote }} }

@@ -1,0 +1,17 @@
+{{- if .Values.statusReaders }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "podgate.metadata" (list . "podgate-status-reader") }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-status]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "podgate.metadata" (list . "podgate-status-reader") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate-status-reader }
+subjects:
+  {{- toYaml .Values.statusReaders | nindent 2 }}
+{{- end }}

@@ -1,0 +1,34 @@
+# The first policy, as a map or as the text of policy.yaml. While this is set, Helm owns ConfigMap
+# podgate-policy. Leave it empty to edit that ConfigMap yourself: no upgrade will touch it.
+policy:
+
+# What happens to a new managed pod while no replica answers.
+# Fail refuses it. Ignore lets it run at once, even over quota.
+failurePolicy: Fail
+
+# Who may read ConfigMap podgate-status, which holds the policy and each queue's totals. RBAC subjects.
+statusReaders:
+  - { kind: Group, name: "system:authenticated", apiGroup: rbac.authorization.k8s.io }
+
+# Build the image from deploy/Dockerfile and push it where your nodes can pull it.
+image:
+  repository: podgate
+  tag: "" # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# No CPU limit: a throttled webhook delays the creation of every managed pod.
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 1Gi }
+
+service:
+  port: 443
+  # A host name. Set it to send reviews to a podgate that runs outside the cluster and listens on `port`.
+  externalName: ""
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []

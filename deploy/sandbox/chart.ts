@@ -1,0 +1,22 @@
+import { join } from 'node:path';
+import type { ControlPlane } from './control-plane.ts';
+import { packageRoot } from './package-root.ts';
+import { helm, type Program } from './programs/catalog.ts';
+
+export const podgateNamespace = 'podgate-system';
+export const chartFolder = join(packageRoot, 'deploy', 'helm', 'podgate');
+
+export interface ChartOptions {
+  values?: Record<string, unknown>;
+  chart?: string;
+  helm?: Program;
+}
+
+/** Installs the chart, or upgrades it if it is there. */
+export async function applyChart(plane: ControlPlane, options: ChartOptions = {}): Promise<void> {
+  const values = plane.workspace.write('values.json', JSON.stringify(options.values ?? {}));
+  await plane.run(options.helm ?? helm, [
+    ...['upgrade', '--install', 'podgate', options.chart ?? chartFolder],
+    ...['--namespace', podgateNamespace, '--create-namespace', '--values', values],
+  ]);
+}

@@ -1,0 +1,81 @@
+/** In Go's spelling, which release files use: linux and amd64, darwin and arm64. */
+export interface Platform {
+  os: string;
+  arch: string;
+}
+
+export interface Release {
+  url: string;
+  /** A file that holds a bare SHA-256, or lines as sha256sum prints them. */
+  checksums: string;
+  /** The program's path inside the archive at `url`. Without it, `url` is the program itself. */
+  member?: string;
+}
+
+export interface Program {
+  /** Its file name in the user's folder. */
+  name: string;
+  /** Its file name as its makers ship it. */
+  file: string;
+  version: string;
+  condaPackage: string;
+  release(platform: Platform): Release | undefined;
+}
+
+export function kubeVersion(env: NodeJS.ProcessEnv = process.env): string {
+  const given = env.PODGATE_KUBE_VERSION ?? '';
+  if (given === '') return '1.34.3';
+  const version = /^v?(1\.\d+\.\d+)$/.exec(given)?.[1];
+  if (!version) throw new Error(`PODGATE_KUBE_VERSION is "${given}". Give a full version, such as 1.34.3.`);
+  return version;
+}
+
+export function kubernetes(
+  name: 'kube-apiserver' | 'kube-scheduler' | 'kube-controller-manager' | 'kubectl',
+  version = kubeVersion(),
+): Program {
+  const side = name === 'kubectl' ? 'client' : 'server';
+  return {
+    name,
+    file: name,
+    version,
+    condaPackage: `kubernetes-${side}=${version}`,
+    release: ({ os, arch }) => {
+      if (side === 'server' && os !== 'linux') return undefined;
+      const url = `https://dl.k8s.io/release/v${version}/bin/${os}/${arch}/${name}`;
+      return { url, checksums: `${url}.sha256` };
+    },
+  };
+}
+
+const etcdVersion = '3.5.21';
+
+export const etcd: Program = {
+  name: 'etcd',
+  file: 'etcd',
+  version: etcdVersion,
+  // conda-forge lags behind etcd's releases, and any 3.4 or later will do.
+  condaPackage: 'etcd',
+  release: ({ os, arch }) => {
+    const folder = `https://github.com/etcd-io/etcd/releases/download/v${etcdVersion}`;
+    const build = `etcd-v${etcdVersion}-${os}-${arch}`;
+    const url = `${folder}/${build}.${os === 'linux' ? 'tar.gz' : 'zip'}`;
+    return { url, checksums: `${folder}/SHA256SUMS`, member: `${build}/etcd` };
+  },
+};
+
+function helmAt(name: string, version: string): Program {
+  return {
+    name,
+    file: 'helm',
+    version,
+    condaPackage: `kubernetes-helm=${version}`,
+    release: ({ os, arch }) => {
+      const url = `https://get.helm.sh/helm-v${version}-${os}-${arch}.tar.gz`;
+      return { url, checksums: `${url}.sha256sum`, member: `${os}-${arch}/helm` };
+    },
+  };
+}
+
+export const helm = helmAt('helm', '3.19.0');
+export const helm4 = helmAt('helm4', '4.2.0');
