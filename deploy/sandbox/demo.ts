@@ -1,0 +1,93 @@
+import { ApiError } from '../../server/kube/errors.ts';
+import { bringUp, indent, starterPolicy } from './bring-up.ts';
+import { runInForeground } from './foreground.ts';
+import type { Installation } from './installation.ts';
+import { Narrator } from './narrator.ts';
+import { groupId } from './pods.ts';
+
+const raisedPolicy = starterPolicy.replace('cpu: 4', 'cpu: 8');
+
+async function waitThenRun(story: Narrator): Promise<void> {
+  story.scene('Pods wait for quota, then run');
+  story.say('Three pods of 2 CPUs ask for a queue of 4. All three are accepted.');
+  for (const name of ['first', 'second', 'third']) await story.submit(name, 2);
+  await story.expect({ first: 'Running', second: 'Running', third: 'waiting' });
+
+  story.say('The first one finishes.');
+  await story.end('first', 'Succeeded');
+  await story.expect({ first: 'Succeeded', second: 'Running', third: 'Running' });
+  await story.clear();
+}
+
+async function wholeGroup(story: Narrator): Promise<void> {
+  const member = (name: string): Promise<void> => story.submit(name, 1, { group: 'train', groupSize: 3 });
+  story.scene('A group waits until it is whole, and keeps its id');
+  story.say('Two members of three arrive, then a lone pod. The group holds no quota yet, so the lone pod passes.');
+  await member('train-0');
+  await member('train-1');
+  await story.submit('lone', 1);
+  const before = await story.expect({ 'train-0': 'waiting', 'train-1': 'waiting', lone: 'Running' });
+
+  story.say('The third member arrives.');
+  await member('train-2');
+  await story.expect({ 'train-0': 'Running', 'train-1': 'Running', 'train-2': 'Running', lone: 'Running' });
+
+  story.say('A member fails. An outsider asks for its CPU first, but the replacement gets it.');
+  await story.end('train-0', 'Failed');
+  await story.submit('outsider', 1);
+  await member('train-3');
+  const after = await story.expect({
+    'train-0': 'Failed',
+    'train-1': 'Running',
+    'train-2': 'Running',
+    'train-3': 'Running',
+    lone: 'Running',
+    outsider: 'waiting',
+  });
+
+  const members = [...before, ...after].filter(({ metadata }) => metadata?.labels?.['podgate.dev/group']);
+  const [id, ...others] = new Set(members.map(groupId));
+  if (!id || others.length > 0) throw new Error('The group did not keep one id.');
+  story.say(`Every member, from the first to the replacement, has had the id ${id}.`);
+}
+
+async function policyEdit(story: Narrator, podgate: Installation): Promise<void> {
+  story.scene('A policy edit frees a pod');
+  story.say('The quota in ConfigMap podgate-policy goes from 4 CPUs to 8. Nothing restarts.');
+  await podgate.setPolicy(raisedPolicy);
+  await story.expect({ outsider: 'Running' });
+}
+
+async function typo(story: Narrator, podgate: Installation): Promise<void> {
+  story.scene('A typo is refused');
+  story.say('The next edit says "qouta". The API server answers:');
+  const refusal = await podgate.writePolicy(raisedPolicy.replace('quota', 'qouta')).then(
+    () => 'It was accepted.',
+    (error: unknown) => (error instanceof ApiError ? error.status?.message : undefined) ?? String(error),
+  );
+  console.log(indent(refusal));
+  if (!refusal.includes('"quota"')) throw new Error('The typo was not refused with the right spelling.');
+
+  const inForce = await podgate.policyInForce();
+  story.say(`The policy in force:\n${indent(inForce ?? '')}`);
+  if (inForce !== raisedPolicy) throw new Error('The last good policy did not stay in force.');
+}
+
+await runInForeground(async (workspace) => {
+  const { plane, podgate } = await bringUp(workspace, {
+    controllerManager: false,
+    kubelet: { defaultSeconds: Infinity },
+  });
+  const story = new Narrator(plane.client);
+  try {
+    await waitThenRun(story);
+    await wholeGroup(story);
+    await policyEdit(story, podgate);
+    await typo(story, podgate);
+  } finally {
+    for (const record of podgate.replicas.flatMap((replica) => replica.problems())) {
+      console.error(`podgate logged: ${JSON.stringify(record)}`);
+    }
+  }
+  console.log('\nAll four happened. To try it yourself: make sandbox');
+});

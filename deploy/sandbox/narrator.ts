@@ -1,0 +1,66 @@
+import type { Pod } from '../../policies/kubernetes.ts';
+import type { KubeClient } from '../../server/kube/client.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { indent } from './bring-up.ts';
+import { buildPod, groupId, isGated, setPhase, type PodOptions } from './pods.ts';
+import { until } from './until.ts';
+
+type State = 'waiting' | 'Running' | 'Succeeded' | 'Failed';
+
+const path = (name?: string): string => resourcePath('v1/pods', { namespace: 'default', name });
+const stateOf = (pod: Pod): string => (isGated(pod) ? 'waiting' : (pod.status?.phase ?? 'Unknown'));
+
+/** Acts on pods in the demo's queue, and prints only what the API server then reports. */
+export class Narrator {
+  readonly #client: KubeClient;
+  #scenes = 0;
+
+  constructor(client: KubeClient) {
+    this.#client = client;
+  }
+
+  scene(title: string): void {
+    console.log(`\n${++this.#scenes}. ${title}`);
+  }
+
+  say(line: string): void {
+    console.log(`\n  ${line}`);
+  }
+
+  async submit(name: string, cpu: number, options: PodOptions = {}): Promise<void> {
+    await this.#client.create(path(), buildPod(name, { queue: 'batch', requests: { cpu }, ...options }));
+  }
+
+  async end(name: string, phase: 'Succeeded' | 'Failed'): Promise<void> {
+    await setPhase(this.#client, await this.#client.get<Pod>(path(name)), phase);
+  }
+
+  async clear(): Promise<void> {
+    await this.#client.delete(path(), { gracePeriodSeconds: 0 });
+  }
+
+  /** Waits until one listing shows these pods in these states, and prints it. Fails if none does. */
+  async expect(states: Record<string, State>): Promise<Pod[]> {
+    let pods: Pod[] = [];
+    const matches = async (): Promise<boolean> => {
+      const listed = await this.#client.list<Pod>(path());
+      pods = Object.keys(states).flatMap((name) => listed.filter(({ metadata }) => metadata?.name === name));
+      return pods.map(stateOf).join() === Object.values(states).join();
+    };
+    try {
+      await until(matches, JSON.stringify(states), 30_000);
+    } finally {
+      console.log(indent(table(pods)));
+    }
+    return pods;
+  }
+}
+
+function table(pods: Pod[]): string {
+  const row = (name = '', cpu = '', state = '', id = ''): string =>
+    `${name.padEnd(14)}${cpu.padEnd(5)}${state.padEnd(11)}${id}`;
+  const rows = pods.map((pod) =>
+    row(pod.metadata?.name, pod.spec?.containers[0]?.resources?.requests?.cpu, stateOf(pod), groupId(pod)),
+  );
+  return [row('POD', 'CPU', 'STATE', 'GROUP ID'), ...rows].join('\n');
+}

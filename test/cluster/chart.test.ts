@@ -1,0 +1,179 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { applyChart, chartFolder } from '../../deploy/sandbox/chart.ts';
+import { startControlPlane, type ControlPlane } from '../../deploy/sandbox/control-plane.ts';
+import { Installation } from '../../deploy/sandbox/installation.ts';
+import { canListen, freePort } from '../../deploy/sandbox/ports.ts';
+import { helm, helm4 } from '../../deploy/sandbox/programs/catalog.ts';
+import { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { podgateNamespace, refusalOf, Team, useCluster } from '../support/cluster.ts';
+
+const own = (resource: string, name?: string) => resourcePath(resource, { namespace: podgateNamespace, name });
+const policy = { version: 1, queues: { default: { namespaces: ['default'], quota: { cpu: 1, memory: 8589934592 } } } };
+
+describe('with no replica up', () => {
+  const cluster = useCluster({ replicas: 0 });
+
+  async function render(values = {}, program = helm, ...flags: string[]) {
+    const file = cluster.plane.workspace.write('rendered-values.json', JSON.stringify(values));
+    return cluster.plane.run(program, ['template', 'podgate', chartFolder, '--values', file, ...flags]);
+  }
+  const objectsIn = (text: string) => parseAllDocuments(text).map((document) => document.toJS());
+  const policyIn = (text: string) => objectsIn(text).find(({ kind }) => kind === 'ConfigMap')?.data['policy.yaml'];
+
+  async function may(who: { user: string; groups?: string[] }, verb: string, target: string, namespace?: string) {
+    const [type = '', name] = target.split('/');
+    const [resource, ...group] = type.split('.');
+    const review = await cluster.client.create(resourcePath('authorization.k8s.io/v1/subjectaccessreviews'), {
+      spec: { ...who, resourceAttributes: { verb, resource, group: group.join('.'), name, namespace } },
+    });
+    return review.status.allowed;
+  }
+
+  test('the chart renders the same bytes twice, and the same objects with Helm 3 and 4, for 1.25 and 1.34', async () => {
+    const first = await render();
+    expect(await render()).toBe(first);
+    expect(first).not.toContain('caBundle');
+    for (const program of [helm, helm4]) {
+      for (const version of ['1.25.0', '1.34.3-vendor.1']) {
+        expect(objectsIn(await render({}, program, '--kube-version', version))).toEqual(objectsIn(first));
+      }
+    }
+  });
+
+  test('the policy is rendered only when it is set, from a map or as the exact text', async () => {
+    const text = '  # {{ "kept" }} <as> typed\r\nversion: 1';
+    expect(policyIn(await render())).toBeUndefined();
+    expect(parse(policyIn(await render({ policy })))).toEqual(policy);
+    expect(policyIn(await render({ policy: text }))).toBe(text);
+  });
+
+  test('values reach the Deployment and the pod webhooks', async () => {
+    const placement = {
+      imagePullSecrets: [{ name: 'pull' }],
+      priorityClassName: 'high',
+      nodeSelector: { pool: 'system' },
+      tolerations: [{ operator: 'Exists' }],
+    };
+    const image = { repository: 'example.test/podgate', tag: 7 };
+    const resources = { requests: { cpu: 2 } };
+    const objects = objectsIn(await render({ ...placement, image, resources, replicas: 3, failurePolicy: 'Ignore' }));
+    expect(objects.find(({ kind }) => kind === 'Deployment').spec).toMatchObject({
+      replicas: 3,
+      template: { spec: { ...placement, containers: [{ image: 'example.test/podgate:7', resources }] } },
+    });
+    const failurePolicies = objects.flatMap(({ webhooks = [] }) => webhooks).map(({ failurePolicy }) => failurePolicy);
+    expect(failurePolicies).toEqual(['Ignore', 'Ignore', 'Ignore', 'Ignore']);
+  });
+
+  test('a misspelt value is refused by name', async () => {
+    await expect(render({ failurPolicy: 'Ignore' })).rejects.toThrow('failurPolicy');
+    await expect(render({ service: { prot: 1 } })).rejects.toThrow('prot');
+  });
+
+  test('its pods pass the restricted Pod Security Standard', async () => {
+    const team = await cluster.namespace({ 'pod-security.kubernetes.io/enforce': 'restricted' });
+    const { spec } = await cluster.client.get(own('apps/v1/deployments', 'podgate'));
+    expect(spec.replicas).toBe(2);
+    await team.create({ metadata: { name: 'podgate' }, spec: spec.template.spec });
+    expect(await refusalOf(team.submit('lax', { queue: undefined }))).toContain('violates PodSecurity');
+  });
+
+  test('only managed pods depend on podgate', async () => {
+    const plain = await cluster.namespace();
+    const optedIn = await cluster.namespace({ 'podgate.dev/default-queue': 'batch' });
+    expect(await refusalOf(plain.submit('managed'))).toContain('failed calling webhook "pods.podgate.dev"');
+    expect(await refusalOf(optedIn.submit('any', { queue: undefined }))).toContain('"default-queue.podgate.dev"');
+    await plain.submit('unmanaged', { queue: undefined });
+    expect(await plain.released()).toEqual(['unmanaged']);
+  });
+
+  test.each(['kube-system', podgateNamespace])('no pod in %s depends on podgate, whatever its labels', async (name) => {
+    const labels = { 'podgate.dev/default-queue': 'batch' };
+    await cluster.client.mergePatch(resourcePath('v1/namespaces', { name }), { metadata: { labels } });
+    const team = new Team(cluster.client, name);
+    await team.submit('labelled');
+    await team.submit('plain', { queue: undefined });
+    expect(await team.released()).toEqual(['labelled', 'plain']);
+  });
+
+  test('the policy can still be written', async () => {
+    await cluster.podgate.writePolicy('version: 1');
+    expect(await cluster.client.get(own('v1/configmaps', 'podgate-policy'))).toHaveProperty(['data', 'policy.yaml']);
+  });
+
+  test.each([
+    [true, 'patch', 'pods/any', 'default'],
+    [true, 'update', 'secrets/podgate-tls', podgateNamespace],
+    [true, 'patch', 'mutatingwebhookconfigurations.admissionregistration.k8s.io/podgate', undefined],
+    [false, 'create', 'pods', 'default'],
+    [false, 'delete', 'pods/any', 'default'],
+    [false, 'get', 'secrets/other', podgateNamespace],
+    [false, 'list', 'secrets', podgateNamespace],
+    [false, 'create', 'secrets', 'default'],
+    [false, 'update', 'configmaps/podgate-policy', podgateNamespace],
+    [false, 'patch', 'mutatingwebhookconfigurations.admissionregistration.k8s.io/other', undefined],
+  ])('RBAC answers %s when podgate would %s %s in %s', async (allowed, verb, target, namespace) => {
+    const podgate = { user: `system:serviceaccount:${podgateNamespace}:podgate` };
+    expect(await may(podgate, verb, target, namespace)).toBe(allowed);
+  });
+
+  test('every user may read the status and nothing else, until a value narrows that', async () => {
+    const user = { user: 'someone', groups: ['system:authenticated'] };
+    expect(await may(user, 'watch', 'configmaps/podgate-status', podgateNamespace)).toBe(true);
+    expect(await may(user, 'update', 'configmaps/podgate-status', podgateNamespace)).toBe(false);
+    expect(await may(user, 'list', 'configmaps', podgateNamespace)).toBe(false);
+
+    const statusReaders = [{ kind: 'Group', name: 'operators' }];
+    const binding = objectsIn(await render({ statusReaders })).find(
+      ({ roleRef }) => roleRef?.name === 'podgate-status-reader',
+    );
+    expect(binding.subjects).toEqual(statusReaders);
+  });
+});
+
+// The API server calls the Service's ClusterIP, and only Linux answers on all of 127.0.0.0/8.
+describe.runIf(process.platform === 'linux').each([helm, helm4])('installed by Helm $version', (program) => {
+  let workspace: Workspace;
+  let plane: ControlPlane;
+  beforeAll(async () => {
+    plane = await startControlPlane((workspace = new Workspace()));
+  });
+  afterAll(() => workspace.close());
+
+  const caBundles = async () => {
+    const paths = ['mutating', 'validating'].map((phase) =>
+      resourcePath(`admissionregistration.k8s.io/v1/${phase}webhookconfigurations`, { name: 'podgate' }),
+    );
+    const configurations = await Promise.all(paths.map((path) => plane.client.get(path)));
+    return configurations.flatMap(({ webhooks }) => webhooks).map(({ clientConfig }) => clientConfig.caBundle);
+  };
+
+  test('the default values work, and an upgrade keeps caBundle and the live policy', async () => {
+    // Port 443 needs root. For anyone else, the port is the one value that is not the default.
+    const values = (await canListen('127.1.0.1', 443)) ? {} : { service: { port: await freePort() } };
+    await applyChart(plane, { helm: program, values });
+    const { spec } = await plane.client.get(own('v1/services', 'podgate'));
+    const kubeconfig = await plane.kubeconfigFor(podgateNamespace, 'podgate');
+    const podgate = new Installation(plane, { kubeconfig, host: spec.clusterIP, port: spec.ports[0].port });
+    const replica = await podgate.startReplica();
+    await podgate.setPolicy(JSON.stringify(policy));
+
+    const team = new Team(plane.client, 'default');
+    await team.submit('first');
+    await team.submit('second');
+    await team.untilReleased('first');
+    expect(await team.gated()).toEqual(['second']);
+    expect(replica.problems()).toEqual([]);
+
+    // With podgate stopped, nothing could put back what the upgrade took away.
+    await podgate.stop();
+    const before = await caBundles();
+    expect(before).toEqual(Array(4).fill(expect.any(String)));
+    await applyChart(plane, { helm: program, values: { ...values, failurePolicy: 'Ignore' } });
+    expect(await caBundles()).toEqual(before);
+    const { data } = await plane.client.get(own('v1/configmaps', 'podgate-policy'));
+    expect(data['policy.yaml']).toBe(JSON.stringify(policy));
+  });
+});

@@ -1,0 +1,97 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterEach, beforeEach, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { packageRoot } from '../../deploy/sandbox/package-root.ts';
+import { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { connect } from '../../server/kube/client.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { Team, until } from '../support/cluster.ts';
+
+let workspace: Workspace;
+beforeEach(() => {
+  workspace = new Workspace();
+  mkdirSync(workspace.path('tmp'));
+});
+afterEach(() => workspace.close());
+
+const usersKubeconfig = 'This is no kubeconfig: whoever reads it fails.';
+
+function launch(name: 'demo' | 'sandbox', env = {}) {
+  const lines: string[] = [];
+  const child = workspace.start(process.execPath, [join(packageRoot, 'dist', 'deploy', 'sandbox', `${name}.js`)], {
+    env: {
+      ...process.env,
+      TMPDIR: workspace.path('tmp'),
+      KUBECONFIG: workspace.write('mine', usersKubeconfig),
+      ...env,
+    },
+    onLine: (line) => lines.push(line),
+  });
+  const output = () => lines.join('\n');
+  return { child, output, untilItSays: (text: string) => child.untilReady(() => output().includes(text)) };
+}
+
+/** The pids of the live processes that have `parent`, or of all. */
+function processes(parent?: number) {
+  return execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' })
+    .trim()
+    .split('\n')
+    .map((line) => line.trim().split(/\s+/))
+    .filter(([, ppid, state]) => !state.startsWith('Z') && (parent === undefined || Number(ppid) === parent))
+    .map(([pid]) => pid);
+}
+
+const leftovers = () => readdirSync(workspace.path('tmp'));
+const untilGone = (pids: string[]) => until(() => !processes().some((pid) => pids.includes(pid)), 'children to end');
+
+test("the demo tells its whole story, cleans up, and leaves the user's kubeconfig alone", async () => {
+  const { child, output } = launch('demo');
+  expect((await child.exited).code, output()).toBe(0);
+  expect(output()).toMatch(/third +2 +waiting.*third +2 +Running.*train-3 +1 +Running.*Did you mean "quota"/s);
+  expect(leftovers()).toEqual([]);
+  expect(readFileSync(workspace.path('mine'), 'utf8')).toBe(usersKubeconfig);
+});
+
+test('the demo fails, with the cause and no stack trace, when a program does not start', async () => {
+  mkdirSync(workspace.path('tools'));
+  execFileSync('chmod', ['+x', workspace.write('tools/etcd', '#!/bin/sh\necho the disk is full\nexit 1\n')]);
+  const { child, output } = launch('demo', { PODGATE_TOOLS: workspace.path('tools') });
+  expect((await child.exited).code).toBe(1);
+  expect(output()).toContain('the disk is full');
+  expect(output()).not.toMatch(/^\s+at /m);
+  expect(leftovers()).toEqual([]);
+});
+
+test('even a killed demo leaves no process and no file', async () => {
+  const { child, untilItSays } = launch('demo');
+  await untilItSays('Installing the chart');
+  const children = processes(child.pid);
+  expect(children.length).toBeGreaterThan(2);
+  child.signal('SIGKILL');
+  await untilGone(children);
+  await until(() => leftovers().length === 0);
+});
+
+test('the sandbox runs the examples to completion, and Ctrl-C cleans up', async () => {
+  const { child, output, untilItSays } = launch('sandbox');
+  await untilItSays('Ctrl-C');
+  const client = await connect({ kubeconfig: /^export KUBECONFIG=(.+)$/m.exec(output())[1] });
+  workspace.onClose(() => client.close());
+
+  const jobs = resourcePath('batch/v1/jobs', { namespace: 'default' });
+  for (const name of ['job.yaml', 'group.yaml']) {
+    const text = readFileSync(join(packageRoot, 'deploy', 'examples', name), 'utf8');
+    await client.create(jobs, parse(text.replace('"5"', '"0.2"')));
+  }
+  await until(async () => (await client.list(jobs)).every(({ status }) => status.completionTime));
+  const pods = await new Team(client, 'default').list();
+  expect(pods.filter(({ metadata }) => metadata.annotations['podgate.dev/admitted-at'])).toHaveLength(9);
+
+  const children = processes(child.pid);
+  child.signal('SIGINT');
+  expect((await child.exited).code).toBe(130);
+  expect(leftovers()).toEqual([]);
+  await untilGone(children);
+});
