@@ -20,7 +20,7 @@ export class StatusWriter {
   readonly watcher: Watcher<ConfigMap>;
   readonly #outage: OutageReporter;
   #stored: ConfigMap | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #busy = false;
   #stale = false;
 
   constructor(
@@ -47,7 +47,9 @@ export class StatusWriter {
   /** Says that the status may have changed. */
   touch(): void {
     this.#stale = true;
-    this.#timer ??= setTimeout(() => void this.#flush(), 0).unref();
+    if (this.#busy) return;
+    this.#busy = true;
+    setImmediate(() => void this.#flush());
   }
 
   async #flush(): Promise<void> {
@@ -61,8 +63,8 @@ export class StatusWriter {
       this.#stale = true;
       rest = EVERY_MS;
     }
-    this.#timer = setTimeout(() => {
-      this.#timer = undefined;
+    setTimeout(() => {
+      this.#busy = false;
       if (this.#stale) this.touch();
     }, rest).unref();
   }

@@ -51,7 +51,8 @@ export class Writer {
   async #write(decision: Decision): Promise<void> {
     const { client, log } = this.context;
     const { namespace, name, queue } = decision.pod;
-    if (!this.leader.mayWrite() || !this.engine.stands(decision)) return;
+    if (!this.engine.stands(decision)) return;
+    if (!this.leader.mayWrite()) return this.#fail(decision, { kind: 'unknown' });
     try {
       const path = resourcePath('v1/pods', { namespace, name });
       const body = releasePatch(decision);
@@ -63,8 +64,12 @@ export class Writer {
       if (failure.kind === 'unknown') this.#outage.failed(error);
       else if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
-      this.engine.failed(decision, failure, Date.now());
-      this.leader.changed();
+      this.#fail(decision, failure);
     }
+  }
+
+  #fail(decision: Decision, failure: Failure): void {
+    this.engine.failed(decision, failure, Date.now());
+    this.leader.changed();
   }
 }
