@@ -6,7 +6,7 @@ import type { Amounts } from './amounts.ts';
 import { identify, type GroupIdentity } from './identity.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
 import { effectiveRequests } from './requests.ts';
-import { DEFAULT_TERMS, readTerms } from './terms.ts';
+import { readTerms } from './terms.ts';
 
 /** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
 export interface PodRecord {
@@ -60,8 +60,7 @@ function lenientQuantity(text: string): bigint {
 export function recordOf(pod: Pod): PodRecord {
   const { metadata = {} } = pod;
   const { annotations = {} } = metadata;
-  const read = orRefusal(() => readTerms(annotations));
-  const terms = read instanceof Refusal ? DEFAULT_TERMS : read;
+  const terms = readTerms(annotations, true);
   const group = identify(metadata);
   const gates = (pod.spec?.schedulingGates ?? []).map(({ name }) => name);
   const outcome = outcomeOf(pod);

@@ -1,4 +1,4 @@
-import { quote, Refusal } from '../errors.ts';
+import { orRefusal, quote, Refusal } from '../errors.ts';
 import { GROUP_SIZE, PRIORITY } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
 import type { Labels } from './selector.ts';
@@ -17,12 +17,14 @@ function integer(annotations: Labels, key: string, least: number, most: number):
   throw new Refusal('InvalidValue', `${key} is ${quote(text)}. Write a whole number from ${least} to ${most}.`);
 }
 
-export const DEFAULT_TERMS: Terms = { groupSize: 1, priority: undefined };
-
-/** Throws a `Refusal` for a malformed value. */
-export function readTerms(annotations: Labels): Terms {
+/** With `lenient`, a malformed value falls back by itself, to what is safest. Otherwise it throws a `Refusal`. */
+export function readTerms(annotations: Labels, lenient = false): Terms {
+  const read = <T>(term: () => T, fallback: T): T => {
+    const value = lenient ? orRefusal(term) : term();
+    return value instanceof Refusal ? fallback : value;
+  };
   return {
-    groupSize: integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1,
-    priority: integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1),
+    groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
+    priority: read(() => integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1), undefined),
   };
 }

@@ -1,6 +1,6 @@
 import { byAge, compareText, type Census, type Cohort, type Group } from './group.ts';
 import type { Account, Cost } from './ledger.ts';
-import type { Queue } from './queue.ts';
+import { everFits, type Queue } from './queue.ts';
 import type { Standing } from './standing.ts';
 
 /** The oldest `count` members of a cohort. */
@@ -77,7 +77,7 @@ function askFor(group: Group, queue: Queue, standing: Standing, census: Census, 
     parts,
     kind: owed ? 'owed' : census.running > 0 ? 'joining' : 'new',
     priority: parts.reduce((most, { cohort }) => Math.max(most, cohort.sample.priority), -Infinity),
-    age: census.age,
+    age: group.ageAcross(queue.replacementGrace, census),
     key: `${group.namespace}/${head?.name ?? ''}/${head?.uid ?? ''}`,
     since,
     accounts,
@@ -97,5 +97,12 @@ export function asksOf(group: Group, queue: Queue, standing: Standing): Ask[] {
   if (census.running > 0)
     return waiting.map((cohort) => askFor(group, queue, standing, census, [{ cohort, count: 1 }]));
   const quorum = quorumOf(census);
-  return census.waiting < quorum ? [] : [askFor(group, queue, standing, census, oldest(waiting, quorum))];
+  if (census.waiting < quorum) return [];
+  // A member that is too large by itself is left out, if the others are enough.
+  const viable =
+    waiting.length === 1
+      ? waiting
+      : waiting.filter(({ sample }) => everFits({ cost: queue.addCost(new Map(), sample.requests, 1) }));
+  const enough = viable.reduce((count, { members }) => count + members.length, 0) >= quorum;
+  return [askFor(group, queue, standing, census, oldest(enough ? viable : waiting, quorum))];
 }

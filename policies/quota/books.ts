@@ -13,7 +13,8 @@ export class Books {
   readonly unsettled = new Set<Queue>();
 
   constructor(readonly policy: Policy | undefined) {
-    for (const [name, queue] of policy?.queues ?? []) this.queues.set(name, new Queue(queue));
+    if (policy)
+      for (const [name, queue] of policy.queues) this.queues.set(name, new Queue(queue, policy.replacementGrace));
   }
 
   /** Replaces what was booked for a group. Returns when time alone will change that. */

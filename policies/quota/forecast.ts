@@ -4,7 +4,7 @@ import { asksOf } from './ask.ts';
 import type { Engine } from './engine.ts';
 import { Group } from './group.ts';
 import { Member } from './member.ts';
-import { askObstacle, groupObstacle, openQueue, ownObstacle, shortage, type Wait } from './reasons.ts';
+import { askObstacle, groupObstacle, openQueue, ownObstacle, tooLarge, type Wait } from './reasons.ts';
 import { Standing } from './standing.ts';
 
 /** Why a pod that does not exist yet would wait, if it would. It is tried in its group and taken out again. */
@@ -16,9 +16,9 @@ export function forecast(engine: Engine, pod: PodRecord, namespace: NamespaceRec
   group.add(member, 'waiting');
   try {
     const asks = asksOf(group, queue, new Standing(group, queue, now));
-    const alone = { cost: queue.addCost(new Map(), pod.requests, 1), accounts: [], amounts: [] };
+
     return (
-      shortage(alone) ??
+      tooLarge(pod, queue) ??
       ownObstacle(member, engine.books, now) ??
       groupObstacle(member, now) ??
       askObstacle(member, asks, queue, now)

@@ -111,12 +111,21 @@ export class Group {
     this.id = oldest?.groupId ?? this.id;
   }
 
+  /** A workflow has no live pod between two steps, so its age reaches back over gaps no longer than `grace`. */
+  ageAcross(grace: number, { age }: Census): number {
+    const endOf = ({ members }: Cohort): number => members.at(-1)?.finishedAt ?? 0;
+    const earlier = this.cohorts.filter(({ state, groupId }) => state === 'succeeded' && groupId !== this.id);
+    for (const step of earlier.sort((a, b) => endOf(b) - endOf(a))) {
+      if (endOf(step) + grace >= age) age = Math.min(age, step.members[0]?.pod.queuedAt ?? age);
+    }
+    return age;
+  }
+
   census(): Census {
     const census = { size: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: Infinity };
     for (const { state, groupId, sample, members } of this.cohorts) {
       const ours = isAlive(state) || (groupId !== undefined && groupId === this.id);
-      // A workflow has no live pod between two steps, and still keeps its place.
-      if (ours || state === 'succeeded') census.age = Math.min(census.age, members[0]?.pod.queuedAt ?? Infinity);
+      if (ours) census.age = Math.min(census.age, members[0]?.pod.queuedAt ?? Infinity);
       if (!ours || state === 'leaving' || state === 'ended') continue;
       census[state] += members.length;
       census.size = Math.max(census.size, sample.groupSize);

@@ -29,6 +29,8 @@ export class Member {
     { readonly message: string; readonly since: number; readonly tries: number; readonly until: number } | undefined;
   /** The id that it copied from a group that had already ended. */
   deadId: string | undefined;
+  /** When it finished, or else when it was first seen finished. */
+  finishedAt: number | undefined;
 
   constructor(
     public pod: PodRecord,

@@ -8,7 +8,10 @@ export class Queue {
   readonly accounts: readonly Account[];
   readonly line: Line;
 
-  constructor(readonly policy: QueuePolicy) {
+  constructor(
+    readonly policy: QueuePolicy,
+    readonly replacementGrace: number,
+  ) {
     this.accounts = [...policy.quota].map(([resource, quota]) => new Account(resource, quota));
     this.line = new Line(policy.backfillFor);
   }

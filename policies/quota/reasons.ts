@@ -95,6 +95,10 @@ export function ownObstacle(member: Member, { policy }: Books, now: number): Wai
   );
 }
 
+export function tooLarge({ requests }: PodRecord, queue: Queue): Wait | undefined {
+  return shortage({ cost: queue.addCost(new Map(), requests, 1), accounts: [], amounts: [] });
+}
+
 export function groupObstacle({ group }: Member, now: number): Wait | undefined {
   const census = group.census();
   const quorum = quorumOf(census);
@@ -130,6 +134,7 @@ export function explain(engine: Engine, uid: string, now: number): Wait | undefi
   if ('reason' in queue) return queue;
   return (
     ownObstacle(member, engine.books, now) ??
+    tooLarge(pod, queue) ??
     groupObstacle(member, now) ??
     askObstacle(member, member.group.asks, queue, now)
   );

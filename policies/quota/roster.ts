@@ -22,12 +22,15 @@ export class Roster {
 
   put(pod: PodRecord, now: number): void {
     let member = this.members.get(pod.uid);
+    const write = member?.write;
     if (member && member.group.key !== pod.group.key) {
       this.remove(pod.uid, now);
       member = undefined;
     }
     member ??= this.#enrol(pod, now);
-    if (member.write && !conditionHolds(member.write.release.pod, pod)) member.write = undefined;
+    // A write that could still land keeps its reservation, even if the pod has changed groups.
+    member.write = write && conditionHolds(write.release.pod, pod) ? write : undefined;
+    if (pod.outcome) member.finishedAt ??= pod.finishedAt ?? now;
     if (!pod.gated) member.refusal = undefined;
     this.update(member, now, pod);
   }
@@ -124,7 +127,7 @@ export class Roster {
       this.retire(group, now);
     } else if (group.found && after === 'succeeded') {
       // Found with no live member, as after a restart: its latest member says which group it was, and when.
-      const finishedAt = member.pod.finishedAt ?? now;
+      const { finishedAt = now } = member;
       if (finishedAt >= (group.idleSince ?? -Infinity)) group.idleSince = finishedAt;
       if (group.kind === 'named' && group.idleSince === finishedAt) group.id = member.groupId;
     }

@@ -120,3 +120,32 @@ test("an older workflow's second step goes before a newer one's first", () => {
   cluster.submit('q/between', cpu).submit('q/new-1', cpu, { group: 'new' }).finish('q/old-1');
   expect(cluster.submit('q/old-2', cpu, { group: 'old' }).finish('q/between').running()).toEqual(['q/old-2']);
 });
+
+test('a name that is used again long after its group finished starts at the back', () => {
+  const cluster = given(queue('q', { pods: 1 }))
+    .submit('q/monday', cpu, of(1))
+    .finish('q/monday')
+    .wait('1d');
+  cluster.submit('q/busy', cpu).submit('q/early', cpu).submit('q/tuesday', cpu, of(1));
+  expect(cluster.finish('q/busy').running()).toEqual(['q/early']);
+});
+
+test('a malformed annotation that got past the webhook does not shrink a group', () => {
+  const cluster = given(queue('q', {})).submit('q/a', cpu, of(3, { priority: 'high' }));
+  expect(cluster.submit('q/b', cpu, { group: 'h', groupSize: 'three' }).running()).toEqual([]);
+});
+
+test('a pod that changes groups while its release is in flight keeps its reservation', () => {
+  const cluster = given(queue('q', cpu));
+  cluster.intercept = (id) => (id === 'q/a' ? { kind: 'unknown' } : undefined);
+  cluster.submit('q/a', cpu, { groupSize: 2 }).submit('q/b', cpu);
+  expect(cluster.change('q/a', (pod) => (pod.metadata.labels['podgate.dev/group'] = 'g')).running()).toEqual([]);
+});
+
+test('a member that never fits does not hold back a group that is whole without it', () => {
+  const cluster = given(queue('q', { cpu: 4 }))
+    .submit('q/huge', { cpu: 9 }, of(1))
+    .submit('q/small', cpu, of(1));
+  expect(cluster.running()).toEqual(['q/small']);
+  expect(cluster.why('q/huge').reason).toBe('NeverFits');
+});
