@@ -67,6 +67,7 @@ export default defineConfig(
       'no-restricted-syntax': [
         'error',
         { selector: 'NewExpression[callee.name="Date"][arguments.length=0]', message: impure },
+        { selector: 'CallExpression[callee.name="Date"]', message: impure },
         { selector: 'ImportExpression', message: impure },
       ],
     },

@@ -28,13 +28,14 @@ export function checkKeys(
   annotations = [...USER_ANNOTATIONS, ...STAMPS],
 ): void {
   const places = [
-    { place: 'label', written: meta.labels, valid: labels, elsewhere: annotations, other: 'an annotation' },
-    { place: 'annotation', written: meta.annotations, valid: annotations, elsewhere: labels, other: 'a label' },
+    { place: 'label', written: meta.labels, valid: labels, elsewhere: annotations },
+    { place: 'annotation', written: meta.annotations, valid: annotations, elsewhere: labels },
   ];
-  for (const { place, written = {}, valid, elsewhere, other } of places) {
+  for (const { place, written = {}, valid, elsewhere } of places) {
+    const [here, other] = place === 'label' ? ['a label', 'an annotation'] : ['an annotation', 'a label'];
     const key = Object.keys(written).find((key) => /^podgate(\.\w+)?\//i.test(key) && !valid.includes(key));
     if (key === undefined) continue;
-    if (elsewhere.includes(key)) throw new Refusal('UnknownKey', `${key} is not read as a ${place}. Make it ${other}.`);
+    if (elsewhere.includes(key)) throw new Refusal('UnknownKey', `${key} is not read as ${here}. Make it ${other}.`);
     const known = [...labels, ...annotations].filter((name) => !STAMPS.includes(name));
     const hint = didYouMean(
       key.slice(key.indexOf('/') + 1),

@@ -52,6 +52,8 @@ function describe(error: ErrorObject, document: SourceDocument): Problem {
       return document.problem(path, `${where} must be ${valid.join(' or ')}.${written && didYouMean(written, valid)}`);
     }
     case 'type':
+      if (error.data === null)
+        return document.problem(path, `${where} is blank. Fill it in, or remove the key.`, 'key');
       return document.problem(path, `${where} must be ${KINDS.get(param('type')) ?? 'a single value'}.`);
     case 'maxProperties':
       return document.problem(path, `${where} has more than ${param('limit')} entries. Merge or remove some.`, 'key');
@@ -60,9 +62,12 @@ function describe(error: ErrorObject, document: SourceDocument): Problem {
   }
 }
 
-/** A key with nothing after it, where a map or a list belongs, is an empty one. Says whether `error` was that. */
+/**
+ * A key with nothing after it, where a map or a list belongs, is an empty one. Says whether `error` was that.
+ * Not so in a selector, where an empty one would select everything.
+ */
 function fillEmpty(data: unknown, error: ErrorObject): boolean {
-  if (error.keyword !== 'type' || error.data !== null) return false;
+  if (error.keyword !== 'type' || error.data !== null || error.schemaPath.includes('Selector/')) return false;
   const path = pathOf(error);
   const key = path.pop();
   const parent = path.reduce((value: unknown, step): unknown => Reflect.get(Object(value), step), data);

@@ -147,6 +147,8 @@ export function readDocument(raw: string): SourceDocument | Problem {
         `the file is larger than ${LIMITS.policyBytes / 1024} KiB. Share settings with anchors.`,
       );
     }
+    const fence = text.search(/^```/m);
+    if (fence >= 0) throw new SyntaxProblem(fence, 'this line is a Markdown code fence. Remove it.');
     screen(text);
     const documents = parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
     const [error] = documents.flatMap(({ errors }) => errors);

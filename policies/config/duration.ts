@@ -5,15 +5,15 @@ const LONGEST = 3650 * 86_400_000;
 
 /** Reads `90s`, `1h30m` or `0` as milliseconds. */
 export function parseDuration(text: string): number {
-  const compact = text.length > 64 ? '' : text.replaceAll(' ', '');
-  if (compact === '0') return 0;
+  const trimmed = text.length > 64 ? '' : text.trim();
+  if (trimmed === '0') return 0;
   let total = 0;
-  const rest = compact.replace(/(\d+(?:\.\d+)?)(ms|[dhms])/g, (_, number: string, unit: string) => {
+  const rest = trimmed.replace(/(\d+(?:\.\d+)?) *(ms|[dhms]) */g, (_, number: string, unit: string) => {
     total += Number(number) * (UNITS.get(unit) ?? 0);
     return '';
   });
-  if (compact === '' || rest !== '') {
-    const example = /^\d+$/.test(compact) ? `${compact}s or ${compact}m` : '30s, 10m or 1h30m';
+  if (trimmed === '' || rest !== '') {
+    const example = /^\d+$/.test(trimmed) ? `${trimmed}s or ${trimmed}m` : '30s, 10m or 1h30m';
     throw new Refusal('InvalidDuration', `${quote(text)} is not a duration. Use ms, s, m, h or d, as in ${example}.`);
   }
   if (total > LONGEST) throw new Refusal('InvalidDuration', `${quote(text)} is too long. Write at most 3650d.`);
