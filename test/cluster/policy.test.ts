@@ -1,0 +1,123 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { freePort } from '../../deploy/sandbox/ports.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
+import { warningsFor } from '../support/observer.ts';
+
+const cluster = useCluster();
+const policyPath = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: 'podgate-policy' });
+const withQueue = (...lines) =>
+  ['version: 1', 'queues:', '  batch:', '    namespaces: ["*"]', ...lines.map((line) => `    ${line}`)].join('\n');
+
+test('with no policy yet, pods are gated and wait for one', async () => {
+  const team = await cluster.namespace();
+  expect(await warningsFor(cluster, team)).toContain('NoPolicy');
+  await team.submit('early');
+  await cluster.podgate.restart('SIGINT');
+  expect(await team.gated()).toEqual(['early']);
+  await cluster.setQueue(team.name, { namespaces: [team.name] });
+  await team.untilReleased('early');
+});
+
+test('raising a quota frees a pod with no restart, and lowering it evicts nothing', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await team.submit('large', { requests: { cpu: 2 } });
+  await team.submit('small');
+  await team.untilReleased('small');
+  expect(await team.gated()).toEqual(['large']);
+  await cluster.setQueue(team.name, { quota: { cpu: 3 } });
+  await team.untilReleased('large');
+  await cluster.setQueue(team.name, { quota: { cpu: 0 } });
+  expect((await team.list()).map(({ metadata }) => metadata.deletionTimestamp)).toEqual([undefined, undefined]);
+});
+
+test("a namespace's right to its queue is checked again at release", async () => {
+  const selected = { namespaces: undefined, namespaceSelector: { matchLabels: { paid: 'yes' } }, paused: true };
+  const team = await cluster.team(selected, { paid: 'yes' });
+  const other = await cluster.namespace({ paid: 'yes' });
+  const label = (paid) =>
+    cluster.client.mergePatch(resourcePath('v1/namespaces', { name: team.name }), { metadata: { labels: { paid } } });
+  await team.submit('pod');
+  await other.submit('later', { queue: team.name });
+  await label('no');
+  await until(() => warningsFor(cluster, team).then(() => false, String), 'podgate to see the new label');
+  await cluster.setQueue(team.name, { paused: false });
+  await other.untilReleased('later');
+  expect(await team.gated()).toEqual(['pod']);
+  await label('yes');
+  await team.untilReleased('pod');
+});
+
+test.each([
+  ['a misspelt key', withQueue('qouta: { cpu: 1 }'), /policy.yaml:5:5: unknown key "qouta".*Did you mean "quota"\?/],
+  ['a wrong unit', withQueue('quota: { memory: 16GB }'), /policy.yaml:5:22: .*16Gi.*16G /],
+  ['a duplicate key', withQueue('paused: true', 'paused: false'), /policy.yaml:6:5: duplicate key "paused"/],
+  ['broken YAML', withQueue('quota: { cpu: 1'), /policy.yaml:5:\d+: /],
+])('a policy with %s is refused with its line and column', async (_, text, message) => {
+  expect(await refusalOf(cluster.podgate.writePolicy(text))).toMatch(message);
+});
+
+test('kubectl apply shows the refusal', async () => {
+  const metadata = { name: 'podgate-policy', namespace: podgateNamespace };
+  const configMap = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata,
+    data: { 'policy.yaml': withQueue('pasued: true') },
+  };
+  const file = cluster.plane.workspace.write('typo.json', JSON.stringify(configMap));
+  await expect(cluster.kubectl('apply', '-f', file)).rejects.toThrow(/\[InvalidPolicy] policy.yaml:5:5: .*"paused"/);
+});
+
+test('none of this logs a warning', () => {
+  expect(cluster.problems()).toEqual([]);
+});
+
+test.each([
+  [
+    'a bad one gets in while podgate is down',
+    /qouta/,
+    async () => {
+      await cluster.podgate.stop('SIGINT');
+      await cluster.podgate.writePolicy(withQueue('qouta: {}'));
+      await cluster.podgate.startReplica();
+    },
+  ],
+  ['the ConfigMap is deleted', /does not exist/, () => cluster.client.delete(policyPath)],
+])('the last good policy stays in force, across a restart too, when %s', async (_, problem, mishap) => {
+  const team = await cluster.team({ quota: { cpu: 2 } });
+  await mishap();
+  await until(() => cluster.problems().some((record) => problem.test(record.problem)), 'a warning');
+  await team.submit('first');
+  await team.untilReleased('first');
+  await cluster.podgate.restart('SIGINT');
+  await team.submit('second');
+  await team.untilReleased('second');
+  await until(async () => (await warningsFor(cluster, team)).includes('QuotaFull: cpu: needs 1, 0 of 2 free'));
+  expect(await cluster.podgate.policyInForce()).toBe(cluster.policyText());
+});
+
+describe('a failure to start is one line that names the cause', () => {
+  const file = (text) => cluster.plane.workspace.write('bad-kubeconfig', text);
+  const edited = (from, to) => file(readFileSync(cluster.plane.kubeconfig, 'utf8').replace(from, to));
+
+  test.each([
+    ['a missing kubeconfig', () => ({ kubeconfig: cluster.plane.workspace.path('absent') }), /Cannot read kubeconfig/],
+    ['a broken kubeconfig', () => ({ kubeconfig: file('clusters: [') }), /not valid YAML/],
+    ['a wrong token', () => ({ kubeconfig: edited(/"token":"[^"]*"/, '"token":"wrong"') }), /401/],
+    [
+      'a server that is down',
+      async () => ({ kubeconfig: edited(cluster.client.server, `https://127.0.0.1:${await freePort()}`) }),
+      /no answer from the API server.*ECONNREFUSED/,
+    ],
+    ['a port in use', () => ({ port: cluster.podgate.ready[0].port }), /EADDRINUSE.*--port/],
+    ['a missing namespace', () => ({ args: ['--namespace', 'absent'] }), /no namespace absent.*--namespace/],
+    ['a namespace without the chart', () => ({ args: ['--namespace', 'default'] }), /403.*forbidden/],
+  ])('%s', async (_, options, cause) => {
+    const replica = await cluster.podgate.launchReplica(await options());
+    await until(() => !replica.process.running, 'podgate to give up', 20_000);
+    expect(replica.logs.map(({ msg }) => msg)).toEqual([expect.stringMatching(cause)]);
+    expect((await replica.process.exited).code).toBe(1);
+  });
+});

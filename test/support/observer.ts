@@ -1,0 +1,72 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { request, type RequestOptions } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { beforeAll } from 'vitest';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { podgateNamespace, until, type Cluster, type Team } from './cluster.ts';
+
+/** The address, CA and token in one of the sandbox's kubeconfigs. */
+export function accessOf(kubeconfig: string) {
+  const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
+  const { server, 'certificate-authority': ca } = clusters[0].cluster;
+  return { server, ca: readFileSync(ca), authorization: `Bearer ${users[0].user.token}` };
+}
+
+export async function post(url: string, body: string, options: RequestOptions) {
+  const headers = { 'content-type': 'application/json', ...options.headers };
+  const [response] = await once(request(url, { ...options, method: 'POST', headers }).end(body), 'response');
+  return { code: response.statusCode, headers: response.headersDistinct, body: await text(response) };
+}
+
+/** What podgate thinks, as its users can learn it. Call it after `useCluster`. */
+export function useObserver(cluster: Cluster) {
+  let markers: Team;
+  let count = 0;
+  beforeAll(async () => void (markers = await cluster.team()), 60_000);
+
+  async function queue({ name }: Team) {
+    const path = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: 'podgate-status' });
+    const { queues } = JSON.parse((await cluster.client.get(path)).data['status.json']);
+    return queues.find((queue) => queue.name === name);
+  }
+
+  /**
+   * Returns once podgate has acted on every pod change so far. One watch carries all pods in order, so a marker pod is
+   * judged after them. The second marker outlasts the patches that were sent beside the first.
+   */
+  async function settle() {
+    for (const name of [`marker-${++count}`, `marker-${++count}`]) {
+      await markers.submit(name);
+      await until(async () => !(await markers.isGated(name)), 'the release of a marker pod');
+    }
+  }
+
+  return {
+    settle,
+
+    /** The pods that still have the gate once podgate has caught up. */
+    async waiting(team: Team) {
+      await settle();
+      return team.gated();
+    },
+
+    async untilUsed(team: Team, cpu: string) {
+      await until(async () => (await queue(team)).resources[0].used === cpu, `${team.name} to use ${cpu}`, 20_000);
+    },
+
+    warnings: (team: Team, options = {}) => warningsFor(cluster, team, options),
+  };
+}
+
+/** The warnings, one a line, that creating this pod would bring. Nothing is created. */
+export async function warningsFor(cluster: Cluster, team: Team, options = {}) {
+  const { server, ca, authorization } = accessOf(cluster.plane.kubeconfig);
+  const pod = JSON.stringify(team.pod('dry-run', options));
+  const { code, headers, body } = await post(`${server}${team.path()}?dryRun=All`, pod, {
+    ca,
+    headers: { authorization },
+  });
+  if (code !== 201) throw new Error(body);
+  return (headers.warning ?? []).join('\n');
+}
