@@ -10,6 +10,8 @@ export const ERROR_CODES = [
   'InvalidDuration',
   'PinnedNode',
   'MissingGate',
+  'CannotWait',
+  'Guarded',
   'InvalidPolicy',
   'MalformedReview',
 ] as const;

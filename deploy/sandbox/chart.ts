@@ -9,6 +9,7 @@ export const chartFolder = join(packageRoot, 'deploy', 'helm', 'podgate');
 export interface ChartOptions {
   values?: Record<string, unknown>;
   chart?: string;
+  namespace?: string;
   helm?: Program;
 }
 
@@ -17,6 +18,6 @@ export async function applyChart(plane: ControlPlane, options: ChartOptions = {}
   const values = plane.workspace.write('values.json', JSON.stringify(options.values ?? {}));
   await plane.run(options.helm ?? helm, [
     ...['upgrade', '--install', 'podgate', options.chart ?? chartFolder],
-    ...['--namespace', podgateNamespace, '--create-namespace', '--values', values],
+    ...['--namespace', options.namespace ?? podgateNamespace, '--create-namespace', '--values', values],
   ]);
 }

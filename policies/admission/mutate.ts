@@ -1,6 +1,6 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import type { NamespaceRecord } from '../config/policy.ts';
-import { DEFAULT_QUEUE, GATE, GROUP_ID, QUEUE, QUEUED_AT, STAMPS } from '../keys.ts';
+import { ADMITTED_AT, DEFAULT_QUEUE, GATE, GROUP_ID, QUEUE, QUEUED_AT, STAMPS } from '../keys.ts';
 import type { Pod } from '../kubernetes.ts';
 import { derivedId, identify, type GroupIdentity } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
@@ -38,12 +38,14 @@ export interface Creation {
   readonly pod: Pod;
   readonly namespace: NamespaceRecord;
   readonly now: number;
+  /** False on a cluster without gates, where a pod that is let in is released by that. */
+  readonly hasGates?: boolean;
   /** The id of a named group or a lone pod: the live group's, else a new one. */
   readonly idFor: (group: GroupIdentity) => string;
 }
 
 /** The patch that makes a new pod wait. Stamps that it brings along are replaced, so a second pass changes nothing more. */
-export function gatePod({ pod, namespace, now, idFor }: Creation): Operation[] {
+export function gatePod({ pod, namespace, now, idFor, hasGates = true }: Creation): Operation[] {
   const { metadata = {} } = pod;
   const queue = metadata.labels?.[QUEUE] ?? (namespace.labels[DEFAULT_QUEUE] || undefined);
   if (queue === undefined) return [];
@@ -51,10 +53,11 @@ export function gatePod({ pod, namespace, now, idFor }: Creation): Operation[] {
   const stamps = new Map<string, string | undefined>(STAMPS.map((key) => [key, undefined]));
   stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group));
   stamps.set(QUEUED_AT, new Date(now).toISOString());
+  if (!hasGates) stamps.set(ADMITTED_AT, stamps.get(QUEUED_AT));
   return [
     ...editMap('/metadata/labels', metadata.labels, new Map([[QUEUE, queue]])),
     ...editMap('/metadata/annotations', metadata.annotations, stamps),
     // The API server refuses a gate beside nodeName before validation could say what to do about it.
-    ...(pod.spec?.nodeName ? [] : addGate(pod)),
+    ...(pod.spec?.nodeName || !hasGates ? [] : addGate(pod)),
   ];
 }

@@ -10,6 +10,11 @@ export interface AdmissionRequest<T extends KubeObject> {
   readonly object: T;
 }
 
+export interface UpdateRequest extends AdmissionRequest<Pod> {
+  readonly oldObject: Pod;
+  readonly userInfo: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
+}
+
 /** An allowed request. A denial is a thrown `Refusal`. */
 export interface Verdict {
   readonly patch?: readonly Operation[];
@@ -50,17 +55,18 @@ const pod = object(
   ['metadata', 'spec'],
 );
 
-export type ReviewReader<T extends KubeObject> = (body: unknown) => AdmissionRequest<T>;
+export type ReviewReader<Request> = (body: unknown) => Request;
 
-function reader<T extends KubeObject>(subject: object): ReviewReader<T> {
-  let validate: ValidateFunction<{ request: AdmissionRequest<T> }> | undefined;
-  const request = object({ uid: text, namespace: text, dryRun: { type: 'boolean' }, object: subject }, [
+/** `fields` are the schemas of what the request must have, besides its `uid`. */
+function reader<Request>(fields: object): ReviewReader<Request> {
+  let validate: ValidateFunction<{ request: Request }> | undefined;
+  const request = object({ uid: text, namespace: text, dryRun: { type: 'boolean' }, ...fields }, [
     'uid',
-    'object',
+    ...Object.keys(fields),
   ]);
   const review = object({ apiVersion: { const: 'admission.k8s.io/v1' }, request }, ['apiVersion', 'request']);
   return (body) => {
-    validate ??= new Ajv({ meta: false, validateSchema: false }).compile<{ request: AdmissionRequest<T> }>(review);
+    validate ??= new Ajv({ meta: false, validateSchema: false }).compile<{ request: Request }>(review);
     if (validate(body)) return body.request;
     const { instancePath = '', message = '' } = validate.errors?.[0] ?? {};
     const cause = `${instancePath.slice(0, 200) || 'the body'} ${message}`;
@@ -68,7 +74,13 @@ function reader<T extends KubeObject>(subject: object): ReviewReader<T> {
   };
 }
 
-export const readPodReview = reader<Pod>(pod);
-export const readConfigMapReview = reader<ConfigMap>(
-  object({ metadata, data: texts, binaryData: texts }, ['metadata']),
-);
+export const readPodReview = reader<AdmissionRequest<Pod>>({ object: pod });
+export const readUpdateReview = reader<UpdateRequest>({
+  object: pod,
+  oldObject: pod,
+  userInfo: object({ username: text, groups: list(text) }),
+});
+export const readObjectReview = reader<AdmissionRequest<KubeObject>>({ object: object({ metadata }) });
+export const readConfigMapReview = reader<AdmissionRequest<ConfigMap>>({
+  object: object({ metadata, data: texts, binaryData: texts }, ['metadata']),
+});

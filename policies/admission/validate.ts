@@ -2,7 +2,7 @@ import { mayUse, queuesOpenTo, type NamespaceRecord, type Policy } from '../conf
 import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
 import { GATE, GROUP, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
-import { recordOf, type PodRecord } from '../pods/record.ts';
+import { alone, recordOf, type PodRecord } from '../pods/record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { Engine } from '../quota/engine.ts';
@@ -113,20 +113,29 @@ const warnOfOtherSize: Rule = ({ engine, record }) => {
 const warnOfClaims: Rule = ({ pod }) =>
   pod.spec?.resourceClaims?.length ? 'devices from resourceClaims are not charged to the queue.' : undefined;
 
-const RULES = [
-  refuseBadKeys,
-  refuseHugeRequests,
-  refuseClosedQueue,
-  refusePinnedNode,
-  refuseMissingGate,
-  warnOfWait,
-  warnOfOtherSize,
-  warnOfClaims,
-];
+const refuseWait: Rule = ({ engine, record, namespace, now }) => {
+  const wait = forecast(engine, alone(record), namespace, now);
+  if (!wait)
+    return record.groupSize > 1
+      ? 'this cluster has no scheduling gates, so the members of a group start one by one.'
+      : undefined;
+  const remedy = 'This cluster has no scheduling gates, so the pod cannot wait. Create it again when that has changed.';
+  throw new Refusal('CannotWait', `${wait.reason}: ${wait.figures}. ${remedy}`);
+};
+
+const EVERYWHERE = [refuseBadKeys, refuseHugeRequests, refuseClosedQueue, refusePinnedNode];
+const WITH_GATES = [...EVERYWHERE, refuseMissingGate, warnOfWait, warnOfOtherSize, warnOfClaims];
+const WITHOUT_GATES = [...EVERYWHERE, refuseWait, warnOfClaims];
 
 /** Judges a new pod as every mutating webhook has left it. */
-export function validatePod(pod: Pod, namespace: NamespaceRecord, engine: Engine, now: number): Verdict {
+export function validatePod(
+  pod: Pod,
+  namespace: NamespaceRecord,
+  engine: Engine,
+  now: number,
+  hasGates = true,
+): Verdict {
   if (pod.metadata?.labels?.[QUEUE] === undefined) return {};
   const subject = { pod, record: recordOf(pod), namespace, engine, now };
-  return { warnings: RULES.flatMap((rule) => rule(subject) ?? []) };
+  return { warnings: (hasGates ? WITH_GATES : WITHOUT_GATES).flatMap((rule) => rule(subject) ?? []) };
 }

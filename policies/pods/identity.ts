@@ -14,6 +14,10 @@ export function controllerOf(meta: ObjectMeta): NonNullable<ObjectMeta['ownerRef
   return meta.ownerReferences?.find((owner) => owner.controller);
 }
 
+export function loneGroup(namespace: string, queue: string, uid: string): GroupIdentity {
+  return { kind: 'lone', key: `${namespace}/${queue}/pod/${uid}` };
+}
+
 export function identify(meta: ObjectMeta): GroupIdentity {
   const { labels = {}, annotations = {} } = meta;
   const scope = `${meta.namespace ?? ''}/${labels[QUEUE] ?? ''}`;
@@ -21,7 +25,7 @@ export function identify(meta: ObjectMeta): GroupIdentity {
   if (name) return { kind: 'named', key: `${scope}/group/${name}` };
   const owner = annotations[GROUP_SIZE] === undefined ? undefined : controllerOf(meta);
   if (owner) return { kind: 'owned', key: `${scope}/owner/${owner.uid}` };
-  return { kind: 'lone', key: `${scope}/pod/${meta.uid ?? ''}` };
+  return loneGroup(meta.namespace ?? '', labels[QUEUE] ?? '', meta.uid ?? '');
 }
 
 /** An owned group's id, shaped like a UUID as every other id is. All replicas derive the same one. */

@@ -3,7 +3,7 @@ import { ADMITTED_AT, GATE, GROUP_ID, QUEUE, QUEUED_AT } from '../keys.ts';
 import type { Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import type { Amounts } from './amounts.ts';
-import { identify, type GroupIdentity } from './identity.ts';
+import { identify, loneGroup, type GroupIdentity } from './identity.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
 import { effectiveRequests } from './requests.ts';
 import { readTerms } from './terms.ts';
@@ -84,4 +84,9 @@ export function recordOf(pod: Pod): PodRecord {
     finishedAt: outcome && finishedAt(pod),
     deletedAt: timeOf(metadata.deletionTimestamp),
   };
+}
+
+/** The pod as a group of its own, as every pod is on a cluster without gates. */
+export function alone(pod: PodRecord): PodRecord {
+  return { ...pod, group: loneGroup(pod.namespace, pod.queue, pod.uid), groupSize: 1 };
 }

@@ -52,6 +52,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   await listen(health, host, options.healthPort, '--health-port');
   await listen(webhook.app, host, options.port, '--port');
 
+  await controller.install.start();
   [certificates] = await Promise.all([
     startCertificates({ client, namespace, log, onCertificate: (pair) => webhook.useCertificate(pair) }),
     controller.start(),

@@ -1,17 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isNeverManaged } from '../../policies/admission/mutate.ts';
-import { QUEUE } from '../../policies/keys.ts';
-import type { Pod } from '../../policies/kubernetes.ts';
-import { recordOf } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/quota/engine.ts';
 import { statusOf } from '../../policies/quota/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
-import { resourcePath } from '../kube/paths.ts';
-import { Watcher } from '../kube/watcher.ts';
 import type { Context } from './context.ts';
+import { Install } from './install.ts';
 import { Namespaces } from './namespaces.ts';
+import { Pods } from './pods.ts';
 import { PolicySource } from './policy-source.ts';
 import { StatusWriter } from './status.ts';
 import { Writer } from './writer.ts';
@@ -23,49 +19,36 @@ const LAST_WRITES_MS = 5000;
 /** Feeds the engine from the watches on every replica, and carries out its decisions on the one that leads. */
 export class Controller {
   readonly engine = new Engine(randomUUID);
-  readonly namespace: string;
+  readonly install: Install;
+  readonly pods: Pods;
   readonly namespaces: Namespaces;
   ready = false;
   started: Promise<void> | undefined;
-  readonly #pods: Watcher<Pod>;
   readonly #policy: PolicySource;
   readonly #status: StatusWriter;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
   /** `listing` is the time between winning the Lease and having listed afresh. */
   #role: 'follower' | 'listing' | 'leader' | 'resigned' = 'follower';
+  #holdsLease = false;
   #term = 0;
   #soon: NodeJS.Immediate | undefined;
   #later: NodeJS.Timeout | undefined;
 
-  constructor(private readonly context: Context) {
+  constructor(readonly context: Context) {
     const { engine } = this;
     const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
-    this.namespace = context.namespace;
     this.namespaces = new Namespaces(context, engine, changed);
     this.#policy = new PolicySource(context, (policy) => {
       if (policy) engine.setPolicy(policy, Date.now());
       changed();
     });
-    this.#pods = new Watcher<Pod>({
-      ...context,
-      path: resourcePath('v1/pods'),
-      query: { labelSelector: QUEUE },
-      onPut: (pod) => {
-        if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', context.namespace))
-          engine.setPod(recordOf(pod), Date.now());
-        changed();
-      },
-      onRemove: ({ uid }) => {
-        engine.removePod(uid, Date.now());
-        changed();
-      },
-      onCurrent: changed,
-    });
+    this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
+    this.pods = new Pods(context, engine, this.install, changed);
     this.#writer = new Writer(context, engine, { mayWrite, changed });
     this.#status = new StatusWriter(context, {
-      mayWrite: () => mayWrite() && this.#pods.current && engine.roster.changed.size === 0,
+      mayWrite: () => mayWrite() && this.pods.watcher.current && engine.roster.changed.size === 0,
       read: () => ({ policy: this.#policy.text, status: { ...statusOf(engine), policyProblem: this.#policy.problem } }),
       onSeen: (status) => this.#policy.offerCopy(status),
     });
@@ -73,7 +56,10 @@ export class Controller {
       ...context,
       name: 'podgate',
       identity: `${hostname()}_${randomUUID()}`,
-      onChange: (leading) => void this.#lead(leading).then(changed, () => undefined),
+      onChange: (holds) => {
+        this.#holdsLease = holds;
+        void this.#lead().then(changed, () => undefined);
+      },
     });
   }
 
@@ -89,25 +75,25 @@ export class Controller {
   }
 
   stop(): void {
-    for (const { watcher } of [this.#policy, this.#status, this.namespaces]) watcher.stop();
-    this.#pods.stop();
+    for (const { watcher } of [this.#policy, this.#status, this.namespaces, this.pods, this.install]) watcher.stop();
   }
 
   async #start(): Promise<void> {
     await this.#policy.watcher.start();
     await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start()]);
     if (!this.engine.policy) this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
-    await this.#pods.start();
+    await this.pods.watcher.start();
     this.ready = true;
     this.#election.start();
   }
 
-  async #lead(leading: boolean): Promise<void> {
+  async #lead(): Promise<void> {
     if (this.#role === 'resigned') return;
+    const leading = this.#holdsLease && !this.install.rival;
     const term = ++this.#term;
     this.#role = leading ? 'listing' : 'follower';
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
-    if (leading) await Promise.all([this.#pods, this.#policy.watcher].map((watcher) => watcher.relist()));
+    if (leading) await Promise.all([this.pods.watcher, this.#policy.watcher].map((watcher) => watcher.relist()));
     if (term !== this.#term) return;
     this.engine.forgetWrites(Date.now());
     if (this.#role === 'listing') this.#role = 'leader';
@@ -118,7 +104,7 @@ export class Controller {
     const now = Date.now();
     // Half of a list can show quota that was freed without the pod that took it.
     const { decisions, wakeAt } =
-      this.#role === 'leader' && this.#pods.current
+      this.#role === 'leader' && this.pods.watcher.current
         ? this.engine.decide(now)
         : { decisions: [], wakeAt: this.engine.advance(now) };
     for (const decision of decisions) this.#writer.submit(decision);

@@ -1,19 +1,27 @@
 import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
+import { guardBinding, guardUpdate } from '../../policies/admission/guard.ts';
 import { gatePod, isNeverManaged } from '../../policies/admission/mutate.ts';
-import { readConfigMapReview, readPodReview } from '../../policies/admission/review.ts';
-import type { AdmissionRequest, ReviewReader, Verdict } from '../../policies/admission/review.ts';
+import {
+  readConfigMapReview,
+  readObjectReview,
+  readPodReview,
+  readUpdateReview,
+} from '../../policies/admission/review.ts';
+import type { AdmissionRequest, ReviewReader, UpdateRequest, Verdict } from '../../policies/admission/review.ts';
 import { validatePod } from '../../policies/admission/validate.ts';
 import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
-import { Refusal } from '../../policies/errors.ts';
+import { orRefusal, Refusal } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP } from '../../policies/keys.ts';
 import type { KubeObject } from '../../policies/kubernetes.ts';
 import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
+import { mayOverride } from './override.ts';
 
-type Handler<T extends KubeObject> = (request: AdmissionRequest<T>) => Verdict | Promise<Verdict>;
+type Request = AdmissionRequest<KubeObject>;
+type Handler<T> = (request: T) => Verdict | Promise<Verdict>;
 
-async function respond<T extends KubeObject>(request: AdmissionRequest<T>, handle: Handler<T>): Promise<object> {
+async function respond<T extends Request>(request: T, handle: Handler<T>): Promise<object> {
   const { uid } = request;
   try {
     const { patch = [], warnings = [] } = await handle(request);
@@ -31,10 +39,10 @@ async function respond<T extends KubeObject>(request: AdmissionRequest<T>, handl
 }
 
 export function addReviewRoutes(app: FastifyInstance<Server>, controller: Controller): void {
-  const { engine } = controller;
+  const { engine, install, context } = controller;
   const ids = new GroupIds(engine.roster);
 
-  function route<T extends KubeObject>(path: string, read: ReviewReader<T>, handle: Handler<T>): void {
+  function route<T extends Request>(path: string, read: ReviewReader<T>, handle: Handler<T>): void {
     app.post(path, async ({ body }) => {
       const request = read(body);
       if (!controller.ready) await controller.started;
@@ -43,15 +51,51 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
   }
 
   route('/mutate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun = false }) => {
-    if (isNeverManaged(pod, name, controller.namespace)) return {};
+    if (isNeverManaged(pod, name, context.namespace)) return {};
     const namespace = await controller.namespaces.forReview(name, pod);
     const now = Date.now();
-    return { patch: gatePod({ pod, namespace, now, idFor: (group) => ids.idFor(group, now, dryRun) }) };
+    return {
+      patch: gatePod({
+        pod,
+        namespace,
+        now,
+        hasGates: install.hasGates,
+        idFor: (group) => ids.idFor(group, now, dryRun),
+      }),
+    };
   });
 
-  route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '' }) => {
-    if (isNeverManaged(pod, name, controller.namespace)) return {};
-    return validatePod(pod, await controller.namespaces.forReview(name, pod), engine, Date.now());
+  route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun }) => {
+    if (isNeverManaged(pod, name, context.namespace)) return {};
+    const namespace = await controller.namespaces.forReview(name, pod);
+    const now = Date.now();
+    if (install.hasGates) return validatePod(pod, namespace, engine, now);
+    // Here the verdict is the release, so it needs books that are up to date, and enters them itself.
+    while (engine.advance(now) <= now);
+    const verdict = validatePod(pod, namespace, engine, now, false);
+    if (!dryRun) controller.pods.expect(pod);
+    return verdict;
+  });
+
+  const guard = ({ oldObject, object, namespace: name = '' }: UpdateRequest): Verdict => {
+    if (isNeverManaged(oldObject, name, context.namespace)) return {};
+    guardUpdate(oldObject, object, engine.namespace(name) ?? { name, labels: {} }, engine.books);
+    return {};
+  };
+  route('/validate/pod-updates', readUpdateReview, guard);
+
+  // Without matchConditions, podgate's own writes, the kubelet's and overrides arrive too.
+  route('/validate/all-pod-updates', readUpdateReview, async (request) => {
+    const { username, groups = [] } = request.userInfo;
+    if (username === `system:serviceaccount:${context.namespace}:podgate` || groups.includes('system:nodes')) return {};
+    const verdict = orRefusal(() => guard(request));
+    if (verdict instanceof Refusal && !(await mayOverride(context.client, request))) throw verdict;
+    return {};
+  });
+
+  route('/validate/bindings', readObjectReview, ({ object }) => {
+    guardBinding(object.metadata);
+    return {};
   });
 
   route('/validate/policy', readConfigMapReview, ({ object }) => {

@@ -22,10 +22,10 @@ metadata:
   namespace: {{ (index . 0).Release.Namespace | quote }}
 {{- end }}
 
-{{/* Takes (list $ path). caBundle is left out: podgate writes it, and an upgrade must not undo that. */}}
+{{/* Takes (list $ path), and optionally a timeout. caBundle is left out: podgate writes it, and an upgrade must not undo that. */}}
 {{- define "podgate.endpoint" -}}
 admissionReviewVersions: [v1]
-timeoutSeconds: 10
+timeoutSeconds: {{ index (append . 10) 2 }}
 clientConfig:
   service:
     name: podgate
@@ -34,11 +34,15 @@ clientConfig:
     path: {{ index . 1 }}
 {{- end }}
 
-{{/* Ends inside namespaceSelector.matchExpressions, so that a webhook can narrow it further. */}}
 {{- define "podgate.podCreation" -}}
 failurePolicy: {{ .Values.failurePolicy }}
 rules:
   - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+{{ include "podgate.managedNamespaces" . }}
+{{- end }}
+
+{{/* Ends inside namespaceSelector.matchExpressions, so that a webhook can narrow it further. */}}
+{{- define "podgate.managedNamespaces" -}}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name

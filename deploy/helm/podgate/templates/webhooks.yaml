@@ -31,6 +31,40 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: podgate.dev/queue, operator: Exists }
+  - name: guard.podgate.dev
+    sideEffects: None
+    {{- if include "podgate.hasMatchConditions" . }}
+    {{- include "podgate.endpoint" (list . "/validate/pod-updates") | nindent 4 }}
+    failurePolicy: Fail
+    matchConditions:
+      - name: could-skip-the-queue
+        expression: |-
+          {{- include "podgate.cel.guarded" . | nindent 10 }}
+    {{- else }}
+    # Every update reaches the webhook here, so it fails open: status updates must not depend on podgate.
+    {{- include "podgate.endpoint" (list . "/validate/all-pod-updates" 2) | nindent 4 }}
+    failurePolicy: Ignore
+    {{- end }}
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, pods/resize], operations: [UPDATE] }
+    {{- include "podgate.managedNamespaces" . | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/queue, operator: Exists }
+  {{- if include "podgate.hasMatchConditions" . }}
+  - name: bindings.podgate.dev
+    sideEffects: None
+    {{- include "podgate.endpoint" (list . "/validate/bindings") | nindent 4 }}
+    failurePolicy: Fail
+    matchConditions:
+      - name: sets-a-podgate-key
+        expression: |-
+          [{{ include "podgate.cel.map" (list "object" "labels") }}, {{ include "podgate.cel.map" (list "object" "annotations") }}]
+            .exists(keys, keys.exists(k, k.startsWith('podgate.dev/')))
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [bindings, pods/binding], operations: [CREATE] }
+    {{- include "podgate.managedNamespaces" . | nindent 4 }}
+  {{- end }}
   - name: policy.podgate.dev
     sideEffects: None
     {{- include "podgate.endpoint" (list . "/validate/policy") | nindent 4 }}

@@ -1,0 +1,46 @@
+{{/* Not empty on clusters whose webhooks have matchConditions. */}}
+{{- define "podgate.hasMatchConditions" -}}
+{{ if semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}true{{ end }}
+{{- end }}
+
+{{/* CEL: takes (list "object" "labels"), and gives that map or an empty one. */}}
+{{- define "podgate.cel.map" -}}
+{{ $path := printf "%s.metadata.%s" (index . 0) (index . 1) }}(has({{ $path }}) ? {{ $path }} : {})
+{{- end }}
+
+{{/* CEL: whether a podgate.dev/ key differs in "labels" or "annotations". */}}
+{{- define "podgate.cel.keysChanged" -}}
+{{- $old := include "podgate.cel.map" (list "oldObject" .) }}
+{{- $new := include "podgate.cel.map" (list "object" .) -}}
+{{ $new }}.exists(k, k.startsWith('podgate.dev/') && !(k in {{ $old }} && oldObject.metadata.{{ . }}[k] == object.metadata.{{ . }}[k])) ||
+{{ $old }}.exists(k, k.startsWith('podgate.dev/') && !(k in {{ $new }}))
+{{- end }}
+
+{{- define "podgate.cel.gated" -}}
+(has({{ . }}.spec.schedulingGates) && {{ . }}.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission'))
+{{- end }}
+
+{{- define "podgate.cel.finished" -}}
+(has({{ . }}.status.phase) && {{ . }}.status.phase in ['Succeeded', 'Failed'])
+{{- end }}
+
+{{- define "podgate.cel.requests" -}}
+({{ . }}.spec.containers + (has({{ . }}.spec.initContainers) ? {{ . }}.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {})
+{{- end }}
+
+{{/* CEL: whether policies/admission/guard.ts could refuse this update, and its author may not override that. */}}
+{{- define "podgate.cel.guarded" -}}
+request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:podgate' && (
+{{ include "podgate.cel.keysChanged" "labels" }} ||
+{{ include "podgate.cel.keysChanged" "annotations" }} ||
+({{ include "podgate.cel.gated" "oldObject" }} ? !{{ include "podgate.cel.gated" "object" }} :
+  {{ include "podgate.cel.requests" "oldObject" }} != {{ include "podgate.cel.requests" "object" }} ||
+  has(request.subResource) && request.subResource == 'resize' ||
+  has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
+    {{ include "podgate.cel.finished" "oldObject" }} && !{{ include "podgate.cel.finished" "object" }} ||
+    has(object.status.resize) && object.status.resize == 'Infeasible' ||
+    has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')))
+) && !authorizer.group('podgate.dev').resource('queues').name(
+  ('podgate.dev/queue' in {{ include "podgate.cel.map" (list "object" "labels") }} ? object : oldObject).metadata.labels['podgate.dev/queue']
+).check('release').allowed()
+{{- end }}

@@ -1,0 +1,93 @@
+import type { NamespaceRecord } from '../config/policy.ts';
+import { Refusal } from '../errors.ts';
+import { GATE, PREFIX, PRIORITY, QUEUE } from '../keys.ts';
+import type { ObjectMeta, Pod } from '../kubernetes.ts';
+import { formatQuantity } from '../pods/quantity.ts';
+import { recordOf, type PodRecord } from '../pods/record.ts';
+import { effectiveRequests } from '../pods/requests.ts';
+import { valueOf } from '../pods/selector.ts';
+import { readTerms } from '../pods/terms.ts';
+import type { Books } from '../quota/books.ts';
+import { checkKeys, checkQueue } from './validate.ts';
+
+// The chart's matchConditions send only the updates that a rule here could refuse. Change both together.
+
+interface Update {
+  readonly old: Pod;
+  readonly pod: Pod;
+  readonly before: PodRecord;
+  readonly after: PodRecord;
+  readonly namespace: NamespaceRecord;
+  readonly books: Books;
+}
+
+/** Throws a `Refusal` to deny. */
+type Rule = (update: Update) => void;
+
+function guarded(cause: string, remedy: string): never {
+  throw new Refusal('Guarded', `${cause} ${remedy} To override, you need the verb "release" on queues.podgate.dev.`);
+}
+
+function changedKeys(old: ObjectMeta = {}, next: ObjectMeta = {}): string[] {
+  return (['labels', 'annotations'] as const).flatMap((place) =>
+    Object.keys({ ...old[place], ...next[place] }).filter(
+      (key) => key.startsWith(PREFIX) && valueOf(old[place], key) !== valueOf(next[place], key),
+    ),
+  );
+}
+
+const keepManaged: Rule = ({ old, pod }) => {
+  const [was, is] = [old, pod].map(({ metadata }) => metadata?.labels?.[QUEUE] !== undefined);
+  if (was && !is) guarded(`${QUEUE} cannot be removed.`, 'Delete the pod instead.');
+  if (is && !was)
+    guarded('A pod that was not queued at creation cannot join a queue.', 'Create it again with the label.');
+};
+
+const keepGate: Rule = ({ before, after }) => {
+  if (before.gated && !after.gated)
+    guarded(`Only podgate removes the gate ${GATE}.`, 'The pod runs when its queue has room.');
+};
+
+const keepKeys: Rule = ({ old, pod, before, after, namespace, books }) => {
+  for (const key of changedKeys(old.metadata, pod.metadata)) {
+    if (!before.gated) guarded(`${key} is frozen once a pod is released.`, 'Create a new pod instead.');
+    if (key === QUEUE && before.group.kind === 'lone') checkQueue(after.queue, namespace, books.policy);
+    else if (key === PRIORITY) readTerms(pod.metadata?.annotations ?? {});
+    else guarded(`${key} cannot be changed.`, `A waiting pod may change ${PRIORITY}, and one in no group its queue.`);
+    checkKeys(pod.metadata ?? {});
+  }
+};
+
+const keepCharge: Rule = ({ old, pod, before, after, books }) => {
+  if (before.gated) return;
+  if (before.outcome && !after.outcome)
+    guarded('A finished pod has given its quota back.', 'Create a new pod instead.');
+  const asked = effectiveRequests({ spec: pod.spec });
+  const askedBefore = effectiveRequests({ spec: old.spec });
+  for (const { resource } of books.queues.get(before.queue)?.accounts ?? []) {
+    const [charge = 0n, next = 0n, wanted = 0n, had = 0n] = [before.requests, after.requests, asked, askedBefore].map(
+      (amounts) => amounts.get(resource),
+    );
+    if (wanted > charge && wanted > had) {
+      const figures = `${resource} from ${formatQuantity(charge, resource)} to ${formatQuantity(wanted, resource)}`;
+      guarded(`A released pod cannot grow past its charge (${figures}).`, 'Create a larger pod, which waits its turn.');
+    }
+    if (next < charge && next < wanted)
+      guarded(`This status would lower the pod's charge in ${resource}.`, 'Leave it to the kubelet.');
+  }
+};
+
+const RULES = [keepManaged, keepGate, keepKeys, keepCharge];
+
+/** Refuses an update that would let a pod skip its queue or shed its charge. */
+export function guardUpdate(old: Pod, pod: Pod, namespace: NamespaceRecord, books: Books): void {
+  if ([old, pod].every(({ metadata }) => metadata?.labels?.[QUEUE] === undefined)) return;
+  const update = { old, pod, before: recordOf(old), after: recordOf(pod), namespace, books };
+  for (const rule of RULES) rule(update);
+}
+
+/** The API server copies a binding's labels and annotations onto the pod, unseen by any rule on updates. */
+export function guardBinding(binding: ObjectMeta | undefined): void {
+  const [key] = changedKeys({}, binding);
+  if (key !== undefined) guarded(`A binding cannot set ${key}.`, 'Leave it out.');
+}

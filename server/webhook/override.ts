@@ -1,0 +1,19 @@
+import type { UpdateRequest } from '../../policies/admission/review.ts';
+import { QUEUE } from '../../policies/keys.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { resourcePath } from '../kube/paths.ts';
+
+/** Asks RBAC what a matchCondition asks on clusters that have them: may this user override the guard? */
+export async function mayOverride(
+  client: KubeClient,
+  { userInfo, object, oldObject }: UpdateRequest,
+): Promise<boolean> {
+  const { username: user, uid, groups, extra } = userInfo;
+  const name = object.metadata?.labels?.[QUEUE] ?? oldObject.metadata?.labels?.[QUEUE];
+  const resourceAttributes = { verb: 'release', group: 'podgate.dev', resource: 'queues', name };
+  const { status } = await client.create<{ status: { allowed: boolean } }>(
+    resourcePath('authorization.k8s.io/v1/subjectaccessreviews'),
+    { spec: { user, uid, groups, extra, resourceAttributes } },
+  );
+  return status.allowed;
+}
