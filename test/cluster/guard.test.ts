@@ -63,7 +63,7 @@ describe('the guard', () => {
     expect(await refusalOf(tenant.client.create(team.path('runs', 'binding'), binding))).toContain('[Guarded]');
     expect(await observer.waiting(team)).toEqual(['member', 'waits']);
     await tenant.finish('runs');
-    expect(await refusalOf(tenant.run('runs'))).toContain('[Guarded]');
+    expect(await refusalOf(edit(tenant, 'runs', { status: { phase: 'Pending' } }, 'status'))).toContain('[Guarded]');
   });
 
   test('a waiting pod may change its priority, its size and its queue, within the rules for a new one', async () => {

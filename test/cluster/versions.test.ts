@@ -1,11 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { defaultKubeVersion } from '../../deploy/sandbox/programs/catalog.ts';
 import { isGated, refusalOf, until, useCluster } from '../support/cluster.ts';
 import { overrideRule, tenantOf } from '../support/tenant.ts';
 
 const chosen = process.env.PODGATE_KUBE_VERSION;
 
-describe.each(chosen ? [chosen] : ['1.25.3', '1.29.4', defaultKubeVersion])('Kubernetes %s', (version) => {
+describe.each(chosen ? [chosen] : ['1.25.3', '1.29.4', '1.34.3'])('Kubernetes %s', (version) => {
   const cluster = useCluster({ version, audit: true });
   const hasGates = parseFloat(version.slice(2)) >= 27;
 
