@@ -1,4 +1,4 @@
-.PHONY: build demo sandbox test lint dependencies
+.PHONY: manifests build demo sandbox test lint dependencies
 .NOTPARALLEL:
 
 build: dependencies
@@ -15,6 +15,10 @@ lint: dependencies
 
 test: lint build
 	npx vitest run
+
+# deploy/install.yaml is the snapshot of the test that checks it for drift.
+manifests: dependencies
+	npx vitest run test/cluster/shipping.test.ts --testNamePattern 'what the chart renders' --update
 
 # A linked node_modules belongs to another checkout, and `npm ci` would empty it.
 dependencies:

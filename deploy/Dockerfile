@@ -1,16 +1,19 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag podgate:0.1.0 .
-FROM node:24-slim AS build
+# Everything that is built is JavaScript, so one build serves every architecture.
+FROM --platform=$BUILDPLATFORM node:24-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json tsconfig.json ./
-RUN npm ci --ignore-scripts
+RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY certs certs
 COPY policies policies
 COPY server server
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+RUN npm run build -- --noCheck
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN find node_modules -type f \( -name '*.d.ts' -o -name '*.map' \) -delete
 
 FROM node:24-slim
 WORKDIR /app
-COPY --from=build /app/package.json ./
+COPY LICENSE package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 USER 65532:65532

@@ -38,8 +38,18 @@ export interface Release {
 }
 
 /** The one write of a release. */
-export function releasePatch({ pod, groupId, at }: Release): Operation[] {
-  const patch = condition(pod);
+export function releasePatch(release: Release): Operation[] {
+  return [...condition(release.pod), ...change(release)];
+}
+
+/** A release by hand judges nothing, so it also takes a pod that has no queue label or is being deleted. */
+export function forcedReleasePatch(release: Release): Operation[] {
+  const reliedOn = ['/metadata/uid', '/metadata/annotations', '/spec/schedulingGates'];
+  return [...condition(release.pod).filter(({ path }) => reliedOn.includes(path)), ...change(release)];
+}
+
+function change({ pod, groupId, at }: Release): Operation[] {
+  const patch: Operation[] = [];
   const stamp = (key: string, value: string): number =>
     patch.push({ op: 'add', path: pointer('/metadata/annotations', key), value });
   patch.push({ op: 'remove', path: `/spec/schedulingGates/${pod.gates.indexOf(GATE)}` });

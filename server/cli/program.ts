@@ -1,12 +1,27 @@
 import { createRequire } from 'node:module';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { EXIT } from './exit.ts';
+import { OUTPUT_FORMATS } from './output.ts';
+import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
+import type { UninstallOptions } from './uninstall.ts';
 
 // Each command's code is imported when it runs, so that `--help` loads none of it.
 
 function port(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
   throw new InvalidArgumentError('Write a port from 0 to 65535.');
+}
+
+function seconds(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= 600) return Number(text);
+  throw new InvalidArgumentError('Write whole seconds from 0 to 600.');
+}
+
+/** An unset shell variable must not widen what a command acts on. */
+function nonEmpty(text: string): string {
+  if (text !== '') return text;
+  throw new InvalidArgumentError('Write a name.');
 }
 
 function clusterCommand(parent: Command, name: string): Command {
@@ -16,10 +31,17 @@ function clusterCommand(parent: Command, name: string): Command {
     .option('--context <name>', "the kubeconfig's context to use");
 }
 
+function reportingCommand(parent: Command, name: string): Command {
+  return clusterCommand(parent, name).addOption(
+    new Option('-o, --output <format>', 'how to print the result').choices(OUTPUT_FORMATS).default('text'),
+  );
+}
+
 export function program(): Command {
   const load: (name: string) => { version: string } = createRequire(import.meta.url);
   const podgate = new Command('podgate')
     .description('Makes Kubernetes pods wait their turn for quota.')
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.done : EXIT.usage))
     .version(load('podgate/package.json').version);
 
   clusterCommand(podgate, 'serve')
@@ -29,6 +51,26 @@ export function program(): Command {
     .option('--port <port>', 'the TLS port for admission reviews', port, 9443)
     .option('--health-port <port>', 'the port for /healthz and /readyz', port, 8080)
     .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));
+
+  reportingCommand(podgate, 'release')
+    .description('let waiting pods run now, whatever the quota; works while podgate is down')
+    .argument('[pod...]', 'the pods to release')
+    .option('-n, --namespace <name>', "the pods' namespace (default: the context's for named pods, else all)", nonEmpty)
+    .option('--queue <name>', 'release every pod that waits in this queue', nonEmpty)
+    .option('--all', "release every pod that has podgate's gate")
+    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .action(async (names: string[], options: ReleaseOptions, command: Command) => {
+      const choices = [names.length > 0, options.queue !== undefined, options.all].filter(Boolean);
+      if (choices.length !== 1) command.error('error: give exactly one of pod names, --queue and --all');
+      await (await import('./release.ts')).release(names, options);
+    });
+
+  reportingCommand(podgate, 'uninstall')
+    .description("delete podgate's webhooks, then release every waiting pod")
+    .option('--podgate-namespace <name>', 'refuse unless podgate is installed here (default: wherever it is)', nonEmpty)
+    .option('--settle <seconds>', 'how long to wait for pods that were being created', seconds, 10)
+    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .action(async (options: UninstallOptions) => (await import('./uninstall.ts')).uninstall(options));
 
   return podgate;
 }

@@ -29,6 +29,11 @@ service:
   # A host name. Set it to send reviews to a podgate that runs outside the cluster and listens on `port`.
   externalName: ""
 
+# Before `helm uninstall` removes anything, a Job deletes the webhooks and releases every waiting pod.
+uninstallHook:
+  enabled: true
+  settleSeconds: 10 # how long it waits for pods that were being created
+
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

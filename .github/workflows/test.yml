@@ -1,0 +1,33 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 24]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: ${{ matrix.node }}
+          cache: npm
+      # etcd, Kubernetes and Helm, which the tests fetch.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/podgate
+          key: programs-${{ runner.os }}-${{ hashFiles('deploy/sandbox/programs/catalog.ts') }}
+      - run: make test

@@ -1,0 +1,108 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import type { Pod } from '../../policies/kubernetes.ts';
+import { settledIds } from '../../policies/pods/forced.ts';
+import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
+import { forcedReleasePatch } from '../../policies/pods/release.ts';
+import { failureOf } from '../controller/writer.ts';
+import { jsonPatchType, type KubeClient, type Query } from '../kube/client.ts';
+import { messageOf } from '../kube/errors.ts';
+import { named, resourcePath } from '../kube/paths.ts';
+import { Backoff } from '../kube/retry.ts';
+import { counted, table } from './output.ts';
+
+export interface Outcome {
+  namespace: string;
+  name: string;
+  /** Empty for a pod with no queue label. */
+  queue: string;
+  result: 'Released' | 'WouldRelease' | 'NotGated' | 'NotFound' | 'Failed';
+  detail?: string;
+}
+
+const WRITES_AT_ONCE = 16;
+const TRIES = 6;
+const GUARD = /webhook "[^"]*\.podgate\.dev"/;
+const MISSING_RIGHT = 'Removing the gate needs the RBAC verb "release" on queues.podgate.dev. Ask an administrator.';
+
+/** No label is assumed: a restored pod can have the gate and nothing else. Other pods are dropped page by page. */
+export async function listPods(
+  client: KubeClient,
+  { namespace, query }: { namespace?: string; query?: Query },
+  keep: (pod: PodRecord) => boolean = ({ gated, queue }) => gated || queue !== '',
+): Promise<PodRecord[]> {
+  const pods: PodRecord[] = [];
+  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods', { namespace }), query)) {
+    pods.push(...items.map((pod) => recordOf(pod)).filter(keep));
+  }
+  return pods;
+}
+
+export function outcome({ namespace, name, queue, gates }: PodRecord, result: Outcome['result']): Outcome {
+  const others = result === 'Failed' || gates.length < 2 ? undefined : 'It still has another scheduling gate.';
+  return { namespace, name, queue, result, detail: others };
+}
+
+/** Removes the gate whatever the quota. `known` holds the chosen pods' groups, from which their ids are settled. */
+export function forceRelease(
+  client: KubeClient,
+  chosen: readonly PodRecord[],
+  known: readonly PodRecord[],
+  dryRun: boolean,
+): Promise<Outcome[]> {
+  const ids = settledIds(known, randomUUID);
+  // Once one pod has outlasted its tries with no answer, the rest would each take as long.
+  let outage: string | undefined;
+
+  async function attempt(pod: PodRecord | undefined, listed: PodRecord): Promise<Outcome> {
+    if (!pod) return { ...outcome(listed, 'NotGated'), detail: 'It was deleted meanwhile.' };
+    if (!pod.gated) return outcome(pod, 'NotGated');
+    await client.send({
+      method: 'PATCH',
+      path: resourcePath('v1/pods', { namespace: pod.namespace, name: pod.name }),
+      query: { dryRun: dryRun ? 'All' : undefined },
+      contentType: jsonPatchType,
+      body: forcedReleasePatch({ pod, groupId: ids.get(pod.group.key) ?? randomUUID(), at: Date.now() }),
+    });
+    return outcome(pod, dryRun ? 'WouldRelease' : 'Released');
+  }
+
+  async function release(listed: PodRecord): Promise<Outcome> {
+    const failed = (detail: string): Outcome => ({ ...outcome(listed, 'Failed'), detail });
+    const scope = { namespace: listed.namespace, query: named(listed.name) };
+    const backoff = new Backoff();
+    for (let tries = 1; outage === undefined; tries++) {
+      try {
+        const [pod] = tries === 1 ? [listed] : await listPods(client, scope, ({ uid }) => uid === listed.uid);
+        return await attempt(pod, listed);
+      } catch (error) {
+        const failure = failureOf(error);
+        if (failure.kind === 'refused') {
+          return failed(GUARD.test(failure.message) ? `${MISSING_RIGHT} (${failure.message})` : failure.message);
+        }
+        if (tries < TRIES) await sleep(backoff.next(error));
+        else if (failure.kind === 'conflict') return failed('It kept changing. Run the command again.');
+        else outage = messageOf(error);
+      }
+    }
+    return failed(outage);
+  }
+
+  return pLimit(WRITES_AT_ONCE).map(chosen, release);
+}
+
+export function isFailure({ result }: Outcome): boolean {
+  return result === 'Failed' || result === 'NotFound';
+}
+
+export function describeOutcomes(outcomes: readonly Outcome[], dryRun: boolean): string[] {
+  const rows = outcomes.map((pod) => [pod.namespace, pod.name, pod.queue || '<none>', pod.result, pod.detail ?? '']);
+  const freed = counted(outcomes.filter(({ result }) => ['Released', 'WouldRelease'].includes(result)).length, 'pod');
+  const failures = outcomes.filter(isFailure).length;
+  return [
+    ...table(['NAMESPACE', 'POD', 'QUEUE', 'RESULT', 'DETAIL'], rows),
+    dryRun ? `Would release ${freed}. This was a dry run: nothing changed.` : `Released ${freed}.`,
+    ...(failures > 0 ? [`${counted(failures, 'pod')} could not be released.`] : []),
+  ];
+}

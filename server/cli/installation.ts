@@ -1,0 +1,49 @@
+import { quote } from '../../policies/errors.ts';
+import type { WebhookConfiguration } from '../../policies/kubernetes.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { resourcePath } from '../kube/paths.ts';
+
+export interface InstallationChoice {
+  podgateNamespace?: string;
+}
+
+export interface OwnWebhooks {
+  kind: string;
+  path: string;
+  uid: string | undefined;
+}
+
+export interface FoundInstallation {
+  /** Unknown if no webhook is left and the caller named none. */
+  namespace: string | undefined;
+  /** The validating configuration comes first. */
+  configurations: OwnWebhooks[];
+}
+
+const KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'];
+
+/** Finds podgate by where its webhooks send reviews. It refuses a namesake, or an install other than the one named. */
+export async function findInstallation(client: KubeClient, choice: InstallationChoice): Promise<FoundInstallation> {
+  let namespace = choice.podgateNamespace;
+  const configurations: OwnWebhooks[] = [];
+  for (const kind of KINDS) {
+    const path = resourcePath(`admissionregistration.k8s.io/v1/${kind.toLowerCase()}s`, { name: 'podgate' });
+    const found = await client.find<WebhookConfiguration>(path);
+    if (!found) continue;
+    for (const { name, clientConfig } of found.webhooks ?? []) {
+      if (!name.endsWith('.podgate.dev')) {
+        throw new Error(`${kind} podgate holds ${quote(name)}, which is not podgate's. Move that webhook elsewhere.`);
+      }
+      const home = clientConfig.service?.namespace;
+      namespace ??= home;
+      if (home !== undefined && home !== namespace) {
+        throw new Error(
+          `${kind} podgate belongs to the install in ${quote(home)}, not ${quote(namespace ?? '')}. ` +
+            'Correct --podgate-namespace, or leave it out.',
+        );
+      }
+    }
+    configurations.push({ kind, path, uid: found.metadata?.uid });
+  }
+  return { namespace, configurations };
+}

@@ -1,0 +1,52 @@
+import { EXIT } from './exit.ts';
+
+export const OUTPUT_FORMATS = ['text', 'json'] as const;
+
+export interface OutputOptions {
+  output: (typeof OUTPUT_FORMATS)[number];
+}
+
+/** A command's result, once for programs and once for people. */
+export interface Report {
+  data: object;
+  lines: string[];
+  /** False if some of what was asked for is not done. */
+  complete: boolean;
+}
+
+/**
+ * Text from the cluster is written by its tenants. Whatever would move a terminal's cursor, start a line or reorder
+ * one becomes a `\u` escape, which inside a JSON string means the same character.
+ */
+export function plain(text: string): string {
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => character.split('').map(escape).join(''));
+}
+
+/** Aligned columns, as kubectl prints them. With no rows there is no heading either. */
+export function table(heading: readonly string[], rows: readonly (readonly string[])[]): string[] {
+  if (rows.length === 0) return [];
+  const cells = [heading, ...rows].map((row) => row.map(plain));
+  const widths = heading.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const align = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
+  return cells.map((row) => row.map(align).join('   ').trimEnd());
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function render({ data, lines }: Report, { output }: OutputOptions): string {
+  const shown = output === 'json' ? JSON.stringify(data, undefined, 2).split('\n') : lines;
+  return shown.map((line) => `${plain(line)}\n`).join('');
+}
+
+/** Prints the report and sets the exit status. */
+export function print(report: Report, options: OutputOptions): void {
+  process.exitCode = report.complete ? EXIT.done : EXIT.incomplete;
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    // A reader such as `head` may leave early.
+    if (error.code !== 'EPIPE') throw error;
+  });
+  process.stdout.write(render(report, options));
+}

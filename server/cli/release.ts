@@ -1,0 +1,50 @@
+import { QUEUE } from '../../policies/keys.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { describeOutcomes, forceRelease, isFailure, listPods, type Outcome } from './gated-pods.ts';
+import { print, type OutputOptions } from './output.ts';
+
+export interface ReleaseOptions extends ClusterChoice, OutputOptions {
+  namespace?: string;
+  queue?: string;
+  all?: boolean;
+  dryRun: boolean;
+}
+
+async function releaseNamed(client: KubeClient, names: Set<string>, options: ReleaseOptions): Promise<Outcome[]> {
+  const { namespace = client.namespace } = options;
+  const known = await listPods(client, { namespace }, ({ name, queue }) => names.has(name) || queue !== '');
+  const chosen = known.filter(({ name }) => names.has(name));
+  const found = new Set(chosen.map(({ name }) => name));
+  const detail = 'Check the name and --namespace.';
+  return [
+    ...(await forceRelease(client, chosen, known, options.dryRun)),
+    ...[...names]
+      .filter((name) => !found.has(name))
+      .map((name): Outcome => ({ namespace, name, queue: '', result: 'NotFound', detail })),
+  ];
+}
+
+async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: ReleaseOptions): Promise<Outcome[]> {
+  // The queue's name is compared here, since a selector would read a comma in it as syntax.
+  const known = await listPods(client, {
+    namespace,
+    query: { labelSelector: queue === undefined ? undefined : QUEUE },
+  });
+  const chosen = known.filter((pod) => pod.gated && (queue === undefined || pod.queue === queue));
+  return forceRelease(client, chosen, known, dryRun);
+}
+
+/** Talks only to the API server, so it works whether podgate is up or down. */
+export async function release(names: string[], options: ReleaseOptions): Promise<void> {
+  const { dryRun } = options;
+  const client = await connect(options);
+  try {
+    const pods = await (names.length > 0
+      ? releaseNamed(client, new Set(names), options)
+      : releaseMany(client, options));
+    print({ data: { dryRun, pods }, lines: describeOutcomes(pods, dryRun), complete: !pods.some(isFailure) }, options);
+  } finally {
+    client.close();
+  }
+}

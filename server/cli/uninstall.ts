@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect, type KubeClient } from '../kube/client.ts';
+import { hasCode, messageOf } from '../kube/errors.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { describeOutcomes, forceRelease, isFailure, listPods, outcome, type Outcome } from './gated-pods.ts';
+import { findInstallation, type InstallationChoice, type OwnWebhooks } from './installation.ts';
+import { print, type OutputOptions } from './output.ts';
+
+export interface UninstallOptions extends ClusterChoice, InstallationChoice, OutputOptions {
+  dryRun: boolean;
+  settle: number;
+}
+
+/** API servers learn of a deleted configuration by watch, and nothing shows when they have. */
+const PROPAGATION_MS = 1000;
+
+/** Asked first, so that a missing right does not leave pods waiting with no webhook. */
+async function requireRightsOverPods(client: KubeClient): Promise<void> {
+  for (const verb of ['list', 'patch']) {
+    const { status } = await client.create<{ status: { allowed: boolean } }>(
+      resourcePath('authorization.k8s.io/v1/selfsubjectaccessreviews'),
+      { spec: { resourceAttributes: { verb, resource: 'pods' } } },
+    );
+    if (!status.allowed) throw new Error(`Uninstalling needs the right to ${verb} pods in every namespace.`);
+  }
+}
+
+async function remove(client: KubeClient, { path, uid }: OwnWebhooks, dryRun: boolean): Promise<void> {
+  try {
+    await client.send({ method: 'DELETE', path, body: { preconditions: { uid }, dryRun: dryRun ? ['All'] : [] } });
+  } catch (error) {
+    if (!hasCode(error, 404)) throw error;
+  }
+}
+
+/**
+ * A pod that was gated just before the webhook went may be stored only later. So the pods are released at once, and
+ * again from a list made after `settleMs`. The second pass also retries what a lingering guard refused.
+ */
+async function releaseAll(client: KubeClient, settleMs: number): Promise<Outcome[]> {
+  const pass = async (): Promise<Outcome[]> => {
+    const known = await listPods(client, {});
+    const gated = known.filter((pod) => pod.gated);
+    return forceRelease(client, gated, known, false);
+  };
+  try {
+    const [first] = await Promise.all([pass(), sleep(settleMs)]);
+    return [...first.filter((pod) => !isFailure(pod)), ...(await pass())];
+  } catch (error) {
+    throw new Error(`The webhooks are gone, but pods may still wait: ${messageOf(error)}. Run this command again.`, {
+      cause: error,
+    });
+  }
+}
+
+/** Takes podgate out of the path of pods. The Deployment and the rest belong to whatever installed them. */
+export async function uninstall(options: UninstallOptions): Promise<void> {
+  const { dryRun } = options;
+  const client = await connect(options);
+  try {
+    const { namespace, configurations } = await findInstallation(client, options);
+    await requireRightsOverPods(client);
+    for (const configuration of configurations) await remove(client, configuration, true);
+
+    let pods: Outcome[];
+    if (dryRun) {
+      pods = (await listPods(client, {}, ({ gated }) => gated)).map((pod) => outcome(pod, 'WouldRelease'));
+    } else {
+      // Validation goes first: left alone, it would refuse every new managed pod for lacking the gate.
+      for (const [index, configuration] of configurations.entries()) {
+        if (index > 0) await sleep(PROPAGATION_MS);
+        await remove(client, configuration, false);
+      }
+      pods = await releaseAll(client, options.settle * 1000);
+    }
+
+    const deleted = configurations.map(({ kind }) => `${kind}/podgate`);
+    const complete = !pods.some(isFailure);
+    const lines = [
+      ...deleted.map((name) => `${dryRun ? 'Would delete' : 'Deleted'} ${name}.`),
+      ...describeOutcomes(pods, dryRun),
+    ];
+    if (complete && !dryRun && namespace !== undefined) {
+      lines.push(`What is left in ${namespace} holds up no pod. Remove it with the tool that installed it.`);
+    }
+    print({ data: { dryRun, podgateNamespace: namespace, deleted, pods }, lines, complete }, options);
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,182 @@
+import { expect, test } from 'vitest';
+import { applyChart } from '../../deploy/sandbox/chart.ts';
+import { helm } from '../../deploy/sandbox/programs/catalog.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { isGated, podgateNamespace, until, useCluster, type Team } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
+
+// The tests form one story: podgate is up, then uninstalled, then back but down, then removed by Helm.
+const cluster = useCluster();
+const podgate = (...args: string[]) => runPodgate(cluster.plane, args);
+const results = ({ stdout }) => Object.fromEntries(JSON.parse(stdout).pods.map(({ name, result }) => [name, result]));
+const gate = { name: 'podgate.dev/admission' };
+const restored = { queue: undefined, metadata: { annotations: undefined }, spec: { schedulingGates: [gate] } };
+const full = { quota: { cpu: 0 } };
+const allGated = async () => (await cluster.client.list(resourcePath('v1/pods'))).filter(isGated);
+const webhooks = async () =>
+  (await cluster.kubectl('get', 'mutatingwebhookconfigurations,validatingwebhookconfigurations', '-o', 'name'))
+    .split('\n')
+    .filter(Boolean);
+const submitMany = (team: Team, length: number, options = {}) =>
+  Promise.all(Array.from({ length }, (_, index) => team.submit(`pod-${index}`, options)));
+
+async function account(team: Team, name: string, ...rules: object[]) {
+  const [namespace, rbac] = [team.name, 'rbac.authorization.k8s.io/v1'];
+  await cluster.client.create(resourcePath('v1/serviceaccounts', { namespace }), { metadata: { name } });
+  await cluster.client.create(resourcePath(`${rbac}/roles`, { namespace }), {
+    metadata: { name },
+    rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['list', 'patch'] }, ...rules],
+  });
+  await cluster.client.create(resourcePath(`${rbac}/rolebindings`, { namespace }), {
+    metadata: { name },
+    roleRef: { kind: 'Role', name },
+    subjects: [{ kind: 'ServiceAccount', name, namespace }],
+  });
+  return cluster.plane.kubeconfigFor(namespace, name);
+}
+
+test.each([
+  [['release'], 'exactly one of'],
+  [['release', 'a', '--all'], 'exactly one of'],
+  [['release', '--all', '-n', ''], 'Write a name'],
+  [['release', '--all', '-o', 'yaml'], 'text, json'],
+  [['uninstall', '--settle', '-1'], 'whole seconds'],
+])('%j is refused as a wrong command line', async (args, message) => {
+  expect(await podgate(...args)).toEqual({ code: 2, stdout: '', stderr: expect.stringContaining(message) });
+});
+
+test('named pods are released, stamped and charged, and a wrong name is reported', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await team.submit('running');
+  await team.untilReleased('running');
+  await team.submit('urgent', { spec: { schedulingGates: [{ name: 'example.test/other' }] } });
+  await team.submit('next');
+  const id = await team.groupId('urgent');
+
+  const run = await podgate('release', 'urgent', 'running', 'typo', '-n', team.name, '-o', 'json');
+  expect([run.code, results(run)]).toEqual([3, { urgent: 'Released', running: 'NotGated', typo: 'NotFound' }]);
+  expect(await team.get('urgent')).toMatchObject({
+    metadata: { annotations: { 'podgate.dev/group-id': id, 'podgate.dev/admitted-at': expect.stringMatching(/Z$/) } },
+    spec: { schedulingGates: [{ name: 'example.test/other' }] },
+  });
+
+  await team.finish('running');
+  await team.submit('free', { requests: { cpu: 0 } });
+  await team.untilReleased('free');
+  expect(await team.gated()).toEqual(['next']);
+  await team.finish('urgent');
+  await team.untilReleased('next');
+});
+
+test('--queue releases that queue and no other, and a dry run releases nothing', async () => {
+  const [team, other] = [await cluster.team(full), await cluster.team(full)];
+  await Promise.all([team.submit('mine'), other.submit('theirs')]);
+  const dry = await podgate('release', '--queue', team.name, '--dry-run', '-o', 'json');
+  expect([dry.code, results(dry), await team.gated()]).toEqual([0, { mine: 'WouldRelease' }, ['mine']]);
+  expect(await podgate('release', '--queue', team.name)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('Released 1 pod.'),
+  });
+  expect([await team.gated(), await other.gated()]).toEqual([[], ['theirs']]);
+});
+
+test('--all finds a gated pod that has no queue label, or is being deleted', async () => {
+  const [team, other] = [await cluster.team(full), await cluster.team(full)];
+  await Promise.all([team.submit('restored', restored), other.submit('theirs')]);
+  await team.submit('leaving', { metadata: { finalizers: ['example.test/hold'] } });
+  await team.delete('leaving');
+  const run = await podgate('release', '--all', '-n', team.name, '-o', 'json');
+  expect([run.code, results(run)]).toEqual([0, { restored: 'Released', leaving: 'Released' }]);
+  expect([await team.gated(), await other.gated()]).toEqual([[], ['theirs']]);
+});
+
+test('uninstall changes nothing in a dry run, for another install, or without the rights', async () => {
+  const team = await cluster.team(full);
+  await team.submit('waiting');
+  const tenant = await account(team, 'tenant');
+  const [dry, elsewhere, denied] = await Promise.all([
+    podgate('uninstall', '--dry-run', '-o', 'json'),
+    podgate('uninstall', '--podgate-namespace', 'elsewhere'),
+    runPodgate(cluster.plane, ['uninstall'], tenant),
+  ]);
+  expect([dry.code, elsewhere.code, denied.code]).toEqual([0, 1, 1]);
+  expect(JSON.parse(dry.stdout).podgateNamespace).toBe(podgateNamespace);
+  expect(results(dry).waiting).toBe('WouldRelease');
+  expect(elsewhere.stderr).toContain(`belongs to the install in "${podgateNamespace}"`);
+  expect(denied.stderr).toContain('forbidden');
+  expect([await team.gated(), (await webhooks()).length]).toEqual([['waiting'], 2]);
+});
+
+test('uninstalling with 100 gated pods, and more on their way, leaves no gate and no webhook', async () => {
+  const team = await cluster.team(full);
+  await submitMany(team, 100);
+  await team.submit('restored', restored);
+  expect(await team.gated()).toHaveLength(101);
+
+  const uninstalling = podgate('uninstall', '--settle', '4');
+  let created = 0;
+  await until(async () => !isGated(await team.submit(`new-${created++}`)), 'new pods to get no gate');
+  // Stands for a creation that passed the webhook and was stored only after the first sweep's list.
+  await team.untilReleased('restored');
+  await team.submit('late', { spec: { schedulingGates: [gate] } });
+
+  expect(await uninstalling).toMatchObject({ code: 0, stderr: '' });
+  expect([await allGated(), await webhooks()]).toEqual([[], []]);
+  expect(await team.list()).toHaveLength(102 + created);
+});
+
+let stranded: Team;
+
+test('with podgate down, release settles one id for a group, and needs the right to release', async () => {
+  await cluster.podgate.stop();
+  const team = await cluster.namespace();
+  const member = (id: string) => ({
+    group: 'run',
+    annotations: { 'podgate.dev/group-id': id },
+    spec: { schedulingGates: [gate] },
+  });
+  await Promise.all([team.submit('a', member('one')), team.submit('b', member('two'))]);
+  await submitMany((stranded = await cluster.namespace()), 100, { spec: { schedulingGates: [gate] } });
+  const tenant = await account(team, 'tenant');
+  const operator = await account(team, 'operator', {
+    apiGroups: ['podgate.dev'],
+    resources: ['queues'],
+    verbs: ['release'],
+  });
+  const { service } = JSON.parse(await helmRun('get', 'values', 'podgate', '-o', 'json'));
+  await applyChart(cluster.plane, { values: { service, uninstallHook: { settleSeconds: 1 } } });
+  expect(await webhooks()).toHaveLength(2);
+
+  const args = ['release', '--all', '-n', team.name];
+  const refused = await runPodgate(cluster.plane, args, tenant);
+  expect([refused.code, await team.gated()]).toEqual([3, ['a', 'b']]);
+  expect(refused.stdout).toContain('needs the RBAC verb "release" on queues.podgate.dev');
+
+  expect(await runPodgate(cluster.plane, args, operator)).toMatchObject({ code: 0 });
+  expect(await team.gated()).toEqual([]);
+  expect(await team.groupId('a')).toBe(await team.groupId('b'));
+});
+
+const helmRun = (...args: string[]) => cluster.plane.run(helm, [...args, '--namespace', podgateNamespace]);
+
+test("helm uninstall, with podgate down, leaves no gate, no webhook and none of the chart's objects", async () => {
+  expect(await stranded.gated()).toHaveLength(100);
+  const uninstalling = helmRun('uninstall', 'podgate');
+
+  // With no kubelet or Job controller, the test runs the hook's command as its account and reports the result.
+  const path = resourcePath('batch/v1/jobs', { namespace: podgateNamespace, name: 'podgate-uninstall' });
+  await until(async () => (await cluster.client.find(path)) !== undefined, "the hook's Job");
+  const { serviceAccountName, containers } = (await cluster.client.get(path)).spec.template.spec;
+  const kubeconfig = await cluster.plane.kubeconfigFor(podgateNamespace, serviceAccountName);
+  expect(await runPodgate(cluster.plane, containers[0].args, kubeconfig)).toMatchObject({ code: 0, stderr: '' });
+  const now = new Date().toISOString();
+  const conditions = ['SuccessCriteriaMet', 'Complete'].map((type) => ({ type, status: 'True' }));
+  await cluster.client.mergePatch(`${path}/status`, {
+    status: { succeeded: 1, startTime: now, completionTime: now, conditions },
+  });
+
+  expect(await uninstalling).toContain('uninstalled');
+  expect([await allGated(), await webhooks()]).toEqual([[], []]);
+  const kinds = 'deployments,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings';
+  expect(await cluster.kubectl('get', kinds, '-A', '-l', 'app.kubernetes.io/name=podgate', '-o', 'name')).toBe('');
+});
