@@ -45,7 +45,8 @@ async function releaseAll(client: KubeClient, settleMs: number): Promise<Outcome
     return forceRelease(client, gated, known, false);
   };
   try {
-    const [first] = await Promise.all([pass(), sleep(settleMs)]);
+    const first = await pass();
+    await sleep(settleMs);
     return [...first.filter((pod) => !isFailure(pod)), ...(await pass())];
   } catch (error) {
     throw new Error(`The webhooks are gone, but pods may still wait: ${messageOf(error)}. Run this command again.`, {

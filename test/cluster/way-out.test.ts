@@ -12,7 +12,8 @@ const results = ({ stdout }) => Object.fromEntries(JSON.parse(stdout).pods.map((
 const gate = { name: 'podgate.dev/admission' };
 const restored = { queue: undefined, metadata: { annotations: undefined }, spec: { schedulingGates: [gate] } };
 const full = { quota: { cpu: 0 } };
-const allGated = async () => (await cluster.client.list(resourcePath('v1/pods'))).filter(isGated);
+const allGated = async () =>
+  (await cluster.client.list(resourcePath('v1/pods'))).filter(isGated).map(({ metadata }) => metadata.name);
 const webhooks = async () =>
   (await cluster.kubectl('get', 'mutatingwebhookconfigurations,validatingwebhookconfigurations', '-o', 'name'))
     .split('\n')
@@ -117,7 +118,7 @@ test('uninstalling with 100 gated pods, and more on their way, leaves no gate an
   let created = 0;
   await until(async () => !isGated(await team.submit(`new-${created++}`)), 'new pods to get no gate');
   // Stands for a creation that passed the webhook and was stored only after the first sweep's list.
-  await team.untilReleased('restored');
+  await until(async () => !(await team.isGated('pod-0')), 'the first sweep');
   await team.submit('late', { spec: { schedulingGates: [gate] } });
 
   expect(await uninstalling).toMatchObject({ code: 0, stderr: '' });
