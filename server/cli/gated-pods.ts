@@ -24,7 +24,7 @@ export interface Outcome {
 const WRITES_AT_ONCE = 16;
 const TRIES = 6;
 const GUARD = /webhook "[^"]*\.podgate\.dev"/;
-const MISSING_RIGHT = 'Removing the gate needs the RBAC verb "release" on queues.podgate.dev. Ask an administrator.';
+const MISSING_RIGHT = 'Removing the gate needs the RBAC verb "release" on queues.podgate.dev, by a ClusterRoleBinding.';
 
 /** No label is assumed: a restored pod can have the gate and nothing else. Other pods are dropped page by page. */
 export async function listPods(

@@ -21,12 +21,12 @@ const webhooks = async () =>
 const submitMany = (team: Team, length: number, options = {}) =>
   Promise.all(Array.from({ length }, (_, index) => team.submit(`pod-${index}`, options)));
 
-async function account(team: Team, name: string, ...rules: object[]) {
+async function account(team: Team, name: string) {
   const [namespace, rbac] = [team.name, 'rbac.authorization.k8s.io/v1'];
   await cluster.client.create(resourcePath('v1/serviceaccounts', { namespace }), { metadata: { name } });
   await cluster.client.create(resourcePath(`${rbac}/roles`, { namespace }), {
     metadata: { name },
-    rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['list', 'patch'] }, ...rules],
+    rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['list', 'patch'] }],
   });
   await cluster.client.create(resourcePath(`${rbac}/rolebindings`, { namespace }), {
     metadata: { name },
@@ -139,10 +139,15 @@ test('with podgate down, release settles one id for a group, and needs the right
   await Promise.all([team.submit('a', member('one')), team.submit('b', member('two'))]);
   await submitMany((stranded = await cluster.namespace()), 100, { spec: { schedulingGates: [gate] } });
   const tenant = await account(team, 'tenant');
-  const operator = await account(team, 'operator', {
-    apiGroups: ['podgate.dev'],
-    resources: ['queues'],
-    verbs: ['release'],
+  const operator = await account(team, 'operator');
+  await cluster.client.create(resourcePath('rbac.authorization.k8s.io/v1/clusterroles'), {
+    metadata: { name: 'releaser' },
+    rules: [{ apiGroups: ['podgate.dev'], resources: ['queues'], resourceNames: [team.name], verbs: ['release'] }],
+  });
+  await cluster.client.create(resourcePath('rbac.authorization.k8s.io/v1/clusterrolebindings'), {
+    metadata: { name: 'releaser' },
+    roleRef: { kind: 'ClusterRole', name: 'releaser' },
+    subjects: [{ kind: 'ServiceAccount', name: 'operator', namespace: team.name }],
   });
   const { service } = JSON.parse(await helmRun('get', 'values', 'podgate', '-o', 'json'));
   await applyChart(cluster.plane, { values: { service, uninstallHook: { settleSeconds: 1 } } });

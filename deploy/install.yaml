@@ -1,0 +1,414 @@
+# Rendered from deploy/helm/podgate by `make manifests`, for Kubernetes 1.28 and later. Do not edit.
+# Set the image before you apply it, and run `podgate uninstall` before you delete it: see docs/operations.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podgate-system
+---
+# Source: podgate/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podgate
+      app.kubernetes.io/instance: "podgate"
+---
+# Source: podgate/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+---
+# Source: podgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [podgate]
+    verbs: [get, list, watch, patch]
+---
+# Source: podgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podgate }
+subjects:
+  - { kind: ServiceAccount, name: podgate, namespace: "podgate-system" }
+---
+# Source: podgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [podgate-tls]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-status]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-policy]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podgate]
+    verbs: [get, list, watch, update]
+  # RBAC cannot limit create by name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+# Source: podgate/templates/status-readers.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podgate-status-reader
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-status]
+    verbs: [get, list, watch]
+---
+# Source: podgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate }
+subjects:
+  - { kind: ServiceAccount, name: podgate, namespace: "podgate-system" }
+---
+# Source: podgate/templates/status-readers.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podgate-status-reader
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate-status-reader }
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
+# Source: podgate/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+spec:
+  selector:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+  ports:
+    - { name: webhook, port: 443, targetPort: webhook }
+---
+# Source: podgate/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+  namespace: "podgate-system"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podgate
+      app.kubernetes.io/instance: "podgate"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: podgate
+        app.kubernetes.io/instance: "podgate"
+        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/managed-by: Helm
+    spec:
+      serviceAccountName: podgate
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: podgate
+          image: "podgate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [serve, --namespace, "podgate-system"]
+          ports:
+            - { name: webhook, containerPort: 9443 }
+            - { name: health, containerPort: 8080 }
+          startupProbe:
+            httpGet: { path: /healthz, port: health }
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: health }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: health }
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: podgate
+              app.kubernetes.io/instance: "podgate"
+---
+# Source: podgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+webhooks:
+  - name: pods.podgate.dev
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/pods
+    failurePolicy: Fail
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/queue, operator: Exists }
+  - name: default-queue.podgate.dev
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/pods
+    failurePolicy: Fail
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+        - { key: podgate.dev/default-queue, operator: Exists }
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/queue, operator: DoesNotExist }
+---
+# Source: podgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: podgate
+  labels:
+    app.kubernetes.io/name: podgate
+    app.kubernetes.io/instance: "podgate"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+webhooks:
+  - name: pods.podgate.dev
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /validate/pods
+    failurePolicy: Fail
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/queue, operator: Exists }
+  - name: guard.podgate.dev
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /validate/pod-updates
+    failurePolicy: Fail
+    matchConditions:
+      - name: could-skip-the-queue
+        expression: |-
+          request.userInfo.username != 'system:serviceaccount:podgate-system:podgate' && (
+          (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
+          (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.labels) ? object.metadata.labels : {}))) ||
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
+          (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
+          ((has(oldObject.spec.schedulingGates) && oldObject.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) ? !(has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) :
+            (oldObject.spec.containers + (has(oldObject.spec.initContainers) ? oldObject.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) != (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) ||
+            has(request.subResource) && request.subResource == 'resize' ||
+            has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
+              (has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']) && !(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']) ||
+              has(object.status.resize) && object.status.resize == 'Infeasible' ||
+              has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')))
+          ) && !authorizer.group('podgate.dev').resource('queues').name(
+            ('podgate.dev/queue' in (has(object.metadata.labels) ? object.metadata.labels : {}) ? object : oldObject).metadata.labels['podgate.dev/queue']
+          ).check('release').allowed()
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, pods/resize], operations: [UPDATE] }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/queue, operator: Exists }
+  - name: bindings.podgate.dev
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /validate/bindings
+    failurePolicy: Fail
+    matchConditions:
+      - name: sets-a-podgate-key
+        expression: |-
+          [(has(object.metadata.labels) ? object.metadata.labels : {}), (has(object.metadata.annotations) ? object.metadata.annotations : {})]
+            .exists(keys, keys.exists(k, k.startsWith('podgate.dev/')))
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [bindings, pods/binding], operations: [CREATE] }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+  - name: policy.podgate.dev
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /validate/policy
+    # The policy must stay editable while podgate is down. If a bad one gets in, the last good one stays in force.
+    failurePolicy: Ignore
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced }
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "podgate-system"
+    objectSelector:
+      matchExpressions:
+        - { key: podgate.dev/status, operator: DoesNotExist }
