@@ -72,9 +72,14 @@ async function issueLeaf(
 
 /** The material to store in place of what `change` was planned from. */
 export async function carryOut(change: Change, names: readonly string[], now: number): Promise<Material> {
+  if (change.kind === 'amend') return change.material;
   if (change.kind === 'issueLeaf') {
     return { ...change.material, ...(await issueLeaf(change.signer, change.material.caKey, names, now)) };
   }
   const authority = await issueAuthority(now);
+  if (change.kind === 'addAuthority') {
+    const { caBundle, caKey, cert, key } = change.material;
+    return { caBundle: `${caBundle.trimEnd()}\n${authority.caBundle}`, caKey, cert, key, nextCaKey: authority.caKey };
+  }
   return { ...authority, ...(await issueLeaf(new X509Certificate(authority.caBundle), authority.caKey, names, now)) };
 }

@@ -1,12 +1,17 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 
-/** Everything that replicas share, as PEM. */
+/** Everything that replicas share. Certificates and keys are PEM. */
 export interface Material {
   /** Every CA that clients should trust. The one that matches `caKey` signs. */
   caBundle: string;
   caKey: string;
   cert: string;
   key: string;
+  /** The key of the CA in `caBundle` that will sign once it is trusted. Set during the first part of a rotation. */
+  nextCaKey?: string;
+  /** When the rotation under way takes its next step, in epoch milliseconds. */
+  nextStepAt?: number;
+  rotationRequested?: boolean;
 }
 
 /** The names by which a Service is reached. The API server checks the first. */
@@ -34,7 +39,7 @@ export function matchesKey(certificate: X509Certificate, key: string): boolean {
 }
 
 /** The CA that can sign, if its key is of the one kind that podgate signs with. */
-export function signerOf({ caBundle, caKey }: Material): X509Certificate | undefined {
+export function signerOf(caBundle: string, caKey: string): X509Certificate | undefined {
   return readCertificates(caBundle).find(
     (ca) => ca.ca && matchesKey(ca, caKey) && ca.publicKey.asymmetricKeyDetails?.namedCurve === 'prime256v1',
   );

@@ -4,6 +4,7 @@ import { EXIT } from './exit.ts';
 import { OUTPUT_FORMATS } from './output.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
+import { untilSignalled } from './signals.ts';
 import type { UninstallOptions } from './uninstall.ts';
 
 // Each command's code is imported when it runs, so that `--help` loads none of it.
@@ -50,7 +51,11 @@ export function program(): Command {
     .option('--host <ip>', 'the address that both ports bind (default: every address)')
     .option('--port <port>', 'the TLS port for admission reviews', port, 9443)
     .option('--health-port <port>', 'the port for /healthz and /readyz', port, 8080)
-    .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));
+    .option('--cert-dir <folder>', 'serve tls.crt and tls.key from this folder, and leave caBundle alone')
+    .action(async (options: ServeOptions) => {
+      const signalled = untilSignalled();
+      await (await import('./serve.ts')).serve(options, signalled);
+    });
 
   reportingCommand(podgate, 'release')
     .description('let waiting pods run now, whatever the quota; works while podgate is down')

@@ -1,9 +1,9 @@
-import { once } from 'node:events';
 import type { FastifyInstance } from 'fastify';
 import { pino } from 'pino';
+import { startCertificateFiles } from '../controller/certificate-files.ts';
 import { startCertificates, type Certificates } from '../controller/certificates.ts';
 import { Controller } from '../controller/controller.ts';
-import { connect } from '../kube/client.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -16,6 +16,7 @@ export interface ServeOptions extends ClusterChoice {
   host?: string;
   port: number;
   healthPort: number;
+  certDir?: string;
 }
 
 async function listen(
@@ -35,34 +36,48 @@ async function listen(
   }
 }
 
-export async function serve(options: ServeOptions): Promise<void> {
-  const { namespace, host } = options;
+/** Watches outlast an unreachable server, but at start it is more likely a mistake that deserves an answer. */
+async function requireNamespace(client: KubeClient, name: string): Promise<void> {
+  const found = await client.find(resourcePath('v1/namespaces', { name }), { timeoutMs: 10_000 });
+  if (!found) throw new Error(`There is no namespace ${name}. Install the chart, or correct --namespace.`);
+}
+
+/** Runs until `signalled` resolves, which also cuts short whatever the start is waiting for. */
+export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Signals>): Promise<void> {
+  const { namespace, host, certDir } = options;
   const log = pino({ base: undefined });
+  void signalled.then((signal) => log.info({ signal }, 'Stopping'));
   const client = await connect(options);
-  // Watches outlast an unreachable server, but at start it is more likely a mistake that deserves an answer.
-  await client.find(resourcePath('v1/namespaces', { name: namespace }), { timeoutMs: 10_000 }).then((found) => {
-    if (!found) throw new Error(`There is no namespace ${namespace}. Install the chart, or correct --namespace.`);
-  });
+  if (await Promise.race([requireNamespace(client, namespace), signalled])) {
+    client.close();
+    return;
+  }
 
   const controller = new Controller({ client, namespace, log });
   const webhook = new WebhookServer(log);
-  let certificates: Certificates | undefined = undefined;
-  const health = healthServer(() => !webhook.draining && controller.ready && certificates?.ready === true);
+  let certificates: Certificates | undefined;
+  const canReview = (): boolean => controller.ready && certificates?.ready === true;
+  const health = healthServer(() => !webhook.draining && canReview());
   addReviewRoutes(webhook.app, controller);
   await listen(health, host, options.healthPort, '--health-port');
   await listen(webhook.app, host, options.port, '--port');
 
-  await controller.install.start();
-  [certificates] = await Promise.all([
-    startCertificates({ client, namespace, log, onCertificate: (pair) => webhook.useCertificate(pair) }),
-    controller.start(),
-  ]);
-  log.info({ server: client.server, namespace, port: options.port }, 'Started');
+  const stopped = new AbortController();
+  const source = { log, signal: stopped.signal, onCertificate: webhook.useCertificate.bind(webhook) };
+  const keepCertificates = async (): Promise<void> => {
+    certificates = await (certDir === undefined
+      ? startCertificates({ ...source, client, namespace })
+      : startCertificateFiles({ ...source, folder: certDir }));
+  };
+  const started = controller.install
+    .start()
+    .then(() => Promise.all([keepCertificates(), controller.start()]))
+    .then(() => log.info({ server: client.server, namespace, port: options.port }, 'Started'));
 
-  const signal = await Promise.race(['SIGTERM', 'SIGINT'].map((name) => once(process, name).then(() => name)));
-  log.info({ signal }, 'Stopping');
-  await Promise.all([controller.resign(), webhook.close({ drain: signal === 'SIGTERM' })]);
-  certificates.stop();
+  const signal = await Promise.race([signalled, started.then(() => signalled)]);
+  // No Service sends reviews to a replica that was never ready.
+  await Promise.all([controller.resign(), webhook.close({ drain: signal === 'SIGTERM' && canReview() })]);
+  stopped.abort();
   controller.stop();
   await health.close();
   client.close();

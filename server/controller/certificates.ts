@@ -1,11 +1,12 @@
 import { carryOut } from '../../certs/issue.ts';
-import { serviceNames, type Material } from '../../certs/material.ts';
-import { nextStep, type Change } from '../../certs/plan.ts';
+import { endOf, serviceNames, type Material } from '../../certs/material.ts';
+import { inspect, nextStep, type Change } from '../../certs/plan.ts';
 import type { Secret, WebhookConfiguration } from '../../policies/kubernetes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { named, resourcePath } from '../kube/paths.ts';
 import { Alarm, Backoff, OutageReporter, type Log } from '../kube/retry.ts';
 import { Watcher } from '../kube/watcher.ts';
+import { encode, materialOf, SECRET_NAME, secretWith } from './certificate-secret.ts';
 
 export interface CertificateOptions {
   client: KubeClient;
@@ -27,7 +28,6 @@ export interface Certificates {
 }
 
 const installName = 'podgate';
-const secretName = 'podgate-tls';
 const configurationResources = [
   'admissionregistration.k8s.io/v1/mutatingwebhookconfigurations',
   'admissionregistration.k8s.io/v1/validatingwebhookconfigurations',
@@ -35,16 +35,12 @@ const configurationResources = [
 // Timers do not follow a change of the wall clock, and cannot span months.
 const longestSleepMs = 3_600_000;
 
-const encode = (pem: string): string => Buffer.from(pem).toString('base64');
-
-function materialOf({ data }: Secret): Material {
-  const read = (key: string): string => Buffer.from(data?.[key] ?? '', 'base64').toString();
-  return { caBundle: read('ca.crt'), caKey: read('ca.key'), cert: read('tls.crt'), key: read('tls.key') };
-}
-
-function dataOf({ caBundle, caKey, cert, key }: Material): Record<string, string> {
-  return { 'ca.crt': encode(caBundle), 'ca.key': encode(caKey), 'tls.crt': encode(cert), 'tls.key': encode(key) };
-}
+const reports: Record<Change['kind'], string> = {
+  issueAuthority: 'Issued a CA and a serving certificate',
+  issueLeaf: 'Issued a serving certificate',
+  addAuthority: 'Began to rotate the CA',
+  amend: 'Continued to rotate the CA',
+};
 
 /**
  * Keeps the Secret valid, its certificate served and its CA trusted. Every replica runs this: each write is
@@ -70,12 +66,12 @@ class CertificateKeeper implements Certificates {
     this.now = now;
     this.names = serviceNames(installName, namespace);
     this.secrets = resourcePath('v1/secrets', { namespace });
-    this.secretPath = resourcePath('v1/secrets', { namespace, name: secretName });
+    this.secretPath = resourcePath('v1/secrets', { namespace, name: SECRET_NAME });
     const ring = (): void => this.alarm.ring();
     const watch = (path: string, name: string): Watcher<Secret | WebhookConfiguration> =>
       new Watcher({ client, log, path, query: named(name), onPut: ring, onRemove: ring });
     this.watchers = [
-      watch(this.secrets, secretName),
+      watch(this.secrets, SECRET_NAME),
       ...configurationResources.map((resource) => watch(resourcePath(resource), installName)),
     ];
   }
@@ -124,28 +120,30 @@ class CertificateKeeper implements Certificates {
       }),
     );
     const secret = await client.find<Secret>(this.secretPath, this.limits);
-    const step = nextStep(secret && materialOf(secret), this.names, this.now());
-    if (step.kind !== 'keep') {
-      await this.store(step, secret);
+    const stored = inspect(secret && materialOf(secret), this.names, this.now());
+    if (stored.kind !== 'sound') {
+      await this.store(stored, secret);
       return 0;
     }
-    this.serve(step.material, step.expiresAt);
-    for (const { path, found } of configurations) if (found) await this.trust(path, found, step.material.caBundle);
-    if (configurations.every(({ found }) => found)) this.ready = true;
+    // Serving comes before upkeep, so that a Secret that cannot be written stops no review.
+    this.serve(stored.material, endOf(stored.leaf));
+    for (const { path, found } of configurations) if (found) await this.trust(path, found, stored.material.caBundle);
+    const trusted = configurations.every(({ found }) => found);
+    if (trusted) this.ready = true;
     else this.sayOnce('info', `Waiting for the mutating and validating webhook configurations named ${installName}`);
-    return step.reviewAt - this.now();
+
+    const step = nextStep(stored, this.now(), trusted);
+    if (step.kind === 'keep') return step.reviewAt - this.now();
+    await this.store(step, secret);
+    return 0;
   }
 
   private async store(change: Change, secret: Secret | undefined): Promise<void> {
     const { client, log } = this.options;
-    const data = { ...secret?.data, ...dataOf(await carryOut(change, this.names, this.now())) };
-    if (secret) await client.replace(this.secretPath, { ...secret, data }, this.limits);
-    else {
-      const metadata = { name: secretName, labels: { 'app.kubernetes.io/name': installName } };
-      await client.create(this.secrets, { metadata, type: 'kubernetes.io/tls', data }, undefined, this.limits);
-    }
-    const issued = change.kind === 'issueAuthority' ? 'a CA and a serving certificate' : 'a serving certificate';
-    log.info({ reason: change.reason }, `Issued ${issued}`);
+    const body = secretWith(await carryOut(change, this.names, this.now()), secret);
+    if (secret) await client.replace(this.secretPath, body, this.limits);
+    else await client.create(this.secrets, body, undefined, this.limits);
+    log.info({ reason: change.reason }, reports[change.kind]);
   }
 
   private serve({ cert, key }: Material, expiresAt: number): void {

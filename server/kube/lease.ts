@@ -115,8 +115,11 @@ export class LeaderElection {
     const backoff = new Backoff(50, this.timings.renewEveryMs);
     const outage = new OutageReporter(this.options.log, `write Lease ${this.options.name}`);
     while (!this.stopped.signal.aborted) {
-      let pause = this.term.holder === this.options.identity ? 0 : this.term.endsAt - performance.now();
+      let pause: number;
       try {
+        // A leader that slept past its deadline has probably been replaced, so it looks before it writes.
+        if (this.term.holder === this.options.identity && !this.holds()) await this.read();
+        pause = this.term.holder === this.options.identity ? 0 : this.term.endsAt - performance.now();
         if (pause <= 0) {
           await this.claim();
           pause = this.timings.renewEveryMs;
@@ -141,6 +144,10 @@ export class LeaderElection {
     const durationMs = leaseDurationSeconds ? leaseDurationSeconds * 1000 : this.timings.durationMs;
     this.term = { holder, renewTime, endsAt: holder ? performance.now() + durationMs : 0 };
     if (holder !== this.options.identity) this.setLeading(false);
+  }
+
+  private async read(): Promise<void> {
+    this.observe(await this.options.client.find<Lease>(this.path, this.limits));
   }
 
   private async claim(): Promise<void> {
@@ -174,7 +181,7 @@ export class LeaderElection {
         : client.create<Lease>(this.collection, { metadata: { name }, spec }, undefined, this.limits));
       if (!isOlder(written.metadata?.resourceVersion, this.lease?.metadata?.resourceVersion)) this.observe(written);
     } catch (error) {
-      if (hasCode(error, 404, 409)) this.observe(await client.find<Lease>(this.path, this.limits));
+      if (hasCode(error, 404, 409)) await this.read();
       throw error;
     }
   }

@@ -34,6 +34,12 @@ uninstallHook:
   enabled: true
   settleSeconds: 10 # how long it waits for pods that were being created
 
+# Have cert-manager issue the serving certificate and write caBundle. Otherwise podgate does both.
+certManager:
+  enabled: false
+  # An issuer of yours, such as { kind: ClusterIssuer, name: internal }. Default: a CA made for podgate.
+  issuerRef: {}
+
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -14,6 +14,8 @@ spec:
         {{- include "podgate.labels" . | nindent 8 }}
     spec:
       serviceAccountName: podgate
+      # A replica drains for at most 15 s, then gives its last reviews 10 s.
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -23,7 +25,15 @@ spec:
         - name: podgate
           image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [serve, --namespace, {{ .Release.Namespace | quote }}]
+          args:
+            - serve
+            - --namespace
+            - {{ .Release.Namespace | quote }}
+          {{- if .Values.certManager.enabled }}
+            - --cert-dir=/etc/podgate/tls
+          volumeMounts:
+            - { name: tls, mountPath: /etc/podgate/tls, readOnly: true }
+          {{- end }}
           ports:
             - { name: webhook, containerPort: 9443 }
             - { name: health, containerPort: 8080 }
@@ -44,6 +54,11 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+      {{- if .Values.certManager.enabled }}
+      volumes:
+        - name: tls
+          secret: { secretName: podgate-serving }
+      {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -1,6 +1,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "podgate.clusterMetadata" (list . "podgate") }}
+{{- include "podgate.caInjection" . }}
 webhooks:
   - name: pods.podgate.dev
     sideEffects: NoneOnDryRun
@@ -23,6 +24,7 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "podgate.clusterMetadata" (list . "podgate") }}
+{{- include "podgate.caInjection" . }}
 webhooks:
   - name: pods.podgate.dev
     sideEffects: None

@@ -1,0 +1,106 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { request } from 'node:https';
+import { json } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { startLoad } from '../support/load.ts';
+
+const cluster = useCluster({ replicas: 2, audit: true });
+const leasePath = resourcePath('coordination.k8s.io/v1/leases', { namespace: podgateNamespace, name: 'podgate' });
+const holder = async () => (await cluster.client.get(leasePath)).spec.holderIdentity;
+const leader = () =>
+  until(async () => {
+    const identity = await holder();
+    return cluster.podgate.ready.find(({ logs }) => logs.some((record) => record.identity === identity));
+  }, 'a leader');
+const cleanExit = { code: 0, signal: null };
+
+test('a rolling restart under load fails no creation, and every pod is released', async () => {
+  const team = await cluster.team({ quota: { cpu: 100_000 } });
+  const load = startLoad((serial) => team.submit(`pod-${serial}`));
+  await load.more(20);
+  for (const old of cluster.podgate.ready) {
+    await cluster.podgate.startReplica();
+    expect(await old.process.stop()).toEqual(cleanExit);
+  }
+  await load.more(20);
+  expect(await load.stop()).toEqual([]);
+  await until(async () => (await team.gated()).length === 0, 'every pod to be released');
+  expect(cluster.problems()).toEqual([]);
+});
+
+test('a leader frozen past its Lease writes nothing when it wakes, until it has won the Lease again', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  for (const name of ['a', 'b', 'c']) await team.submit(name);
+  await team.untilReleased('a');
+  const frozen = await leader();
+  frozen.process.signal('SIGSTOP');
+  onTestFinished(() => frozen.process.signal('SIGCONT'));
+  // The frozen leader will wake to the news that quota is free.
+  await team.delete('a');
+  await team.untilReleased('b');
+
+  // With its successor killed, every later request in the audit log is the sleeper's.
+  await (await leader()).process.kill();
+  await team.delete('b');
+  const wokenAt = Date.now();
+  frozen.process.signal('SIGCONT');
+  await team.untilReleased('c');
+
+  const writes = (await cluster.requests())
+    .filter(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp) >= wokenAt)
+    .filter(({ verb }) => !['get', 'list', 'watch'].includes(verb))
+    .map(({ verb, objectRef, responseStatus }) => `${verb} ${objectRef.resource} ${responseStatus.code}`);
+  expect(writes[0]).toBe('update leases 200');
+  const roles = frozen.logs.map(({ msg }) => msg).filter((message) => message.endsWith('the leader'));
+  expect(roles.slice(-3)).toEqual(['Became the leader', 'No longer the leader', 'Became the leader']);
+});
+
+test('on SIGTERM the leader hands over and stops being ready while it still answers reviews', async () => {
+  const old = await leader();
+  const secret = await cluster.client.get(
+    resourcePath('v1/secrets', { namespace: podgateNamespace, name: 'podgate-tls' }),
+  );
+  // Reviews that keep coming hold the drain open, so the test does not race it.
+  const load = startLoad(() => reviewAt(old, atob(secret.data['ca.crt'])), 1);
+  old.process.signal('SIGTERM');
+  await until(async () => !old.ready && (await holder()) === '', 'the Lease to be handed over');
+  old.process.signal('SIGTERM');
+  await load.more(20);
+  expect(await load.stop()).toEqual([]);
+  expect(await old.process.exited).toEqual(cleanExit);
+});
+
+async function reviewAt({ port }, ca) {
+  const trust = { ca, servername: `podgate.${podgateNamespace}.svc`, agent: false };
+  const headers = { 'content-type': 'application/json' };
+  const outgoing = request({ host: '127.0.0.1', port, method: 'POST', path: '/validate/policy', headers, ...trust });
+  const object = { metadata: { name: 'other', namespace: podgateNamespace } };
+  const asked = { uid: 'review', operation: 'CREATE', ...object.metadata, object };
+  outgoing.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request: asked }));
+  const [reply] = await once(outgoing, 'response');
+  expect(await json(reply)).toMatchObject({ response: { uid: 'review', allowed: true } });
+}
+
+test.each([
+  ['its first request', () => false],
+  ['its first lists', (url) => url === `/api/v1/namespaces/${podgateNamespace}`],
+])('SIGTERM ends a replica cleanly while it waits for %s', async (_, answers) => {
+  let waiting = false;
+  const server = createServer(({ url }, reply) => (answers(url) ? reply.end('{}') : (waiting = true)));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const kubeconfig = {
+    'current-context': 'silent',
+    contexts: [{ name: 'silent', context: { cluster: 'silent' } }],
+    clusters: [{ name: 'silent', cluster: { server: `http://127.0.0.1:${server.address().port}` } }],
+  };
+  const replica = await cluster.podgate.launchReplica({
+    kubeconfig: cluster.plane.workspace.write('kubeconfig-silent', JSON.stringify(kubeconfig)),
+  });
+  await until(() => waiting);
+  expect(await replica.process.stop()).toEqual(cleanExit);
+  expect(replica.problems()).toEqual([]);
+});
