@@ -86,7 +86,7 @@ async function reviewAt({ port }, ca) {
 
 test.each([
   ['its first request', () => false],
-  ['its first lists', (url) => url === `/api/v1/namespaces/${podgateNamespace}`],
+  ['its first lists', (url) => ['/version', `/api/v1/namespaces/${podgateNamespace}`].includes(url)],
 ])('SIGTERM ends a replica cleanly while it waits for %s', async (_, answers) => {
   let waiting = false;
   const server = createServer(({ url }, reply) => (answers(url) ? reply.end('{}') : (waiting = true)));
