@@ -202,6 +202,8 @@ spec:
         app.kubernetes.io/managed-by: Helm
     spec:
       serviceAccountName: podgate
+      # A replica drains for at most 15 s, then gives its last reviews 10 s.
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -211,7 +213,10 @@ spec:
         - name: podgate
           image: "podgate:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [serve, --namespace, "podgate-system"]
+          args:
+            - serve
+            - --namespace
+            - "podgate-system"
           ports:
             - { name: webhook, containerPort: 9443 }
             - { name: health, containerPort: 8080 }
