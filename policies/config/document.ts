@@ -1,5 +1,5 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, parseAllDocuments, visit } from 'yaml';
-import type { Document, Node, Pair } from 'yaml';
+import { Composer, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser, visit } from 'yaml';
+import type { CST, Document, Node, Pair } from 'yaml';
 import { quote } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 
@@ -28,6 +28,7 @@ class SyntaxProblem extends Error {
 
 const TOO_DEEP = `values are nested more than ${LIMITS.policyDepth} deep. Check for an unclosed bracket or an alias to itself.`;
 const TOO_MANY = `the file has more than ${LIMITS.policyValues} values, with its aliases expanded. Use fewer.`;
+const TOO_DENSE = `the file has more than ${LIMITS.policyMarks} colons, commas, dashes and brackets. Share settings with anchors.`;
 
 /** The parser builds its whole tree before anything can be checked, so its lexer screens the text first. */
 function screen(text: string): void {
@@ -38,7 +39,8 @@ function screen(text: string): void {
     else if (token === '-' || token === '?' || (token === ':' && brackets === 0)) indicators++;
     else if (token.endsWith('\n')) indicators = 0;
     if (brackets + indicators > LIMITS.policyDepth) throw new SyntaxProblem(offset, TOO_DEEP);
-    if (/^[-,:[{]$/.test(token) && ++marks > LIMITS.policyValues) throw new SyntaxProblem(offset, TOO_MANY);
+    if (/^([-?,:[{]|---|\.\.\.)$/.test(token) && ++marks > LIMITS.policyMarks)
+      throw new SyntaxProblem(offset, TOO_DENSE);
     if (token >= ' ' || token.trim() === '') offset += token.length;
   }
 }
@@ -122,10 +124,37 @@ class Reader {
   }
 }
 
+type ErrorSource = number | [number, number] | { offset: number };
+
 const SYNTAX_REMEDIES = new Map([
   ['TAB_AS_INDENT', ' Indent with spaces.'],
   ['BAD_ALIAS', ' Put quotes around "*".'],
 ]);
+
+/** The documents that are not empty. The library would keep an Error for every bad token, which can fill the heap. */
+function* documentsOf(text: string): Generator<Document.Parsed> {
+  let first: SyntaxProblem | undefined;
+  const fail = (offset: number, code: string, message: string): never => {
+    // The composer catches what is thrown inside a collection, and reports it again.
+    throw (first ??= new SyntaxProblem(offset, `${message.slice(0, 200)}.${SYNTAX_REMEDIES.get(code) ?? ''}`));
+  };
+  const composer = new Composer({ uniqueKeys: false });
+  Reflect.set(composer, 'onError', (at: ErrorSource, code: string, message: string, warning?: boolean) => {
+    if (!warning) fail(typeof at === 'number' ? at : Array.isArray(at) ? at[0] : at.offset, code, message);
+  });
+  function* tokens(): Generator<CST.Token> {
+    for (const token of new Parser().parse(text)) {
+      if (token.type === 'error')
+        fail(token.offset, '', [token.message, token.source && quote(token.source)].join(' ').trim());
+      yield token;
+    }
+  }
+  for (const document of composer.compose(tokens())) {
+    const { contents, errors } = document;
+    for (const { pos, code, message } of errors) fail(pos[0], code, message);
+    if (contents && !(isScalar(contents) && contents.value === null)) yield document;
+  }
+}
 
 /** Every scalar comes back as text or null; the schema says which are numbers and booleans. */
 export function readDocument(raw: string): SourceDocument | Problem {
@@ -141,7 +170,7 @@ export function readDocument(raw: string): SourceDocument | Problem {
     return { line, column: col, message };
   };
   try {
-    if (text.length > LIMITS.policyBytes) {
+    if (Buffer.byteLength(raw) > LIMITS.policyBytes) {
       throw new SyntaxProblem(
         0,
         `the file is larger than ${LIMITS.policyBytes / 1024} KiB. Share settings with anchors.`,
@@ -150,13 +179,7 @@ export function readDocument(raw: string): SourceDocument | Problem {
     const fence = text.search(/^```/m);
     if (fence >= 0) throw new SyntaxProblem(fence, 'this line is a Markdown code fence. Remove it.');
     screen(text);
-    const documents = parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
-    const [error] = documents.flatMap(({ errors }) => errors);
-    if (error)
-      throw new SyntaxProblem(error.pos[0], `${error.message.slice(0, 200)}.${SYNTAX_REMEDIES.get(error.code) ?? ''}`);
-    const [document, second] = documents.filter(
-      ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
-    );
+    const [document, second] = documentsOf(text);
     if (!document) throw new SyntaxProblem(0, 'the file is empty. It needs "version: 1" and "queues".');
     if (second) throw new SyntaxProblem(second.range[0], 'a second YAML document starts here. Remove this "---".');
     const reader = new Reader(document);

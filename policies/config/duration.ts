@@ -1,11 +1,12 @@
 import { quote, Refusal } from '../errors.ts';
+import { LIMITS } from '../limits.ts';
 
 const UNITS = new Map(Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 }));
-const LONGEST = 3650 * 86_400_000;
+const LONGEST = LIMITS.durationDays * 86_400_000;
 
 /** Reads `90s`, `1h30m` or `0` as milliseconds. */
 export function parseDuration(text: string): number {
-  const trimmed = text.length > 64 ? '' : text.trim();
+  const trimmed = text.length > LIMITS.durationLength ? '' : text.trim();
   if (trimmed === '0') return 0;
   let total = 0;
   const rest = trimmed.replace(/(\d+(?:\.\d+)?) *(ms|[dhms]) */g, (_, number: string, unit: string) => {
@@ -16,7 +17,8 @@ export function parseDuration(text: string): number {
     const example = /^\d+$/.test(trimmed) ? `${trimmed}s or ${trimmed}m` : '30s, 10m or 1h30m';
     throw new Refusal('InvalidDuration', `${quote(text)} is not a duration. Use ms, s, m, h or d, as in ${example}.`);
   }
-  if (total > LONGEST) throw new Refusal('InvalidDuration', `${quote(text)} is too long. Write at most 3650d.`);
+  if (total > LONGEST)
+    throw new Refusal('InvalidDuration', `${quote(text)} is too long. Write at most ${LIMITS.durationDays}d.`);
   return Math.round(total);
 }
 

@@ -10,6 +10,13 @@ function amountsOf(list: Record<string, string> | undefined, parse: Parse): Map<
   return amounts;
 }
 
+const byName = (statuses: ContainerStatus[] = []): Map<string, ContainerStatus> =>
+  new Map(statuses.map((status) => [status.name, status]));
+
+/** Only what `asked` names can peak during its turn: the sidecars' other resources are in the total anyway. */
+const beside = (asked: Amounts, sidecars: Amounts): Amounts =>
+  new Map([...asked].map(([resource, amount]) => [resource, amount + (sidecars.get(resource) ?? 0n)]));
+
 function resizeIsInfeasible({ status }: Pod): boolean {
   return (
     status?.resize === 'Infeasible' ||
@@ -20,23 +27,25 @@ function resizeIsInfeasible({ status }: Pod): boolean {
 /** What kube-scheduler charges a node for this pod, and 1 of `pods`. Resources at 0 are left out. */
 export function effectiveRequests(pod: Pod, parse: Parse = parseQuantity): Amounts {
   const { spec, status } = pod;
+  const infeasible = resizeIsInfeasible(pod);
+  const [sidecars, containers] = [byName(status?.initContainerStatuses), byName(status?.containerStatuses)];
 
   // During a resize, a container holds the most of what it asks for, was given, and really has.
-  const heldBy = ({ name, resources }: Container, statuses: ContainerStatus[] | undefined): Amounts => {
-    const actual = statuses?.find((candidate) => candidate.name === name);
+  const heldBy = ({ name, resources }: Container, statuses: Map<string, ContainerStatus>): Amounts => {
+    const actual = statuses.get(name);
     const asked = amountsOf(resources?.requests, parse);
     if (!actual?.resources) return asked;
     const given = raiseTo(amountsOf(actual.resources.requests, parse), amountsOf(actual.allocatedResources, parse));
-    return resizeIsInfeasible(pod) ? given : raiseTo(given, asked);
+    return infeasible ? given : raiseTo(given, asked);
   };
 
   const total = new Map<string, bigint>();
   const startPeak = new Map<string, bigint>();
   for (const init of spec?.initContainers ?? []) {
-    if (init.restartPolicy === 'Always') addTo(total, heldBy(init, status?.initContainerStatuses));
-    else raiseTo(startPeak, addTo(amountsOf(init.resources?.requests, parse), total));
+    if (init.restartPolicy === 'Always') addTo(total, heldBy(init, sidecars));
+    else raiseTo(startPeak, beside(amountsOf(init.resources?.requests, parse), total));
   }
-  for (const container of spec?.containers ?? []) addTo(total, heldBy(container, status?.containerStatuses));
+  for (const container of spec?.containers ?? []) addTo(total, heldBy(container, containers));
   raiseTo(total, startPeak);
 
   for (const [resource, amount] of amountsOf(spec?.resources?.requests, parse)) {

@@ -4,11 +4,9 @@ import { fastify, type FastifyError, type FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { Refusal } from '../../policies/errors.ts';
 import { LIMITS } from '../../policies/limits.ts';
+import { BodyReader } from './body.ts';
 
-/** Above the API server's 90 s, so that it closes an idle connection first and no call meets a closing one. */
-const KEEP_ALIVE_MS = 120_000;
-/** The API server gives up on a review after 10 s. */
-const REQUEST_MS = 10_000;
+const REQUEST_MS = LIMITS.requestSeconds * 1000;
 /** A Service goes on sending to a terminating pod for a moment. */
 const DRAIN = { leastMs: 3000, quietMs: 1000, mostMs: 15_000 };
 
@@ -26,13 +24,15 @@ export class WebhookServer {
         headersTimeout: REQUEST_MS,
         connectionsCheckingInterval: 1000,
       },
-      bodyLimit: LIMITS.reviewBytes,
-      keepAliveTimeout: KEEP_ALIVE_MS,
+      keepAliveTimeout: LIMITS.idleSeconds * 1000,
       requestTimeout: REQUEST_MS,
       return503OnClosing: false,
-      // Both are legal keys in a pod, and nothing here merges a body into another object.
-      onProtoPoisoning: 'ignore',
-      onConstructorPoisoning: 'ignore',
+    });
+    const bodies = new BodyReader();
+    this.app.removeAllContentTypeParsers();
+    this.app.addContentTypeParser('application/json', (_request, _payload, done) => done(null));
+    this.app.addHook('preValidation', async (request, reply) => {
+      if (request.method === 'POST') request.body = await bodies.read(request.raw, reply.raw);
     });
     this.app.addHook('onSend', (_, reply, payload, done) => {
       if (this.draining) {
@@ -42,11 +42,9 @@ export class WebhookServer {
       done(null, payload);
     });
     this.app.setErrorHandler((error: FastifyError, _, reply) => {
-      const status = error instanceof Refusal ? 400 : (error.statusCode ?? 500);
+      const status = error.statusCode ?? (error instanceof Refusal ? 400 : 500);
       if (status >= 500) log.error({ err: error }, 'Could not answer a review');
-      const limit = status === 413 ? `: the limit is ${LIMITS.reviewBytes / 2 ** 20} MiB` : '';
-      const refusal =
-        error instanceof Refusal || status >= 500 ? error : new Refusal('MalformedReview', error.message + limit);
+      const refusal = error instanceof Refusal || status >= 500 ? error : new Refusal('MalformedReview', error.message);
       return reply.code(status).send({ message: refusal.message });
     });
   }

@@ -1,0 +1,195 @@
+import { once } from 'node:events';
+import { request } from 'node:https';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { connect as connectTls } from 'node:tls';
+import { beforeAll, expect, test } from 'vitest';
+import { builtPodgate } from '../../deploy/sandbox/replica.ts';
+import { LIMITS } from '../../policies/limits.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { buildPod, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
+
+const [node, main] = builtPodgate;
+const cluster = useCluster({ command: [node, '--max-old-space-size=256', main] });
+const replica = () => cluster.podgate.replicas[0];
+const secrets = () => cluster.client.list(resourcePath('v1/secrets', { namespace: podgateNamespace }));
+
+let target;
+let stalled;
+
+// These connections are opened first, so that their ten seconds pass while the other tests run.
+beforeAll(async () => {
+  const path = resourcePath('admissionregistration.k8s.io/v1/mutatingwebhookconfigurations');
+  const [{ webhooks }] = await cluster.client.list(path);
+  const { caBundle, service } = webhooks[0].clientConfig;
+  const servername = `${service.name}.${service.namespace}.svc`;
+  target = { host: '127.0.0.1', port: replica().port, ca: atob(caBundle), servername };
+  const head = 'POST /mutate/pods HTTP/1.1\r\nhost: podgate\r\ncontent-type: application/json\r\n';
+  const stall = async (start, drip) => {
+    const socket = connectTls(target).on('error', () => socket.destroy());
+    await once(socket.resume(), 'secureConnect');
+    socket.write(start);
+    const timer = setInterval(() => socket.write(drip), 500);
+    return socket.on('close', () => clearInterval(timer));
+  };
+  stalled = {
+    'starts no handshake': connect(target.port, target.host).resume(),
+    'sends no request': await stall('', ''),
+    'drips its headers': await stall(`${head}x-slow: `, 'a'),
+    'drips its body': await stall(`${head}content-length: 9999\r\n\r\n`, ' '),
+  };
+});
+
+const open = (path) => request({ ...target, path, method: 'POST', headers: { 'content-type': 'application/json' } });
+
+async function post(body, path = '/mutate/pods') {
+  const [response] = await once(open(path).end(body), 'response');
+  return { status: response.statusCode, headers: response.headers, body: await text(response) };
+}
+
+const review = (object, extra = '0') =>
+  `{"apiVersion":"admission.k8s.io/v1","extra":${extra},"request":${JSON.stringify({ uid: 'u', namespace: 'default', object })}}`;
+const podReview = (extra?) => review(buildPod('one', { queue: 'q' }), extra);
+const answered = { status: 200, body: expect.stringContaining('"allowed":true') };
+const refused = (status, words) => ({ status, body: expect.stringContaining(`[MalformedReview] ${words}`) });
+
+test('a review may have exactly its limit in bytes', async () => {
+  const padded = (bytes) => podReview(`"${'\\",'.repeat(6_000_000)}"`).padEnd(bytes);
+  expect(await post(padded(LIMITS.reviewBytes))).toMatchObject(answered);
+  expect(await post(padded(LIMITS.reviewBytes + 1))).toMatchObject(refused(413, 'The review is larger than 20 MiB'));
+});
+
+test.each([
+  ['side by side', (count) => `[${'0,'.repeat(count)}0]`],
+  ['in empty maps', (count) => `[${'{},'.repeat(count / 2)}0]`],
+  ['nested', (count) => '['.repeat(count) + ']'.repeat(count)],
+])('a review is refused for too many values %s', async (_, values) => {
+  expect(await post(podReview(values(LIMITS.reviewValues - 100)))).toMatchObject(answered);
+  for (const count of [LIMITS.reviewValues, 10_000_000]) {
+    expect(await post(podReview(values(count)))).toMatchObject(refused(413, 'The review has more than 500000 values'));
+  }
+});
+
+test('large reviews share a budget that small ones do not need, and give it back when they break off', async () => {
+  const large = podReview().padEnd(LIMITS.reviewBytes);
+  const unfinished = Array.from({ length: 4 }, () => open('/mutate/pods'));
+  const responses = unfinished.map((call) => once(call, 'response'));
+  for (const call of unfinished) call.write(large);
+  const [response] = await Promise.any(responses);
+  expect({ status: response.statusCode, body: await text(response) }).toEqual(refused(429, 'Large reviews fill'));
+  expect(await post(podReview())).toMatchObject(answered);
+  for (const call of unfinished) call.on('error', () => undefined).destroy();
+  await until(async () => (await post(large)).status === 200, 'room for a large review');
+});
+
+test('a pod with tens of thousands of containers is judged', async () => {
+  const containers = Array.from({ length: 20_000 }, (_, index) => ({ name: `c${index}` }));
+  const requests = Object.fromEntries(containers.map(({ name }) => [`example.com/${name}`, '1']));
+  const initContainers = [{ name: 'side', restartPolicy: 'Always', resources: { requests } }, ...containers];
+  const pod = {
+    ...buildPod('one', { queue: 'q', spec: { containers, initContainers } }),
+    status: { containerStatuses: containers },
+  };
+  expect(await post(review(pod), '/validate/pods')).toMatchObject({ status: 200 });
+});
+
+const policyPath = resourcePath('v1/configmaps', { namespace: podgateNamespace });
+const head = 'version: 1\nqueues:\n';
+const queues = (count, fields = '{ namespaces: [a] }') =>
+  head + Array.from({ length: count }, (_, index) => `  q${index}: ${fields}\n`).join('');
+const quota = (cpu) => queues(1, `{ namespaces: [a], quota: { cpu: ${cpu} } }`);
+const grace = (duration) => `${queues(1)}replacementGrace: ${duration}`;
+const sized = (bytes) => `${queues(1)}#${'é'.repeat(1000)}`.padEnd(bytes - 1000, '#');
+const aliased = (count) =>
+  `${queues(count, '*a').replace(head, `${head}  a: &a { namespaces: [${'a,'.repeat(997)}] }\n`)}`;
+const merged = (depth) => queues(1, `${'{ <<: '.repeat(depth)}{ namespaces: [a] }${' }'.repeat(depth)}`);
+
+/** Leaves the policy in force alone. */
+const tryPolicy = (policy) =>
+  cluster.client.create(
+    policyPath,
+    { metadata: { name: 'podgate-policy' }, data: { 'policy.yaml': policy } },
+    { dryRun: 'All' },
+  );
+
+test.each([
+  ['size', sized, LIMITS.policyBytes, 'larger than 512 KiB'],
+  ['queues', queues, LIMITS.queues, 'more than 2000 entries'],
+  ['nesting', merged, LIMITS.policyDepth - 3, 'nested more than 32 deep'],
+  ['aliases', aliased, 198, 'more than 200000 values'],
+  ["a quantity's length", (length) => quota('1'.repeat(length)), LIMITS.quantityLength, 'longer than 64 characters'],
+  ["a quantity's exponent", (power) => quota(`1e${power}`), LIMITS.quantityExponent, 'exponent within ±64'],
+  ['a duration', (days) => grace(`${days}d`), LIMITS.durationDays, 'at most 3650d'],
+  ["a duration's length", (length) => grace('1s'.padStart(length, '0')), LIMITS.durationLength, 'is not a duration'],
+])('a policy is taken at the limit on %s, and refused just past it', async (_, build, limit, words) => {
+  await tryPolicy(build(limit));
+  const message = await refusalOf(tryPolicy(build(limit + 1)));
+  expect(message).toMatch(/\[InvalidPolicy\] policy\.yaml:\d+:\d+: /);
+  expect(message).toContain(words);
+});
+
+test.each([
+  ['stray brackets', ']'.repeat(LIMITS.policyBytes), 'Unexpected'],
+  ['bad escapes', `a: "${'\\q'.repeat(LIMITS.policyBytes / 2 - 3)}"`, 'Invalid escape'],
+  ['bad names', queues(1, `{ namespaces: [${'A,'.repeat(LIMITS.policyMarks - 6)}] }`), 'must be a namespace name'],
+  ['commas', queues(1, `{ namespaces: [${'a,'.repeat(LIMITS.policyMarks - 5)}] }`), 'more than 100000 colons'],
+  ['an alias to itself', `${head}  a: &a { <<: *a }`, 'nested more than'],
+])('a policy full of %s is refused', async (_, policy, words) => {
+  const object = { metadata: { name: 'podgate-policy' }, data: { 'policy.yaml': policy } };
+  expect((await post(review(object), '/validate/policy')).body).toContain(words);
+});
+
+test.each([
+  [
+    'group size',
+    { group: 'g', groupSize: LIMITS.groupSize },
+    { group: 'g', groupSize: LIMITS.groupSize + 1 },
+    'from 1 to 100000',
+  ],
+  ['exponent', { requests: { cpu: '1e65' } }, { requests: { cpu: '1e66' } }, 'exponent within ±64'],
+  ['length', { requests: { cpu: '1'.repeat(64) } }, { requests: { cpu: '1'.repeat(65) } }, 'longer than 64'],
+])('a pod is taken within the limit on %s, and refused past it', async (_, within, past, words) => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await team.submit('within', within);
+  expect(await refusalOf(team.submit('past', past))).toContain(words);
+});
+
+test('an idle connection is told how long it is kept', async () => {
+  expect((await post(podReview())).headers['keep-alive']).toBe(`timeout=${LIMITS.idleSeconds}`);
+});
+
+test.each(['starts no handshake', 'sends no request', 'drips its headers', 'drips its body'])(
+  'a connection that %s is closed',
+  async (name) => {
+    await expect.poll(() => stalled[name].destroyed, { timeout: 4 * LIMITS.requestSeconds * 1000 }).toBe(true);
+  },
+);
+
+test('no Secret, token or environment reaches a debug log', async () => {
+  await cluster.setSettings({ logLevel: 'debug' });
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const value = 'hunter2';
+  const spec = {
+    containers: [{ name: 'main', image: 'example.test/work', args: [value], env: [{ name: 'KEY', value }] }],
+  };
+  await team.submit('released', { spec });
+  await refusalOf(team.submit('refused', { spec, queue: 'absent' }));
+  expect(await post(`{"env":${value}}`)).toMatchObject(refused(400, 'The body is not JSON'));
+  expect(await post(review({ metadata: {}, spec: { ...spec, priority: value } }))).toMatchObject({ status: 400 });
+  await until(
+    () => replica().logs.some(({ msg, name }) => msg === 'Released' && name === 'released'),
+    'a debug record',
+  );
+
+  const keys = (await secrets()).flatMap(({ data = {} }) => Object.values(data));
+  expect(keys.map(atob).join()).toContain('PRIVATE KEY');
+  const log = JSON.stringify(replica().logs);
+  // Every ServiceAccount token starts with the base64 of `{"alg"`.
+  for (const secret of [value, 'PRIVATE KEY', 'eyJhbGci', ...keys.filter((key) => key.length > 100)])
+    expect(log).not.toContain(secret);
+});
+
+test('the same process is still ready, and has logged no warning', async () => {
+  await replica().untilReady();
+  expect(cluster.problems()).toEqual([]);
+});
