@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox test lint dependencies
+.PHONY: manifests build demo sandbox test soak lint dependencies
 .NOTPARALLEL:
 
 build: dependencies
@@ -19,6 +19,9 @@ test: lint build
 # deploy/install.yaml is the snapshot of the test that checks it for drift.
 manifests: dependencies
 	npx vitest run test/cluster/shipping.test.ts --testNamePattern 'what the chart renders' --update
+
+soak: build
+	@exec node --import tsx test/soak.ts $(SOAK)
 
 # A linked node_modules belongs to another checkout, and `npm ci` would empty it.
 dependencies:

@@ -4,7 +4,7 @@ import type { Decision, Engine, Failure } from '../../policies/quota/engine.ts';
 import { jsonPatchType } from '../kube/client.ts';
 import { ApiError, messageOf } from '../kube/errors.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { OutageReporter } from '../kube/retry.ts';
+import { Backoff, OutageReporter } from '../kube/retry.ts';
 import type { Context } from './context.ts';
 
 const WRITES_AT_ONCE = 16;
@@ -22,7 +22,7 @@ export function failureOf(error: unknown): Failure {
   // A failed `test` is a 422 that names no field.
   if (code === 404 || code === 409 || (code === 422 && !status?.details?.causes?.length)) return { kind: 'conflict' };
   if (status && [400, 403, 413, 422].includes(code)) return { kind: 'refused', message };
-  return { kind: 'unknown', retryAfter: (error.retryAfterMs ?? 0) + Math.random() * 1000 };
+  return { kind: 'unknown' };
 }
 
 /** Carries out the engine's decisions, a few at a time, and tells it of those that fail. */
@@ -30,6 +30,7 @@ export class Writer {
   readonly #limit = pLimit(WRITES_AT_ONCE);
   readonly #pending = new Set<Promise<void>>();
   readonly #outage: OutageReporter;
+  readonly #backoffs = new WeakMap<Decision, Backoff>();
 
   constructor(
     private readonly context: Context,
@@ -52,7 +53,10 @@ export class Writer {
     const { client, log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.stands(decision)) return;
-    if (!this.leader.mayWrite()) return this.#fail(decision, { kind: 'unknown' });
+    if (!this.leader.mayWrite()) {
+      this.#fail(decision, { kind: 'unknown' });
+      return;
+    }
     try {
       const path = resourcePath('v1/pods', { namespace, name });
       const body = releasePatch(decision);
@@ -61,11 +65,23 @@ export class Writer {
       log.debug({ namespace, name, queue }, 'Released');
     } catch (error) {
       const failure = failureOf(error);
-      if (failure.kind === 'unknown') this.#outage.failed(error);
-      else if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
+      if (failure.kind === 'unknown') {
+        this.#repeat(decision, error);
+        return;
+      }
+      this.#outage.succeeded();
+      if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
       this.#fail(decision, failure);
     }
+  }
+
+  /** The engine's own delay has no jitter and is the least that it waits, so these delays start from it. */
+  #repeat(decision: Decision, error: unknown): void {
+    const backoff = this.#backoffs.get(decision) ?? new Backoff(1000, 20_000);
+    this.#backoffs.set(decision, backoff);
+    this.#outage.failed(error, () => this.leader.mayWrite() && this.engine.stands(decision));
+    this.#fail(decision, { kind: 'unknown', retryAfter: backoff.next(error) });
   }
 
   #fail(decision: Decision, failure: Failure): void {

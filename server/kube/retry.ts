@@ -29,38 +29,61 @@ export class Backoff {
 
 const outageAfterMs = 2000;
 
-/** Logs one warning once an activity has kept failing for two seconds, and one line when it works again. */
+interface Outage {
+  readonly failing: Map<OutageReporter, { since: number; wanted: () => boolean }>;
+  /** Set once the warning is logged. */
+  logged?: { since: number; activity: string };
+}
+
+/** The reporters that write to one log, which is to say one process, share the server's outages. */
+const serverOutages = new WeakMap<Log, Outage>();
+
+/**
+ * Logs one warning once an activity has kept failing for two seconds, and one line when it works again.
+ *
+ * A server that is unreachable, overloaded or refuses the credentials is one outage for all reporters of a log, and it
+ * ends when the last of them recovers. Any other failure, such as a missing right, is the activity's own and has its
+ * own lines, so that neither kind hides the other.
+ */
 export class OutageReporter {
-  private failingSince: number | undefined;
-  private warned = false;
+  private readonly own: Outage = { failing: new Map() };
+  private readonly shared: Outage;
 
   /** `activity` completes "Cannot ...", as in `renew the Lease`. */
   constructor(
     private readonly log: Log,
     private readonly activity: string,
     private readonly now: () => number = () => performance.now(),
-  ) {}
+  ) {
+    this.shared = serverOutages.get(log) ?? { failing: new Map() };
+    serverOutages.set(log, this.shared);
+  }
 
-  failed(error: unknown): void {
+  /** Work that may never be tried again passes `wanted`. Its failure is forgotten once that is false. */
+  failed(error: unknown, wanted: () => boolean = () => true): void {
     const fields = { cause: messageOf(error) };
-    const routine = hasCode(error, 409, 410);
-    if (!routine) this.failingSince ??= this.now();
-    if (routine || this.warned || this.elapsed() < outageAfterMs) {
-      this.log.debug(fields, `Will try again to ${this.activity}`);
-      return;
-    }
-    this.warned = true;
-    this.log.warn(fields, `Cannot ${this.activity}; still trying`);
+    this.log.debug(fields, `Will try again to ${this.activity}`);
+    if (hasCode(error, 409, 410)) return;
+    const ofServer = hasCode(error, 0, 401, 429) || (error instanceof ApiError && error.code >= 500);
+    const outage = ofServer ? this.shared : this.own;
+    const now = this.now();
+    const earlier = outage.failing.get(this);
+    const since = earlier?.wanted() ? earlier.since : now;
+    outage.failing.set(this, { since, wanted });
+    if (outage.logged || now - since < outageAfterMs) return;
+    outage.logged = { since, activity: ofServer ? 'use the API server' : this.activity };
+    this.log.warn(fields, `Cannot ${outage.logged.activity}; still trying`);
   }
 
   succeeded(): void {
-    if (this.warned) this.log.info({ outageMs: Math.round(this.elapsed()) }, `Can ${this.activity} again`);
-    this.failingSince = undefined;
-    this.warned = false;
-  }
-
-  private elapsed(): number {
-    return this.failingSince === undefined ? 0 : this.now() - this.failingSince;
+    for (const outage of [this.own, this.shared]) {
+      for (const [reporter, { wanted }] of outage.failing) {
+        if (reporter === this || !wanted()) outage.failing.delete(reporter);
+      }
+      if (!outage.logged || outage.failing.size > 0) continue;
+      this.log.info({ outageMs: Math.round(this.now() - outage.logged.since) }, `Can ${outage.logged.activity} again`);
+      outage.logged = undefined;
+    }
   }
 }
 

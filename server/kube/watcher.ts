@@ -148,7 +148,7 @@ export class Watcher<T extends KubeObject> {
       this.end(new Error(`${messageOf(error)}. ${remedy}`, { cause: error }));
       return;
     }
-    this.outage.failed(error);
+    this.outage.failed(error, () => !this.isStopped());
     if (needsList(error)) {
       this.version = undefined;
       this.setCurrent(false);

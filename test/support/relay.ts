@@ -1,52 +1,119 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
-import { Agent, request } from 'node:https';
+import { readFileSync, renameSync } from 'node:fs';
+import { Agent, createServer, request } from 'node:https';
+import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { podgateNamespace, type Cluster, type Team } from './cluster.ts';
 import { accessOf } from './observer.ts';
 
-/** Stands between podgate and the API server, so that a test can choose the order of events in a race. */
+/**
+ * `reset`, `silence` and a status code keep a request from the API server. `lostReply` lets it through and drops the
+ * answer. `expired` accepts a watch and ends it with a 410 event, as the server does after a compaction.
+ */
+export type Fault = 'reset' | 'silence' | 'lostReply' | 'expired' | { code: number; retryAfter?: number };
+
+const readsPods = ({ url }) => url.startsWith('/api/v1/pods?');
+export const isPodWatch = (call) => readsPods(call) && call.url.includes('watch=');
+export const isPodList = (call) => readsPods(call) && !isPodWatch(call);
+export const isRelease = ({ method, url }) => method === 'PATCH' && url.includes('/pods/');
+
+const eventsKept = 100;
+
+const failure = (code) => ({ kind: 'Status', status: 'Failure', code, message: 'injected by the relay' });
+
+function refuse(outgoing, { code, retryAfter }) {
+  outgoing.writeHead(code, { 'content-type': 'application/json', ...(retryAfter && { 'retry-after': retryAfter }) });
+  outgoing.end(JSON.stringify(failure(code)));
+}
+
+/** Stands between podgate and the API server, so that a test can inject faults and choose the order in a race. */
 export async function startRelay({ plane }: Cluster) {
-  const { server, ca, authorization } = accessOf(await plane.kubeconfigFor(podgateNamespace, 'podgate'));
+  const issue = async () => accessOf(await plane.kubeconfigFor(podgateNamespace, 'podgate'));
+  const { server, ca, authorization: first } = await issue();
   const agent = new Agent({ ca, keepAlive: true });
   const holds = new Map();
   const podWatches = new Set();
+  const rules = new Set();
+  const events = [];
+  let valid = first;
 
-  const relay = createServer(async (incoming, outgoing) => {
+  function faultFor(call) {
+    const rule = [...rules].find(({ when, hits, times }) => hits.length < times && when(call));
+    rule?.hits.push(performance.now());
+    return rule?.fault;
+  }
+
+  /** Whole lines are passed on, so that a repeated event never lands inside another. */
+  function carryEvents(reply, outgoing) {
+    const watch = { text: '', stalled: false, outgoing };
+    podWatches.add(watch);
+    outgoing.on('close', () => podWatches.delete(watch));
+    reply.on('error', () => watch.stalled || outgoing.destroy());
+    createInterface({ input: reply })
+      .on('error', () => undefined)
+      .on('close', () => watch.stalled || outgoing.end())
+      .on('line', (line) => {
+        watch.text += line;
+        if (watch.stalled) return;
+        outgoing.write(`${line}\n`);
+        if (/^\{"type":"(ADDED|MODIFIED|DELETED)"/.test(line) && events.push(line) > eventsKept) events.shift();
+      });
+  }
+
+  async function forward(incoming, outgoing) {
     const { method, url = '' } = incoming;
     const body = await buffer(incoming);
+    const fault = faultFor(incoming);
+    if (fault === 'silence') return;
+    if (fault === 'reset') return void outgoing.destroy();
+    if (fault === 'expired') return void outgoing.end(`${JSON.stringify({ type: 'ERROR', object: failure(410) })}\n`);
+    if (fault?.code) return refuse(outgoing, fault);
     const hold = method === 'PATCH' ? holds.get(url) : undefined;
     if (hold) {
       holds.delete(url);
       await hold.meanwhile();
     }
+    const authorization = incoming.headers.authorization === valid ? valid : 'Bearer revoked';
     const headers = { ...incoming.headers, host: new URL(server).host, authorization };
-    const upstream = request(server + url, { method, headers, agent }, async (reply) => {
-      if (hold && (await hold.answered(reply.statusCode)) === 'drop') return void outgoing.destroy();
+    const upstream = request(server + url, { method, headers, agent }, (reply) => {
+      if (hold?.answered(reply.statusCode) === 'drop' || fault === 'lostReply') return void outgoing.destroy();
       outgoing.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
-      reply.on('error', () => outgoing.destroy()).pipe(outgoing);
-      if (!/^\/api\/v1\/pods\?.*watch=/.test(url)) return;
-      const watch = { text: '', stall: () => reply.unpipe(outgoing) };
-      reply.on('data', (chunk) => (watch.text += chunk));
-      podWatches.add(watch);
-      outgoing.on('close', () => podWatches.delete(watch));
+      if (isPodWatch(incoming) && reply.statusCode === 200) carryEvents(reply, outgoing);
+      else reply.on('error', () => outgoing.destroy()).pipe(outgoing);
     });
     upstream.on('error', () => outgoing.destroy()).end(body);
     outgoing.on('close', () => outgoing.writableFinished || upstream.destroy());
-  }).listen(0, '127.0.0.1');
+  }
+
+  // podgate sends its token over TLS only. The sandbox's certificate names this address too.
+  const key = readFileSync(plane.workspace.path('certs', 'apiserver.key'));
+  const relay = createServer({ cert: ca, key, keepAliveTimeout: 90_000 }, (incoming, outgoing) =>
+    forward(incoming, outgoing).catch(() => outgoing.destroy()),
+  ).listen(0, '127.0.0.1');
   await once(relay, 'listening');
   plane.workspace.onClose(() => {
     relay.close().closeAllConnections();
     agent.destroy();
   });
 
+  const { port } = relay.address();
+  const tokenFile = plane.workspace.path(`token-${port}`);
+  // Swapped whole, as the kubelet does.
+  const writeToken = () => renameSync(plane.workspace.write(`next-${port}`, valid.replace('Bearer ', '')), tokenFile);
+  writeToken();
   const kubeconfig = {
     'current-context': 'relay',
-    contexts: [{ name: 'relay', context: { cluster: 'relay' } }],
-    clusters: [{ name: 'relay', cluster: { server: `http://127.0.0.1:${relay.address().port}` } }],
+    contexts: [{ name: 'relay', context: { cluster: 'relay', user: 'relay' } }],
+    clusters: [
+      {
+        name: 'relay',
+        cluster: { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': ca.toString('base64') },
+      },
+    ],
+    users: [{ name: 'relay', user: { tokenFile } }],
   };
   return {
-    kubeconfig: plane.workspace.write('kubeconfig-relay', JSON.stringify(kubeconfig)),
+    kubeconfig: plane.workspace.write(`kubeconfig-relay-${port}`, JSON.stringify(kubeconfig)),
 
     /**
      * Holds podgate's next patch of a pod while `meanwhile` runs, and resolves to the API server's status code. With
@@ -64,12 +131,41 @@ export async function startRelay({ plane }: Cluster) {
       });
     },
 
+    /** Faults the requests that `when` picks, `times` times or until `end`, or only times them. `hits` says when. */
+    inject(fault: Fault | undefined, when: (call) => boolean = () => true, times = Infinity) {
+      const rule = { fault, when, times, hits: [] };
+      rules.add(rule);
+      return { hits: rule.hits, end: () => void rules.delete(rule) };
+    },
+
+    /** Ends every injected fault. */
+    heal: () => rules.clear(),
+
+    /** Breaks every open connection, watches included. */
+    cut: () => relay.closeAllConnections(),
+
+    /** Puts a new token in podgate's token file. The API server answers the old one with 401 from now on. */
+    async rotateToken() {
+      valid = (await issue()).authorization;
+      writeToken();
+    },
+
+    /** Whether a watch of pods is open and delivering. */
+    isWatching: () => [...podWatches].some(({ stalled }) => !stalled),
+
     /** Whether every open watch of pods has carried this text. */
     hasShown: (text: string) => [...podWatches].every((watch) => watch.text.includes(text)),
 
     /** The watches of pods that are open now stay open and deliver nothing more. */
     stallWatches() {
-      for (const watch of podWatches) watch.stall();
+      for (const watch of podWatches) watch.stalled = true;
+    },
+
+    /** Sends the latest pod events again, newest first, so that each pod's stalest state comes last. */
+    repeatEvents() {
+      const live = [...podWatches].filter(({ stalled, outgoing }) => !stalled && !outgoing.writableEnded);
+      for (const { outgoing } of live) for (const line of events.toReversed()) outgoing.write(`${line}\n`);
+      return live.length * events.length;
     },
   };
 }

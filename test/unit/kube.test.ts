@@ -85,6 +85,31 @@ test('an outage logs one warning and one recovery, and a blip nothing', () => {
   expect(lines.map((line) => line.msg)).toEqual(['Cannot work; still trying', 'Can work again']);
 });
 
+test("the server's outage is logged once for all activities, and ends when the last recovers", () => {
+  const { lines, log } = recordingLog();
+  let now = 0;
+  const [watch, write, read] = ['watch', 'write', 'read'].map((name) => new OutageReporter(log, name, () => now));
+  for (; now < 9000; now += 1000) {
+    read.failed(new ApiError('forbidden', 403));
+    watch.failed(new ApiError('reset', 0));
+    write.failed(new ApiError('busy', 429));
+  }
+  watch.succeeded();
+  expect(lines.map(({ msg }) => msg)).toEqual(['Cannot read; still trying', 'Cannot use the API server; still trying']);
+  write.succeeded();
+  expect(lines.slice(2)).toMatchObject([{ msg: 'Can use the API server again', outageMs: 9000 }]);
+});
+
+test('a failed write that is no longer needed does not make a later blip an outage', () => {
+  const { lines, log } = recordingLog();
+  let now = 0;
+  const write = new OutageReporter(log, 'write', () => now);
+  write.failed(new ApiError('reply lost', 0), () => now === 0);
+  now = 3_600_000;
+  write.failed(new ApiError('reply lost', 0));
+  expect(lines).toEqual([]);
+});
+
 describe('faults that a real API server does not produce on demand', () => {
   const object = (name, version, uid = name) => ({ metadata: { name, uid, resourceVersion: String(version) } });
   const page = (version, items, next?) => (reply) =>

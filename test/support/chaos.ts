@@ -1,0 +1,115 @@
+import { stringify } from 'yaml';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { Auditor, type Limit } from './auditor.ts';
+import { faults, type FaultName } from './chaos-faults.ts';
+import { drawGroups, seeded, Workload, type Work } from './chaos-workload.ts';
+import { podgateNamespace, until, type Cluster } from './cluster.ts';
+import { accessOf } from './observer.ts';
+import { startRelay } from './relay.ts';
+
+/** The limits are stated apart from the policy, so that the auditor need not interpret it. */
+export interface Scenario {
+  policy: object;
+  mix: Work[];
+  limits: Limit[];
+}
+
+export interface ChaosOptions extends Scenario {
+  seed: number;
+  pods: number;
+  /** Shuffled by the seed, and spread evenly over the pods. */
+  faults: FaultName[];
+  longestFaultMs: number;
+  replicas?: number;
+  /** How many groups exist at once. */
+  backlog?: number;
+  report?: (line: string) => void;
+}
+
+const stuckAfterMs = 90_000;
+
+/** Churns the mix through replicas of its own. The cluster must have none. Throws if the work stops moving. */
+export async function runChaos(cluster: Cluster, options: ChaosOptions) {
+  const { pods, mix, replicas = 3, backlog = 40, report } = options;
+  const random = seeded(options.seed);
+  const groups = drawGroups(mix, pods, random);
+  const plan = options.faults
+    .map((name) => ({ name, order: random.next(), ms: (0.3 + 0.7 * random.next()) * options.longestFaultMs }))
+    .map((fault) => ({ ...fault, follower: random.next() < 0.2 }))
+    .sort((a, b) => a.order - b.order);
+
+  const seats = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster)));
+  for (const name of new Set(mix.flatMap(({ queues }) => queues))) {
+    await cluster.client.create(resourcePath('v1/namespaces'), { metadata: { name } });
+  }
+  await cluster.setPolicy(stringify(options.policy, { aliasDuplicateObjects: false }));
+  const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), options.limits).start();
+  const ended = new AbortController();
+  const workload = new Workload(cluster.client, auditor, ended.signal);
+  const wait = (condition, what) =>
+    until(() => ended.signal.throwIfAborted() ?? condition(), what, stuckAfterMs).catch((error) => {
+      const state = { waiting: [...workload.waiting.keys()].slice(0, 30), violations: auditor.violations.slice(0, 5) };
+      throw new Error(`Seed ${options.seed}: ${error.message}\n${JSON.stringify(state)}`, { cause: error });
+    });
+
+  // Work and faults wait for each other, so that every fault meets churn on a machine of any speed.
+  const share = pods / (plan.length + 1);
+  let [submitted, struck, live] = [0, 0, 0];
+  async function submit() {
+    for (const group of groups) {
+      await wait(() => live < backlog && submitted < (struck + 2) * share, 'room for more work');
+      submitted += group.count;
+      live++;
+      workload.play(group).then(
+        () => live--,
+        (error) => ended.abort(error),
+      );
+    }
+    while (live > 0) {
+      const before = live;
+      await wait(() => live < before, 'the last groups to run');
+    }
+  }
+  async function strike() {
+    for (const { name, ms, follower } of plan) {
+      while (workload.ran < (struck + 0.5) * share) {
+        const before = workload.ran;
+        await wait(() => workload.ran > before, 'a release');
+      }
+      const seat = await wait(() => seats.find(({ replica }) => leads(replica) !== follower), 'a leader');
+      report?.(`${workload.ran} pods ran. Fault ${struck + 1}: ${name}, on ${follower ? 'a follower' : 'the leader'}`);
+      await faults[name]({ ...seat, cluster, ms });
+      struck++;
+    }
+  }
+
+  try {
+    await Promise.all([submit(), strike()]);
+    await wait(() => isIdle(cluster), "podgate's status to show no usage");
+  } finally {
+    ended.abort();
+    auditor.stop();
+  }
+  const { violations, released, peaks, events, gaps } = auditor;
+  const errors = cluster.problems().filter(({ level }) => level !== 40);
+  const crashes = seats.filter(({ replica }) => !replica.process.running).length;
+  const counts = { released: released.size, groups: groups.length, faults: struck, retries: workload.retries };
+  return { violations, errors, crashes, ...counts, peaks, events, gaps };
+}
+
+/** A relay, and the replica that is behind it now. */
+async function startSeat(cluster) {
+  const relay = await startRelay(cluster);
+  const restart = async () => (seat.replica = await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig }));
+  const seat = { relay, restart, replica: undefined };
+  await restart();
+  return seat;
+}
+
+const leads = ({ logs }) => logs.findLast(({ msg }) => msg?.endsWith(' the leader'))?.msg === 'Became the leader';
+
+async function isIdle({ client }) {
+  const path = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: 'podgate-status' });
+  const { queues } = JSON.parse((await client.get(path)).data['status.json']);
+  return queues.every(({ resources }) => resources.every(({ used }) => used === '0'));
+}
