@@ -2,6 +2,7 @@ import type { NamespaceRecord } from '../config/policy.ts';
 import { Refusal } from '../errors.ts';
 import { GATE, PREFIX, PRIORITY, QUEUE } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
+import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import { recordOf, type PodRecord } from '../pods/record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
@@ -64,16 +65,18 @@ const keepCharge: Rule = ({ old, pod, before, after, books }) => {
     guarded('A finished pod has given its quota back.', 'Create a new pod instead.');
   const asked = effectiveRequests({ spec: pod.spec });
   const askedBefore = effectiveRequests({ spec: old.spec });
+  const sameSpec = JSON.stringify(old.spec) === JSON.stringify(pod.spec);
   for (const { resource } of books.queues.get(before.queue)?.accounts ?? []) {
     const [charge = 0n, next = 0n, wanted = 0n, had = 0n] = [before.requests, after.requests, asked, askedBefore].map(
       (amounts) => amounts.get(resource),
     );
-    if (wanted > charge && wanted > had) {
-      const figures = `${resource} from ${formatQuantity(charge, resource)} to ${formatQuantity(wanted, resource)}`;
+    const figures = `${resource} from ${formatQuantity(charge, resource)} to ${formatQuantity(max(next, wanted), resource)}`;
+    if (!sameSpec && (next > charge || wanted > max(charge, had))) {
       guarded(`A released pod cannot grow past its charge (${figures}).`, 'Create a larger pod, which waits its turn.');
     }
-    if (next < charge && next < wanted)
-      guarded(`This status would lower the pod's charge in ${resource}.`, 'Leave it to the kubelet.');
+    if (sameSpec && next !== charge && !after.outcome) {
+      guarded(`This status would change the pod's charge in ${resource}.`, 'Leave it to the kubelet.');
+    }
   }
 };
 

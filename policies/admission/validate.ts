@@ -94,7 +94,8 @@ const refuseMissingGate: Rule = ({ record }) => {
   throw new Refusal(
     'MissingGate',
     `The pod has ${QUEUE} but not the gate ${GATE}: a later webhook added the label or removed the gate. ` +
-      'Put the label on the pod itself, or give its namespace a default-queue.',
+      'Put the label on the pod itself, or give its namespace a default-queue. ' +
+      'If it was there, podgate missed the first of its two reviews: create the pod again.',
   );
 };
 

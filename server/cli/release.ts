@@ -1,3 +1,4 @@
+import { listOf, quote } from '../../policies/errors.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
@@ -32,6 +33,10 @@ async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: Rel
     query: { labelSelector: queue === undefined ? undefined : QUEUE },
   });
   const chosen = known.filter((pod) => pod.gated && (queue === undefined || pod.queue === queue));
+  const others = [...new Set(known.filter(({ gated }) => gated).map((pod) => pod.queue))];
+  if (chosen.length === 0 && queue !== undefined && others.length > 0 && !known.some((pod) => pod.queue === queue)) {
+    throw new Error(`No pod is in queue ${quote(queue)}. Pods wait in: ${listOf(others)}.`);
+  }
   return forceRelease(client, chosen, known, dryRun);
 }
 

@@ -1,14 +1,14 @@
 import { isNeverManaged } from '../../policies/admission/mutate.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import type { Pod } from '../../policies/kubernetes.ts';
-import { alone, recordOf } from '../../policies/pods/record.ts';
+import { alone, recordOf, type PodRecord } from '../../policies/pods/record.ts';
 import type { Engine } from '../../policies/quota/engine.ts';
-import { resourcePath } from '../kube/paths.ts';
+import { named, resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
 import type { Context } from './context.ts';
 import type { Install } from './install.ts';
 
-/** How long an allowed pod is charged before the watch shows it. Its creation can still fail after the review. */
+/** When to ask after an allowed pod that the watch has not shown. Its creation can still fail after the review. */
 const EXPECT_MS = 10_000;
 
 /** Keeps the engine's pods the same as the cluster's managed ones. */
@@ -17,7 +17,7 @@ export class Pods {
   readonly #expected = new Map<string, NodeJS.Timeout>();
 
   constructor(
-    context: Context,
+    private readonly context: Context,
     private readonly engine: Engine,
     private readonly install: Install,
     private readonly changed: () => void,
@@ -36,15 +36,27 @@ export class Pods {
 
   /** Charges a pod that a review has just let through without a gate, so that the next review counts it. */
   expect(pod: Pod): void {
-    const uid = this.#put(pod);
-    this.#expected.set(uid, setTimeout(() => this.#remove(uid), EXPECT_MS).unref());
+    const record = this.#put(pod);
+    const later = (): void => void this.#expected.set(record.uid, setTimeout(() => void check(), EXPECT_MS).unref());
+    // The watch may be stalled, so only the API server's word that there is no such pod ends the charge.
+    const check = async (): Promise<void> => {
+      const path = resourcePath('v1/pods', { namespace: record.namespace });
+      const exists = await this.context.client.list<Pod>(path, named(record.name)).then(
+        (pods) => pods.some(({ metadata }) => metadata?.uid === record.uid),
+        () => true,
+      );
+      if (!this.#expected.has(record.uid)) return;
+      if (exists) later();
+      else this.#remove(record.uid);
+    };
+    later();
   }
 
-  #put(pod: Pod): string {
+  #put(pod: Pod): PodRecord {
     const record = recordOf(pod);
     this.engine.setPod(this.install.hasGates ? record : alone(record), Date.now());
     this.#seen(record.uid);
-    return record.uid;
+    return record;
   }
 
   #remove(uid: string): void {

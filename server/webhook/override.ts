@@ -9,11 +9,14 @@ export async function mayOverride(
   { userInfo, object, oldObject }: UpdateRequest,
 ): Promise<boolean> {
   const { username: user, uid, groups, extra } = userInfo;
-  const name = object.metadata?.labels?.[QUEUE] ?? oldObject.metadata?.labels?.[QUEUE];
-  const resourceAttributes = { verb: 'release', group: 'podgate.dev', resource: 'queues', name };
-  const { status } = await client.create<{ status: { allowed: boolean } }>(
-    resourcePath('authorization.k8s.io/v1/subjectaccessreviews'),
-    { spec: { user, uid, groups, extra, resourceAttributes } },
-  );
-  return status.allowed;
+  for (const name of new Set([oldObject, object].map(({ metadata }) => metadata?.labels?.[QUEUE]))) {
+    if (name === undefined) continue;
+    const resourceAttributes = { verb: 'release', group: 'podgate.dev', resource: 'queues', name };
+    const { status } = await client.create<{ status: { allowed: boolean } }>(
+      resourcePath('authorization.k8s.io/v1/subjectaccessreviews'),
+      { spec: { user, uid, groups, extra, resourceAttributes } },
+    );
+    if (!status.allowed) return false;
+  }
+  return true;
 }

@@ -56,6 +56,12 @@ describe('the guard', () => {
     }
     expect(await refusalOf(resize(tenant, 'runs', '2'))).toContain('cpu from 1 to 2');
     expect(await refusalOf(edit(tenant, 'runs', { status: infeasible }, 'status'))).toContain('[Guarded]');
+    const inflated = { containerStatuses: [{ name: 'main', resources: { requests: { cpu: '9' } } }] };
+    expect(await refusalOf(edit(tenant, 'runs', { status: inflated }, 'status'))).toContain('[Guarded]');
+    const neighbour = await tenantOf(cluster, team, 'neighbour', [{ ...overrideRule, resourceNames: [other.name] }]);
+    expect(
+      await refusalOf(edit(neighbour, 'waits', { ...ungate, ...labels({ 'podgate.dev/queue': other.name }) })),
+    ).toContain('[Guarded]');
     const binding = {
       metadata: { name: 'runs', annotations: { 'podgate.dev/group-id': 'x' } },
       target: { name: 'node' },
@@ -71,7 +77,12 @@ describe('the guard', () => {
     const [open, closed] = [await cluster.team({ namespaces: ['*'] }), await cluster.team()];
     await edit(tenant, 'waits', annotations({ 'podgate.dev/priority': '5' }));
     await resize(tenant, 'waits', '2');
+    const reported = { containerStatuses: [{ name: 'main', resources: { requests: { cpu: '1' } } }] };
+    await edit(tenant, 'runs', { status: reported }, 'status');
     await resize(tenant, 'runs', '500m');
+    expect(await refusalOf(edit(tenant, 'runs', { status: { containerStatuses: null } }, 'status'))).toContain(
+      '[Guarded]',
+    );
     expect(await refusalOf(edit(tenant, 'waits', annotations({ 'podgate.dev/priority': 'high' })))).toContain(
       '[InvalidValue]',
     );
@@ -111,6 +122,12 @@ describe('the guard', () => {
   test('with podgate down, only new managed pods and guarded edits are refused', async () => {
     const { team, tenant } = await fullQueue();
     const onCall = await tenantOf(cluster, team, 'on-call', [{ ...overrideRule, resourceNames: [team.name] }]);
+    await edit(
+      team,
+      'runs',
+      { status: { conditions: [{ type: 'PodResizePending', status: 'True', reason: 'Infeasible' }] } },
+      'status',
+    );
     await cluster.podgate.stop('SIGKILL');
 
     await tenant.submit('plain', { queue: undefined });

@@ -38,9 +38,20 @@ request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:pod
   has(request.subResource) && request.subResource == 'resize' ||
   has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
     {{ include "podgate.cel.finished" "oldObject" }} && !{{ include "podgate.cel.finished" "object" }} ||
-    has(object.status.resize) && object.status.resize == 'Infeasible' ||
-    has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')))
-) && !authorizer.group('podgate.dev').resource('queues').name(
-  ('podgate.dev/queue' in {{ include "podgate.cel.map" (list "object" "labels") }} ? object : oldObject).metadata.labels['podgate.dev/queue']
-).check('release').allowed()
+    {{ include "podgate.cel.infeasible" "oldObject" }} != {{ include "podgate.cel.infeasible" "object" }} ||
+    {{ include "podgate.cel.reported" "oldObject" }} != {{ include "podgate.cel.reported" "object" }}))
+) && ![oldObject, object].all(p, !('podgate.dev/queue' in {{ include "podgate.cel.map" (list "p" "labels") }}) ||
+  authorizer.group('podgate.dev').resource('queues').name(p.metadata.labels['podgate.dev/queue']).check('release').allowed())
+{{- end }}
+
+{{/* CEL: the two parts of a pod's status that bear on its charge. */}}
+{{- define "podgate.cel.infeasible" -}}
+(has({{ . }}.status.resize) && {{ . }}.status.resize == 'Infeasible' ||
+  has({{ . }}.status.conditions) && {{ . }}.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible'))
+{{- end }}
+
+{{- define "podgate.cel.reported" -}}
+((has({{ . }}.status.containerStatuses) ? {{ . }}.status.containerStatuses : []) +
+  (has({{ . }}.status.initContainerStatuses) ? {{ . }}.status.initContainerStatuses : []))
+  .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name])
 {{- end }}
