@@ -359,11 +359,16 @@ webhooks:
             has(request.subResource) && request.subResource == 'resize' ||
             has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
               (has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']) && !(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']) ||
-              has(object.status.resize) && object.status.resize == 'Infeasible' ||
-              has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')))
-          ) && !authorizer.group('podgate.dev').resource('queues').name(
-            ('podgate.dev/queue' in (has(object.metadata.labels) ? object.metadata.labels : {}) ? object : oldObject).metadata.labels['podgate.dev/queue']
-          ).check('release').allowed()
+              (has(oldObject.status.resize) && oldObject.status.resize == 'Infeasible' ||
+            has(oldObject.status.conditions) && oldObject.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')) != (has(object.status.resize) && object.status.resize == 'Infeasible' ||
+            has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')) ||
+              ((has(oldObject.status.containerStatuses) ? oldObject.status.containerStatuses : []) +
+            (has(oldObject.status.initContainerStatuses) ? oldObject.status.initContainerStatuses : []))
+            .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name]) != ((has(object.status.containerStatuses) ? object.status.containerStatuses : []) +
+            (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : []))
+            .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name])))
+          ) && ![oldObject, object].all(p, !('podgate.dev/queue' in (has(p.metadata.labels) ? p.metadata.labels : {})) ||
+            authorizer.group('podgate.dev').resource('queues').name(p.metadata.labels['podgate.dev/queue']).check('release').allowed())
     rules:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, pods/resize], operations: [UPDATE] }
     namespaceSelector:
