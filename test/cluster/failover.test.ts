@@ -60,6 +60,8 @@ test('a leader frozen past its Lease writes nothing when it wakes, until it has 
 
 test('on SIGTERM the leader hands over and stops being ready while it still answers reviews', async () => {
   const old = await leader();
+  // With no successor, the cleared holder stays to be seen.
+  for (const replica of cluster.podgate.replicas) if (replica !== old) await replica.process.kill();
   const secret = await cluster.client.get(
     resourcePath('v1/secrets', { namespace: podgateNamespace, name: 'podgate-tls' }),
   );
