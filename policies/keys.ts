@@ -7,6 +7,7 @@ export const DEFAULT_QUEUE = 'podgate.dev/default-queue';
 
 export const GROUP_SIZE = 'podgate.dev/group-size';
 export const PRIORITY = 'podgate.dev/priority';
+export const PREEMPTIBLE = 'podgate.dev/preemptible';
 
 export const GROUP_ID = 'podgate.dev/group-id';
 export const QUEUED_AT = 'podgate.dev/queued-at';
@@ -16,7 +17,7 @@ export const EVICTED_FOR = 'podgate.dev/evicted-for';
 
 /** What users may write on a pod. */
 export const USER_LABELS: readonly string[] = [QUEUE, GROUP];
-export const USER_ANNOTATIONS: readonly string[] = [GROUP_SIZE, PRIORITY];
+export const USER_ANNOTATIONS: readonly string[] = [GROUP_SIZE, PRIORITY, PREEMPTIBLE];
 
 /** The annotations that only podgate writes. */
 export const STAMPS: readonly string[] = [GROUP_ID, QUEUED_AT, ADMITTED_AT, FLAVOR, EVICTED_FOR];

@@ -1,11 +1,13 @@
 import { orRefusal, Refusal } from '../errors.ts';
-import { ADMITTED_AT, GATE, GROUP_ID, QUEUE, QUEUED_AT } from '../keys.ts';
+import { ADMITTED_AT, EVICTED_FOR, FLAVOR, GATE, GROUP_ID, QUEUE, QUEUED_AT } from '../keys.ts';
 import type { Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import type { Amounts } from './amounts.ts';
-import { identify, loneGroup, type GroupIdentity } from './identity.ts';
+import { controllerOf, identify, loneGroup, type GroupIdentity } from './identity.ts';
+import { placementOf, type Placement } from './placement.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
 import { effectiveRequests } from './requests.ts';
+import type { Labels } from './selector.ts';
 import { readTerms } from './terms.ts';
 
 /** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
@@ -20,6 +22,21 @@ export interface PodRecord {
   readonly groupId: string | undefined;
   readonly groupSize: number;
   readonly priority: number;
+  readonly specPriority: number;
+  readonly preemptible: boolean;
+  /** False with `preemptionPolicy: Never`. */
+  readonly preempts: boolean;
+  /** Its controller's UID. */
+  readonly owner: string | undefined;
+  /** Kept for released pods only, to match them to disruption budgets. */
+  readonly labels: Labels;
+  readonly placement: Placement | undefined;
+  readonly hasTolerations: boolean;
+  readonly flavor: string | undefined;
+  readonly evictedFor: string | undefined;
+  readonly scheduled: boolean;
+  /** Past `Pending`, so that a disruption budget protects it. */
+  readonly started: boolean;
   readonly requests: Amounts;
   readonly gates: readonly string[];
   readonly gated: boolean;
@@ -49,6 +66,7 @@ function finishedAt({ status }: Pod): number | undefined {
   return times.length > 0 ? Math.max(...times) : undefined;
 }
 
+const NO_LABELS: Labels = {};
 const BEYOND_ANY_QUOTA = UNIT * 10n ** BigInt(LIMITS.quantityLength + LIMITS.quantityExponent);
 
 function lenientQuantity(text: string): bigint {
@@ -58,22 +76,34 @@ function lenientQuantity(text: string): bigint {
 
 /** Never refuses: a pod that got in while the webhook was skipped must still be charged. */
 export function recordOf(pod: Pod): PodRecord {
-  const { metadata = {} } = pod;
-  const { annotations = {} } = metadata;
+  const { metadata = {}, spec = { containers: [] } } = pod;
+  const { annotations = {}, labels = NO_LABELS } = metadata;
+  const { priority: specPriority = 0, schedulingGates = [] } = spec;
   const terms = readTerms(annotations, true);
   const group = identify(metadata);
-  const gates = (pod.spec?.schedulingGates ?? []).map(({ name }) => name);
+  const gates = schedulingGates.map(({ name }) => name);
   const outcome = outcomeOf(pod);
   return {
     uid: metadata.uid ?? '',
     namespace: metadata.namespace ?? '',
     name: metadata.name ?? '',
     generation: metadata.generation,
-    queue: metadata.labels?.[QUEUE] ?? '',
+    queue: labels[QUEUE] ?? '',
     group,
     groupId: annotations[GROUP_ID],
     groupSize: group.kind === 'lone' ? 1 : terms.groupSize,
-    priority: terms.priority ?? pod.spec?.priority ?? 0,
+    priority: terms.priority ?? specPriority,
+    specPriority,
+    preemptible: terms.preemptible,
+    preempts: spec.preemptionPolicy !== 'Never',
+    owner: controllerOf(metadata)?.uid,
+    labels: gates.includes(GATE) ? NO_LABELS : labels,
+    placement: placementOf(spec),
+    hasTolerations: spec.tolerations !== undefined,
+    flavor: annotations[FLAVOR],
+    evictedFor: annotations[EVICTED_FOR],
+    scheduled: Boolean(spec.nodeName),
+    started: (pod.status?.phase ?? 'Pending') !== 'Pending',
     requests: effectiveRequests(pod, lenientQuantity),
     gates,
     gated: gates.includes(GATE),

@@ -1,5 +1,6 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
-import { ADMITTED_AT, GATE, GROUP_ID, QUEUE } from '../keys.ts';
+import type { Flavor } from '../config/policy.ts';
+import { ADMITTED_AT, EVICTED_FOR, FLAVOR, GATE, GROUP_ID, QUEUE } from '../keys.ts';
 import type { PodRecord } from './record.ts';
 
 const pointer = (parent: string, key: string): string => `${parent}/${fastJsonPatch.escapePathComponent(key)}`;
@@ -8,7 +9,7 @@ const pointer = (parent: string, key: string): string => `${parent}/${fastJsonPa
  * The condition of a release: the pod is still the one that was judged. It tests fields, not `resourceVersion`, so a
  * client that edits a pod without pause cannot keep it waiting. A test for `null` passes where the field is absent.
  */
-function condition(pod: PodRecord): Operation[] {
+function condition({ pod, flavor }: Release): Operation[] {
   const fields: [string, unknown][] = [
     ['/metadata/uid', pod.uid],
     ['/metadata/generation', pod.generation ?? null],
@@ -17,12 +18,16 @@ function condition(pod: PodRecord): Operation[] {
     ['/spec/schedulingGates', pod.gates.map((name) => ({ name }))],
   ];
   if (!pod.annotated) fields.push(['/metadata/annotations', null]);
+  if (flavor) fields.push(['/spec/nodeSelector', pod.placement?.nodeSelector ?? null]);
+  if (flavor && !pod.hasTolerations) fields.push(['/spec/tolerations', null]);
   return fields.map(([path, value]) => ({ op: 'test', path, value }));
 }
 
 /** Whether a release patch made for `judged` could still be applied to `latest`. */
-export function conditionHolds(judged: PodRecord, latest: PodRecord): boolean {
+export function conditionHolds({ pod: judged, flavor }: Release, latest: PodRecord): boolean {
+  const placing = (pod: PodRecord): string => JSON.stringify([pod.placement?.nodeSelector, pod.hasTolerations]);
   return (
+    (!flavor || placing(latest) === placing(judged)) &&
     latest.generation === judged.generation &&
     latest.deletedAt === undefined &&
     latest.queue === judged.queue &&
@@ -34,21 +39,22 @@ export function conditionHolds(judged: PodRecord, latest: PodRecord): boolean {
 export interface Release {
   readonly pod: PodRecord;
   readonly groupId: string;
+  readonly flavor?: Flavor | undefined;
   readonly at: number;
 }
 
 /** The one write of a release. */
 export function releasePatch(release: Release): Operation[] {
-  return [...condition(release.pod), ...change(release)];
+  return [...condition(release), ...change(release)];
 }
 
 /** A release by hand judges nothing, so it also takes a pod that has no queue label or is being deleted. */
 export function forcedReleasePatch(release: Release): Operation[] {
   const reliedOn = ['/metadata/uid', '/metadata/annotations', '/spec/schedulingGates'];
-  return [...condition(release.pod).filter(({ path }) => reliedOn.includes(path)), ...change(release)];
+  return [...condition(release).filter(({ path }) => reliedOn.includes(path)), ...change(release)];
 }
 
-function change({ pod, groupId, at }: Release): Operation[] {
+function change({ pod, groupId, flavor, at }: Release): Operation[] {
   const patch: Operation[] = [];
   const stamp = (key: string, value: string): number =>
     patch.push({ op: 'add', path: pointer('/metadata/annotations', key), value });
@@ -56,5 +62,29 @@ function change({ pod, groupId, at }: Release): Operation[] {
   if (!pod.annotated) patch.push({ op: 'add', path: '/metadata/annotations', value: {} });
   stamp(GROUP_ID, groupId);
   stamp(ADMITTED_AT, new Date(at).toISOString());
-  return patch;
+  if (flavor) stamp(FLAVOR, flavor.name);
+  return flavor ? [...patch, ...steer(pod, flavor)] : patch;
+}
+
+function steer({ placement, hasTolerations }: PodRecord, { nodeLabels, tolerations }: Flavor): Operation[] {
+  const add = (path: string, value: unknown): Operation => ({ op: 'add', path, value });
+  const selector = { ...placement?.nodeSelector, ...nodeLabels };
+  return [
+    ...(Object.keys(nodeLabels).length > 0 ? [add('/spec/nodeSelector', selector)] : []),
+    ...(tolerations.length > 0 && !hasTolerations ? [add('/spec/tolerations', [])] : []),
+    ...tolerations.map((toleration) => add('/spec/tolerations/-', toleration)),
+  ];
+}
+
+/** Stamps a victim, or with no value takes the stamp off. */
+export function evictedForPatch(pod: PodRecord, value: string | undefined): Operation[] {
+  const path = pointer('/metadata/annotations', EVICTED_FOR);
+  const patch: Operation[] = [{ op: 'test', path: '/metadata/uid', value: pod.uid }];
+  if (!pod.annotated) {
+    patch.push(
+      { op: 'test', path: '/metadata/annotations', value: null },
+      { op: 'add', path: '/metadata/annotations', value: {} },
+    );
+  }
+  return [...patch, value === undefined ? { op: 'remove', path } : { op: 'add', path, value }];
 }

@@ -18,6 +18,10 @@ export function meets({ operator, values = [] }: Requirement, value: string | un
       return value !== undefined;
     case 'DoesNotExist':
       return value === undefined;
+    case 'Gt':
+      return Number(value) > Number(values[0]);
+    case 'Lt':
+      return Number(value) < Number(values[0]);
     default:
       return false;
   }

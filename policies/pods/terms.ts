@@ -1,5 +1,5 @@
 import { orRefusal, quote, Refusal } from '../errors.ts';
-import { GROUP_SIZE, PRIORITY } from '../keys.ts';
+import { GROUP_SIZE, PREEMPTIBLE, PRIORITY } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
 import type { Labels } from './selector.ts';
 
@@ -7,6 +7,7 @@ import type { Labels } from './selector.ts';
 export interface Terms {
   readonly groupSize: number;
   readonly priority: number | undefined;
+  readonly preemptible: boolean;
 }
 
 function integer(annotations: Labels, key: string, least: number, most: number): number | undefined {
@@ -15,6 +16,13 @@ function integer(annotations: Labels, key: string, least: number, most: number):
   const value = /^\s*[+-]?\d+\s*$/.test(text) ? Number(text) : NaN;
   if (value >= least && value <= most) return value;
   throw new Refusal('InvalidValue', `${key} is ${quote(text)}. Write a whole number from ${least} to ${most}.`);
+}
+
+export function flag(annotations: Labels, key: string): boolean | undefined {
+  const text = annotations[key]?.trim().toLowerCase();
+  if (text === undefined || text === 'true' || text === 'false')
+    return text === undefined ? undefined : text === 'true';
+  throw new Refusal('InvalidValue', `${key} is ${quote(text)}. Write "true" or "false".`);
 }
 
 /** With `lenient`, a malformed value falls back by itself, to what is safest. Otherwise it throws a `Refusal`. */
@@ -26,5 +34,6 @@ export function readTerms(annotations: Labels, lenient = false): Terms {
   return {
     groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
     priority: read(() => integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1), undefined),
+    preemptible: read(() => flag(annotations, PREEMPTIBLE) ?? true, false),
   };
 }

@@ -1,3 +1,5 @@
+import type { Flavor } from '../config/policy.ts';
+import { flavorChoices } from './flavors.ts';
 import { byAge, compareText, type Census, type Cohort, type Group } from './group.ts';
 import type { Account, Cost } from './ledger.ts';
 import { everFits, type Queue } from './queue.ts';
@@ -9,10 +11,12 @@ export interface Part {
   readonly count: number;
 }
 
-/** Members that would be released together, and what that would add to their group's charge. */
+/** Members that would be released together in one choice of flavors, and what that would add to their group's charge. */
 export interface Ask {
   readonly group: Group;
   readonly parts: readonly Part[];
+  /** The flavor of each part. */
+  readonly flavors: readonly (Flavor | undefined)[];
   /**
    * - `owed`: its quota was already set aside, so it goes before all other work.
    * - `joining`: a newcomer to a running group.
@@ -20,8 +24,12 @@ export interface Ask {
    */
   readonly kind: 'owed' | 'joining' | 'new';
   readonly priority: number;
+  /** Its `spec.priority` if it may preempt, else `-Infinity`. */
+  readonly might: number;
   readonly age: number;
+  /** Shared by the choices of flavors for the same members, which `choice` numbers. */
   readonly key: string;
+  readonly choice: number;
   /** Since when it has waited, which for a newcomer is later than its group's age. */
   readonly since: number;
   readonly accounts: readonly Account[];
@@ -29,19 +37,26 @@ export interface Ask {
   readonly amounts: readonly bigint[];
   /** What the members cost by themselves. */
   readonly cost: Cost;
+  /** How things stood when a search for victims last failed. */
+  searchedAt?: number;
 }
 
-export function compareAsks(a: Ask, b: Ask): number {
-  return (
-    Number(b.kind === 'owed') - Number(a.kind === 'owed') ||
-    b.priority - a.priority ||
-    a.age - b.age ||
-    a.since - b.since ||
-    compareText(a.key, b.key)
-  );
+export const compareAges = (a: Ask, b: Ask): number =>
+  a.age - b.age || a.since - b.since || compareText(a.key, b.key) || a.choice - b.choice;
+
+export const compareAsks = (a: Ask, b: Ask): number =>
+  Number(b.kind === 'owed') - Number(a.kind === 'owed') || b.priority - a.priority || compareAges(a, b);
+
+export function fits({ accounts, amounts }: Ask, room = (account: Account): bigint => account.available()): boolean {
+  return accounts.every((account, i) => (amounts[i] ?? 0n) <= room(account));
 }
 
-/** How many waiting members complete a group that has none running. */
+export const isWithinQuota = (ask: Ask): boolean => fits(ask, (account) => account.unused());
+
+export const riseOf = ({ accounts, amounts }: Pick<Ask, 'accounts' | 'amounts'>): Cost =>
+  new Map(accounts.map((account, i) => [account, amounts[i] ?? 0n]));
+
+/** How many members make a group whole. */
 export const quorumOf = ({ size, succeeded }: Census): number => Math.max(1, size - succeeded);
 
 function oldest(cohorts: readonly Cohort[], count: number): Part[] {
@@ -58,51 +73,60 @@ function oldest(cohorts: readonly Cohort[], count: number): Part[] {
 
 /** Whether these members were already waiting when their group's release began, and it is still short of its size. */
 function wasInterrupted(group: Group, census: Census, since: number): boolean {
-  if (census.running === 0 || census.running + census.succeeded >= census.size) return false;
-  return group.cohorts.some(({ state, members: [first] }) => {
-    const admittedAt = first?.write?.release.at ?? first?.pod.admittedAt;
-    return state === 'running' && admittedAt !== undefined && since <= admittedAt;
-  });
+  if (census.running === 0 || census.running >= quorumOf(census)) return false;
+  return group.cohorts.some(
+    ({ state, members }) => state === 'running' && since <= (members[0]?.admittedAt ?? -Infinity),
+  );
 }
 
-function askFor(group: Group, queue: Queue, standing: Standing, census: Census, parts: Part[]): Ask {
-  const cost = new Map<Account, bigint>();
-  for (const { cohort, count } of parts) queue.addCost(cost, cohort.sample.requests, count);
-  const { accounts, amounts } = standing.riseFor(cost);
+/** The asks for these members: one for each choice of flavors. */
+export function asksFor(parts: readonly Part[], standing: Standing): Ask[] {
+  const { group, queue, census } = standing;
+  const pods = parts.map(({ cohort }) => cohort.sample);
   const head = parts[0]?.cohort.members[0]?.pod;
   const since = head?.queuedAt ?? census.age;
-  const owed = amounts.every((amount) => amount === 0n) || wasInterrupted(group, census, since);
-  return {
-    group,
-    parts,
-    kind: owed ? 'owed' : census.running > 0 ? 'joining' : 'new',
-    priority: parts.reduce((most, { cohort }) => Math.max(most, cohort.sample.priority), -Infinity),
-    age: group.ageAcross(queue.replacementGrace, census),
-    key: `${group.namespace}/${head?.name ?? ''}/${head?.uid ?? ''}`,
-    since,
-    accounts,
-    amounts,
-    cost,
-  };
+  const { lowerPriority, reclaim, fairShare } = queue.policy.preemption;
+  const preempts = (lowerPriority || reclaim || fairShare) && pods.every((pod) => pod.preempts);
+  const priority = pods.reduce((most, pod) => Math.max(most, pod.priority), -Infinity);
+  const might = preempts ? pods.reduce((most, pod) => Math.max(most, pod.specPriority), -Infinity) : -Infinity;
+  const key = `${group.namespace}/${head?.name ?? ''}/${head?.uid ?? ''}`;
+  return flavorChoices(pods, group, queue).map((flavors, choice) => {
+    const { cost, accounts, amounts } = standing.riseFor(parts, flavors);
+    const owed = amounts.every((amount) => amount === 0n) || wasInterrupted(group, census, since);
+    const kind = owed ? 'owed' : census.running > 0 ? 'joining' : 'new';
+    return {
+      group,
+      parts,
+      flavors,
+      kind,
+      priority,
+      might,
+      age: standing.age,
+      key,
+      choice,
+      since,
+      accounts,
+      amounts,
+      cost,
+    };
+  });
 }
 
 /**
  * A complete group asks once, for as many of its oldest members as make it whole. Once it runs, its other members ask
  * one by one, and the oldest of each cohort speaks for the rest.
  */
-export function asksOf(group: Group, queue: Queue, standing: Standing): Ask[] {
+export function asksOf(standing: Standing): Ask[] {
+  const { group, census } = standing;
+  if (census.waiting === 0) return [];
   const waiting = group.cohorts.filter(({ state }) => state === 'waiting');
-  if (waiting.length === 0) return [];
-  const census = group.census();
-  if (census.running > 0)
-    return waiting.map((cohort) => askFor(group, queue, standing, census, [{ cohort, count: 1 }]));
+  const alone = (cohort: Cohort): Ask[] => asksFor([{ cohort, count: 1 }], standing);
+  if (census.running > 0) return waiting.flatMap(alone);
   const quorum = quorumOf(census);
   if (census.waiting < quorum) return [];
-  // A member that is too large by itself is left out, if the others are enough.
+  // A member that can never run is left out, if the others are enough.
   const viable =
-    waiting.length === 1
-      ? waiting
-      : waiting.filter(({ sample }) => everFits({ cost: queue.addCost(new Map(), sample.requests, 1) }));
+    waiting.length === 1 ? waiting : waiting.filter((cohort) => alone(cohort).some(({ cost }) => everFits(cost)));
   const enough = viable.reduce((count, { members }) => count + members.length, 0) >= quorum;
-  return [askFor(group, queue, standing, census, oldest(enough ? viable : waiting, quorum))];
+  return asksFor(oldest(enough ? viable : waiting, quorum), standing);
 }

@@ -1,40 +1,105 @@
 import { mayUse, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { NOTHING } from '../pods/amounts.ts';
-import { asksOf } from './ask.ts';
+import { asksOf, riseOf, type Ask } from './ask.ts';
 import type { Group } from './group.ts';
-import { book, refund } from './ledger.ts';
-import { everFits, Queue } from './queue.ts';
+import type { Cost } from './ledger.ts';
+import { everFits, type Queue } from './queue.ts';
 import { Standing } from './standing.ts';
+import { treesOf, type Tree } from './tree.ts';
+
+function keep<T>(set: Set<T>, item: T, wanted: boolean): void {
+  if (wanted) set.add(item);
+  else set.delete(item);
+}
 
 /** The queues of one policy, with every group's charge booked and its asks in line. A new policy starts new books. */
 export class Books {
+  readonly trees: readonly Tree[];
   readonly queues = new Map<string, Queue>();
-  /** Queues that may have something to release. */
-  readonly unsettled = new Set<Queue>();
+  /** Trees that may have something to release. */
+  readonly unsettled = new Set<Tree>();
 
   constructor(readonly policy: Policy | undefined) {
-    if (policy)
-      for (const [name, queue] of policy.queues) this.queues.set(name, new Queue(queue, policy.replacementGrace));
+    this.trees = policy ? treesOf(policy) : [];
+    const built = new Map(this.trees.flatMap(({ queues }) => queues).map((queue) => [queue.policy.name, queue]));
+    for (const name of policy?.queues.keys() ?? []) {
+      const queue = built.get(name);
+      if (queue) this.queues.set(name, queue);
+    }
+  }
+
+  standingOf(group: Group, queue: Queue, now: number): Standing {
+    return new Standing(group, queue, this.policy?.replacementGrace ?? 0, now);
   }
 
   /** Replaces what was booked for a group. Returns when time alone will change that. */
   enter(group: Group, namespace: NamespaceRecord, now: number): number {
     const queue = this.queues.get(group.queueName);
-    if (queue && queue === group.queue) {
-      refund(group.charge);
-      for (const ask of group.asks) queue.line.delete(ask);
+    if (queue !== group.queue) {
+      Object.assign(group, { queue, charge: NOTHING, claimed: NOTHING, asks: [] });
+      queue?.namespaces.set(group.namespace, (queue.namespaces.get(group.namespace) ?? 0) + 1);
     }
-    group.queue = queue;
-    group.charge = NOTHING;
-    group.asks = [];
-    if (!queue) return Infinity;
+    if (!queue) {
+      group.claim = undefined;
+      return Infinity;
+    }
+    const standing = this.standingOf(group, queue, now);
+    const restsUntil = group.backoff && now < group.backoff.until ? group.backoff.until : Infinity;
+    const { isLeaf, paused } = queue.policy;
+    const open =
+      standing.census.waiting > 0 && isLeaf && !paused && restsUntil === Infinity && mayUse(namespace, queue.policy);
+    this.#line(group, queue, open ? asksOf(standing) : []);
+    const freed = this.#charge(
+      queue,
+      group.charge,
+      (group.charge = standing.charge.size > 0 ? standing.charge : NOTHING),
+    );
+    const unclaimed = this.#charge(
+      queue,
+      group.claimed,
+      (group.claimed = group.claim ? riseOf(group.claim.ask) : NOTHING),
+    );
 
-    const standing = new Standing(group, queue, now);
-    group.charge = standing.charge.size > 0 ? standing.charge : NOTHING;
-    book(group.charge);
-    if (!queue.policy.paused && mayUse(namespace, queue.policy)) group.asks = asksOf(group, queue, standing);
-    for (const ask of group.asks) if (everFits(ask)) queue.line.add(ask);
-    this.unsettled.add(queue);
-    return standing.changesAt;
+    const { tree } = queue;
+    keep(queue.occupants, group, standing.census.running > 0 || group.claim !== undefined);
+    if (queue.policy.preemption.lowerPriority) queue.ranks.update(group);
+    keep(tree.claimants, group, group.claim !== undefined);
+    keep(tree.leaving, group, !group.holds?.any && group.cohorts.some(({ state }) => state === 'leaving'));
+    if (group.cohorts.length === 0) {
+      const left = (queue.namespaces.get(group.namespace) ?? 1) - 1;
+      if (left > 0) queue.namespaces.set(group.namespace, left);
+      else queue.namespaces.delete(group.namespace);
+      group.queue = undefined;
+    }
+    tree.touch(queue, freed || unclaimed);
+    this.unsettled.add(tree);
+    return Math.min(standing.changesAt, restsUntil);
+  }
+
+  /** A claim follows its members into the new asks, and stands in for them in the line. */
+  #line(group: Group, { line }: Queue, asks: readonly Ask[]): void {
+    for (const ask of group.asks) line.delete(ask);
+    group.asks = asks;
+    const { claim } = group;
+    const claimed =
+      claim && asks.find((ask) => ask.key === claim.ask.key && ask.choice === claim.ask.choice && everFits(ask.cost));
+    group.claim = claim && claimed && { ...claim, ask: claimed };
+    for (const ask of asks) if (ask.key !== claimed?.key && everFits(ask.cost)) line.add(ask);
+  }
+
+  /** Says whether anything was freed. Freed quota helps a preemptor, and so does a new borrower to take from. */
+  #charge(queue: Queue, old: Cost, next: Cost): boolean {
+    if (old === next) return false;
+    queue.rebook(old, next);
+    let freed = false;
+    for (const [account, amount] of old) {
+      if (amount <= (next.get(account) ?? 0n)) continue;
+      account.slot.loosened++;
+      freed = true;
+    }
+    for (const [account, amount] of next) {
+      if (amount > (old.get(account) ?? 0n) && account.borrowed() > 0n) account.slot.loosened++;
+    }
+    return freed;
   }
 }

@@ -1,22 +1,16 @@
 import type { NamespaceRecord, Policy } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
-import type { Release } from '../pods/release.ts';
 import type { Labels } from '../pods/selector.ts';
 import type { Ask } from './ask.ts';
 import { Books } from './books.ts';
+import type { Budget } from './budgets.ts';
+import type { Decision, Failure, ReleaseDecision } from './decision.ts';
+import { Evictions } from './evictions.ts';
 import { Group } from './group.ts';
-import { delay, type Member } from './member.ts';
+import { delay, REPEAT, type Member } from './member.ts';
+import { Preemption } from './preemption.ts';
 import { Roster } from './roster.ts';
-
-export type Decision = { readonly kind: 'release' } & Release;
-
-/**
- * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the reservation stays: either
- * the watch shows that the pod changed, or the same write is repeated.
- */
-export type Failure =
-  | { readonly kind: 'conflict' | 'unknown'; readonly retryAfter?: number | undefined }
-  | { readonly kind: 'refused'; readonly message: string };
+import { Starts } from './starts.ts';
 
 export interface Ready {
   readonly decisions: Decision[];
@@ -26,17 +20,21 @@ export interface Ready {
 
 /** The most groups that one call works on, so that a policy edit over a long backlog does not stall the caller. */
 const STEPS_A_CALL = 500;
-const REPEAT = { base: 500, max: 10_000 };
 
 /**
- * The quota engine. Pods, namespaces, the policy, failed writes and the time go in; decisions come out of `decide`.
- * A decided release is charged at once, and stays so until the watch confirms it or shows that it cannot happen.
+ * The quota engine. Pods, namespaces, budgets, the policy, failed writes and the time go in; decisions come out of
+ * `decide`. A decided release is charged at once, and stays so until the watch confirms it or shows that it cannot be.
  */
 export class Engine {
   readonly roster = new Roster();
   books = new Books(undefined);
+  readonly #evictions = new Evictions(this.roster);
+  readonly preemption = new Preemption(this.roster, this.#evictions);
+  readonly #starts = new Starts(this.roster, this.#evictions);
   readonly #namespaces = new Map<string, NamespaceRecord>();
   readonly #repeats = new Set<Member>();
+  /** Whether the stamps of an earlier leader's preemptions are still to be read. */
+  #resuming = true;
 
   constructor(private readonly mintId: () => string) {}
 
@@ -71,30 +69,37 @@ export class Engine {
     this.roster.remove(uid, now);
   }
 
+  setBudget(budget: Budget): void {
+    if (this.#evictions.budgets.set(budget)) this.preemption.relax(this.books);
+  }
+
+  removeBudget(namespace: string, uid: string): void {
+    this.#evictions.budgets.delete(namespace, uid);
+    this.preemption.relax(this.books);
+  }
+
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */
   stands(decision: Decision): boolean {
-    return this.roster.members.get(decision.pod.uid)?.write?.release === decision;
+    if (decision.kind === 'evict') return this.#evictions.stands(decision);
+    const member = this.roster.members.get(decision.pod.uid);
+    if (decision.kind === 'release') return member?.write?.release === decision;
+    return member?.cohort?.state === 'running' && (decision.kind !== 'reprieve' || member.pod.evictedFor !== undefined);
   }
 
   failed(decision: Decision, failure: Failure, now: number): void {
-    const member = this.roster.members.get(decision.pod.uid);
-    if (member?.write?.release !== decision) return;
-    if (failure.kind === 'refused') {
-      const { since = now, tries = 0 } = member.refusal ?? {};
-      const until = now + delay(this.policy?.backoff ?? REPEAT, tries + 1);
-      member.refusal = { message: failure.message, since, tries: tries + 1, until };
-      member.write = undefined;
-    } else {
-      member.write.repeatAt = now + Math.max(failure.retryAfter ?? 0, delay(REPEAT, ++member.write.tries));
-    }
-    this.roster.update(member, now);
+    if (decision.kind === 'release') this.#releaseFailed(decision, failure, now);
+    else this.#evictions.failed(decision, failure, now);
+    if (decision.kind === 'evict') this.preemption.relax(this.books);
   }
 
   /** Drops every unconfirmed decision. A new leader does this once it has listed afresh. */
   forgetWrites(now: number): void {
+    this.#resuming = true;
+    this.#evictions.forget(now);
     for (const member of this.roster.members.values()) {
-      if (!member.write) continue;
-      member.write = undefined;
+      if (!member.write && !member.group.claim && member.pod.evictedFor === undefined) continue;
+      member.write = member.group.claim = undefined;
+      this.roster.changed.add(member.group);
       this.roster.update(member, now);
     }
   }
@@ -116,17 +121,50 @@ export class Engine {
 
   decide(now: number): Ready {
     const decisions: Decision[] = [];
-    if (this.advance(now) <= now) return { decisions, wakeAt: now };
+    const busy = (): boolean => this.advance(now) <= now || decisions.length >= STEPS_A_CALL;
+    if (busy() || !this.policy) return { decisions, wakeAt: this.advance(now) };
+    if (this.#resuming) this.#resume(now, decisions);
     for (const { write } of this.#repeats) if (write) decisions.push(write.release);
     this.#repeats.clear();
-    for (const queue of this.books.unsettled) {
-      for (let ask; (ask = queue.line.next(now));) {
-        if (decisions.length >= STEPS_A_CALL) return { decisions, wakeAt: now };
-        this.#release(ask, now, decisions);
+    this.#starts.decide(now, decisions);
+    if (busy()) return { decisions, wakeAt: now };
+    for (const tree of this.books.unsettled) {
+      for (;;) {
+        const ask = tree.next(now);
+        if (ask) this.#release(ask, now, decisions);
+        else if (!this.preemption.seek(this.books, tree, now, decisions)) break;
+        if (busy()) return { decisions, wakeAt: now };
       }
-      this.books.unsettled.delete(queue);
+      this.books.unsettled.delete(tree);
     }
-    return { decisions, wakeAt: this.roster.timers.next() };
+    decisions.push(...this.#evictions.due(now));
+    return { decisions, wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next()) };
+  }
+
+  /** Rebuilds claims from the stamps on their victims, before anything else can take that quota. */
+  #resume(now: number, decisions: Decision[]): void {
+    this.#resuming = false;
+    const { members, groups } = this.roster;
+    const claimants = new Set([...members.values()].flatMap(({ pod }) => groups.get(pod.evictedFor ?? '') ?? []));
+    decisions.push(...this.#evictions.finishBroken(now));
+    for (const group of claimants) {
+      while (this.advance(now) <= now);
+      this.preemption.resume(this.books, group, now, decisions);
+    }
+  }
+
+  #releaseFailed(decision: ReleaseDecision, failure: Failure, now: number): void {
+    const member = this.roster.members.get(decision.pod.uid);
+    if (member?.write?.release !== decision) return;
+    if (failure.kind === 'refused') {
+      const { since = now, tries = 0 } = member.refusal ?? {};
+      const until = now + delay(this.policy?.backoff ?? REPEAT, tries + 1);
+      member.refusal = { message: failure.message, since, tries: tries + 1, until };
+      member.write = undefined;
+    } else {
+      member.write.repeatAt = now + Math.max(failure.retryAfter ?? 0, delay(REPEAT, ++member.write.tries));
+    }
+    this.roster.update(member, now);
   }
 
   #wake(member: Member, now: number): void {
@@ -139,22 +177,29 @@ export class Engine {
 
   #refresh(group: Group, now: number): void {
     const { roster } = this;
+    if (group.claim && group.claim.until <= now) this.preemption.lose(group, now);
     roster.changed.delete(group);
     roster.retire(group, now);
     const namespace = this.#namespaces.get(group.namespace) ?? { name: group.namespace, labels: {} };
     const changesAt = this.books.enter(group, namespace, now);
-    roster.timers.set(group, Math.min(changesAt, group.id === undefined ? Infinity : roster.lastsUntil(group)));
+    const endsAt = group.id === undefined ? Infinity : roster.lastsUntil(group);
+    roster.timers.set(
+      group,
+      Math.min(changesAt, endsAt, group.claim?.until ?? Infinity, this.#starts.check(group, now)),
+    );
   }
 
-  #release({ group, parts }: Ask, now: number, decisions: Decision[]): void {
+  #release({ group, parts, flavors }: Ask, now: number, decisions: Decision[]): void {
     group.settleId();
     const groupId = (group.id ??= this.mintId());
-    for (const member of parts.flatMap(({ cohort, count }) => cohort.members.slice(0, count))) {
-      const release: Decision = { kind: 'release', pod: member.pod, groupId, at: now };
-      member.write = { release, tries: 0, repeatAt: Infinity };
-      this.roster.update(member, now);
-      decisions.push(release);
-    }
-    this.#refresh(group, now);
+    const chosen = parts.map(({ cohort, count }) => cohort.members.slice(0, count));
+    chosen.forEach((members, part) => {
+      for (const member of members) {
+        const release: ReleaseDecision = { kind: 'release', pod: member.pod, groupId, flavor: flavors[part], at: now };
+        member.write = { release, tries: 0, repeatAt: Infinity };
+        this.roster.update(member, now);
+        decisions.push(release);
+      }
+    });
   }
 }

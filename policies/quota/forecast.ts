@@ -1,11 +1,9 @@
 import type { NamespaceRecord } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { asksOf } from './ask.ts';
 import type { Engine } from './engine.ts';
 import { Group } from './group.ts';
 import { Member } from './member.ts';
-import { askObstacle, groupObstacle, openQueue, ownObstacle, tooLarge, type Wait } from './reasons.ts';
-import { Standing } from './standing.ts';
+import { obstacleOf, openQueue, type Wait } from './reasons.ts';
 
 /** Why a pod that does not exist yet would wait, if it would. It is tried in its group and taken out again. */
 export function forecast(engine: Engine, pod: PodRecord, namespace: NamespaceRecord, now: number): Wait | undefined {
@@ -15,14 +13,7 @@ export function forecast(engine: Engine, pod: PodRecord, namespace: NamespaceRec
   const member = new Member(pod, group);
   group.add(member, 'waiting');
   try {
-    const asks = asksOf(group, queue, new Standing(group, queue, now));
-
-    return (
-      tooLarge(pod, queue) ??
-      ownObstacle(member, engine.books, now) ??
-      groupObstacle(member, now) ??
-      askObstacle(member, asks, queue, now)
-    );
+    return obstacleOf(member, queue, engine.books, now);
   } finally {
     group.remove(member);
   }

@@ -14,13 +14,31 @@ import type { Queue } from './queue.ts';
 export interface Cohort {
   readonly state: MemberState;
   readonly groupId: string | undefined;
+  readonly flavor: string | undefined;
   /** Any one of the members: read only what `alike` compares. */
   readonly sample: PodRecord;
   readonly members: Member[];
 }
 
 const alike = (a: PodRecord, b: PodRecord): boolean =>
-  a.priority === b.priority && a.groupSize === b.groupSize && sameAmounts(a.requests, b.requests);
+  a.priority === b.priority &&
+  a.groupSize === b.groupSize &&
+  a.specPriority === b.specPriority &&
+  a.preemptible === b.preemptible &&
+  a.preempts === b.preempts &&
+  a.scheduled === b.scheduled &&
+  a.placement?.key === b.placement?.key &&
+  sameAmounts(a.requests, b.requests);
+
+/** A gated member's id is not settled, so racing ids do not split a cohort. */
+const settledId = ({ groupId }: Member, state: MemberState): string | undefined =>
+  state === 'waiting' || state === 'held' ? undefined : groupId;
+
+export const belongs = (member: Member, state: MemberState, cohort: Cohort): boolean =>
+  cohort.state === state &&
+  cohort.groupId === settledId(member, state) &&
+  cohort.flavor === member.flavor &&
+  alike(cohort.sample, member.pod);
 
 export const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
 
@@ -61,9 +79,17 @@ export class Group {
   /** True until the engine has seen it with a live member. */
   found = true;
 
+  /** Quota that victims are making free for it. */
+  claim: { readonly ask: Ask; readonly until: number } | undefined;
+  backoff: { readonly until: number; readonly tries: number } | undefined;
+  /** It is no victim until then, because the API refused to evict a member, so many times. */
+  sparedUntil = 0;
+  refusals = 0;
+
   // What the engine last booked for it.
   queue: Queue | undefined;
   charge: Cost = NOTHING;
+  claimed: Cost = NOTHING;
   asks: readonly Ask[] = [];
 
   constructor({ group, namespace, queue }: PodRecord) {
@@ -78,13 +104,19 @@ export class Group {
     return this.cohorts.some(({ state }) => isAlive(state));
   }
 
+  /** Whether a member is leaving because podgate evicts it. */
+  get evicted(): boolean {
+    return this.cohorts.some(({ state, members }) => state === 'leaving' && members.some(({ evicted }) => evicted));
+  }
+
   add(member: Member, state: MemberState): void {
-    const { pod, groupId } = member;
-    // A gated member's id is not settled, so racing ids do not split a cohort.
-    const settled = state === 'waiting' || state === 'held' ? undefined : groupId;
-    member.cohort = this.cohorts.find((c) => c.state === state && c.groupId === settled && alike(c.sample, pod));
+    member.cohort = this.cohorts.find((cohort) => belongs(member, state, cohort));
     if (member.cohort) member.cohort.members.splice(placeOf(member, member.cohort.members), 0, member);
-    else this.cohorts.push((member.cohort = { state, groupId: settled, sample: pod, members: [member] }));
+    else {
+      const { flavor, pod } = member;
+      member.cohort = { state, groupId: settledId(member, state), flavor, sample: pod, members: [member] };
+      this.cohorts.push(member.cohort);
+    }
   }
 
   /** Call this before the member's pod changes, since the pod gives its place. */

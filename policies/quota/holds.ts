@@ -3,6 +3,7 @@ import type { Member } from './member.ts';
 
 export interface Hold {
   readonly amounts: Map<string, bigint>;
+  readonly flavor: string | undefined;
   /** Unset while the lost member is still terminating, and so is charged itself. */
   until: number | undefined;
 }
@@ -11,8 +12,12 @@ export interface Hold {
 export class Holds {
   readonly #byMember = new Map<Member, Hold>();
 
-  open(member: Member): void {
-    this.#byMember.set(member, { amounts: new Map(member.pod.requests), until: undefined });
+  get any(): boolean {
+    return this.#byMember.size > 0;
+  }
+
+  open(member: Member, flavor: string | undefined): void {
+    this.#byMember.set(member, { amounts: new Map(member.pod.requests), flavor, until: undefined });
   }
 
   start(member: Member, until: number): void {

@@ -97,11 +97,23 @@ export class Lane {
 
   constructor(
     readonly kind: Ask['kind'],
+    readonly might: number,
     readonly accounts: readonly Account[],
   ) {}
 
   get empty(): boolean {
     return this.#root === undefined;
+  }
+
+  get head(): Ask | undefined {
+    let node = this.#root;
+    while (node?.left) node = node.left;
+    return node?.ask;
+  }
+
+  /** Since when its longest-waiting ask has waited. */
+  get since(): number {
+    return this.#root?.since ?? Infinity;
   }
 
   add(ask: Ask): void {

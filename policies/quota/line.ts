@@ -1,47 +1,103 @@
-import type { Ask } from './ask.ts';
+import { max } from '../pods/amounts.ts';
+import { fits, type Ask } from './ask.ts';
 import { Lane } from './lane.ts';
+import type { Account, Slot } from './ledger.ts';
 
 export function within(amounts: readonly bigint[], room: readonly bigint[]): boolean {
   for (let i = 0; i < amounts.length; i++) if ((amounts[i] ?? 0n) > (room[i] ?? 0n)) return false;
   return true;
 }
 
-/** Only work that its queue's own work stands in the way of may hold that queue up. */
+function firstWithin(lane: Lane, room: readonly bigint[], before?: Ask): Ask | undefined {
+  return lane.first({
+    mayMatch: ({ least }) => within(least, room),
+    matches: ({ amounts }) => within(amounts, room),
+    before,
+  });
+}
+
+const roomOf = (account: Account): bigint => account.room();
+const unusedOf = (account: Account): bigint => account.unused();
+
+/** A group holds its queue up only if it is within the queue's own quota, or would fit once the queue's work ended. */
 function mayBlock({ group, accounts, amounts }: Ask): boolean {
-  return accounts.every((account, i) => (group.charge.get(account) ?? 0n) + (amounts[i] ?? 0n) <= account.quota);
+  const total = accounts.map((account, i) => (group.charge.get(account) ?? 0n) + (amounts[i] ?? 0n));
+  return (
+    within(
+      total,
+      accounts.map(({ owns }) => owns),
+    ) ||
+    within(
+      total,
+      accounts.map((account) => account.reach()),
+    )
+  );
 }
 
 /** The order within one queue: priority, then age, with bounded backfill. */
 export class Line {
-  #lanes: Lane[] = [];
+  lanes: Lane[] = [];
 
   constructor(private readonly backfillFor: number) {}
 
   add(ask: Ask): void {
     let lane = this.#laneOf(ask);
-    if (!lane) this.#lanes.push((lane = new Lane(ask.kind, ask.accounts)));
+    if (!lane) this.lanes.push((lane = new Lane(ask.kind, ask.might, ask.accounts)));
     lane.add(ask);
   }
 
   delete(ask: Ask): void {
     const lane = this.#laneOf(ask);
     lane?.delete(ask);
-    if (lane?.empty) this.#lanes = this.#lanes.filter((other) => other !== lane);
+    if (lane?.empty) this.lanes = this.lanes.filter((other) => other !== lane);
+  }
+
+  get hasOwed(): boolean {
+    return this.lanes.some(({ kind }) => kind === 'owed');
+  }
+
+  nextOwed(): Ask | undefined {
+    let best: Ask | undefined;
+    for (const lane of this.lanes) {
+      if (lane.kind === 'owed')
+        best =
+          firstWithin(
+            lane,
+            lane.accounts.map((account) => account.available()),
+            best,
+          ) ?? best;
+    }
+    return best;
   }
 
   /** The first ask that fits and may go. The asks of a lane take the same things, so if one is barred the later are. */
   next(now: number): Ask | undefined {
     let best: Ask | undefined;
-    for (const lane of this.#lanes) {
-      const room = lane.accounts.map((account) => account.available());
-      const ask = lane.first({
-        mayMatch: ({ least }) => within(least, room),
-        matches: ({ amounts }) => within(amounts, room),
-        before: best,
-      });
+    for (const lane of this.lanes) {
+      const ask = firstWithin(lane, lane.accounts.map(roomOf), best);
       if (ask && !this.blockerOf(ask, now)) best = ask;
     }
-    return best;
+    return best && this.#ownFlavor(best, now);
+  }
+
+  /** Whether any ask fits the queue's own unused quota. */
+  hasEntitled(): boolean {
+    return this.lanes.some((lane) => firstWithin(lane, lane.accounts.map(unusedOf)));
+  }
+
+  /** What such asks lack, because it is lent out. */
+  lackingOwn(): Slot[] {
+    return this.lanes.flatMap((lane) => {
+      const unused = lane.accounts.map(unusedOf);
+      const lacking = lane.accounts.filter((account, i) => {
+        const free = max(0n, account.available());
+        return lane.first({
+          mayMatch: ({ least, most }) => free < (unused[i] ?? 0n) && (most[i] ?? 0n) > free && within(least, unused),
+          matches: ({ amounts }) => (amounts[i] ?? 0n) > free && within(amounts, unused),
+        });
+      });
+      return lacking.map(({ slot }) => slot);
+    });
   }
 
   /** An earlier ask that has waited out `backfillFor`, and lacks something that this one would take. */
@@ -49,13 +105,15 @@ export class Line {
     if (ask.kind !== 'new') return undefined;
     // Another replica's clock may have stamped a pod slightly ahead of ours, which must not loosen strict order.
     const overdue = this.backfillFor === 0 ? Infinity : now - this.backfillFor;
-    for (const lane of this.#lanes) {
-      const room = lane.accounts.map((account) => (ask.accounts.includes(account) ? account.available() : undefined));
+    for (const lane of this.lanes) {
+      if (lane.since > overdue) continue;
+      const room = lane.accounts.map((account) => (ask.accounts.includes(account) ? account.room() : undefined));
+      const reach = lane.accounts.map((account) => max(account.owns, account.reach()));
       const lacks = (amounts: readonly bigint[]): boolean =>
         room.some((free, i) => free !== undefined && (amounts[i] ?? 0n) > free);
       const blocker = lane.first({
-        mayMatch: ({ most, since }) => since <= overdue && lacks(most),
-        matches: (other) => other.since <= overdue && lacks(other.amounts) && mayBlock(other),
+        mayMatch: ({ least, most, since }) => since <= overdue && lacks(most) && within(least, reach),
+        matches: (other) => other.since <= overdue && other.key !== ask.key && lacks(other.amounts) && mayBlock(other),
         before: ask,
       });
       if (blocker) return blocker;
@@ -63,10 +121,22 @@ export class Line {
     return undefined;
   }
 
-  #laneOf({ kind, accounts }: Ask): Lane | undefined {
-    return this.#lanes.find(
+  /** A later flavor that the queue owns goes before an earlier one that it would borrow, unless the policy says not. */
+  #ownFlavor(first: Ask, now: number): Ask {
+    const { asks, queue } = first.group;
+    if (asks.length === 1 || queue?.policy.borrowBeforeNextFlavor) return first;
+    const owned = ({ accounts, amounts }: Ask): boolean =>
+      accounts.every((account, i) => account.slot.flavor === undefined || (amounts[i] ?? 0n) <= account.unused());
+    return (
+      asks.find((ask) => ask.key === first.key && owned(ask) && fits(ask, roomOf) && !this.blockerOf(ask, now)) ?? first
+    );
+  }
+
+  #laneOf({ kind, might, accounts }: Ask): Lane | undefined {
+    return this.lanes.find(
       (lane) =>
         lane.kind === kind &&
+        lane.might === might &&
         lane.accounts.length === accounts.length &&
         lane.accounts.every((account, i) => account === accounts[i]),
     );

@@ -1,15 +1,16 @@
 import { formatDuration } from '../config/duration.ts';
 import { mayUse, type NamespaceRecord } from '../config/policy.ts';
-import { quote } from '../errors.ts';
+import { listOf, quote } from '../errors.ts';
 import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { quorumOf, type Ask } from './ask.ts';
+import { asksFor, asksOf, fits, quorumOf, type Ask } from './ask.ts';
 import type { Books } from './books.ts';
 import type { Engine } from './engine.ts';
+import type { Group } from './group.ts';
 import type { Account } from './ledger.ts';
-import type { Member } from './member.ts';
+import { isAlive, type Member } from './member.ts';
 import { everFits, type Queue } from './queue.ts';
 
 export const REASONS = [
@@ -18,10 +19,12 @@ export const REASONS = [
   'QuotaFull',
   'BehindEarlierWork',
   'NeverFits',
+  'NoMatchingFlavor',
   'QueuePaused',
   'UnknownQueue',
   'NamespaceNotAllowed',
   'NoPolicy',
+  'AwaitingVictims',
   'Backoff',
   'ReleaseRefused',
 ] as const;
@@ -47,6 +50,8 @@ export function openQueue({ policy, queues }: Books, pod: PodRecord, namespace: 
   if (!policy)
     return wait('NoPolicy', 'no valid policy is in force', `An operator must apply ConfigMap ${POLICY_CONFIGMAP}.`);
   if (!queue) return wait('UnknownQueue', `the policy has no queue ${name}`, `Add it, or change the label ${QUEUE}.`);
+  if (!queue.policy.isLeaf)
+    return wait('UnknownQueue', `queue ${name} is a parent`, `Change the label ${QUEUE} to one of its leaves.`);
   if (!mayUse(namespace, queue.policy)) {
     const figures = `namespace ${pod.namespace} may not use queue ${name}`;
     return wait('NamespaceNotAllowed', figures, `Allow it in the policy, or change the label ${QUEUE}.`);
@@ -54,29 +59,44 @@ export function openQueue({ policy, queues }: Books, pod: PodRecord, namespace: 
   return queue.policy.paused ? wait('QueuePaused', `queue ${name} is paused`, 'An operator must resume it.') : queue;
 }
 
-export function incomplete(have: number, size: number): Wait {
+function incomplete(have: number, size: number): Wait {
   return wait('Incomplete', `${have} of ${size} members`, `The group holds no quota until ${size - have} more exist.`);
 }
 
-/** Why quota keeps an ask waiting, if it does. */
-export function shortage(ask: Pick<Ask, 'cost' | 'accounts' | 'amounts'>): Wait | undefined {
-  const show = ({ resource }: Account, amount: bigint): string => formatQuantity(max(0n, amount), resource);
-  if (!everFits(ask)) {
-    const figures = [...ask.cost]
-      .filter(([account, amount]) => amount > account.quota)
-      .map(([a, amount]) => `${a.resource}: needs ${show(a, amount)}, the queue can hold ${show(a, a.quota)}`);
-    return wait('NeverFits', figures.join('; '), 'Request less, or have the quota raised.');
-  }
-  const figures = ask.accounts.flatMap((a, i) =>
-    (ask.amounts[i] ?? 0n) > a.available()
-      ? `${a.resource}: needs ${show(a, ask.cost.get(a) ?? 0n)}, ${show(a, a.available())} of ${show(a, a.quota)} free`
-      : [],
-  );
-  if (figures.length === 0) return undefined;
-  return wait('QuotaFull', figures.join('; '), 'It runs when enough running work ends, or the quota is raised.');
+const show = ({ resource }: Account, amount: bigint): string => formatQuantity(max(0n, amount), resource);
+
+function nameOf(account: Account, { accounts }: Ask): string {
+  const { resource, flavor } = account.slot;
+  const pinned = accounts.some((other) => other.pinned === account) ? ' for non-preemptible pods' : '';
+  return `${resource}${flavor === undefined ? '' : ` (${flavor})`}${pinned}`;
 }
 
-export function ownObstacle(member: Member, { policy }: Books, now: number): Wait | undefined {
+const joined = (figures: readonly string[]): string => [...new Set(figures)].slice(0, 6).join('; ');
+
+/** Why these choices of flavors for the same members are all out of reach, if they are. */
+function impossible(asks: readonly Ask[], { flavors }: Queue): Wait | undefined {
+  if (asks.length === 0) {
+    const figures = `its nodeSelector or affinity rules out every flavor (${listOf(flavors.map(({ name }) => name))})`;
+    return wait('NoMatchingFlavor', figures, 'Loosen them, or use a queue with other flavors.');
+  }
+  if (asks.some(({ cost }) => everFits(cost))) return undefined;
+  const figures = asks.flatMap((ask) =>
+    [...ask.cost]
+      .filter(([account, amount]) => amount > account.ceiling())
+      .map(([a, amount]) => `${nameOf(a, ask)}: needs ${show(a, amount)}, the queue can hold ${show(a, a.ceiling())}`),
+  );
+  return wait('NeverFits', joined(figures), 'Request less, or have the quota raised.');
+}
+
+function lacking(ask: Ask, room: (account: Account) => bigint): string[] {
+  return ask.accounts.flatMap((a, i) =>
+    (ask.amounts[i] ?? 0n) > room(a)
+      ? `${nameOf(a, ask)}: needs ${show(a, ask.cost.get(a) ?? 0n)}, ${show(a, room(a))} of ${show(a, a.ceiling())} free`
+      : [],
+  );
+}
+
+function ownObstacle(member: Member, { policy }: Books, now: number): Wait | undefined {
   const gate = member.otherGate(policy);
   if (gate !== undefined) {
     return wait(
@@ -95,11 +115,7 @@ export function ownObstacle(member: Member, { policy }: Books, now: number): Wai
   );
 }
 
-export function tooLarge({ requests }: PodRecord, queue: Queue): Wait | undefined {
-  return shortage({ cost: queue.addCost(new Map(), requests, 1), accounts: [], amounts: [] });
-}
-
-export function groupObstacle({ group }: Member, now: number): Wait | undefined {
+function groupObstacle({ group }: Member, now: number): Wait | undefined {
   const census = group.census();
   const quorum = quorumOf(census);
   if (census.running > 0 || census.waiting >= quorum) return undefined;
@@ -114,28 +130,66 @@ export function groupObstacle({ group }: Member, now: number): Wait | undefined 
   return incomplete(census.waiting + census.succeeded, census.size);
 }
 
-export function askObstacle({ cohort }: Member, asks: readonly Ask[], queue: Queue, now: number): Wait | undefined {
-  const ask = asks.find(({ parts }) => parts.some((part) => part.cohort === cohort)) ?? asks[0];
-  if (!ask) return undefined;
-  const lack = shortage(ask);
-  const blocker = lack ? undefined : queue.line.blockerOf(ask, now);
-  if (!blocker) return lack;
-  const figures = `earlier work has waited ${formatDuration(now - blocker.since)} (${shortage(blocker)?.figures ?? ''})`;
+function quotaObstacle(asks: readonly Ask[], queue: Queue, now: number): Wait | undefined {
+  const room = (account: Account): bigint => account.room();
+  const fitting = asks.filter((ask) => fits(ask));
+  const [first] = fitting;
+  if (!first) {
+    const figures = asks
+      .filter(({ cost }) => everFits(cost))
+      .flatMap((ask) => lacking(ask, (account) => account.available()));
+    return wait('QuotaFull', joined(figures), 'It runs when enough running work ends, or the quota is raised.');
+  }
+  if (fitting.some((ask) => ask.kind === 'owed' || (fits(ask, room) && !queue.line.blockerOf(ask, now))))
+    return undefined;
+  const blocker = queue.line.blockerOf(first, now);
+  if (!blocker) {
+    const figures = `it would borrow what its owner is waiting for (${joined(lacking(first, room))})`;
+    return wait('BehindEarlierWork', figures, "It can borrow again once the owner's work runs.");
+  }
+  const figures = `earlier work has waited ${formatDuration(now - blocker.since)} (${joined(lacking(blocker, room))})`;
   return wait('BehindEarlierWork', figures, 'It runs after that work, or with a higher priority.');
+}
+
+function preemptionObstacle({ claim, backoff }: Group, now: number): Wait | undefined {
+  if (claim) {
+    const needs = [...claim.ask.cost].map(
+      ([account, amount]) => `${nameOf(account, claim.ask)}: needs ${show(account, amount)}`,
+    );
+    return wait(
+      'AwaitingVictims',
+      `evicted pods still hold its quota (${joined(needs)})`,
+      'It runs when they are gone.',
+    );
+  }
+  if (!backoff || backoff.until <= now) return undefined;
+  const figures = `its group lost a claim or timed out at its start (try ${backoff.tries})`;
+  return wait('Backoff', figures, `podgate tries again in ${formatDuration(backoff.until - now)}.`);
+}
+
+/** What keeps a gated member of an open queue waiting. Its own faults come before its group's. */
+export function obstacleOf(member: Member, queue: Queue, books: Books, now: number): Wait | undefined {
+  const { group, cohort } = member;
+  if (!cohort) return undefined;
+  const standing = books.standingOf(group, queue, now);
+  const early =
+    ownObstacle(member, books, now) ??
+    impossible(asksFor([{ cohort, count: 1 }], standing), queue) ??
+    groupObstacle(member, now) ??
+    preemptionObstacle(group, now);
+  if (early) return early;
+  const all = asksOf(standing);
+  const own = all.filter(({ parts }) => parts.some((part) => part.cohort === cohort));
+  const asks = own.length > 0 ? own : all;
+  return impossible(asks, queue) ?? quotaObstacle(asks, queue, now);
 }
 
 /** Why a pod waits, as of the engine's last `advance` or `decide`. Nothing, if it is released or next to be. */
 export function explain(engine: Engine, uid: string, now: number): Wait | undefined {
   const member = engine.roster.members.get(uid);
-  if (!member?.pod.gated || member.cohort?.state === 'ended' || member.cohort?.state === 'succeeded') return undefined;
+  if (!member?.pod.gated || !isAlive(member.cohort?.state)) return undefined;
   const { pod } = member;
   if (member.write) return member.refusal && ownObstacle(member, engine.books, now);
   const queue = openQueue(engine.books, pod, engine.namespace(pod.namespace) ?? { name: pod.namespace, labels: {} });
-  if ('reason' in queue) return queue;
-  return (
-    ownObstacle(member, engine.books, now) ??
-    tooLarge(pod, queue) ??
-    groupObstacle(member, now) ??
-    askObstacle(member, member.group.asks, queue, now)
-  );
+  return 'reason' in queue ? queue : obstacleOf(member, queue, engine.books, now);
 }

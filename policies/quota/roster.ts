@@ -1,13 +1,17 @@
 import type { Policy } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { conditionHolds } from '../pods/release.ts';
-import { Group } from './group.ts';
+import { belongs, Group, type Cohort } from './group.ts';
 import { Holds } from './holds.ts';
-import { isAlive, isCharged, Member, type MemberState } from './member.ts';
+import { delay, isAlive, isCharged, Member, REPEAT, type MemberState } from './member.ts';
 import { Timers } from './timers.ts';
 
 /** Enough to outlast any lag between a review and the watch. */
 const ENDED_IDS_KEPT = 10_000;
+
+/** What a pod's replacement has in common with it. */
+const lineageOf = ({ group, owner, namespace, name }: PodRecord): string =>
+  group.kind === 'lone' ? (owner ?? `${namespace}/${name}`) : group.key;
 
 /** Who is in which group, in what state, under which id. It knows nothing of quota. */
 export class Roster {
@@ -18,7 +22,11 @@ export class Roster {
   readonly changed = new Set<Group>();
   readonly timers = new Timers<Member | Group>();
   readonly #byNamespace = new Map<string, Set<Group>>();
+  /** Members that run and carry `evicted-for`, though no eviction is decided for them. */
+  readonly stamped = new Set<Member>();
   readonly #endedIds = new Set<string>();
+  /** The backoffs that replacements inherit, oldest first. */
+  readonly #backoffs = new Map<string, NonNullable<Group['backoff']>>();
 
   put(pod: PodRecord, now: number): void {
     let member = this.members.get(pod.uid);
@@ -29,32 +37,58 @@ export class Roster {
     }
     member ??= this.#enrol(pod, now);
     // A write that could still land keeps its reservation, even if the pod has changed groups.
-    member.write = write && conditionHolds(write.release.pod, pod) ? write : undefined;
+    member.write = write && conditionHolds(write.release, pod) ? write : undefined;
     if (pod.outcome) member.finishedAt ??= pod.finishedAt ?? now;
     if (!pod.gated) member.refusal = undefined;
+    if (pod.deletedAt !== undefined || pod.outcome) member.doomed = false;
     this.update(member, now, pod);
   }
 
   remove(uid: string, now: number): void {
     const member = this.members.get(uid);
     if (!member) return;
-    const before = member.cohort?.state;
+    const before = member.cohort;
     this.members.delete(uid);
+    this.stamped.delete(member);
     member.write = undefined;
     this.timers.set(member, Infinity);
     member.group.remove(member);
     this.#moved(member, before, undefined, now);
+    member.doomed = false;
   }
 
   /** Files a member anew, after its pod, its write or the time has changed. */
   update(member: Member, now: number, pod = member.pod): void {
-    const before = member.cohort?.state;
-    member.group.remove(member);
+    const { cohort: before, pod: old, group } = member;
     member.pod = pod;
     const after = member.stateAt(now, this.policy);
-    member.group.add(member, after);
+    // Most events, such as the one that confirms a release, change nothing that the books depend on.
+    if (!before || !belongs(member, after, before) || pod.queuedAt !== old.queuedAt) {
+      member.pod = old;
+      group.remove(member);
+      member.pod = pod;
+      group.add(member, after);
+      this.#moved(member, before, after, now);
+    }
     this.timers.set(member, member.wakeAt(now, this.policy));
-    this.#moved(member, before, after, now);
+    if (after === 'running' && pod.evictedFor !== undefined) this.stamped.add(member);
+    else if (this.stamped.size > 0) this.stamped.delete(member);
+  }
+
+  /** Looks at a group again by then, unless it changes first. */
+  wake(group: Group, at: number): void {
+    this.timers.set(group, Math.min(at, this.timers.get(group)));
+  }
+
+  /** With `lost`, the backoff also awaits that member's replacements, even if they form a new group. */
+  backOff(group: Group, now: number, lost?: Member): void {
+    const backoff = this.policy?.backoff ?? REPEAT;
+    const tries = (group.backoff?.tries ?? 0) + 1;
+    group.backoff = { until: now + delay(backoff, tries), tries };
+    this.changed.add(group);
+    if (!lost) return;
+    for (const [lineage, { until }] of this.#backoffs) if (until + backoff.max < now) this.#backoffs.delete(lineage);
+    this.#backoffs.set(lineageOf(lost.pod), group.backoff);
   }
 
   touchNamespace(name: string): void {
@@ -103,6 +137,7 @@ export class Roster {
     let group = this.groups.get(pod.group.key);
     if (!group) {
       group = new Group(pod);
+      if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(lineageOf(pod));
       this.groups.set(group.key, group);
       this.#byNamespace.set(pod.namespace, (this.#byNamespace.get(pod.namespace) ?? new Set<Group>()).add(group));
     }
@@ -112,7 +147,7 @@ export class Roster {
     return member;
   }
 
-  #moved(member: Member, before: MemberState | undefined, after: MemberState | undefined, now: number): void {
+  #moved(member: Member, before: Cohort | undefined, after: MemberState | undefined, now: number): void {
     const { group } = member;
     this.changed.add(group);
     if (group.kind === 'lone') return;
@@ -121,7 +156,7 @@ export class Roster {
       group.found = false;
       group.settleId();
       this.#holdShare(member, before, after, now);
-    } else if (isAlive(before)) {
+    } else if (isAlive(before?.state)) {
       group.idleSince = now;
       group.holds = undefined;
       this.retire(group, now);
@@ -133,11 +168,14 @@ export class Roster {
     }
   }
 
-  #holdShare(member: Member, before: MemberState | undefined, after: MemberState | undefined, now: number): void {
+  #holdShare(member: Member, from: Cohort | undefined, after: MemberState | undefined, now: number): void {
     const { group } = member;
+    const before = from?.state;
     if (before !== 'running' && after === 'running') group.holds?.spend(member.pod.requests);
-    if (before === 'running' && after !== 'running' && after !== 'succeeded')
-      (group.holds ??= new Holds()).open(member);
+    if (before === 'running' && after !== 'running' && after !== 'succeeded') {
+      if (member.evicted) group.holds = undefined;
+      else (group.holds ??= new Holds()).open(member, from?.flavor);
+    }
     if (isCharged(before) && !isCharged(after)) {
       group.holds?.start(member, (member.refusal?.since ?? now) + (this.policy?.replacementGrace ?? 0));
     }

@@ -10,6 +10,10 @@ export class Timers<Key> {
   readonly #heap = new TinyQueue<Timer<Key>>([], (a, b) => a.at - b.at);
   readonly #byKey = new Map<Key, Timer<Key>>();
 
+  get(key: Key): number {
+    return this.#byKey.get(key)?.at ?? Infinity;
+  }
+
   /** `Infinity` cancels. */
   set(key: Key, at: number): void {
     const old = this.#byKey.get(key);

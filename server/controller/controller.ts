@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Engine } from '../../policies/quota/engine.ts';
 import { statusOf } from '../../policies/quota/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
+import { Budgets } from './budgets.ts';
 import type { Context } from './context.ts';
 import { Install } from './install.ts';
 import { Namespaces } from './namespaces.ts';
@@ -24,6 +25,7 @@ export class Controller {
   readonly namespaces: Namespaces;
   ready = false;
   started: Promise<void> | undefined;
+  readonly #budgets: Budgets;
   readonly #policy: PolicySource;
   readonly #status: StatusWriter;
   readonly #writer: Writer;
@@ -40,8 +42,12 @@ export class Controller {
     const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
     this.namespaces = new Namespaces(context, engine, changed);
+    this.#budgets = new Budgets(context, engine, changed);
     this.#policy = new PolicySource(context, (policy) => {
-      if (policy) engine.setPolicy(policy, Date.now());
+      if (policy) {
+        engine.setPolicy(policy, Date.now());
+        this.#budgets.follow(policy);
+      }
       changed();
     });
     this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
@@ -75,7 +81,8 @@ export class Controller {
   }
 
   stop(): void {
-    for (const { watcher } of [this.#policy, this.#status, this.namespaces, this.pods, this.install]) watcher.stop();
+    for (const { watcher } of [this.#policy, this.#status, this.namespaces, this.pods, this.install, this.#budgets])
+      watcher.stop();
   }
 
   async #start(): Promise<void> {
@@ -104,7 +111,7 @@ export class Controller {
     const now = Date.now();
     // Half of a list can show quota that was freed without the pod that took it.
     const { decisions, wakeAt } =
-      this.#role === 'leader' && this.pods.watcher.current
+      this.#role === 'leader' && this.pods.watcher.current && this.#budgets.current
         ? this.engine.decide(now)
         : { decisions: [], wakeAt: this.engine.advance(now) };
     for (const decision of decisions) this.#writer.submit(decision);

@@ -1,11 +1,14 @@
 import pLimit from 'p-limit';
-import { releasePatch } from '../../policies/pods/release.ts';
-import type { Decision, Engine, Failure } from '../../policies/quota/engine.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { evictedForPatch, releasePatch } from '../../policies/pods/release.ts';
+import type { Decision, Eviction, Failure } from '../../policies/quota/decision.ts';
+import type { Engine } from '../../policies/quota/engine.ts';
 import { jsonPatchType } from '../kube/client.ts';
 import { ApiError, messageOf } from '../kube/errors.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Backoff, OutageReporter } from '../kube/retry.ts';
 import type { Context } from './context.ts';
+import { evict, VictimError } from './evictor.ts';
 
 const WRITES_AT_ONCE = 16;
 /** The reply is not read, so ask for the smallest one. */
@@ -50,19 +53,27 @@ export class Writer {
   }
 
   async #write(decision: Decision): Promise<void> {
+    if (decision.kind === 'evict') return this.#evict(decision);
     const { client, log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.stands(decision)) return;
+    if (decision.kind === 'startTimeout') {
+      log.info(
+        { namespace, name, queue, reason: 'StartTimeout' },
+        'A released pod is not scheduled after its startTimeout',
+      );
+      return;
+    }
     if (!this.leader.mayWrite()) {
       this.#fail(decision, { kind: 'unknown' });
       return;
     }
     try {
       const path = resourcePath('v1/pods', { namespace, name });
-      const body = releasePatch(decision);
+      const body = decision.kind === 'release' ? releasePatch(decision) : evictedForPatch(decision.pod, undefined);
       await client.send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY });
       this.#outage.succeeded();
-      log.debug({ namespace, name, queue }, 'Released');
+      log.debug({ namespace, name, queue }, decision.kind === 'release' ? 'Released' : 'Reprieved');
     } catch (error) {
       const failure = failureOf(error);
       if (failure.kind === 'unknown') {
@@ -73,6 +84,31 @@ export class Writer {
       if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
       this.#fail(decision, failure);
+    }
+  }
+
+  async #evict(eviction: Eviction): Promise<void> {
+    const { engine, leader } = this;
+    const isGone = ({ uid }: PodRecord): boolean => engine.roster.members.get(uid)?.doomed !== true;
+    try {
+      const done = await evict(this.context, eviction, {
+        leads: () => leader.mayWrite(),
+        stands: () => engine.stands(eviction),
+        isGone,
+      });
+      if (!done) this.#fail(eviction, { kind: 'conflict' });
+    } catch (error) {
+      if (!(error instanceof VictimError)) throw error;
+      const { pod, cause, message } = error;
+      // A spent budget is a 429, and a pod under two budgets a 500.
+      const failure: Failure = /disruption ?budget/i.test(message) ? { kind: 'refused', message } : failureOf(cause);
+      if (failure.kind === 'refused') {
+        this.context.log.info(
+          { namespace: pod.namespace, name: pod.name, cause: message },
+          'A pod cannot be evicted; sparing its group',
+        );
+        this.#fail(eviction, { ...failure, uid: pod.uid });
+      } else this.#repeat(eviction, cause);
     }
   }
 

@@ -66,7 +66,8 @@ export class LaggingCluster {
 
   decide() {
     do {
-      const { decisions, wakeAt } = this.engine.decide(this.now);
+      const { decisions: all, wakeAt } = this.engine.decide(this.now);
+      const decisions = all.filter(({ kind }) => kind === 'release');
       this.wakeAt = wakeAt;
       this.writes.push(...decisions);
       this.audit(this, decisions);

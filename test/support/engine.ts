@@ -4,7 +4,7 @@ import { parseDuration } from '../../policies/config/duration.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { formatQuantity } from '../../policies/pods/quantity.ts';
 import { recordOf } from '../../policies/pods/record.ts';
-import { releasePatch } from '../../policies/pods/release.ts';
+import { evictedForPatch, releasePatch } from '../../policies/pods/release.ts';
 import { Engine } from '../../policies/quota/engine.ts';
 import { explain } from '../../policies/quota/reasons.ts';
 
@@ -16,6 +16,8 @@ export const queue = (name, quota, more = {}) => ({
   queues: { [name]: { namespaces: ['*'], quota: spell(quota), ...more } },
 });
 
+export const parent = (name, more = {}) => ({ queues: { [name]: more } });
+
 export const policyOf = (...parts) =>
   parsePolicy(
     JSON.stringify(
@@ -23,6 +25,7 @@ export const policyOf = (...parts) =>
     ),
   );
 
+const idOf = ({ queue, name }) => `${queue}/${name}`;
 export const isGated = (pod) => (pod.spec.schedulingGates ?? []).some(({ name }) => name === 'podgate.dev/admission');
 export const isOver = (pod) => ['Succeeded', 'Failed'].includes(pod.status?.phase);
 export const stamp = (pod, key) => pod.metadata.annotations[`podgate.dev/${key}`];
@@ -62,6 +65,9 @@ export class Story {
   now = Date.UTC(2030, 0);
   pods = new Map();
   writes = [];
+  evictions = [];
+  /** The pods that were reported for their start timeout. */
+  late = [];
   /** Decides the fate of a write: a failure, or nothing to apply it. */
   intercept = () => undefined;
   #serial = 0;
@@ -151,12 +157,31 @@ export class Story {
     return this;
   }
 
+  evict(decision) {
+    const victims = decision.victims.map(({ pods, rule }) => ({ ids: pods.map(idOf), rule }));
+    const ids = victims.flatMap((victim) => victim.ids);
+    const failure = ids.map((id) => this.intercept(id, decision)).find(Boolean);
+    if (failure) return this.engine.failed(decision, failure, this.now);
+    this.evictions.push({ victims, evictedFor: decision.evictedFor });
+    for (const pod of ids.map((id) => this.pods.get(id))) {
+      applyPatch(pod, evictedForPatch(recordOf(pod), decision.evictedFor));
+      pod.metadata.deletionTimestamp = new Date(this.now).toISOString();
+      this.engine.setPod(recordOf(pod), this.now);
+    }
+  }
+
+  terminating() {
+    return [...this.pods].filter(([, pod]) => pod.metadata.deletionTimestamp).map(([id]) => id);
+  }
+
   carryOut(decision) {
-    const id = `${decision.pod.queue}/${decision.pod.name}`;
+    if (decision.kind === 'evict') return this.evict(decision);
+    const id = idOf(decision.pod);
+    if (decision.kind === 'startTimeout') return this.late.push(id);
     const pod = this.pods.get(id);
+    const patch = decision.kind === 'release' ? releasePatch(decision) : evictedForPatch(decision.pod, undefined);
     this.writes.push(`${decision.kind} ${id}`);
-    const failure =
-      this.intercept(id, decision) ?? (applyPatch(pod, releasePatch(decision)) ? undefined : { kind: 'conflict' });
+    const failure = this.intercept(id, decision) ?? (applyPatch(pod, patch) ? undefined : { kind: 'conflict' });
     if (failure) this.engine.failed(decision, failure, this.now);
     else this.engine.setPod(recordOf(pod), this.now);
   }

@@ -60,7 +60,10 @@ test('under any history, nothing exceeds its quota, groups go whole, no wait is 
       cluster.calm();
 
       const rebuilt = cluster.rebuilt();
-      expect(rebuilt.decide(cluster.now).decisions, 'every wait has an event or timer that ends it').toEqual([]);
+      expect(
+        rebuilt.decide(cluster.now).decisions.filter(({ kind }) => kind === 'release'),
+        'every wait has an event or timer that ends it',
+      ).toEqual([]);
       expect(statusOf(rebuilt)).toEqual(statusOf(cluster.engine));
       const pods = [...cluster.pods.values()];
       for (const { name, resources } of statusOf(rebuilt).queues) {

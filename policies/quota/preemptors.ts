@@ -1,0 +1,48 @@
+import type { Ask } from './ask.ts';
+import type { Lane } from './lane.ts';
+import { within } from './line.ts';
+import type { Queue } from './queue.ts';
+import { afterRelease } from './search.ts';
+
+/** How many asks of one lane may search in turn. Each must need less of something than all that failed before it. */
+const MOST_TRIES = 4;
+
+/** A quick test that most asks fail, and that every ask with a victim passes. It is true of any smaller amounts too. */
+function hopeOf(queue: Queue, { accounts }: Lane, head: Ask): (amounts: readonly bigint[]) => boolean {
+  const { lowerPriority, reclaim, fairShare } = queue.policy.preemption;
+  if (lowerPriority && queue.ranks.hasBelow(head)) return () => true;
+  if (!queue.parent) return () => false;
+  const unused = accounts.map((account) => account.unused());
+  const rivals = fairShare
+    ? queue
+        .lineage()
+        .map((node) =>
+          (node.parent?.children ?? []).reduce((most, c) => (c === node ? most : Math.max(most, c.share())), 0),
+        )
+    : [];
+  const isPoorer = (): boolean => queue.lineage().some((node, i) => node.share() < (rivals[i] ?? 0));
+  const poorerNow = isPoorer();
+  return (amounts) =>
+    (reclaim && within(amounts, unused)) || (poorerNow && afterRelease(queue, { accounts, amounts }, isPoorer));
+}
+
+/** The blocked asks of a queue that are worth a search for victims. Ask for the next only after one has failed. */
+export function* preemptorsOf(queue: Queue, now: number): Generator<Ask> {
+  for (const lane of queue.line.lanes) {
+    const { head } = lane;
+    if (!head || lane.might === -Infinity) continue;
+    const hopeful = hopeOf(queue, lane, head);
+    const failed: (readonly bigint[])[] = [];
+    const worthTrying = (amounts: readonly bigint[]): boolean =>
+      !failed.some((less) => within(less, amounts)) && hopeful(amounts);
+    while (failed.length < MOST_TRIES) {
+      const ask = lane.first({
+        mayMatch: ({ least }) => worthTrying(least),
+        matches: ({ amounts }) => worthTrying(amounts),
+      });
+      if (!ask || queue.line.blockerOf(ask, now)) break;
+      if (!ask.group.claim) yield ask;
+      failed.push(ask.amounts);
+    }
+  }
+}
