@@ -16,10 +16,13 @@ const sameShape = (a: PodRecord, b: PodRecord): boolean =>
 export function flavorsFor(pod: PodRecord, group: Group, queue: Queue): readonly (Flavor | undefined)[] {
   if (!queue.needsFlavor(pod.requests)) return NONE;
   const suitable = queue.flavors.filter(({ nodeLabels }) => suits(pod.placement, nodeLabels));
-  const twin = group.cohorts.find(
-    ({ state, flavor, sample }) => state === 'running' && flavor && sameShape(sample, pod),
+  // A release adds its flavor's labels to the pod's selector, so a running twin is known by its requests alone.
+  const twins = suitable.filter(({ name }) =>
+    group.cohorts.some(
+      ({ state, flavor, sample }) =>
+        state === 'running' && flavor === name && sameAmounts(sample.requests, pod.requests),
+    ),
   );
-  const twins = suitable.filter(({ name }) => name === twin?.flavor);
   return twins.length > 0 ? twins : suitable;
 }
 

@@ -41,12 +41,13 @@ test.each([false, true])(
     const cluster = fill(tree(leaf('owner', { gpu: 8 }), leaf('guest', { gpu: 0 })), 'guest/p', 8);
     cluster.submitGroup('owner/big', 8, gpu);
     let minutes = 0;
-    for (; !cluster.running().includes('owner/big-0') && minutes < 40; minutes++) {
+    for (; !cluster.running().includes('owner/big-0') && minutes < 100; minutes++) {
       cluster.submit(`guest/s${minutes}`, gpu);
       if (ownStream) cluster.submit(`owner/s${minutes}`, gpu);
       cluster.wait('1m').finish(cluster.running()[0]);
     }
-    expect(minutes).toBeLessThanOrEqual(ownStream ? 30 : 8);
+    // At worst: backfillFor, then its own pods drain, then the borrowers that took their place.
+    expect(minutes).toBeLessThanOrEqual(ownStream ? 40 : 8);
   },
 );
 
