@@ -2,7 +2,7 @@ import type { Flavor } from '../config/policy.ts';
 import { flavorChoices } from './flavors.ts';
 import { byAge, compareText, type Census, type Cohort, type Group } from './group.ts';
 import type { Account, Cost } from './ledger.ts';
-import { everFits, type Queue } from './queue.ts';
+import { everFits } from './queue.ts';
 import type { Standing } from './standing.ts';
 
 /** The oldest `count` members of a cohort. */

@@ -4,13 +4,9 @@ import { asksOf, riseOf, type Ask } from './ask.ts';
 import type { Group } from './group.ts';
 import type { Cost } from './ledger.ts';
 import { everFits, type Queue } from './queue.ts';
+import { tally } from './ranks.ts';
 import { Standing } from './standing.ts';
 import { treesOf, type Tree } from './tree.ts';
-
-function keep<T>(set: Set<T>, item: T, wanted: boolean): void {
-  if (wanted) set.add(item);
-  else set.delete(item);
-}
 
 /** The queues of one policy, with every group's charge booked and its asks in line. A new policy starts new books. */
 export class Books {
@@ -37,7 +33,7 @@ export class Books {
     const queue = this.queues.get(group.queueName);
     if (queue !== group.queue) {
       Object.assign(group, { queue, charge: NOTHING, claimed: NOTHING, asks: [] });
-      queue?.namespaces.set(group.namespace, (queue.namespaces.get(group.namespace) ?? 0) + 1);
+      if (queue) tally(queue.namespaces, group.namespace, 1);
     }
     if (!queue) {
       group.claim = undefined;
@@ -60,19 +56,9 @@ export class Books {
       (group.claimed = group.claim ? riseOf(group.claim.ask) : NOTHING),
     );
 
-    const { tree } = queue;
-    keep(queue.occupants, group, standing.census.running > 0 || group.claim !== undefined);
-    if (queue.policy.preemption.lowerPriority) queue.ranks.update(group);
-    keep(tree.claimants, group, group.claim !== undefined);
-    keep(tree.leaving, group, !group.holds?.any && group.cohorts.some(({ state }) => state === 'leaving'));
-    if (group.cohorts.length === 0) {
-      const left = (queue.namespaces.get(group.namespace) ?? 1) - 1;
-      if (left > 0) queue.namespaces.set(group.namespace, left);
-      else queue.namespaces.delete(group.namespace);
-      group.queue = undefined;
-    }
-    tree.touch(queue, freed || unclaimed);
-    this.unsettled.add(tree);
+    queue.register(group, standing.census.running > 0);
+    queue.tree.touch(queue, freed || unclaimed);
+    this.unsettled.add(queue.tree);
     return Math.min(standing.changesAt, restsUntil);
   }
 

@@ -3,7 +3,7 @@ import type { Amounts } from '../pods/amounts.ts';
 import type { Group } from './group.ts';
 import { Account, type Bounds, type Cost, type Slot } from './ledger.ts';
 import { Line } from './line.ts';
-import { Ranks } from './ranks.ts';
+import { Ranks, tally } from './ranks.ts';
 import type { Tree } from './tree.ts';
 
 /** What decides the accounts that a pod is charged to, besides its requests. */
@@ -98,6 +98,18 @@ export class Queue {
     }
     // Rounded, so that shares which are equal as fractions are equal as floats.
     return (this.#share = Math.round((largest / this.policy.weight) * 1e12) / 1e12);
+  }
+
+  /** Files a group, as just booked, in the indexes that preemption reads. */
+  register(group: Group, runs: boolean): void {
+    const { claim, holds, cohorts } = group;
+    this.occupants[runs || claim ? 'add' : 'delete'](group);
+    this.tree.claimants[claim ? 'add' : 'delete'](group);
+    this.tree.leaving[!holds?.any && cohorts.some(({ state }) => state === 'leaving') ? 'add' : 'delete'](group);
+    if (this.policy.preemption.lowerPriority) this.ranks.update(group);
+    if (cohorts.length > 0) return;
+    tally(this.namespaces, group.namespace, -1);
+    group.queue = undefined;
   }
 
   /** Replaces one cost with another. */

@@ -7,7 +7,7 @@ interface Rank {
   readonly specPriority: number;
 }
 
-function count(counts: Map<number, number>, value: number, by: number): void {
+export function tally<Key>(counts: Map<Key, number>, value: Key, by: number): void {
   const total = (counts.get(value) ?? 0) + by;
   if (total > 0) counts.set(value, total);
   else counts.delete(value);
@@ -42,7 +42,7 @@ export class Ranks {
   }
 
   #count({ priority, specPriority }: Rank, by: number): void {
-    count(this.#priorities, priority, by);
-    count(this.#specPriorities, specPriority, by);
+    tally(this.#priorities, priority, by);
+    tally(this.#specPriorities, specPriority, by);
   }
 }
