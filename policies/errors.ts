@@ -4,6 +4,7 @@ import { distance } from 'fastest-levenshtein';
 export const ERROR_CODES = [
   'UnknownQueue',
   'NamespaceNotAllowed',
+  'ParentQueue',
   'UnknownKey',
   'InvalidValue',
   'InvalidQuantity',

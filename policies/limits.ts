@@ -18,6 +18,10 @@ export const LIMITS = {
   /** Values in a policy once its aliases are expanded. */
   policyValues: 200_000,
   queues: 2_000,
+  /** Levels in a tree of queues, its root included. */
+  queueDepth: 16,
+  flavors: 64,
+  weight: 1_000_000,
   groupSize: 100_000,
   quantityLength: 64,
   quantityExponent: 64,

@@ -48,12 +48,15 @@ export function checkKeys(
 
 export function checkQueue(name: string, namespace: NamespaceRecord, policy: Policy | undefined): void {
   const queue = policy?.queues.get(name);
-  if (!policy || (queue && mayUse(namespace, queue))) return;
-  const open = queuesOpenTo(namespace, policy);
+  if (!policy || (queue?.isLeaf && mayUse(namespace, queue))) return;
+  const leaves = queue && !queue.isLeaf ? queuesOpenTo(namespace, policy, queue) : [];
+  const open = leaves.length > 0 ? leaves : queuesOpenTo(namespace, policy);
   const remedy =
     open.length > 0
       ? `Set ${QUEUE} to one that namespace ${namespace.name} may use: ${listOf(open)}.`
       : `Namespace ${namespace.name} may use no queue: ask an operator to add it to the policy.`;
+  if (queue && !queue.isLeaf)
+    throw new Refusal('ParentQueue', `Queue ${quote(name)} is a parent, and pods go to leaves. ${remedy}`);
   throw queue
     ? new Refusal('NamespaceNotAllowed', `Queue ${quote(name)} is not open to this namespace. ${remedy}`)
     : new Refusal('UnknownQueue', `There is no queue ${quote(name)}.${didYouMean(name, open)} ${remedy}`);

@@ -55,6 +55,8 @@ function describe(error: ErrorObject, document: SourceDocument): Problem {
       if (error.data === null)
         return document.problem(path, `${where} is blank. Fill it in, or remove the key.`, 'key');
       return document.problem(path, `${where} must be ${KINDS.get(param('type')) ?? 'a single value'}.`);
+    case 'exclusiveMinimum':
+      return document.problem(path, `${where} must be more than ${param('limit')}.`);
     case 'maxProperties':
       return document.problem(path, `${where} has more than ${param('limit')} entries. Merge or remove some.`, 'key');
     default:

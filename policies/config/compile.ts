@@ -3,12 +3,11 @@ import type { LabelSelector } from '../kubernetes.ts';
 import type { Amounts } from '../pods/amounts.ts';
 import { parseQuantity } from '../pods/quantity.ts';
 import { nameOf } from './check.ts';
-import type { Path } from './document.ts';
+import type { Path, Report } from './document.ts';
 import { parseDuration } from './duration.ts';
-import type { Policy, QueuePolicy } from './policy.ts';
-import type { PolicyFile, QueueFile } from './schema.ts';
-
-export type Report = (path: Path, message: string, at?: 'key' | 'value') => void;
+import { parentsFirst } from './family.ts';
+import type { Allowance, Flavor, Policy, QueuePolicy, Toleration } from './policy.ts';
+import { policySchema, type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
 
 /** The resources that a pod can request without a domain, besides `hugepages-<size>`. */
 const STANDARD_RESOURCES = ['cpu', 'memory', 'ephemeral-storage', 'pods'];
@@ -22,8 +21,31 @@ export function resourceProblem(name: string): string | undefined {
   return `no pod can request ${quote(name)}.${hint || ' Write cpu, memory, pods or a full name such as nvidia.com/gpu.'}`;
 }
 
+/** What the API server would refuse in a release patch, beyond the spelling of each field. */
+function tolerationProblem({ key, operator, value, effect, tolerationSeconds }: Toleration): string | undefined {
+  if (!key && operator !== 'Exists') return 'a toleration needs a key, or operator: Exists to tolerate every taint.';
+  if (value && operator === 'Exists') return 'operator Exists takes no value. Remove it, or write Equal.';
+  if (tolerationSeconds !== undefined && effect !== 'NoExecute') return 'tolerationSeconds needs effect: NoExecute.';
+  return undefined;
+}
+
+/** The settings that only a leaf reads, and that `queue` has changed from their defaults. */
+function leafSettingsOf({ backfillFor, borrowBeforeNextFlavor, preemption, startTimeout }: QueuePolicy): string[] {
+  const defaults = policySchema.properties.queues.additionalProperties.properties;
+  const changed = {
+    backfillFor: backfillFor !== parseDuration(defaults.backfillFor.default),
+    borrowBeforeNextFlavor,
+    preemption: Object.values(preemption).some(Boolean),
+    startTimeout:
+      startTimeout.evict || startTimeout.after !== parseDuration(defaults.startTimeout.properties.after.default),
+  };
+  return Object.entries(changed).flatMap(([key, isChanged]) => (isChanged ? key : []));
+}
+
 /** Turns the text of a checked file into values, and reports what a schema cannot see. */
 class Compiler {
+  readonly #flavors = new Map<string, Flavor>();
+
   constructor(private readonly report: Report) {}
 
   policy(file: PolicyFile): Policy {
@@ -33,8 +55,11 @@ class Compiler {
     };
     if (backoff.base <= 0) this.report(['backoff', 'base'], 'backoff.base must be more than 0s.');
     if (backoff.max < backoff.base) this.report(['backoff', 'max'], 'backoff.max must be at least backoff.base.');
+    for (const [name, flavor] of Object.entries(file.flavors ?? {}))
+      this.#flavors.set(name, this.#flavor(name, flavor));
     return {
-      queues: new Map(Object.entries(file.queues).map(([name, queue]) => [name, this.#queue(name, queue)])),
+      flavors: this.#flavors,
+      queues: this.#queues(new Map(Object.entries(file.queues))),
       replacementGrace: this.#duration(['replacementGrace'], file.replacementGrace),
       terminatingGrace: this.#duration(['terminatingGrace'], file.terminatingGrace),
       backoff,
@@ -43,20 +68,80 @@ class Compiler {
     };
   }
 
-  #queue(name: string, file: QueueFile): QueuePolicy {
-    const path = ['queues', name];
-    if (!file.namespaces && !file.namespaceSelector) {
-      const remedy = 'Add namespaces, such as ["*"] for all, or a namespaceSelector.';
-      this.report(path, `no namespace may use queue ${quote(name)}. ${remedy}`, 'key');
+  #flavor(name: string, { nodeLabels = {}, tolerations = [] }: FlavorFile): Flavor {
+    tolerations.forEach((toleration, index) => {
+      const problem = tolerationProblem(toleration);
+      if (problem) this.report(['flavors', name, 'tolerations', index], `flavor ${quote(name)}: ${problem}`);
+    });
+    return { name, nodeLabels, tolerations };
+  }
+
+  #queues(files: ReadonlyMap<string, QueueFile>): Map<string, QueuePolicy> {
+    const parents = new Set([...files.values()].map(({ parent }) => parent));
+    const built = new Map<string | undefined, QueuePolicy>();
+    for (const [name, file] of parentsFirst(files, this.report)) {
+      const queue = this.#queue(name, file, built.get(file.parent), !parents.has(name));
+      this.#checkRole(queue, file);
+      built.set(name, queue);
     }
+    return new Map([...files.keys()].flatMap((name) => built.get(name) ?? []).map((queue) => [queue.name, queue]));
+  }
+
+  #queue(name: string, file: QueueFile, parent: QueuePolicy | undefined, isLeaf: boolean): QueuePolicy {
+    const path = ['queues', name];
+    const minRuntime = this.#duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
+    const after = this.#duration([...path, 'startTimeout', 'after'], file.startTimeout.after);
+    if (after <= 0) this.report([...path, 'startTimeout', 'after'], 'startTimeout.after must be more than 0s.');
     return {
       name,
+      parent,
+      isLeaf,
       namespaces: file.namespaces ?? [],
       namespaceSelector: this.#selector([...path, 'namespaceSelector'], file.namespaceSelector),
-      quota: this.#amounts([...path, 'quota'], file.quota),
+      ...this.#allowance(path, file),
+      flavors: this.#listedFlavors(name, file),
+      borrowBeforeNextFlavor: file.borrowBeforeNextFlavor,
+      weight: file.weight,
       backfillFor: this.#duration([...path, 'backfillFor'], file.backfillFor),
-      paused: file.paused,
+      preemption: { ...file.preemption, minRuntime },
+      startTimeout: { after, evict: file.startTimeout.evict },
+      paused: file.paused || parent?.paused === true,
     };
+  }
+
+  #checkRole(queue: QueuePolicy, { namespaces, namespaceSelector }: QueueFile): void {
+    const [path, name] = [['queues', queue.name], quote(queue.name)];
+    if (queue.isLeaf && !namespaces && !namespaceSelector) {
+      const remedy = 'Add namespaces, such as ["*"] for all, or a namespaceSelector.';
+      this.report(path, `no namespace may use queue ${name}. ${remedy}`, 'key');
+    }
+    for (const key of queue.isLeaf ? [] : leafSettingsOf(queue)) {
+      this.report(
+        [...path, key],
+        `queue ${name} is a parent, and ${key} is not inherited. Set it on its leaves.`,
+        'key',
+      );
+    }
+  }
+
+  #listedFlavors(queue: string, { flavors = [] }: QueueFile): QueuePolicy['flavors'] {
+    const seen = new Set<string>();
+    return flavors.flatMap((entry, index) => {
+      const path = ['queues', queue, 'flavors', index];
+      const flavor = this.#flavors.get(entry.name);
+      const lists = `queue ${quote(queue)} lists flavor ${quote(entry.name)}`;
+      if (!flavor) {
+        const hint = didYouMean(entry.name, this.#flavors.keys()) || ' Define it under the top-level key flavors.';
+        this.report([...path, 'name'], `${lists}, which does not exist.${hint}`);
+      } else if (seen.has(entry.name)) this.report([...path, 'name'], `${lists} twice. Remove one.`);
+      seen.add(entry.name);
+      return flavor ? { flavor, ...this.#allowance(path, entry) } : [];
+    });
+  }
+
+  #allowance(path: Path, file: AllowanceFile): Allowance {
+    const read = (key: keyof Allowance): Amounts => this.#amounts([...path, key], file[key]);
+    return { quota: read('quota'), borrowLimit: read('borrowLimit'), lendLimit: read('lendLimit') };
   }
 
   #selector(path: Path, selector: LabelSelector | undefined): LabelSelector | undefined {

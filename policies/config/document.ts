@@ -5,6 +5,8 @@ import { LIMITS } from '../limits.ts';
 
 export type Path = readonly (string | number)[];
 
+export type Report = (path: Path, message: string, at?: 'key' | 'value') => void;
+
 export interface Problem {
   readonly line: number;
   readonly column: number;

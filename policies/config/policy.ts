@@ -3,13 +3,47 @@ import type { Amounts } from '../pods/amounts.ts';
 import { fitsPattern, selects, type Labels } from '../pods/selector.ts';
 import type { PolicyFile } from './schema.ts';
 
-/** Durations are milliseconds. */
-export interface QueuePolicy {
+export interface Toleration {
+  readonly key?: string;
+  readonly operator?: string;
+  readonly value?: string;
+  readonly effect?: string;
+  readonly tolerationSeconds?: number;
+}
+
+/** A kind of node. The API server accepts its labels and tolerations in a pod. */
+export interface Flavor {
   readonly name: string;
+  readonly nodeLabels: Labels;
+  readonly tolerations: readonly Toleration[];
+}
+
+/** A resource that a limit leaves out has no limit. */
+export interface Allowance {
+  readonly quota: Amounts;
+  readonly borrowLimit: Amounts;
+  readonly lendLimit: Amounts;
+}
+
+/** Durations are milliseconds. */
+export interface QueuePolicy extends Allowance {
+  readonly name: string;
+  readonly parent: QueuePolicy | undefined;
+  readonly isLeaf: boolean;
   readonly namespaces: readonly string[];
   readonly namespaceSelector: LabelSelector | undefined;
-  readonly quota: Amounts;
+  readonly flavors: readonly (Allowance & { readonly flavor: Flavor })[];
+  readonly borrowBeforeNextFlavor: boolean;
+  readonly weight: number;
   readonly backfillFor: number;
+  readonly preemption: {
+    readonly lowerPriority: boolean;
+    readonly reclaim: boolean;
+    readonly fairShare: boolean;
+    readonly minRuntime: number;
+  };
+  readonly startTimeout: { readonly after: number; readonly evict: boolean };
+  /** Also true when an ancestor is paused. */
   readonly paused: boolean;
 }
 
@@ -19,6 +53,7 @@ export interface Backoff {
 }
 
 export interface Policy {
+  readonly flavors: ReadonlyMap<string, Flavor>;
   readonly queues: ReadonlyMap<string, QueuePolicy>;
   readonly replacementGrace: number;
   readonly terminatingGrace: number;
@@ -32,13 +67,24 @@ export interface NamespaceRecord {
   readonly labels: Labels;
 }
 
-export function mayUse(namespace: NamespaceRecord, queue: QueuePolicy): boolean {
-  return (
-    queue.namespaces.some((pattern) => fitsPattern(pattern, namespace.name)) ||
-    (queue.namespaceSelector !== undefined && selects(queue.namespaceSelector, namespace.labels))
-  );
+/** The queue, then each of its ancestors. */
+export function lineageOf(queue: QueuePolicy): QueuePolicy[] {
+  return queue.parent ? [queue, ...lineageOf(queue.parent)] : [queue];
 }
 
-export function queuesOpenTo(namespace: NamespaceRecord, policy: Policy): string[] {
-  return [...policy.queues.values()].filter((queue) => mayUse(namespace, queue)).map(({ name }) => name);
+/** A parent that lists namespaces narrows its descendants to them. One that lists none narrows nothing. */
+export function mayUse(namespace: NamespaceRecord, queue: QueuePolicy): boolean {
+  const { namespaces, namespaceSelector, isLeaf, parent } = queue;
+  const admits =
+    (!isLeaf && namespaces.length === 0 && !namespaceSelector) ||
+    namespaces.some((pattern) => fitsPattern(pattern, namespace.name)) ||
+    (namespaceSelector !== undefined && selects(namespaceSelector, namespace.labels));
+  return admits && (!parent || mayUse(namespace, parent));
+}
+
+/** The leaves that a namespace may send pods to: all of them, or those `under` one queue. */
+export function queuesOpenTo(namespace: NamespaceRecord, policy: Policy, under?: QueuePolicy): string[] {
+  return [...policy.queues.values()]
+    .filter((queue) => queue.isLeaf && mayUse(namespace, queue) && (!under || lineageOf(queue).includes(under)))
+    .map(({ name }) => name);
 }

@@ -4,15 +4,20 @@ import { LIMITS } from '../limits.ts';
 // The one description of a policy: its types, its check and its reference page all come from here.
 // A `title` beside a `pattern` completes the error "… must be <title>".
 
-const queueName = {
+const NAME = '[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?';
+const DNS_LABEL = '[a-z0-9]([a-z0-9-]*[a-z0-9])?';
+
+const labelValue = {
   type: 'string',
-  pattern: '^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$',
+  pattern: `^${NAME}$`,
   title: 'a label value: up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end',
 } as const;
 
+const optionalLabelValue = { ...labelValue, pattern: `^(${NAME})?$` } as const;
+
 const qualifiedName = {
   type: 'string',
-  pattern: '^([a-z0-9][a-z0-9.-]{0,252}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$',
+  pattern: `^((?=[^/]{1,253}/)${DNS_LABEL}(\\.${DNS_LABEL})*/)?${NAME}$`,
   title: 'a Kubernetes name such as "cpu" or "example.com/name"',
 } as const;
 
@@ -56,19 +61,108 @@ const selector = {
   },
 } as const;
 
+const toleration = {
+  type: 'object',
+  additionalProperties: false,
+  properties: {
+    key: qualifiedName,
+    operator: { enum: ['Equal', 'Exists'] },
+    value: optionalLabelValue,
+    effect: { enum: ['NoSchedule', 'PreferNoSchedule', 'NoExecute'] },
+    tolerationSeconds: { type: 'integer', minimum: 0, maximum: LIMITS.durationDays * 86_400 },
+  },
+} as const;
+
+const flavor = {
+  type: 'object',
+  additionalProperties: false,
+  properties: {
+    nodeLabels: {
+      ...labels,
+      additionalProperties: optionalLabelValue,
+      description: "Added to a pod's `nodeSelector` at release.",
+    },
+    tolerations: { type: 'array', items: toleration, description: "Added to a pod's `tolerations` at release." },
+  },
+} as const;
+
+const allowance = {
+  quota: {
+    ...amounts,
+    description:
+      "How much of each resource the queue owns. `pods` counts pods. A parent's is a pool for its descendants.",
+  },
+  borrowLimit: { ...amounts, description: 'The most it may use beyond its quota. A resource left out has no limit.' },
+  lendLimit: {
+    ...amounts,
+    description: 'The most of its idle quota that others may use. A resource left out has no limit.',
+  },
+} as const;
+
+const off = { type: 'boolean', default: false } as const;
+
 const queue = {
   type: 'object',
   additionalProperties: false,
   properties: {
+    parent: { ...labelValue, description: 'The queue through which it lends and borrows.' },
     namespaces: { ...namespacePatterns, description: 'Namespaces that may use the queue. `*` stands for any text.' },
     namespaceSelector: { ...selector, description: 'A label selector for further namespaces that may use the queue.' },
-    quota: { ...amounts, description: 'How much of each resource the queue owns. `pods` counts pods.' },
+    ...allowance,
+    flavors: {
+      type: 'array',
+      items: {
+        type: 'object',
+        additionalProperties: false,
+        required: ['name'],
+        properties: { name: labelValue, ...allowance },
+      },
+      description:
+        'The flavors it may use, tried in order. Each has a `name`, and takes `quota`, `borrowLimit` and `lendLimit`.',
+    },
+    borrowBeforeNextFlavor: {
+      ...off,
+      description: 'Borrow an earlier flavor before using its own quota of a later one.',
+    },
+    weight: {
+      type: 'number',
+      exclusiveMinimum: 0,
+      maximum: LIMITS.weight,
+      default: 1,
+      description: 'Its part of what siblings compete to borrow.',
+    },
     backfillFor: {
       ...duration,
       default: '10m',
       description: 'How long later work may pass a blocked group. `0s` is strict order.',
     },
-    paused: { type: 'boolean', default: false, description: 'Release nothing. Running pods are left alone.' },
+    preemption: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      description: "Whom the queue's waiting work may evict.",
+      properties: {
+        lowerPriority: { ...off, description: 'Work of a lower priority in the same queue.' },
+        reclaim: { ...off, description: "Borrowers, for work within the queue's own quota." },
+        fairShare: { ...off, description: 'Borrowers that hold more than their weighted share.' },
+        minRuntime: {
+          ...duration,
+          default: '0s',
+          description: "How long a victim must have run. The larger of the two queues' values applies.",
+        },
+      },
+    },
+    startTimeout: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      description: 'What happens to a released group with a member that gets no node.',
+      properties: {
+        after: { ...duration, default: '10m', description: 'How long after its release it is reported.' },
+        evict: { ...off, description: 'Also evict the group, and make its replacements back off.' },
+      },
+    },
+    paused: { ...off, description: 'Release nothing here or in any descendant. Running pods are left alone.' },
   },
 } as const;
 
@@ -80,10 +174,17 @@ export const policySchema = {
   required: ['version', 'queues'],
   properties: {
     version: { type: 'integer', enum: [1], description: 'The format of this file.' },
+    flavors: {
+      type: 'object',
+      maxProperties: LIMITS.flavors,
+      propertyNames: labelValue,
+      additionalProperties: flavor,
+      description: 'Kinds of node, by name.',
+    },
     queues: {
       type: 'object',
       maxProperties: LIMITS.queues,
-      propertyNames: queueName,
+      propertyNames: labelValue,
       additionalProperties: queue,
       description: 'The queues, by name.',
     },
@@ -124,3 +225,5 @@ export const policySchema = {
 /** A policy as written, once checked and given its defaults. */
 export type PolicyFile = FromSchema<typeof policySchema>;
 export type QueueFile = PolicyFile['queues'][string];
+export type AllowanceFile = Pick<QueueFile, keyof typeof allowance>;
+export type FlavorFile = FromSchema<typeof flavor>;
