@@ -7,6 +7,20 @@ import { groupId } from './pods.ts';
 
 const raisedPolicy = starterPolicy.replace('cpu: 4', 'cpu: 8');
 
+const sharingPolicy = `version: 1
+queues:
+  research: {}
+  vision:
+    parent: research
+    namespaces: ["*"]
+    quota: { nvidia.com/gpu: 2 }
+    preemption: { reclaim: true }
+  speech:
+    parent: research
+    namespaces: ["*"]
+    quota: { nvidia.com/gpu: 2 }
+`;
+
 async function waitThenRun(story: Narrator): Promise<void> {
   story.scene('Pods wait for quota, then run');
   story.say('Three pods of 2 CPUs ask for a queue of 4. All three are accepted.');
@@ -73,6 +87,25 @@ async function typo(story: Narrator, podgate: Installation): Promise<void> {
   if (inForce !== raisedPolicy) throw new Error('The last good policy did not stay in force.');
 }
 
+async function borrowAndReclaim(story: Narrator, podgate: Installation): Promise<void> {
+  const submit = (name: string, queue: string): Promise<void> =>
+    story.submit(name, 1, { queue, requests: { cpu: 1, 'nvidia.com/gpu': 2 } });
+  await story.clear();
+  story.scene('A team borrows idle GPUs, and the owner takes them back');
+  await podgate.setPolicy(sharingPolicy);
+  story.say(`The policy in force:\n${indent((await podgate.policyInForce()) ?? '')}`);
+
+  story.say('Speech owns 2 GPUs and submits two pods of 2. Vision is idle, so both run.');
+  await submit('speech-0', 'speech');
+  await story.expect({ 'speech-0': 'Running' });
+  await submit('speech-1', 'speech');
+  await story.expect({ 'speech-0': 'Running', 'speech-1': 'Running' });
+
+  story.say("Vision asks for its own 2. Speech's newer pod is evicted, and the other is left alone.");
+  await submit('vision-0', 'vision');
+  await story.expect({ 'speech-0': 'Running', 'speech-1': 'gone', 'vision-0': 'Running' });
+}
+
 await runInForeground(async (workspace) => {
   const { plane, podgate } = await bringUp(workspace, {
     controllerManager: false,
@@ -84,10 +117,11 @@ await runInForeground(async (workspace) => {
     await wholeGroup(story);
     await policyEdit(story, podgate);
     await typo(story, podgate);
+    await borrowAndReclaim(story, podgate);
   } finally {
     for (const record of podgate.replicas.flatMap((replica) => replica.problems())) {
       console.error(`podgate logged: ${JSON.stringify(record)}`);
     }
   }
-  console.log('\nAll four happened. To try it yourself: make sandbox');
+  console.log('\nAll five happened. To try it yourself: make sandbox');
 });

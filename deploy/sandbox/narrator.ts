@@ -5,12 +5,13 @@ import { indent } from './bring-up.ts';
 import { buildPod, groupId, isGated, setPhase, type PodOptions } from './pods.ts';
 import { until } from './until.ts';
 
-type State = 'waiting' | 'Running' | 'Succeeded' | 'Failed';
+type State = 'waiting' | 'Running' | 'Succeeded' | 'Failed' | 'gone';
 
 const path = (name?: string): string => resourcePath('v1/pods', { namespace: 'default', name });
-const stateOf = (pod: Pod): string => (isGated(pod) ? 'waiting' : (pod.status?.phase ?? 'Unknown'));
+const stateOf = (pod: Pod | undefined): string =>
+  !pod ? 'gone' : isGated(pod) ? 'waiting' : (pod.status?.phase ?? 'Unknown');
 
-/** Acts on pods in the demo's queue, and prints only what the API server then reports. */
+/** Acts on pods in the demo's queues, and prints only what the API server then reports. */
 export class Narrator {
   readonly #client: KubeClient;
   #scenes = 0;
@@ -41,26 +42,27 @@ export class Narrator {
 
   /** Waits until one listing shows these pods in these states, and prints it. Fails if none does. */
   async expect(states: Record<string, State>): Promise<Pod[]> {
-    let pods: Pod[] = [];
+    let pods = new Map<string, Pod | undefined>();
     const matches = async (): Promise<boolean> => {
       const listed = await this.#client.list<Pod>(path());
-      pods = Object.keys(states).flatMap((name) => listed.filter(({ metadata }) => metadata?.name === name));
-      return pods.map(stateOf).join() === Object.values(states).join();
+      pods = new Map(Object.keys(states).map((name) => [name, listed.find(({ metadata }) => metadata?.name === name)]));
+      return [...pods.values()].map(stateOf).join() === Object.values(states).join();
     };
     try {
       await until(matches, JSON.stringify(states), 30_000);
     } finally {
       console.log(indent(table(pods)));
     }
-    return pods;
+    return [...pods.values()].flatMap((pod) => pod ?? []);
   }
 }
 
-function table(pods: Pod[]): string {
-  const row = (name = '', cpu = '', state = '', id = ''): string =>
-    `${name.padEnd(14)}${cpu.padEnd(5)}${state.padEnd(11)}${id}`;
-  const rows = pods.map((pod) =>
-    row(pod.metadata?.name, pod.spec?.containers[0]?.resources?.requests?.cpu, stateOf(pod), groupId(pod)),
-  );
-  return [row('POD', 'CPU', 'STATE', 'GROUP ID'), ...rows].join('\n');
+function table(pods: ReadonlyMap<string, Pod | undefined>): string {
+  const row = (name = '', cpu = '', gpu = '', state = '', id = ''): string =>
+    `${name.padEnd(14)}${cpu.padEnd(5)}${gpu.padEnd(5)}${state.padEnd(11)}${id}`;
+  const rows = [...pods].map(([name, pod]) => {
+    const requests = pod?.spec?.containers[0]?.resources?.requests;
+    return row(name, requests?.cpu, requests?.['nvidia.com/gpu'], stateOf(pod), pod && groupId(pod));
+  });
+  return [row('POD', 'CPU', 'GPU', 'STATE', 'GROUP ID'), ...rows].join('\n');
 }

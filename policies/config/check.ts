@@ -90,9 +90,12 @@ export function checkShape(document: SourceDocument): PolicyFile | Problem[] {
     validateSchema: false,
   }).compile<PolicyFile>(policySchema);
   const { data } = document;
-  if (validate(data)) return data;
+  const check = validate;
+  // ajv coerces the text "Infinity" to a number and skips its bounds. A second pass refuses it.
+  const passes = (value: unknown): value is PolicyFile => [1, 2].every(() => check(value));
+  if (passes(data)) return data;
   const filled = (validate.errors ?? []).filter((error) => fillEmpty(data, error));
-  if (filled.length > 0 && validate(data)) return data;
+  if (filled.length > 0 && passes(data)) return data;
   const errors = (validate.errors ?? []).filter(({ keyword }) => keyword !== 'propertyNames');
   return errors.slice(0, MOST_PROBLEMS).map((error) => describe(error, document));
 }

@@ -10,6 +10,7 @@ import {
 } from '../../policies/admission/review.ts';
 import type { AdmissionRequest, ReviewReader, UpdateRequest, Verdict } from '../../policies/admission/review.ts';
 import { validatePod } from '../../policies/admission/validate.ts';
+import { doubtsAbout } from '../../policies/config/doubts.ts';
 import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
 import { orRefusal, Refusal } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP } from '../../policies/keys.ts';
@@ -99,7 +100,11 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
   });
 
   route('/validate/policy', readConfigMapReview, ({ object }) => {
-    if (object.metadata?.name === POLICY_CONFIGMAP) parsePolicy(policyTextOf(object));
-    return {};
+    if (object.metadata?.name !== POLICY_CONFIGMAP) return {};
+    const policy = parsePolicy(policyTextOf(object));
+    const groups = [...engine.roster.groups.values()].filter(({ alive }) => alive);
+    const queues = groups.map(({ queueName }) => queueName);
+    const flavors = groups.flatMap(({ cohorts }) => cohorts.flatMap(({ flavor }) => flavor ?? []));
+    return { warnings: doubtsAbout(policy, { queues, flavors }) };
   });
 }

@@ -50,6 +50,7 @@ test("the demo tells its whole story, cleans up, and leaves the user's kubeconfi
   const { child, output } = launch('demo');
   expect((await child.exited).code, output()).toBe(0);
   expect(output()).toMatch(/third +2 +waiting.*third +2 +Running.*train-3 +1 +Running.*Did you mean "quota"/s);
+  expect(output()).toMatch(/speech-1 +1 +2 +Running.*speech-1 +gone.*vision-0 +1 +2 +Running/s);
   expect(leftovers()).toEqual([]);
   expect(readFileSync(workspace.path('mine'), 'utf8')).toBe(usersKubeconfig);
 });

@@ -70,6 +70,17 @@ test('kubectl apply shows the refusal', async () => {
   await expect(cluster.kubectl('apply', '-f', file)).rejects.toThrow(/\[InvalidPolicy] policy.yaml:5:5: .*"paused"/);
 });
 
+test('an edit that removes a queue in use is accepted with a warning', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await team.submit('pod');
+  await team.untilReleased('pod');
+  const { apiVersion, kind, metadata } = await cluster.client.get(policyPath);
+  const configMap = { apiVersion, kind, metadata, data: { 'policy.yaml': withQueue() } };
+  const file = cluster.plane.workspace.write('doubtful.json', JSON.stringify(configMap));
+  const replace = () => cluster.kubectl('replace', '--dry-run=server', '--warnings-as-errors', '-f', file);
+  await expect(replace()).rejects.toThrow(`Warning: podgate: queue "${team.name}" has pods, but is not in this policy`);
+});
+
 test('none of this logs a warning', () => {
   expect(cluster.problems()).toEqual([]);
 });

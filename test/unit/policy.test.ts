@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { checkQueue } from '../../policies/admission/validate.ts';
+import { doubtsAbout } from '../../policies/config/doubts.ts';
 import { decodeText, parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
 import { queuesOpenTo } from '../../policies/config/policy.ts';
 import { UNIT } from '../../policies/pods/quantity.ts';
@@ -146,5 +148,68 @@ describe('who may use a queue', () => {
     expect(mayUse(body, 'x', { team: 'ml' })).toBe(true);
     expect(mayUse(body, 'x', { team: 'ml', env: 'prod' })).toBe(false);
     expect(mayUse(body, 'x')).toBe(false);
+  });
+});
+
+describe('trees and flavors', () => {
+  const parse = (queues, flavors = { h100: {} }) => parsePolicy(JSON.stringify({ version: 1, flavors, queues }));
+  const leaf = (more) => ({ namespaces: ['*'], ...more });
+  const child = (more) => leaf({ parent: 'root', ...more });
+  const chain = (levels) =>
+    Object.fromEntries(Array.from({ length: levels }, (_, i) => [`q${i}`, leaf(i > 0 && { parent: `q${i - 1}` })]));
+
+  test('a parent may come last, and pauses its descendants', () => {
+    const { queues } = parse({ a: leaf({ parent: 'mid' }), mid: { parent: 'root' }, root: { paused: true } });
+    expect([...queues.keys()]).toEqual(['a', 'mid', 'root']);
+    expect(queues.get('a').parent).toBe(queues.get('mid'));
+    expect(queues.get('a')).toMatchObject({ isLeaf: true, paused: true, parent: { isLeaf: false } });
+    expect(parse(chain(16)).queues.size).toBe(16);
+  });
+
+  test('a parent narrows its descendants, and a pod sent to it is told its open leaves', () => {
+    const policy = parse({ root: { namespaces: ['ml-*'] }, a: child(), b: child({ namespaces: ['ml-b'] }), c: leaf() });
+    expect(queuesOpenTo({ name: 'web', labels: {} }, policy)).toEqual(['c']);
+    expect(() => checkQueue('root', { name: 'ml-a', labels: {} }, policy)).toThrow(/^\[ParentQueue].*may use: a\.$/);
+  });
+
+  test.each([
+    [/cycle: a, b, a/, { c: leaf({ parent: 'a' }), a: { parent: 'b' }, b: { parent: 'a' } }],
+    [/cycle: a, a/, { a: leaf({ parent: 'a' }) }],
+    [/parent "rot" does not exist. Did you mean "root"/, { root: leaf(), a: leaf({ parent: 'rot' }) }],
+    [/"q16": it is more than 16 levels/, chain(17)],
+    [/flavor "h10", which does not exist. Did you mean "h100"/, { a: leaf({ flavors: [{ name: 'h10' }] }) }],
+    [/flavor "h100" twice/, { a: leaf({ flavors: [{ name: 'h100' }, { name: 'h100' }] }) }],
+    [/weight must be more than 0/, { a: leaf({ weight: 0 }) }],
+    [/weight must be/, { a: leaf({ weight: 'Infinity' }) }],
+    [/after must be more than 0s/, { a: leaf({ startTimeout: { after: '0s' } }) }],
+    [/backfillFor is not inherited/, { root: { backfillFor: '0s' }, a: child() }],
+    [/preemption is not inherited/, { root: { preemption: { minRuntime: '1s' } }, a: child() }],
+    [/startTimeout is not inherited/, { root: { startTimeout: { evict: true } }, a: child() }],
+    [/borrowBeforeNextFlavor is not inherited/, { root: { borrowBeforeNextFlavor: true }, a: child() }],
+  ])('refused: %s', (message, queues) => {
+    expect(() => parse(queues)).toThrow(message);
+  });
+
+  test.each([
+    [/needs a key/, { tolerations: [{}] }],
+    [/takes no value/, { tolerations: [{ key: 'a', operator: 'Exists', value: 'b' }] }],
+    [/needs effect: NoExecute/, { tolerations: [{ key: 'a', tolerationSeconds: 5 }] }],
+    [/must be a label value/, { nodeLabels: { a: 'two words' } }],
+    [/must be a Kubernetes name/, { nodeLabels: { 'example..com/a': 'b' } }],
+  ])('a flavor that no pod could carry is refused: %s', (message, flavor) => {
+    expect(() => parse({}, { flavor })).toThrow(message);
+  });
+
+  const cpu = { cpu: 1 };
+  test.each([
+    [/queue "a" has pods, but is not in/, {}, { queues: ['a', 'a'] }],
+    [/queue "root" has pods, but is a parent/, { root: {}, a: child() }, { queues: ['root', 'a'] }],
+    [/flavor "l4" has pods/, {}, { flavors: ['h100', 'l4'] }],
+    [/"b" has 0 of cpu/, { root: {}, a: child({ quota: cpu }), b: child(), c: child({ quota: { cpu: 0 } }) }, {}],
+    [/"b" has 0 of cpu/, { root: {}, mid: child(), a: leaf({ parent: 'mid', quota: cpu }), b: child() }, {}],
+    [/borrowLimit .* no parent/, { a: leaf({ quota: cpu, borrowLimit: cpu }), b: leaf() }, {}],
+    [/lendLimit .* on cpu: no queue/, { root: {}, a: child({ flavors: [{ name: 'h100', lendLimit: cpu }] }) }, {}],
+  ])('one warning: %s', (message, queues, inUse) => {
+    expect(doubtsAbout(parse(queues), { queues: [], flavors: [], ...inUse })).toEqual([expect.stringMatching(message)]);
   });
 });
