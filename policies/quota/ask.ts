@@ -26,6 +26,8 @@ export interface Ask {
   readonly priority: number;
   /** Its `spec.priority` if it may preempt, else `-Infinity`. */
   readonly might: number;
+  /** Its namespace, if that bears on whom it may preempt. */
+  readonly turf: string;
   readonly age: number;
   /** Shared by the choices of flavors for the same members, which `choice` numbers. */
   readonly key: string;
@@ -101,6 +103,7 @@ export function asksFor(parts: readonly Part[], standing: Standing): Ask[] {
       kind,
       priority,
       might,
+      turf: lowerPriority ? group.namespace : '',
       age: standing.age,
       key,
       choice,

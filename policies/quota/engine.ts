@@ -11,6 +11,7 @@ import { delay, REPEAT, type Member } from './member.ts';
 import { Preemption } from './preemption.ts';
 import { Roster } from './roster.ts';
 import { Starts } from './starts.ts';
+import type { Tree } from './tree.ts';
 
 export interface Ready {
   readonly decisions: Decision[];
@@ -35,6 +36,8 @@ export class Engine {
   readonly #repeats = new Set<Member>();
   /** Whether the stamps of an earlier leader's preemptions are still to be read. */
   #resuming = true;
+  /** Groups that get their claim back before anything else can take that quota. */
+  readonly #reclaiming = new Set<Group>();
 
   constructor(private readonly mintId: () => string) {}
 
@@ -88,8 +91,15 @@ export class Engine {
 
   failed(decision: Decision, failure: Failure, now: number): void {
     if (decision.kind === 'release') this.#releaseFailed(decision, failure, now);
-    else this.#evictions.failed(decision, failure, now);
-    if (decision.kind === 'evict') this.preemption.relax(this.books);
+    else if (this.#evictions.failed(decision, failure, now)) {
+      // Any claim may have counted on those victims, so each is made again.
+      for (const group of this.books.trees.flatMap(({ claimants }) => [...claimants])) {
+        group.claim = undefined;
+        this.roster.changed.add(group);
+        this.#reclaiming.add(group);
+      }
+      this.preemption.relax(this.books);
+    }
   }
 
   /** Drops every unconfirmed decision. A new leader does this once it has listed afresh. */
@@ -124,33 +134,41 @@ export class Engine {
     const busy = (): boolean => this.advance(now) <= now || decisions.length >= STEPS_A_CALL;
     if (busy() || !this.policy) return { decisions, wakeAt: this.advance(now) };
     if (this.#resuming) this.#resume(now, decisions);
+    for (const group of this.#reclaiming) {
+      if (busy()) return { decisions, wakeAt: now };
+      this.#reclaiming.delete(group);
+      this.preemption.resume(this.books, group, now, decisions);
+    }
     for (const { write } of this.#repeats) if (write) decisions.push(write.release);
     this.#repeats.clear();
     this.#starts.decide(now, decisions);
     if (busy()) return { decisions, wakeAt: now };
     for (const tree of this.books.unsettled) {
-      for (;;) {
-        const ask = tree.next(now);
-        if (ask) this.#release(ask, now, decisions);
-        else if (!this.preemption.seek(this.books, tree, now, decisions)) break;
-        if (busy()) return { decisions, wakeAt: now };
-      }
+      while (this.#step(tree, now, decisions)) if (busy()) return { decisions, wakeAt: now };
       this.books.unsettled.delete(tree);
     }
     decisions.push(...this.#evictions.due(now));
     return { decisions, wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next()) };
   }
 
-  /** Rebuilds claims from the stamps on their victims, before anything else can take that quota. */
+  /** Takes up an earlier leader's preemptions from the stamps on their victims. */
   #resume(now: number, decisions: Decision[]): void {
     this.#resuming = false;
-    const { members, groups } = this.roster;
-    const claimants = new Set([...members.values()].flatMap(({ pod }) => groups.get(pod.evictedFor ?? '') ?? []));
-    decisions.push(...this.#evictions.finishBroken(now));
-    for (const group of claimants) {
-      while (this.advance(now) <= now);
-      this.preemption.resume(this.books, group, now, decisions);
+    for (const { pod } of this.roster.members.values()) {
+      const claimant = this.roster.groups.get(pod.evictedFor ?? '');
+      if (claimant) this.#reclaiming.add(claimant);
     }
+    decisions.push(...this.#evictions.finishBroken(now));
+  }
+
+  /** Releases one ask or makes one claim, and says whether there was one. */
+  #step(tree: Tree, now: number, decisions: Decision[]): boolean {
+    const ask = tree.next(now);
+    if (!ask) return this.preemption.seek(this.books, tree, now, decisions);
+    const { queue, claim } = ask.group;
+    const passes = queue && !claim && ask.kind !== 'owed';
+    if (!passes || !this.preemption.seekIn(this.books, queue, now, decisions, ask)) this.#release(ask, now, decisions);
+    return true;
   }
 
   #releaseFailed(decision: ReleaseDecision, failure: Failure, now: number): void {

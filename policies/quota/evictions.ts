@@ -60,22 +60,20 @@ export class Evictions {
     return !sentence.claimant || sentence.members.some(({ group }) => (group.queue?.tree.claimants.size ?? 0) > 0);
   }
 
-  failed(decision: Decision, failure: Failure, now: number): void {
+  /** Says whether that called an eviction off. */
+  failed(decision: Decision, failure: Failure, now: number): boolean {
     if (decision.kind === 'reprieve') this.#repeats.set(decision, now + REPEAT.max);
     const sentence = decision.kind === 'evict' ? this.#open.get(decision) : undefined;
-    if (decision.kind !== 'evict' || !sentence) return;
+    if (decision.kind !== 'evict' || !sentence) return false;
     if (failure.kind === 'refused') {
       const group = sentence.members.find(({ pod }) => pod.uid === failure.uid)?.group;
       if (group) group.sparedUntil = now + delay(SPARED, ++group.refusals);
-      if (sentence.claimant) {
-        sentence.claimant.claim = undefined;
-        this.roster.changed.add(sentence.claimant);
-      }
     } else if (this.stands(decision)) {
       this.#repeats.set(decision, now + Math.max(failure.retryAfter ?? 0, delay(REPEAT, ++sentence.tries)));
-      return;
+      return false;
     }
     this.#cancel(decision, now);
+    return true;
   }
 
   forget(now: number): void {

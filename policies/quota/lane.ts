@@ -98,6 +98,7 @@ export class Lane {
   constructor(
     readonly kind: Ask['kind'],
     readonly might: number,
+    readonly turf: string,
     readonly accounts: readonly Account[],
   ) {}
 

@@ -42,7 +42,7 @@ export class Line {
 
   add(ask: Ask): void {
     let lane = this.#laneOf(ask);
-    if (!lane) this.lanes.push((lane = new Lane(ask.kind, ask.might, ask.accounts)));
+    if (!lane) this.lanes.push((lane = new Lane(ask.kind, ask.might, ask.turf, ask.accounts)));
     lane.add(ask);
   }
 
@@ -132,11 +132,12 @@ export class Line {
     );
   }
 
-  #laneOf({ kind, might, accounts }: Ask): Lane | undefined {
+  #laneOf({ kind, might, turf, accounts }: Ask): Lane | undefined {
     return this.lanes.find(
       (lane) =>
         lane.kind === kind &&
         lane.might === might &&
+        lane.turf === turf &&
         lane.accounts.length === accounts.length &&
         lane.accounts.every((account, i) => account === accounts[i]),
     );

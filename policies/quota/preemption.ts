@@ -3,8 +3,10 @@ import type { Books } from './books.ts';
 import type { Decision } from './decision.ts';
 import type { Evictions } from './evictions.ts';
 import type { Group } from './group.ts';
+import type { Slot } from './ledger.ts';
+import type { Member } from './member.ts';
 import { preemptorsOf } from './preemptors.ts';
-import type { Queue } from './queue.ts';
+import { everFits, type Queue } from './queue.ts';
 import type { Roster } from './roster.ts';
 import { Search } from './search.ts';
 import type { Tree } from './tree.ts';
@@ -33,27 +35,32 @@ export class Preemption {
 
   /** Makes at most one claim in a tree that has nothing to release, and says whether it did. */
   seek(books: Books, tree: Tree, now: number, decisions: Decision[]): boolean {
-    const everything = tree.slots.reduce((sum, { loosened }) => sum + loosened, this.#relaxed);
+    const everything = this.#stateOf(tree.slots);
     for (const queue of tree.preempting) {
       if (this.#soughtAt.get(queue) === everything + queue.changes) continue;
-      for (const ask of preemptorsOf(queue, now)) {
-        // A share depends on every resource. Otherwise only what the ask takes can help it.
-        const state = queue.policy.preemption.fairShare
-          ? everything
-          : ask.accounts.reduce((sum, { slot }) => sum + slot.loosened, this.#relaxed);
-        if (ask.searchedAt === state) continue;
-        ask.searchedAt = state;
-        if (this.#claim(books, ask, queue, now, decisions)) return true;
-      }
+      if (this.seekIn(books, queue, now, decisions)) return true;
       this.#soughtAt.set(queue, everything + queue.changes);
     }
     return false;
   }
 
-  /** Gives a group back the claim that the stamps on its victims show. */
+  /** The same in one queue. With `before`, only for work ahead of that ask, which would be released only to be evicted. */
+  seekIn(books: Books, queue: Queue, now: number, decisions: Decision[], before?: Ask): boolean {
+    for (const ask of preemptorsOf(queue, now, before)) {
+      // A share depends on every resource. Otherwise only what the ask takes can help it.
+      const stateFor = ({ accounts }: Ask): number =>
+        this.#stateOf(queue.policy.preemption.fairShare ? queue.tree.slots : accounts.map(({ slot }) => slot));
+      if (ask.searchedAt === stateFor(ask)) continue;
+      const choices = ask.group.asks.filter((other) => other.key === ask.key && !queue.line.blockerOf(other, now));
+      for (const choice of choices) choice.searchedAt = stateFor(choice);
+      if (this.#claim(books, choices, queue, now, decisions)) return true;
+    }
+    return false;
+  }
+
+  /** Gives a group back a claim that it had, as after a failover. */
   resume(books: Books, group: Group, now: number, decisions: Decision[]): void {
-    const { queue, asks } = group;
-    if (queue && !group.claim) asks.some((ask) => this.#claim(books, ask, queue, now, decisions, true));
+    if (group.queue && !group.claim) this.#claim(books, group.asks, group.queue, now, decisions, true);
   }
 
   /** A group that loses its claim keeps its pods, and a timer brings it back. */
@@ -62,18 +69,35 @@ export class Preemption {
     this.roster.backOff(group, now);
   }
 
-  #claim(books: Books, ask: Ask, queue: Queue, now: number, decisions: Decision[], resumed = false): boolean {
+  #stateOf(slots: readonly Slot[]): number {
+    return slots.reduce((sum, { loosened }) => sum + loosened, this.#relaxed);
+  }
+
+  /** Of the choices that can be made room for, one that needs no new victim goes before the most preferred. */
+  #claim(
+    books: Books,
+    choices: readonly Ask[],
+    queue: Queue,
+    now: number,
+    decisions: Decision[],
+    resumed = false,
+  ): boolean {
+    const world = { books, now, mayEvict: (members: () => Iterable<Member>) => this.evictions.allow(members) };
+    const plans = choices
+      .filter(({ cost }) => everFits(cost))
+      .flatMap((ask) => {
+        this.searches++;
+        const { victims, retryAt } = new Search(ask, queue, world).run();
+        this.roster.wake(ask.group, retryAt);
+        return victims ? { ask, victims } : [];
+      });
+    const plan =
+      plans.find(({ victims }) =>
+        victims.every(({ members }) => members.length > 0 && members.every(({ evicted }) => evicted)),
+      ) ?? plans[0];
+    if (!plan) return false;
+    const { ask, victims } = plan;
     const { group } = ask;
-    this.searches++;
-    const { victims, retryAt } = new Search(ask, queue, {
-      books,
-      now,
-      mayEvict: (members) => this.evictions.allow(members),
-    }).run();
-    if (!victims) {
-      this.roster.wake(group, retryAt);
-      return false;
-    }
     // Quota that pods give up by themselves goes by the ordinary order.
     if (victims.length === 0 && !resumed && ![...queue.tree.leaving].some((other) => other.evicted)) return false;
     group.claim = { ask, until: now + (books.policy?.terminatingGrace ?? 0) + CLAIM_MARGIN_MS };

@@ -1,4 +1,4 @@
-import type { Ask } from './ask.ts';
+import { compareAsks, type Ask } from './ask.ts';
 import type { Lane } from './lane.ts';
 import { within } from './line.ts';
 import type { Queue } from './queue.ts';
@@ -27,10 +27,12 @@ function hopeOf(queue: Queue, { accounts }: Lane, head: Ask): (amounts: readonly
 }
 
 /** The blocked asks of a queue that are worth a search for victims. Ask for the next only after one has failed. */
-export function* preemptorsOf(queue: Queue, now: number): Generator<Ask> {
-  for (const lane of queue.line.lanes) {
-    const { head } = lane;
-    if (!head || lane.might === -Infinity) continue;
+export function* preemptorsOf(queue: Queue, now: number, before?: Ask): Generator<Ask> {
+  const lanes = queue.line.lanes.flatMap((lane) => {
+    const head = lane.might === -Infinity ? undefined : lane.head;
+    return head && (!before || compareAsks(head, before) < 0) ? { lane, head } : [];
+  });
+  for (const { lane, head } of lanes.sort((a, b) => compareAsks(a.head, b.head))) {
     const hopeful = hopeOf(queue, lane, head);
     const failed: (readonly bigint[])[] = [];
     const worthTrying = (amounts: readonly bigint[]): boolean =>
@@ -39,6 +41,7 @@ export function* preemptorsOf(queue: Queue, now: number): Generator<Ask> {
       const ask = lane.first({
         mayMatch: ({ least }) => worthTrying(least),
         matches: ({ amounts }) => worthTrying(amounts),
+        before,
       });
       if (!ask || queue.line.blockerOf(ask, now)) break;
       if (!ask.group.claim) yield ask;

@@ -9,6 +9,8 @@ import { byCheapness, outranks, victimsIn, type Victim } from './victims.ts';
 
 export type Rule = 'lowerPriority' | 'reclaim' | 'fairShare';
 
+const MOST_ATTEMPTS = 8;
+
 export interface Finding {
   /** Empty if pods that are already leaving make room enough, and unset if nothing would. */
   readonly victims?: readonly (Victim & { readonly rule: Rule })[];
@@ -50,11 +52,9 @@ export class Search {
       'lowerPriority',
     ];
     for (const rule of rules) {
-      const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
-      const found = this.#attempt(trial, rule);
-      trial.end();
-      if (!found) continue;
-      const victims = [...trial.taken].map((victim) => ({
+      const taken = this.#takenUnder(rule);
+      if (!taken) continue;
+      const victims = taken.map((victim) => ({
         ...victim,
         rule: victim.queue === this.queue ? 'lowerPriority' : rule,
       }));
@@ -63,14 +63,30 @@ export class Search {
     return { retryAt: this.#retryAt };
   }
 
-  #attempt(trial: Trial, rule: Rule): boolean {
+  /** A cheap victim can spend the budget that a needed one is under, so each that a budget kept out gets a turn to go first. */
+  #takenUnder(rule: Rule): Victim[] | undefined {
+    const candidates = this.#candidates(rule);
+    const keptOut = new Set<Victim | undefined>([undefined]);
+    let tries = 0;
+    for (const first of keptOut) {
+      const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
+      const found = this.#attempt(trial, rule, first ? new Set([first, ...candidates]) : candidates, keptOut);
+      trial.end();
+      if (found) return [...trial.taken];
+      if (++tries === MOST_ATTEMPTS) break;
+    }
+    return undefined;
+  }
+
+  #attempt(trial: Trial, rule: Rule, candidates: Iterable<Victim>, keptOut: Set<Victim | undefined>): boolean {
     const succeeds = (): boolean =>
       fits(this.ask, (account) => account.room()) && [...trial.taken].every((victim) => this.#isJust(victim, rule));
     if (succeeds()) return true;
-    for (const victim of this.#candidates(rule)) {
+    for (const victim of candidates) {
       if (!this.#helps(victim, rule)) continue;
       trial.take(victim);
       const evictable = this.world.mayEvict(() => [...trial.taken].flatMap(({ members }) => members));
+      if (!evictable && this.world.mayEvict(() => victim.members)) keptOut.add(victim);
       if (!evictable || (rule === 'fairShare' && !this.#isJust(victim, rule))) trial.spare(victim);
       else if (succeeds()) break;
     }

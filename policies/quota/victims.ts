@@ -46,7 +46,8 @@ export function victimsIn(group: Group, queue: Queue, minRuntime: number, now: n
   const preemptible = (members: readonly Member[]): boolean =>
     members.length > 0 && members.every(({ pod }) => pod.preemptible);
   const claimants = group.claim?.ask.parts.flatMap(({ cohort }) => cohort.members.slice(0, 1)) ?? [];
-  const running = runningIn(group).sort(byAge);
+  // Non-preemptible members fill the size first, so that they shield no more than they must.
+  const running = runningIn(group).sort((a, b) => Number(a.pod.preemptible) - Number(b.pod.preemptible) || byAge(a, b));
   const quorum = quorumOf(group.census());
   return [
     ...(preemptible(claimants) ? [victim('claim', claimants)] : []),

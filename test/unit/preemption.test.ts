@@ -159,3 +159,59 @@ test('a blocked preemptor does not search again on events that cannot help it', 
   }
   expect([searches, cluster.engine.preemption.searches]).toEqual([1, 1]);
 });
+
+const twoFlavors = (more) => [
+  { flavors: { h: { nodeLabels: { gpu: 'h' } }, l: { nodeLabels: { gpu: 'l' } } } },
+  queue(
+    'q',
+    {},
+    {
+      preemption: { lowerPriority: true, ...more },
+      flavors: ['h', 'l'].map((name) => ({ name, quota: { 'nvidia.com/gpu': 1 } })),
+    },
+  ),
+];
+
+test('nobody is evicted from one flavor while another is being freed', () => {
+  const cluster = given(...twoFlavors())
+    .submit('q/on-h', gpu)
+    .submit('q/on-l', gpu)
+    .terminate('q/on-l');
+  expect(cluster.submit('q/high', gpu, urgent).delete('q/on-l').running()).toEqual(['q/on-h', 'q/high']);
+});
+
+test('a new leader keeps to the flavor that the last one made room in', () => {
+  const cluster = given(...twoFlavors({ minRuntime: '1m' })).submit('q/on-l', gpu, {
+    spec: { nodeSelector: { gpu: 'l' } },
+  });
+  cluster.wait('2m').submit('q/on-h', gpu).submit('q/high', gpu, urgent);
+  expect(cluster.wait('2m').restart().terminating()).toEqual(['q/on-l']);
+});
+
+test('a budget is not spent on a small victim when a large one is needed', () => {
+  const cluster = given(ranked(4))
+    .submit('q/big', { gpu: 3 }, { labels: { app: 'a' } })
+    .submit('q/small', gpu, { labels: { app: 'a' } });
+  run(cluster, 'q/big', 'q/small');
+  cluster.engine.setBudget(budget('1', 'a', 1));
+  expect(cluster.submit('q/high', { gpu: 3 }, urgent).terminating()).toEqual(['q/big']);
+});
+
+test('a non-preemptible newcomer does not shield what its group borrowed', () => {
+  const cluster = given(parent('root'), leaf('owner', 4, { reclaim: true }), leaf('guest', 1));
+  cluster
+    .submit('guest/big', { gpu: 4 }, { group: 'g' })
+    .submit('guest/shield', gpu, { group: 'g', preemptible: false });
+  expect(cluster.submit('owner/p', { gpu: 4 }).terminating()).toEqual(['guest/big']);
+});
+
+test("another namespace's hopeless pod does not stop a preemption", () => {
+  const cluster = given(ranked(1)).submit('q/low', gpu).submit('q/loud', gpu, { namespace: 'other', priority: 99 });
+  expect(cluster.submit('q/high', gpu, urgent).terminating()).toEqual(['q/low']);
+});
+
+test('a pod is not released only to be evicted', () => {
+  const cluster = given(ranked(2)).submit('q/safe', gpu, { preemptible: false }).submit('q/low', gpu);
+  cluster.submit('q/high', { gpu: 2 }, urgent).submit('q/next', gpu).finish('q/safe').wait('5s');
+  expect(cluster.terminating()).toEqual(['q/low']);
+});
