@@ -84,7 +84,9 @@ export class Books {
       freed = true;
     }
     for (const [account, amount] of next) {
-      if (amount > (old.get(account) ?? 0n) && account.borrowed() > 0n) account.slot.loosened++;
+      if (amount <= (old.get(account) ?? 0n)) continue;
+      if (account.borrowed() > 0n) account.slot.loosened++;
+      queue.tree.tighten();
     }
     return freed;
   }

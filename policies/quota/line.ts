@@ -38,7 +38,10 @@ function mayBlock({ group, accounts, amounts }: Ask): boolean {
 export class Line {
   lanes: Lane[] = [];
 
-  constructor(private readonly backfillFor: number) {}
+  constructor(
+    private readonly backfillFor: number,
+    private readonly onHeldUp: () => void,
+  ) {}
 
   add(ask: Ask): void {
     let lane = this.#laneOf(ask);
@@ -116,7 +119,9 @@ export class Line {
         matches: (other) => other.since <= overdue && other.key !== ask.key && lacks(other.amounts) && mayBlock(other),
         before: ask,
       });
-      if (blocker) return blocker;
+      if (!blocker) continue;
+      this.onHeldUp();
+      return blocker;
     }
     return undefined;
   }

@@ -67,7 +67,7 @@ export class Queue {
     for (const account of policy.parent ? this.accounts : []) {
       account.pinned = new Account({ ...account.slot }, { quota: account.owns });
     }
-    this.line = new Line(policy.backfillFor);
+    this.line = new Line(policy.backfillFor, () => tree.heldUp.add(this));
   }
 
   needsFlavor(requests: Amounts): boolean {

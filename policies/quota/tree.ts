@@ -38,6 +38,8 @@ export class Tree {
   readonly claimants = new Set<Group>();
   /** Groups with a member whose quota is about to be free. */
   readonly leaving = new Set<Group>();
+  /** Queues where an earlier ask was found to hold up a later one. */
+  readonly heldUp = new Set<Queue>();
   /** Queues whose line or charge changed since the last `next`. */
   readonly #touched = new Set<Queue>();
   /** Queues with an ask that is owed, and those with one that fits their own unused quota. */
@@ -70,6 +72,12 @@ export class Tree {
     queue.changes++;
     if (freed) this.#openings++;
     for (const node of queue.lineage()) node.closedAt = -1;
+  }
+
+  /** More use in one queue can put a blocker in another out of reach, and then it holds up nobody. */
+  tighten(): void {
+    for (const queue of this.heldUp) this.touch(queue, false);
+    this.heldUp.clear();
   }
 
   /** What is owed, then work within its own quota, then the lowest share. */
