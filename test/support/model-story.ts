@@ -93,7 +93,9 @@ export class JudgedStory extends Story {
   settle() {
     if (!this.queues) return super.settle();
     if (this.watched !== this.engine) this.watchClaims((this.watched = this.engine));
-    return super.settle();
+    super.settle();
+    if (this.exact) this.expectNobodyLeftWaiting();
+    return this;
   }
 
   /** A claim leaves no mark on a pod, so who holds one is the only thing that the model is told by the engine. */
@@ -106,11 +108,11 @@ export class JudgedStory extends Story {
             cohort.members.slice(0, count).map(({ pod }) => ({ key, id: idOf(pod), flavor: ask.flavors[i]?.name })),
           ),
         );
-    for (const method of ['seek', 'resume']) {
+    for (const method of ['seekIn', 'resume']) {
       const original = preemption[method].bind(preemption);
-      preemption[method] = (books, subject, now, decisions) => {
+      preemption[method] = (books, subject, now, decisions, ...rest) => {
         const [before, { length }] = [claims(), decisions];
-        const result = original(books, subject, now, decisions);
+        const result = original(books, subject, now, decisions, ...rest);
         for (const decision of decisions.slice(length)) this.claimsAt.set(decision, [before, claims()]);
         return result;
       };
@@ -231,6 +233,7 @@ export class JudgedStory extends Story {
       restart: () => this.restart(),
     };
     steps[step.kind]();
-    if (this.exact) this.expectNobodyLeftWaiting();
+    // Time can pass without the engine being woken.
+    if (this.exact && step.kind === 'wait') this.expectNobodyLeftWaiting();
   }
 }
