@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Auditor } from '../support/auditor.ts';
-import { flatQueues } from '../support/chaos-scenarios.ts';
+import { flatQueues, preemptingTree } from '../support/chaos-scenarios.ts';
 import { runChaos } from '../support/chaos.ts';
-import { until, useCluster } from '../support/cluster.ts';
+import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { accessOf } from '../support/observer.ts';
 
 const cluster = useCluster({ replicas: 0 });
@@ -10,12 +10,31 @@ const cluster = useCluster({ replicas: 0 });
 test('under faults, no quota is exceeded, no group starts early and every pod runs', async () => {
   const faults = ['SIGKILL', 'SIGTERM', 'resets', 'silence', 'lostReplies', '410', '429', 'repeatedEvents'];
   const result = await runChaos(cluster, { ...flatQueues, seed: 1, pods: 300, faults, longestFaultMs: 1500 });
-  expect(result).toMatchObject({ violations: [], errors: [], crashes: 0, released: 300, faults: faults.length });
+  expect(result).toMatchObject({
+    violations: [],
+    errors: [],
+    crashes: 0,
+    released: 300,
+    evicted: 0,
+    faults: faults.length,
+  });
   // Quotas that never filled would prove nothing.
   expect(Math.min(...result.peaks)).toBeGreaterThan(0.9);
 }, 240_000);
 
-test('the auditor reports usage over its limit, and a group that starts early', async () => {
+test('the same holds in a tree with preemption, whose victims are replaced', async () => {
+  // Without the Lease of the last run, the new replicas need not wait for it to run out.
+  await cluster.podgate.stop('SIGKILL');
+  await cluster.kubectl('delete', 'lease', 'podgate', '--namespace', podgateNamespace, '--ignore-not-found');
+  const faults = ['SIGTERM', 'resets', 'lostReplies', '410', '429', 'repeatedEvents'];
+  const result = await runChaos(cluster, { ...preemptingTree, seed: 4, pods: 200, faults, longestFaultMs: 1500 });
+  expect(result).toMatchObject({ violations: [], errors: [], crashes: 0, ran: 200, faults: faults.length });
+  expect(result.evicted).toBeGreaterThan(0);
+  // The whole tree was nearly full, which takes borrowing.
+  expect(result.peaks[0]).toBeGreaterThan(0.9);
+}, 240_000);
+
+test('the auditor reports usage over its limit, a group that starts early and a wrong eviction', async () => {
   if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
   const team = await cluster.team({ quota: { cpu: 2 } });
   const limits = [{ queues: [team.name], max: { cpu: '1999m' } }];
@@ -30,4 +49,11 @@ test('the auditor reports usage over its limit, and a group that starts early', 
     `${team.name}/half was released with 1 of 2 members`,
     `${team.name} used 2 cpu of 1999m`,
   ]);
+
+  await team.submit('large', { requests: { cpu: 2 } });
+  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: 'large' } };
+  await cluster.client.create(team.path('large', 'eviction'), eviction);
+  await until(() => auditor.evicted.size > 0);
+  expect(auditor.violations).toContain(`${team.name}/large was evicted while it was gated`);
+  expect(auditor.violations).toContain(`${team.name}/large was evicted with no evicted-for stamp`);
 });

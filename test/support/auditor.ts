@@ -33,6 +33,8 @@ function read({ metadata, spec, status }) {
     size: Number(metadata.annotations?.['podgate.dev/group-size'] ?? 1),
     gated: (spec.schedulingGates ?? []).some(({ name }) => name === 'podgate.dev/admission'),
     phase: status.phase,
+    evicted: (status.conditions ?? []).some(({ reason }) => reason === 'EvictionByEvictionAPI'),
+    stamped: metadata.annotations?.['podgate.dev/evicted-for'] !== undefined,
     requests,
   };
 }
@@ -45,6 +47,8 @@ export class Auditor extends EventEmitter {
   violations: string[] = [];
   /** The UIDs of all pods that it has seen without the gate. */
   released = new Set();
+  /** The UIDs of all pods that it has seen evicted. */
+  evicted = new Set();
   /** For each limit, the largest share of any of its resources that was in use. */
   peaks: number[];
   events = 0;
@@ -129,12 +133,19 @@ export class Auditor extends EventEmitter {
     for (const pod of changed) this.#pods.set(pod.metadata.uid, read(pod));
     for (const { uid } of changed.map(({ metadata }) => metadata)) {
       const pod = this.#pods.get(uid);
+      if (pod.evicted) this.#checkVictim(uid, pod);
       if (pod.gated || this.released.has(uid)) continue;
       this.released.add(uid);
       this.#checkGroup(pod);
       this.emit('released', pod.name);
     }
     this.limits.forEach((limit, index) => this.#checkLimit(limit, index));
+  }
+
+  #checkVictim(uid, { name, gated, stamped }) {
+    this.evicted.add(uid);
+    if (gated) this.violations.push(`${name} was evicted while it was gated`);
+    if (!stamped) this.violations.push(`${name} was evicted with no evicted-for stamp`);
   }
 
   #checkGroup({ group, size, name }) {

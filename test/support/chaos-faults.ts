@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isPodWatch, isRelease } from './relay.ts';
+import { isEviction, isPodWatch, isRelease } from './relay.ts';
 
 const during = (fault, when?) =>
   async function ({ relay, ms }) {
@@ -23,7 +23,7 @@ export const faults = {
   resets: during('reset'),
   429: during({ code: 429, retryAfter: 1 }),
   503: during({ code: 503 }),
-  lostReplies: during('lostReply', isRelease),
+  lostReplies: during('lostReply', (call) => isRelease(call) || isEviction(call)),
   410({ relay }) {
     relay.inject('expired', isPodWatch, 1);
     relay.cut();

@@ -19,3 +19,35 @@ export const flatQueues: Scenario = {
     { weight: 1, queues: ['batch', 'train'], sizes: [2, 3], requests: small, losesMember: true },
   ],
 };
+
+const leaf = (name, parent, quota, fields) => ({ [name]: { namespaces: [name], parent, quota, ...fields } });
+const reclaiming = { lowerPriority: true, reclaim: true };
+const research = ['vision', 'speech'];
+
+/** Two levels of parents, with a pool, limits on borrowing and lending, and every kind of preemption. */
+export const preemptingTree: Scenario = {
+  policy: {
+    version: 1,
+    backoff: { base: '1s', max: '2s' },
+    queues: {
+      company: { quota: { cpu: 2 } },
+      research: { parent: 'company' },
+      ...leaf('vision', 'research', { cpu: 8, [gpu]: 4 }, { preemption: reclaiming, borrowLimit: { [gpu]: 2 } }),
+      ...leaf('speech', 'research', { cpu: 8, [gpu]: 4 }, { preemption: { ...reclaiming, fairShare: true } }),
+      ...leaf('ci', 'company', { cpu: 6 }, { preemption: reclaiming, lendLimit: { cpu: 4 } }),
+    },
+  },
+  limits: [
+    { queues: [...research, 'ci'], max: { cpu: 24, [gpu]: 8 } },
+    { queues: research, max: { cpu: 22 } },
+    { queues: ['vision'], max: { [gpu]: 6 } },
+  ],
+  mix: [
+    { weight: 3, queues: [...research, 'ci'], sizes: [1], requests: small, longestRunMs: 2000 },
+    { weight: 2, queues: ['ci'], sizes: [2, 3, 5], requests: small, owned: true, longestRunMs: 2000 },
+    { weight: 2, queues: research, sizes: [1, 2, 3], requests: large, longestRunMs: 1500 },
+    { weight: 1, queues: research, sizes: [2, 3], requests: small, losesMember: true },
+    { weight: 2, queues: research, sizes: [1, 2], requests: large, priorities: [0, 5, 9], lateMs: 600 },
+    { weight: 2, queues: [...research, 'ci'], sizes: [1, 3], requests: small, priorities: [5, 9], lateMs: 600 },
+  ],
+};

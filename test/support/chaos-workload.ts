@@ -15,6 +15,10 @@ export interface Work {
   owned?: boolean;
   /** The first member fails once the group runs, and is replaced. */
   losesMember?: boolean;
+  /** Default 300. */
+  longestRunMs?: number;
+  /** It arrives this much later than the work drawn with it, and so finds that work running. */
+  lateMs?: number;
 }
 
 /** A linear congruential generator: the same seed draws the same work and the same faults. */
@@ -29,7 +33,16 @@ export function drawGroups(mix: Work[], total: number, { next, pick }) {
   const weighted = mix.flatMap((work) => Array(work.weight).fill(work));
   const groups = [];
   for (let left = total; left > 0;) {
-    const { queues, sizes, requests, priorities = [0], owned, losesMember } = pick(weighted);
+    const {
+      queues,
+      sizes,
+      requests,
+      priorities = [0],
+      owned,
+      losesMember,
+      longestRunMs = 300,
+      lateMs = 0,
+    } = pick(weighted);
     const [name, queue, priority] = [`g${groups.length}`, pick(queues), pick(priorities)];
     const size = Math.min(pick(sizes), left);
     const owner = { apiVersion: 'batch/v1', kind: 'Job', name, uid: `uid-${name}`, controller: true };
@@ -41,58 +54,93 @@ export function drawGroups(mix: Work[], total: number, { next, pick }) {
     const members = asks.map((ask, index) => member(index, ask));
     const replacement = losesMember && size < left ? member('again', asks[0]) : undefined;
     const count = size + (replacement ? 1 : 0);
-    groups.push({ members, replacement, count, gapMs: next() * 60, runMs: next() * 300, succeeds: next() < 0.3 });
+    const timing = { lateMs, gapMs: next() * 60, runMs: next() * longestRunMs };
+    groups.push({ members, replacement, count, ...timing, succeeds: next() < 0.3 });
     left -= count;
   }
   return groups;
 }
 
+const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
+
 /** Plays the users, their controllers and the kubelet. It learns of releases from the auditor's watch. */
 export class Workload {
-  /** The pods that were created and have not been released. */
+  /** For each group that waits, one member that is not released. */
   waiting = new Map();
-  ran = 0;
   retries = 0;
+  #ran = new Set();
+  #running = new Set();
+  /** The pods that are created again whenever they are gone, each with its latest creation. */
+  #wanted = new Map();
 
   constructor(
     private client,
     auditor,
-    private signal: AbortSignal,
+    private ended: AbortController,
   ) {
-    auditor.on('released', (name) => this.waiting.get(name)?.(true));
-    auditor.on('gone', (name) => this.waiting.get(name)?.(false));
+    auditor.on('released', (name) => {
+      this.#ran.add(name);
+      this.#running.add(name);
+      this.waiting.get(name)?.();
+      this.waiting.delete(name);
+    });
+    auditor.on('gone', (name) => {
+      this.#running.delete(name);
+      if (this.#wanted.has(name)) this.#want(this.#wanted.get(name).pod);
+    });
   }
 
-  /** Members arrive one by one, and none ends before all run, as in a training job. */
-  async play({ members, replacement, gapMs, runMs, succeeds }) {
-    await Promise.all(members.map((pod, index) => sleep(index * gapMs).then(() => this.#run(pod))));
+  /** How many pods have been released. A victim and its replacements count once. */
+  get ran() {
+    return this.#ran.size;
+  }
+
+  /** Members arrive one by one, and none ends before all run, as in a training job. An eviction restarts the run. */
+  async play({ members, replacement, lateMs, gapMs, runMs, succeeds }) {
+    await Promise.all(members.map((pod, index) => sleep(lateMs + index * gapMs).then(() => this.#want(pod))));
     if (replacement) {
+      await this.#untilRunning(members);
+      await this.#abandon([members[0]]);
       await this.#insist(() => setPhase(this.client, members[0], 'Failed'), 404);
-      await this.#run(replacement);
+      this.#want(replacement);
     }
-    await sleep(runMs);
     const alive = replacement ? [replacement, ...members.slice(1)] : members;
+    do {
+      await this.#untilRunning(alive);
+      await sleep(runMs);
+    } while (this.#missing(alive));
+    await this.#abandon(alive);
     if (succeeds) for (const pod of alive) await this.#insist(() => setPhase(this.client, pod, 'Succeeded'), 404);
     for (const pod of new Set([...alive, ...members])) await this.#insist(() => this.client.delete(podPath(pod)), 404);
   }
 
-  /** A pod that someone deletes while it waits is created again. */
-  async #run(pod) {
-    const { namespace, name } = pod.metadata;
-    const create = { method: 'POST', path: resourcePath('v1/pods', { namespace }), body: pod };
-    for (let released = false; !released;) {
-      const outcome = new Promise((resolve) => this.waiting.set(`${namespace}/${name}`, resolve));
-      await this.#insist(() => this.client.send(create), 409);
-      released = await outcome;
-    }
-    this.waiting.delete(`${namespace}/${name}`);
-    this.ran++;
+  #want(pod) {
+    const create = { method: 'POST', path: resourcePath('v1/pods', { namespace: pod.metadata.namespace }), body: pod };
+    const created = Promise.resolve(this.#wanted.get(nameOf(pod))?.created)
+      .then(() => this.#insist(() => this.client.send(create), 409))
+      .catch((error) => this.ended.abort(error));
+    this.#wanted.set(nameOf(pod), { pod, created });
+  }
+
+  /** On return, none of these pods will be created again. */
+  async #abandon(pods) {
+    const creations = pods.map((pod) => this.#wanted.get(nameOf(pod)).created);
+    for (const pod of pods) this.#wanted.delete(nameOf(pod));
+    await Promise.all(creations);
+  }
+
+  #missing(pods) {
+    return pods.map(nameOf).find((name) => !this.#running.has(name));
+  }
+
+  async #untilRunning(pods) {
+    while (this.#missing(pods)) await new Promise((resolve) => this.waiting.set(this.#missing(pods), resolve));
   }
 
   /** Outlasts a dead API server or webhook. `done` is the code that shows that an earlier try took effect. */
   async #insist(send, done) {
     for (; ; this.retries++) {
-      this.signal.throwIfAborted();
+      this.ended.signal.throwIfAborted();
       try {
         return await send();
       } catch (error) {

@@ -45,7 +45,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   await cluster.setPolicy(stringify(options.policy, { aliasDuplicateObjects: false }));
   const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), options.limits).start();
   const ended = new AbortController();
-  const workload = new Workload(cluster.client, auditor, ended.signal);
+  const workload = new Workload(cluster.client, auditor, ended);
   const wait = (condition, what) =>
     until(() => ended.signal.throwIfAborted() ?? condition(), what, stuckAfterMs).catch((error) => {
       const state = { waiting: [...workload.waiting.keys()].slice(0, 30), violations: auditor.violations.slice(0, 5) };
@@ -90,11 +90,11 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     ended.abort();
     auditor.stop();
   }
-  const { violations, released, peaks, events, gaps } = auditor;
+  const { violations, released, evicted, peaks, events, gaps } = auditor;
   const errors = cluster.problems().filter(({ level }) => level !== 40);
   const crashes = seats.filter(({ replica }) => !replica.process.running).length;
-  const counts = { released: released.size, groups: groups.length, faults: struck, retries: workload.retries };
-  return { violations, errors, crashes, ...counts, peaks, events, gaps };
+  const counts = { ran: workload.ran, released: released.size, evicted: evicted.size, groups: groups.length };
+  return { violations, errors, crashes, ...counts, faults: struck, retries: workload.retries, peaks, events, gaps };
 }
 
 /** A relay, and the replica that is behind it now. */

@@ -16,6 +16,7 @@ const readsPods = ({ url }) => url.startsWith('/api/v1/pods?');
 export const isPodWatch = (call) => readsPods(call) && call.url.includes('watch=');
 export const isPodList = (call) => readsPods(call) && !isPodWatch(call);
 export const isRelease = ({ method, url }) => method === 'PATCH' && url.includes('/pods/');
+export const isEviction = ({ url, body }) => url.endsWith('/eviction') && !body.includes('dryRun');
 
 const eventsKept = 100;
 
@@ -33,6 +34,7 @@ export async function startRelay({ plane }: Cluster) {
   const agent = new Agent({ ca, keepAlive: true });
   const holds = new Map();
   const podWatches = new Set();
+  const otherReplies = new Set();
   const rules = new Set();
   const events = [];
   let valid = first;
@@ -60,10 +62,17 @@ export async function startRelay({ plane }: Cluster) {
       });
   }
 
+  function carry(url, reply, outgoing) {
+    const entry = { url, reply, outgoing };
+    otherReplies.add(entry);
+    outgoing.on('close', () => otherReplies.delete(entry));
+    reply.on('error', () => outgoing.destroy()).pipe(outgoing);
+  }
+
   async function forward(incoming, outgoing) {
     const { method, url = '' } = incoming;
     const body = await buffer(incoming);
-    const fault = faultFor(incoming);
+    const fault = faultFor({ method, url, body });
     if (fault === 'silence') return;
     if (fault === 'reset') return void outgoing.destroy();
     if (fault === 'expired') return void outgoing.end(`${JSON.stringify({ type: 'ERROR', object: failure(410) })}\n`);
@@ -79,7 +88,7 @@ export async function startRelay({ plane }: Cluster) {
       if (hold?.answered(reply.statusCode) === 'drop' || fault === 'lostReply') return void outgoing.destroy();
       outgoing.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
       if (isPodWatch(incoming) && reply.statusCode === 200) carryEvents(reply, outgoing);
-      else reply.on('error', () => outgoing.destroy()).pipe(outgoing);
+      else carry(url, reply, outgoing);
     });
     upstream.on('error', () => outgoing.destroy()).end(body);
     outgoing.on('close', () => outgoing.writableFinished || upstream.destroy());
@@ -159,6 +168,13 @@ export async function startRelay({ plane }: Cluster) {
     /** The watches of pods that are open now stay open and deliver nothing more. */
     stallWatches() {
       for (const watch of podWatches) watch.stalled = true;
+    },
+
+    /** If a watch of this resource is open, holds its events back and returns a function that lets them through. */
+    delayWatch(resource: string) {
+      const watch = [...otherReplies].find(({ url }) => url.includes(`/${resource}?`) && url.includes('watch='));
+      watch?.reply.unpipe(watch.outgoing);
+      return watch && (() => void watch.reply.pipe(watch.outgoing));
     },
 
     /** Sends the latest pod events again, newest first, so that each pod's stalest state comes last. */
