@@ -62,7 +62,7 @@ export class Tree {
       .sort((a, b) => Number(b.policy.preemption.reclaim) - Number(a.policy.preemption.reclaim));
     for (const name of new Set(this.slots.map(({ resource }) => resource))) {
       const indexes = this.slots.flatMap(({ resource }, i) => (resource === name ? i : []));
-      const total = indexes.reduce((sum, i) => sum + Number(this.root.ledger[i]?.owns), 0);
+      const total = indexes.reduce((sum, i) => sum + Number(this.#lendable(i)), 0);
       this.resources.push({ indexes, total: Math.max(total, 1) });
     }
   }
@@ -95,6 +95,12 @@ export class Tree {
       if (head && isWithinQuota(head) && (!best || compareAges(head, best) < 0)) best = head;
     }
     return best ?? this.#headOf(this.root, now);
+  }
+
+  /** What reaches the root, and what a branch's `lendLimit` keeps for its own queues to share. */
+  #lendable(slot: number): bigint {
+    const branches = this.queues.filter(({ parent, children }) => parent && children.length > 0);
+    return branches.reduce((sum, { ledger }) => sum + (ledger[slot]?.keeps ?? 0n), this.root.ledger[slot]?.owns ?? 0n);
   }
 
   /** Claims keep new work out, but not each other, nor a group that is owed its share. */

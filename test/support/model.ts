@@ -71,11 +71,14 @@ export class Usage {
 
   share(queue) {
     const root = this.path(queue.name).at(-1);
-    const slots = root.slots;
+    const { slots } = root;
+    const branches = this.queues.filter(({ path, children }) => path.slice(1).includes(root) && children.length > 0);
     const parts = slots.map((one) => {
       const alike = slots.filter((slot) => resourceOf(slot) === resourceOf(one));
-      const lendable = Math.max(1, sum(alike.map((slot) => root.owns[slot])));
-      return sum(alike.map((slot) => this.borrows(queue, slot))) / (lendable * queue.weight);
+      const lendable = sum(alike.map((slot) => root.owns[slot] + sum(branches.map(({ keeps }) => keeps[slot]))));
+      const borrowed = sum(alike.map((slot) => this.borrows(queue, slot)));
+      // After an edit a queue can hold what nobody lends, which outweighs any other share.
+      return lendable > 0 ? borrowed / (lendable * queue.weight) : (borrowed / queue.weight) * 1e9;
     });
     return Math.max(0, ...parts);
   }
