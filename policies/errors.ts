@@ -9,6 +9,7 @@ export const ERROR_CODES = [
   'InvalidValue',
   'InvalidQuantity',
   'InvalidDuration',
+  'MissingGroupLabel',
   'PinnedNode',
   'MissingGate',
   'CannotWait',

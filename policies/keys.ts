@@ -5,6 +5,10 @@ export const QUEUE = 'podgate.dev/queue';
 export const GROUP = 'podgate.dev/group';
 export const DEFAULT_QUEUE = 'podgate.dev/default-queue';
 
+export const GROUP_BY = 'podgate.dev/group-by';
+export const RESERVE = 'podgate.dev/reserve';
+/** On a workload only. */
+export const GANG = 'podgate.dev/gang';
 export const GROUP_SIZE = 'podgate.dev/group-size';
 export const PRIORITY = 'podgate.dev/priority';
 export const PREEMPTIBLE = 'podgate.dev/preemptible';
@@ -17,7 +21,7 @@ export const EVICTED_FOR = 'podgate.dev/evicted-for';
 
 /** What users may write on a pod. */
 export const USER_LABELS: readonly string[] = [QUEUE, GROUP];
-export const USER_ANNOTATIONS: readonly string[] = [GROUP_SIZE, PRIORITY, PREEMPTIBLE];
+export const USER_ANNOTATIONS: readonly string[] = [GROUP_BY, GROUP_SIZE, RESERVE, PRIORITY, PREEMPTIBLE];
 
 /** The annotations that only podgate writes. */
 export const STAMPS: readonly string[] = [GROUP_ID, QUEUED_AT, ADMITTED_AT, FLAVOR, EVICTED_FOR];

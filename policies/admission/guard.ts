@@ -3,6 +3,7 @@ import { Refusal } from '../errors.ts';
 import { GATE, PREFIX, PRIORITY, QUEUE } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { max } from '../pods/amounts.ts';
+import { groupByKeys } from '../pods/identity.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import { recordOf, type PodRecord } from '../pods/record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
@@ -30,9 +31,12 @@ function guarded(cause: string, remedy: string): never {
 }
 
 function changedKeys(old: ObjectMeta = {}, next: ObjectMeta = {}): string[] {
+  const naming = groupByKeys(old);
   return (['labels', 'annotations'] as const).flatMap((place) =>
     Object.keys({ ...old[place], ...next[place] }).filter(
-      (key) => key.startsWith(PREFIX) && valueOf(old[place], key) !== valueOf(next[place], key),
+      (key) =>
+        (key.startsWith(PREFIX) || (place === 'labels' && naming.includes(key))) &&
+        valueOf(old[place], key) !== valueOf(next[place], key),
     ),
   );
 }
@@ -59,14 +63,14 @@ const keepKeys: Rule = ({ old, pod, before, after, namespace, books }) => {
   }
 };
 
-const keepCharge: Rule = ({ old, pod, before, after, books }) => {
+const keepCharge: Rule = ({ old, pod, before, after, namespace, books }) => {
   if (before.gated) return;
   if (before.outcome && !after.outcome)
     guarded('A finished pod has given its quota back.', 'Create a new pod instead.');
   const asked = effectiveRequests({ spec: pod.spec });
   const askedBefore = effectiveRequests({ spec: old.spec });
   const sameSpec = JSON.stringify(old.spec) === JSON.stringify(pod.spec);
-  for (const { resource } of books.queues.get(before.queue)?.accounts ?? []) {
+  for (const { resource } of books.queueFor(namespace, before.queue)?.accounts ?? []) {
     const [charge = 0n, next = 0n, wanted = 0n, had = 0n] = [before.requests, after.requests, asked, askedBefore].map(
       (amounts) => amounts.get(resource),
     );

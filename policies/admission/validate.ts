@@ -1,9 +1,11 @@
-import { mayUse, queuesOpenTo, type NamespaceRecord, type Policy } from '../config/policy.ts';
+import { mayUse, queueFor, queuesOpenTo, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
-import { GATE, GROUP, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
+import { GATE, GROUP, GROUP_BY, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { alone, recordOf, type PodRecord } from '../pods/record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
+import { groupByKeys } from '../pods/identity.ts';
+import { valueOf } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { Engine } from '../quota/engine.ts';
 import { forecast } from '../quota/forecast.ts';
@@ -47,7 +49,7 @@ export function checkKeys(
 }
 
 export function checkQueue(name: string, namespace: NamespaceRecord, policy: Policy | undefined): void {
-  const queue = policy?.queues.get(name);
+  const queue = policy && queueFor(policy, namespace, name);
   if (!policy || (queue?.isLeaf && mayUse(namespace, queue))) return;
   const leaves = queue && !queue.isLeaf ? queuesOpenTo(namespace, policy, queue) : [];
   const open = leaves.length > 0 ? leaves : queuesOpenTo(namespace, policy);
@@ -62,12 +64,29 @@ export function checkQueue(name: string, namespace: NamespaceRecord, policy: Pol
     : new Refusal('UnknownQueue', `There is no queue ${quote(name)}.${didYouMean(name, open)} ${remedy}`);
 }
 
+function checkGroupBy(meta: ObjectMeta): void {
+  if (meta.annotations?.[GROUP_BY] === undefined) return;
+  const keys = groupByKeys(meta);
+  if (keys.length === 0) throw new Refusal('InvalidValue', `${GROUP_BY} is empty. List label keys, or remove it.`);
+  if (meta.labels?.[GROUP] !== undefined)
+    throw new Refusal('InvalidValue', `${GROUP} and ${GROUP_BY} both name the group. Remove one.`);
+  const missing = keys.find((key) => !valueOf(meta.labels, key));
+  if (missing === undefined) return;
+  const remedy =
+    didYouMean(missing, Object.keys(meta.labels ?? {})) || ' Add that label, or name one that the pod has.';
+  throw new Refusal(
+    'MissingGroupLabel',
+    `${GROUP_BY} names the label ${quote(missing)}, which the pod lacks.${remedy}`,
+  );
+}
+
 const refuseBadKeys: Rule = ({ pod, record }) => {
   const { metadata = {} } = pod;
   checkKeys(metadata);
   const { groupSize } = readTerms(metadata.annotations ?? {});
   if (metadata.labels?.[GROUP] === '')
     throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+  checkGroupBy(metadata);
   if (groupSize > 1 && record.group.kind === 'lone') {
     throw new Refusal(
       'InvalidValue',

@@ -2,24 +2,13 @@ import { didYouMean, orRefusal, quote, Refusal } from '../errors.ts';
 import type { LabelSelector } from '../kubernetes.ts';
 import type { Amounts } from '../pods/amounts.ts';
 import { parseQuantity } from '../pods/quantity.ts';
+import { resourceProblem } from '../pods/resources.ts';
 import { nameOf } from './check.ts';
 import type { Path, Report } from './document.ts';
 import { parseDuration } from './duration.ts';
 import { parentsFirst } from './family.ts';
 import type { Allowance, Flavor, Policy, QueuePolicy, Toleration } from './policy.ts';
 import { policySchema, type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
-
-/** The resources that a pod can request without a domain, besides `hugepages-<size>`. */
-const STANDARD_RESOURCES = ['cpu', 'memory', 'ephemeral-storage', 'pods'];
-
-/** A quota on a name that no pod can request would limit nothing, in silence. */
-export function resourceProblem(name: string): string | undefined {
-  const bare = name.replace(/^(requests|limits)\.|^count\//, '');
-  if (bare !== name) return `podgate limits requests, and names them without a prefix. Write ${quote(bare)}.`;
-  if (name.includes('/') || name.startsWith('hugepages-') || STANDARD_RESOURCES.includes(name)) return undefined;
-  const hint = /gpu/i.test(name) ? '' : didYouMean(name, STANDARD_RESOURCES);
-  return `no pod can request ${quote(name)}.${hint || ' Write cpu, memory, pods or a full name such as nvidia.com/gpu.'}`;
-}
 
 /** What the API server would refuse in a release patch, beyond the spelling of each field. */
 function tolerationProblem({ key, operator, value, effect, tolerationSeconds }: Toleration): string | undefined {
@@ -30,12 +19,19 @@ function tolerationProblem({ key, operator, value, effect, tolerationSeconds }: 
 }
 
 /** The settings that only a leaf reads, and that `queue` has changed from their defaults. */
-function leafSettingsOf({ backfillFor, borrowBeforeNextFlavor, preemption, startTimeout }: QueuePolicy): string[] {
+function leafSettingsOf({
+  backfillFor,
+  borrowBeforeNextFlavor,
+  preemption,
+  startTimeout,
+  rolloutSurge,
+}: QueuePolicy): string[] {
   const defaults = policySchema.properties.queues.additionalProperties.properties;
   const changed = {
     backfillFor: backfillFor !== parseDuration(defaults.backfillFor.default),
     borrowBeforeNextFlavor,
     preemption: Object.values(preemption).some(Boolean),
+    rolloutSurge: rolloutSurge.size > 0,
     startTimeout:
       startTimeout.evict || startTimeout.after !== parseDuration(defaults.startTimeout.properties.after.default),
   };
@@ -57,15 +53,47 @@ class Compiler {
     if (backoff.max < backoff.base) this.report(['backoff', 'max'], 'backoff.max must be at least backoff.base.');
     for (const [name, flavor] of Object.entries(file.flavors ?? {}))
       this.#flavors.set(name, this.#flavor(name, flavor));
+    const queues = this.#queues(new Map(Object.entries(file.queues)));
+    file.exempt?.forEach(({ namespaces, selector }, index) => {
+      this.#selector(['exempt', index, 'selector'], selector);
+      if (!namespaces && !selector)
+        this.report(['exempt', index], 'this would exempt every pod. Give namespaces or a selector.');
+    });
     return {
       flavors: this.#flavors,
-      queues: this.#queues(new Map(Object.entries(file.queues))),
+      queues,
+      aliases: this.#aliases(file, queues),
+      exempt: file.exempt ?? [],
+      priorityClasses: new Map(Object.entries(file.priorityClasses ?? {})),
       replacementGrace: this.#duration(['replacementGrace'], file.replacementGrace),
       terminatingGrace: this.#duration(['terminatingGrace'], file.terminatingGrace),
       backoff,
       ignoreGates: file.ignoreGates,
       logLevel: file.logLevel,
     };
+  }
+
+  #aliases(file: PolicyFile, queues: Policy['queues']): Policy['aliases'] {
+    const aliases = new Map<string, QueuePolicy[]>();
+    for (const [name, { aliases: names = [] }] of Object.entries(file.queues)) {
+      const queue = queues.get(name);
+      for (const [index, alias] of queue ? names.entries() : []) {
+        const others = aliases.get(alias) ?? [];
+        const rival = others.find(
+          ({ namespaces }) => alias.includes('/') || namespaces.some((pattern) => queue?.namespaces.includes(pattern)),
+        );
+        const path = ['queues', name, 'aliases', index];
+        if (rival)
+          this.report(
+            path,
+            `alias ${quote(alias)} also means queue ${quote(rival.name)} there. Keep one, or write "namespace/name".`,
+          );
+        if (!queue?.isLeaf)
+          this.report(path, `queue ${quote(name)} is a parent, which takes no pods. Move the alias to a leaf.`);
+        else aliases.set(alias, [...others, queue]);
+      }
+    }
+    return aliases;
   }
 
   #flavor(name: string, { nodeLabels = {}, tolerations = [] }: FlavorFile): Flavor {
@@ -102,6 +130,7 @@ class Compiler {
       flavors: this.#listedFlavors(name, file),
       borrowBeforeNextFlavor: file.borrowBeforeNextFlavor,
       weight: file.weight,
+      rolloutSurge: this.#amounts([...path, 'rolloutSurge'], file.rolloutSurge),
       backfillFor: this.#duration([...path, 'backfillFor'], file.backfillFor),
       preemption: { ...file.preemption, minRuntime },
       startTimeout: { after, evict: file.startTimeout.evict },

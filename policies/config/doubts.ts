@@ -24,7 +24,7 @@ function namedBelow({ queues }: Policy): Named {
 function* lostNames(policy: Policy, inUse: NamesInUse): Generator<string> {
   for (const name of new Set(inUse.queues)) {
     const queue = policy.queues.get(name);
-    if (queue?.isLeaf) continue;
+    if (queue?.isLeaf || [...policy.aliases.keys()].some((alias) => alias.split('/').at(-1) === name)) continue;
     yield `queue ${quote(name)} has pods, but is ${queue ? 'a parent' : 'not'} in this policy. None of them will be released.`;
   }
   for (const name of new Set(inUse.flavors)) {

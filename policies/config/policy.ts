@@ -35,6 +35,7 @@ export interface QueuePolicy extends Allowance {
   readonly flavors: readonly (Allowance & { readonly flavor: Flavor })[];
   readonly borrowBeforeNextFlavor: boolean;
   readonly weight: number;
+  readonly rolloutSurge: Amounts;
   readonly backfillFor: number;
   readonly preemption: {
     readonly lowerPriority: boolean;
@@ -55,6 +56,10 @@ export interface Backoff {
 export interface Policy {
   readonly flavors: ReadonlyMap<string, Flavor>;
   readonly queues: ReadonlyMap<string, QueuePolicy>;
+  /** By `name` or `namespace/name`, the queues that answer to it, in file order. */
+  readonly aliases: ReadonlyMap<string, readonly QueuePolicy[]>;
+  readonly exempt: readonly { readonly namespaces?: readonly string[]; readonly selector?: LabelSelector }[];
+  readonly priorityClasses: ReadonlyMap<string, number>;
   readonly replacementGrace: number;
   readonly terminatingGrace: number;
   readonly backoff: Backoff;
@@ -87,4 +92,25 @@ export function queuesOpenTo(namespace: NamespaceRecord, policy: Policy, under?:
   return [...policy.queues.values()]
     .filter((queue) => queue.isLeaf && mayUse(namespace, queue) && (!under || lineageOf(queue).includes(under)))
     .map(({ name }) => name);
+}
+
+/**
+ * The queue that a name means in a namespace. An alias goes before a real name. A name stays with its queue when the
+ * namespace loses the right to it, so that running pods are still charged.
+ */
+export function queueFor(
+  { aliases, queues }: Policy,
+  namespace: NamespaceRecord,
+  name: string,
+): QueuePolicy | undefined {
+  if (aliases.size === 0) return queues.get(name);
+  const named = [...(aliases.get(`${namespace.name}/${name}`) ?? []), ...(aliases.get(name) ?? [])];
+  return named.find((queue) => mayUse(namespace, queue)) ?? queues.get(name) ?? named[0];
+}
+
+export function isExempt({ exempt }: Policy, namespace: string, labels: Labels): boolean {
+  return exempt.some(
+    ({ namespaces = ['*'], selector = {} }) =>
+      namespaces.some((pattern) => fitsPattern(pattern, namespace)) && selects(selector, labels),
+  );
 }

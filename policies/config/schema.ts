@@ -131,6 +131,19 @@ const queue = {
       default: 1,
       description: 'Its part of what siblings compete to borrow.',
     },
+    aliases: {
+      type: 'array',
+      items: {
+        ...labelValue,
+        pattern: `^([a-z0-9-]{1,63}/)?${NAME}$`,
+        title: 'a queue name, or "namespace/name"',
+      },
+      description: 'Other names for the queue in its namespaces. `namespace/name` gives one in that namespace only.',
+    },
+    rolloutSurge: {
+      ...amounts,
+      description: 'How far past its quota the new pods of a rolling Deployment may take the queue.',
+    },
     backfillFor: {
       ...duration,
       default: '10m',
@@ -187,6 +200,24 @@ export const policySchema = {
       propertyNames: labelValue,
       additionalProperties: queue,
       description: 'The queues, by name.',
+    },
+    exempt: {
+      type: 'array',
+      description: 'Pods that a `default-queue` does not apply to. An entry selects those that meet all that it gives.',
+      items: {
+        type: 'object',
+        additionalProperties: false,
+        properties: {
+          namespaces: { ...namespacePatterns, description: 'Their namespaces. `*` stands for any text.' },
+          selector: { ...selector, description: 'A selector on their labels.' },
+        },
+      },
+    },
+    priorityClasses: {
+      type: 'object',
+      propertyNames: labelValue,
+      additionalProperties: { type: 'integer', minimum: -(2 ** 31), maximum: 2 ** 31 - 1 },
+      description: "The priority for each value of Kueue's `priority-class` label, with the chart's `kueueLabels`.",
     },
     replacementGrace: {
       ...duration,

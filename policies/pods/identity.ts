@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
-import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
+import { GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
+import { valueOf } from './selector.ts';
 
 export type GroupKind = 'named' | 'owned' | 'lone';
 
@@ -18,12 +19,36 @@ export function loneGroup(namespace: string, queue: string, uid: string): GroupI
   return { kind: 'lone', key: `${namespace}/${queue}/pod/${uid}` };
 }
 
+/** The label keys whose values name a pod's group. */
+export function groupByKeys({ annotations }: ObjectMeta): string[] {
+  return (
+    annotations?.[GROUP_BY]?.split(',')
+      .map((key) => key.trim())
+      .filter(Boolean) ?? []
+  );
+}
+
+/** The Deployment and ReplicaSet that a pod belongs to. A ReplicaSet is named for its Deployment and template. */
+export interface Revision {
+  readonly deployment: string;
+  readonly replicaSet: string;
+}
+
+export function revisionOf(meta: ObjectMeta): Revision | undefined {
+  const owner = controllerOf(meta);
+  const hash = meta.labels?.['pod-template-hash'];
+  if (owner?.kind !== 'ReplicaSet' || !hash || !owner.name.endsWith(`-${hash}`)) return undefined;
+  const deployment = `${meta.namespace ?? ''}/${meta.labels?.[QUEUE] ?? ''}/${owner.name.slice(0, -hash.length - 1)}`;
+  return { deployment, replicaSet: owner.uid };
+}
+
 export function identify(meta: ObjectMeta): GroupIdentity {
   const { labels = {}, annotations = {} } = meta;
   const scope = `${meta.namespace ?? ''}/${labels[QUEUE] ?? ''}`;
-  const name = labels[GROUP];
+  const values = groupByKeys(meta).map((key) => valueOf(labels, key));
+  const name = labels[GROUP] ?? (values.every(Boolean) ? values.join() : undefined);
   if (name) return { kind: 'named', key: `${scope}/group/${name}` };
-  const owner = annotations[GROUP_SIZE] === undefined ? undefined : controllerOf(meta);
+  const owner = (annotations[GROUP_SIZE] ?? annotations[RESERVE]) === undefined ? undefined : controllerOf(meta);
   if (owner) return { kind: 'owned', key: `${scope}/owner/${owner.uid}` };
   return loneGroup(meta.namespace ?? '', labels[QUEUE] ?? '', meta.uid ?? '');
 }

@@ -2,8 +2,8 @@ import { orRefusal, Refusal } from '../errors.ts';
 import { ADMITTED_AT, EVICTED_FOR, FLAVOR, GATE, GROUP_ID, QUEUE, QUEUED_AT } from '../keys.ts';
 import type { Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
-import type { Amounts } from './amounts.ts';
-import { controllerOf, identify, loneGroup, type GroupIdentity } from './identity.ts';
+import { NOTHING, type Amounts } from './amounts.ts';
+import { controllerOf, identify, loneGroup, revisionOf, type GroupIdentity, type Revision } from './identity.ts';
 import { placementOf, type Placement } from './placement.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
 import { effectiveRequests } from './requests.ts';
@@ -37,6 +37,8 @@ export interface PodRecord {
   readonly scheduled: boolean;
   /** Past `Pending`, so that a disruption budget protects it. */
   readonly started: boolean;
+  readonly revision: Revision | undefined;
+  readonly reserve: Amounts;
   readonly requests: Amounts;
   readonly gates: readonly string[];
   readonly gated: boolean;
@@ -104,6 +106,8 @@ export function recordOf(pod: Pod): PodRecord {
     evictedFor: annotations[EVICTED_FOR],
     scheduled: Boolean(spec.nodeName),
     started: (pod.status?.phase ?? 'Pending') !== 'Pending',
+    revision: revisionOf(metadata),
+    reserve: terms.reserve,
     requests: effectiveRequests(pod, lenientQuantity),
     gates,
     gated: gates.includes(GATE),
@@ -118,5 +122,5 @@ export function recordOf(pod: Pod): PodRecord {
 
 /** The pod as a group of its own, as every pod is on a cluster without gates. */
 export function alone(pod: PodRecord): PodRecord {
-  return { ...pod, group: loneGroup(pod.namespace, pod.queue, pod.uid), groupSize: 1 };
+  return { ...pod, group: loneGroup(pod.namespace, pod.queue, pod.uid), groupSize: 1, reserve: NOTHING };
 }

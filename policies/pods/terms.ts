@@ -1,6 +1,9 @@
 import { orRefusal, quote, Refusal } from '../errors.ts';
-import { GROUP_SIZE, PREEMPTIBLE, PRIORITY } from '../keys.ts';
+import { GROUP_SIZE, PREEMPTIBLE, PRIORITY, RESERVE } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
+import { NOTHING, type Amounts } from './amounts.ts';
+import { parseQuantity } from './quantity.ts';
+import { resourceProblem } from './resources.ts';
 import type { Labels } from './selector.ts';
 
 /** What a pod's annotations ask of its queue. */
@@ -8,6 +11,7 @@ export interface Terms {
   readonly groupSize: number;
   readonly priority: number | undefined;
   readonly preemptible: boolean;
+  readonly reserve: Amounts;
 }
 
 function integer(annotations: Labels, key: string, least: number, most: number): number | undefined {
@@ -25,6 +29,25 @@ export function flag(annotations: Labels, key: string): boolean | undefined {
   throw new Refusal('InvalidValue', `${key} is ${quote(text)}. Write "true" or "false".`);
 }
 
+function reserveOf(text: string | undefined): Amounts {
+  if (text === undefined) return NOTHING;
+  const refuse = (cause: string): never => {
+    throw new Refusal('InvalidValue', `${RESERVE} is ${quote(text)}: ${cause}`);
+  };
+  const amounts = new Map<string, bigint>();
+  for (const item of text.replace(/,\s*$/, '').split(',')) {
+    const [resource = '', quantity, extra] = item.split('=').map((part) => part.trim());
+    if (!resource || !quantity || extra !== undefined) return refuse('write it as in cpu=9,memory=36Gi.');
+    const problem =
+      resourceProblem(resource) ?? (amounts.has(resource) ? `${resource} is there twice. Remove one.` : undefined);
+    const amount = orRefusal(() => parseQuantity(quantity));
+    if (amount instanceof Refusal) throw new Refusal(amount.code, `${RESERVE}: ${amount.detail}`);
+    if (problem) refuse(problem);
+    amounts.set(resource, amount);
+  }
+  return amounts;
+}
+
 /** With `lenient`, a malformed value falls back by itself, to what is safest. Otherwise it throws a `Refusal`. */
 export function readTerms(annotations: Labels, lenient = false): Terms {
   const read = <T>(term: () => T, fallback: T): T => {
@@ -35,5 +58,6 @@ export function readTerms(annotations: Labels, lenient = false): Terms {
     groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
     priority: read(() => integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1), undefined),
     preemptible: read(() => flag(annotations, PREEMPTIBLE) ?? true, false),
+    reserve: read(() => reserveOf(annotations[RESERVE]), NOTHING),
   };
 }

@@ -19,10 +19,12 @@ export interface Ask {
   readonly flavors: readonly (Flavor | undefined)[];
   /**
    * - `owed`: its quota was already set aside, so it goes before all other work.
+   * - `surge`: it replaces running pods of its Deployment, so it goes next and may use `rolloutSurge`.
+   * - `rolling`: the same, once those pods have left.
    * - `joining`: a newcomer to a running group.
    * - `new`: a whole group.
    */
-  readonly kind: 'owed' | 'joining' | 'new';
+  readonly kind: 'owed' | 'surge' | 'rolling' | 'joining' | 'new';
   readonly priority: number;
   /** Its `spec.priority` if it may preempt, else `-Infinity`. */
   readonly might: number;
@@ -43,15 +45,24 @@ export interface Ask {
   searchedAt?: number;
 }
 
+const TURNS = { owed: 0, surge: 1, rolling: 1, joining: 2, new: 2 };
+const ROLLOUT_KINDS = { surging: 'surge', finishing: 'rolling' } as const;
+
 export const compareAges = (a: Ask, b: Ask): number =>
   a.age - b.age || a.since - b.since || compareText(a.key, b.key) || a.choice - b.choice;
 
 export const compareAsks = (a: Ask, b: Ask): number =>
-  Number(b.kind === 'owed') - Number(a.kind === 'owed') || b.priority - a.priority || compareAges(a, b);
+  TURNS[a.kind] - TURNS[b.kind] || b.priority - a.priority || compareAges(a, b);
 
 export function fits({ accounts, amounts }: Ask, room = (account: Account): bigint => account.available()): boolean {
   return accounts.every((account, i) => (amounts[i] ?? 0n) <= room(account));
 }
+
+/** What an ask of this kind may take of an account. */
+export const roomFor = ({ kind }: Pick<Ask, 'kind'>, account: Account): bigint =>
+  kind === 'surge' ? account.surgeRoom() : account.room();
+
+export const hasRoom = (ask: Ask): boolean => fits(ask, (account) => roomFor(ask, account));
 
 export const isWithinQuota = (ask: Ask): boolean => fits(ask, (account) => account.unused());
 
@@ -59,7 +70,8 @@ export const riseOf = ({ accounts, amounts }: Pick<Ask, 'accounts' | 'amounts'>)
   new Map(accounts.map((account, i) => [account, amounts[i] ?? 0n]));
 
 /** How many members make a group whole. */
-export const quorumOf = ({ size, succeeded }: Census): number => Math.max(1, size - succeeded);
+export const quorumOf = ({ size, succeeded, completionsLeft }: Census): number =>
+  Math.max(1, Math.min(size - succeeded, completionsLeft));
 
 function oldest(cohorts: readonly Cohort[], count: number): Part[] {
   const [only] = cohorts;
@@ -95,7 +107,7 @@ export function asksFor(parts: readonly Part[], standing: Standing): Ask[] {
   return flavorChoices(pods, group, queue).map((flavors, choice) => {
     const { cost, accounts, amounts } = standing.riseFor(parts, flavors);
     const owed = amounts.every((amount) => amount === 0n) || wasInterrupted(group, census, since);
-    const kind = owed ? 'owed' : census.running > 0 ? 'joining' : 'new';
+    const kind = owed ? 'owed' : group.rollout ? ROLLOUT_KINDS[group.rollout] : census.running > 0 ? 'joining' : 'new';
     return {
       group,
       parts,

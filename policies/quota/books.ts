@@ -1,4 +1,4 @@
-import { mayUse, type NamespaceRecord, type Policy } from '../config/policy.ts';
+import { mayUse, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { NOTHING } from '../pods/amounts.ts';
 import { asksOf, riseOf, type Ask } from './ask.ts';
 import type { Group } from './group.ts';
@@ -24,14 +24,20 @@ export class Books {
     }
   }
 
+  queueFor(namespace: NamespaceRecord, name: string): Queue | undefined {
+    const queue = this.policy && queueFor(this.policy, namespace, name);
+    return queue && this.queues.get(queue.name);
+  }
+
   standingOf(group: Group, queue: Queue, now: number): Standing {
     return new Standing(group, queue, this.policy?.replacementGrace ?? 0, now);
   }
 
   /** Replaces what was booked for a group. Returns when time alone will change that. */
   enter(group: Group, namespace: NamespaceRecord, now: number): number {
-    const queue = this.queues.get(group.queueName);
+    const queue = group.cohorts.length > 0 ? this.queueFor(namespace, group.queueName) : undefined;
     if (queue !== group.queue) {
+      this.#leave(group);
       Object.assign(group, { queue, charge: NOTHING, claimed: NOTHING, asks: [] });
       if (queue) tally(queue.namespaces, group.namespace, 1);
     }
@@ -56,10 +62,23 @@ export class Books {
       (group.claimed = group.claim ? riseOf(group.claim.ask) : NOTHING),
     );
 
-    queue.register(group, standing.census.running > 0);
+    queue.register(group, true);
     queue.tree.touch(queue, freed || unclaimed);
     this.unsettled.add(queue.tree);
     return Math.min(standing.changesAt, restsUntil);
+  }
+
+  /** Takes a group out of its queue, unless that belongs to earlier books. */
+  #leave(group: Group): void {
+    const { queue } = group;
+    if (!queue || this.queues.get(queue.policy.name) !== queue) return;
+    this.#line(group, queue, []);
+    this.#charge(queue, group.charge, NOTHING);
+    this.#charge(queue, group.claimed, NOTHING);
+    queue.register(group, false);
+    tally(queue.namespaces, group.namespace, -1);
+    queue.tree.touch(queue, group.charge.size + group.claimed.size > 0);
+    this.unsettled.add(queue.tree);
   }
 
   /** A claim follows its members into the new asks, and stands in for them in the line. */

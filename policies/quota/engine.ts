@@ -72,6 +72,11 @@ export class Engine {
     this.roster.remove(uid, now);
   }
 
+  /** `Infinity` forgets the Job. */
+  setCompletionsLeft(jobUid: string, left: number): void {
+    this.roster.setCompletionsLeft(jobUid, left);
+  }
+
   setBudget(budget: Budget): void {
     if (this.#evictions.budgets.set(budget)) this.preemption.relax(this.books);
   }
@@ -213,7 +218,11 @@ export class Engine {
     const chosen = parts.map(({ cohort, count }) => cohort.members.slice(0, count));
     chosen.forEach((members, part) => {
       for (const member of members) {
-        const release: ReleaseDecision = { kind: 'release', pod: member.pod, groupId, flavor: flavors[part], at: now };
+        // A pod that only reserves a flavor is stamped with it, and may run on any node.
+        const given = flavors[part];
+        const steered = !given || group.queue?.needsFlavor(member.pod.requests);
+        const flavor = steered ? given : { name: given.name, nodeLabels: {}, tolerations: [] };
+        const release: ReleaseDecision = { kind: 'release', pod: member.pod, groupId, flavor, at: now };
         member.write = { release, tries: 0, repeatAt: Infinity };
         this.roster.update(member, now);
         decisions.push(release);

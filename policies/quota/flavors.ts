@@ -10,11 +10,11 @@ const MOST_CHOICES = 64;
 const NONE = [undefined];
 
 const sameShape = (a: PodRecord, b: PodRecord): boolean =>
-  a.placement?.key === b.placement?.key && sameAmounts(a.requests, b.requests);
+  a.placement?.key === b.placement?.key && sameAmounts(a.requests, b.requests) && sameAmounts(a.reserve, b.reserve);
 
 /** The flavors that a pod may get, in the queue's order: `[undefined]` if it needs none, and `[]` if none suits it. */
 export function flavorsFor(pod: PodRecord, group: Group, queue: Queue): readonly (Flavor | undefined)[] {
-  if (!queue.needsFlavor(pod.requests)) return NONE;
+  if (!queue.needsFlavor(pod.requests)) return queue.needsFlavor(pod.reserve) ? queue.flavors : NONE;
   const suitable = queue.flavors.filter(({ nodeLabels }) => suits(pod.placement, nodeLabels));
   // A release adds its flavor's labels to the pod's selector, so a running twin is known by its requests alone.
   const twins = suitable.filter(({ name }) =>

@@ -10,6 +10,7 @@ export function forecast(engine: Engine, pod: PodRecord, namespace: NamespaceRec
   const queue = openQueue(engine.books, pod, namespace);
   if ('reason' in queue) return queue;
   const group = engine.roster.groups.get(pod.group.key) ?? new Group(pod);
+  if (engine.roster.rollouts.replaces(group)) group.rollout ??= 'surging';
   const member = new Member(pod, group);
   group.add(member, 'waiting');
   try {

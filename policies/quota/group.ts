@@ -1,5 +1,5 @@
 import { NOTHING, sameAmounts } from '../pods/amounts.ts';
-import { derivedId, type GroupKind } from '../pods/identity.ts';
+import { derivedId, type GroupKind, type Revision } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Ask } from './ask.ts';
 import type { Holds } from './holds.ts';
@@ -28,7 +28,8 @@ const alike = (a: PodRecord, b: PodRecord): boolean =>
   a.preempts === b.preempts &&
   a.scheduled === b.scheduled &&
   a.placement?.key === b.placement?.key &&
-  sameAmounts(a.requests, b.requests);
+  sameAmounts(a.requests, b.requests) &&
+  sameAmounts(a.reserve, b.reserve);
 
 /** A gated member's id is not settled, so racing ids do not split a cohort. */
 const settledId = ({ groupId }: Member, state: MemberState): string | undefined =>
@@ -62,6 +63,8 @@ export interface Census {
   readonly held: number;
   readonly running: number;
   readonly succeeded: number;
+  /** The most pods that its Job will still run at once. */
+  readonly completionsLeft: number;
   /** When its oldest member was queued. */
   readonly age: number;
 }
@@ -71,7 +74,12 @@ export class Group {
   readonly key: string;
   readonly namespace: string;
   readonly queueName: string;
+  readonly owner: string | undefined;
+  readonly revision: Revision | undefined;
   readonly cohorts: Cohort[] = [];
+  completionsLeft = Infinity;
+  /** Whether it replaces pods of its Deployment that still run, or that have just left. */
+  rollout: 'surging' | 'finishing' | undefined;
   id: string | undefined;
   holds: Holds | undefined;
   /** When it last had a live member, while it has none. */
@@ -92,7 +100,9 @@ export class Group {
   claimed: Cost = NOTHING;
   asks: readonly Ask[] = [];
 
-  constructor({ group, namespace, queue }: PodRecord) {
+  constructor({ group, namespace, queue, owner, revision }: PodRecord) {
+    this.owner = group.kind === 'owned' ? owner : undefined;
+    this.revision = group.kind === 'named' ? undefined : revision;
     this.kind = group.kind;
     this.key = group.key;
     this.namespace = namespace;
@@ -154,7 +164,15 @@ export class Group {
   }
 
   census(): Census {
-    const census = { size: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: Infinity };
+    const census = {
+      size: 1,
+      waiting: 0,
+      held: 0,
+      running: 0,
+      succeeded: 0,
+      completionsLeft: this.completionsLeft,
+      age: Infinity,
+    };
     for (const { state, groupId, sample, members } of this.cohorts) {
       const ours = isAlive(state) || (groupId !== undefined && groupId === this.id);
       if (ours) census.age = Math.min(census.age, members[0]?.pod.queuedAt ?? Infinity);

@@ -14,6 +14,7 @@ export interface Bounds {
   readonly quota: bigint;
   readonly borrowLimit?: bigint | undefined;
   readonly lendLimit?: bigint | undefined;
+  readonly surge?: bigint | undefined;
 }
 
 /**
@@ -56,6 +57,12 @@ export class Account {
   /** What new work may take of that. */
   room(): bigint {
     return this.slot.recalled ? min(this.available(), this.unused()) : this.available();
+  }
+
+  /** What a rollout may take. */
+  surgeRoom(): bigint {
+    const room = this.slot.recalled ? min(this.available(), this.owns - this.used) : this.available();
+    return room + (this.bounds.surge ?? 0n);
   }
 
   unused(): bigint {

@@ -1,5 +1,5 @@
 import { max } from '../pods/amounts.ts';
-import { fits, type Ask } from './ask.ts';
+import { hasRoom, roomFor, type Ask } from './ask.ts';
 import { Lane } from './lane.ts';
 import type { Account, Slot } from './ledger.ts';
 
@@ -16,7 +16,6 @@ function firstWithin(lane: Lane, room: readonly bigint[], before?: Ask): Ask | u
   });
 }
 
-const roomOf = (account: Account): bigint => account.room();
 const unusedOf = (account: Account): bigint => account.unused();
 
 /** A group holds its queue up only if it is within the queue's own quota, or would fit once the queue's work ended. */
@@ -41,7 +40,13 @@ export class Line {
   constructor(
     private readonly backfillFor: number,
     private readonly onHeldUp: () => void,
+    private readonly surging: readonly Account[],
   ) {}
+
+  /** Whether a rollout has taken the queue past its quota, so that nothing else is released. */
+  get repaying(): boolean {
+    return this.surging.some((account) => account.borrowed() > 0n && account.available() < 0n);
+  }
 
   add(ask: Ask): void {
     let lane = this.#laneOf(ask);
@@ -77,7 +82,12 @@ export class Line {
   next(now: number): Ask | undefined {
     let best: Ask | undefined;
     for (const lane of this.lanes) {
-      const ask = firstWithin(lane, lane.accounts.map(roomOf), best);
+      if (this.repaying && lane.kind !== 'surge') continue;
+      const ask = firstWithin(
+        lane,
+        lane.accounts.map((account) => roomFor(lane, account)),
+        best,
+      );
       if (ask && !this.blockerOf(ask, now)) best = ask;
     }
     return best && this.#ownFlavor(best, now);
@@ -133,7 +143,7 @@ export class Line {
     const owned = ({ accounts, amounts }: Ask): boolean =>
       accounts.every((account, i) => account.slot.flavor === undefined || (amounts[i] ?? 0n) <= account.unused());
     return (
-      asks.find((ask) => ask.key === first.key && owned(ask) && fits(ask, roomOf) && !this.blockerOf(ask, now)) ?? first
+      asks.find((ask) => ask.key === first.key && owned(ask) && hasRoom(ask) && !this.blockerOf(ask, now)) ?? first
     );
   }
 

@@ -3,7 +3,8 @@ import type { Amounts } from '../pods/amounts.ts';
 import type { Group } from './group.ts';
 import { Account, type Bounds, type Cost, type Slot } from './ledger.ts';
 import { Line } from './line.ts';
-import { Ranks, tally } from './ranks.ts';
+import type { MemberState } from './member.ts';
+import { Ranks } from './ranks.ts';
 import type { Tree } from './tree.ts';
 
 /** What decides the accounts that a pod is charged to, besides its requests. */
@@ -18,6 +19,7 @@ function boundsOf(policy: QueuePolicy, { resource, flavor }: Slot): Bounds {
     quota: own?.quota.get(resource) ?? 0n,
     borrowLimit: own?.borrowLimit.get(resource) ?? policy.borrowLimit.get(resource),
     lendLimit: own?.lendLimit.get(resource) ?? policy.lendLimit.get(resource),
+    surge: policy.rolloutSurge.get(resource),
   };
 }
 
@@ -67,7 +69,11 @@ export class Queue {
     for (const account of policy.parent ? this.accounts : []) {
       account.pinned = new Account({ ...account.slot }, { quota: account.owns });
     }
-    this.line = new Line(policy.backfillFor, () => tree.heldUp.add(this));
+    this.line = new Line(
+      policy.backfillFor,
+      () => tree.heldUp.add(this),
+      this.accounts.filter(({ bounds }) => bounds.surge),
+    );
   }
 
   needsFlavor(requests: Amounts): boolean {
@@ -100,16 +106,13 @@ export class Queue {
     return (this.#share = Math.round((largest / this.policy.weight) * 1e12) / 1e12);
   }
 
-  /** Files a group, as just booked, in the indexes that preemption reads. */
-  register(group: Group, runs: boolean): void {
-    const { claim, holds, cohorts } = group;
-    this.occupants[runs || claim ? 'add' : 'delete'](group);
-    this.tree.claimants[claim ? 'add' : 'delete'](group);
-    this.tree.leaving[!holds?.any && cohorts.some(({ state }) => state === 'leaving') ? 'add' : 'delete'](group);
-    if (this.policy.preemption.lowerPriority) this.ranks.update(group);
-    if (cohorts.length > 0) return;
-    tally(this.namespaces, group.namespace, -1);
-    group.queue = undefined;
+  /** Files a group, as just booked, in the indexes that preemption reads, or takes it out of them. */
+  register(group: Group, stays: boolean): void {
+    const has = (state: MemberState): boolean => stays && group.cohorts.some((cohort) => cohort.state === state);
+    this.occupants[has('running') || group.claim ? 'add' : 'delete'](group);
+    this.tree.claimants[group.claim ? 'add' : 'delete'](group);
+    this.tree.leaving[!group.holds?.any && has('leaving') ? 'add' : 'delete'](group);
+    if (this.policy.preemption.lowerPriority) this.ranks.update(group, stays);
   }
 
   /** Replaces one cost with another. */

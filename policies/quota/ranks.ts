@@ -24,11 +24,11 @@ export class Ranks {
   readonly #priorities = new Map<number, number>();
   readonly #specPriorities = new Map<number, number>();
 
-  update(group: Group): void {
+  update(group: Group, stays: boolean): void {
     const old = this.#byGroup.get(group);
     if (old) this.#count(old, -1);
     const pods = group.cohorts.filter(({ state }) => group.claim ?? isCharged(state)).map(({ sample }) => sample);
-    if (pods.length === 0) return void this.#byGroup.delete(group);
+    if (!stays || pods.length === 0) return void this.#byGroup.delete(group);
     const rank = {
       priority: pods.reduce((least, pod) => Math.min(least, pod.priority), Infinity),
       specPriority: pods.reduce((least, pod) => Math.min(least, pod.specPriority), Infinity),

@@ -5,7 +5,7 @@ import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { asksFor, asksOf, fits, quorumOf, type Ask } from './ask.ts';
+import { asksFor, asksOf, fits, hasRoom, quorumOf, type Ask } from './ask.ts';
 import type { Books } from './books.ts';
 import type { Engine } from './engine.ts';
 import type { Group } from './group.ts';
@@ -26,6 +26,7 @@ export const REASONS = [
   'NoPolicy',
   'AwaitingVictims',
   'Backoff',
+  'RolloutBlocked',
   'ReleaseRefused',
 ] as const;
 
@@ -44,10 +45,10 @@ const wait = (reason: Reason, figures: string, remedy: string): Wait => ({ reaso
 export const describeWait = ({ reason, figures, remedy }: Wait): string => `${reason}: ${figures}. ${remedy}`;
 
 /** The pod's queue, or why nothing of its namespace is released there. */
-export function openQueue({ policy, queues }: Books, pod: PodRecord, namespace: NamespaceRecord): Queue | Wait {
+export function openQueue(books: Books, pod: PodRecord, namespace: NamespaceRecord): Queue | Wait {
   const name = quote(pod.queue);
-  const queue = queues.get(pod.queue);
-  if (!policy)
+  const queue = books.queueFor(namespace, pod.queue);
+  if (!books.policy)
     return wait('NoPolicy', 'no valid policy is in force', `An operator must apply ConfigMap ${POLICY_CONFIGMAP}.`);
   if (!queue) return wait('UnknownQueue', `the policy has no queue ${name}`, `Add it, or change the label ${QUEUE}.`);
   if (!queue.policy.isLeaf)
@@ -127,11 +128,20 @@ function groupObstacle({ group }: Member, now: number): Wait | undefined {
       `podgate tries again in ${formatDuration(resting.until - now)}.`,
     );
   }
-  return incomplete(census.waiting + census.succeeded, census.size);
+  return incomplete(census.waiting + census.succeeded, quorum + census.succeeded);
 }
 
 function quotaObstacle(asks: readonly Ask[], queue: Queue, now: number): Wait | undefined {
   const room = (account: Account): bigint => account.room();
+  if (asks[0]?.kind === 'surge') {
+    if (asks.some(hasRoom)) return undefined;
+    const figures = joined(asks.flatMap((ask) => lacking(ask, (account) => account.surgeRoom())));
+    return wait(
+      'RolloutBlocked',
+      `its Deployment's old pods hold the quota (${figures})`,
+      "Raise the queue's rolloutSurge, or the Deployment's maxUnavailable.",
+    );
+  }
   const fitting = asks.filter((ask) => fits(ask));
   const [first] = fitting;
   if (!first) {
@@ -139,6 +149,13 @@ function quotaObstacle(asks: readonly Ask[], queue: Queue, now: number): Wait | 
       .filter(({ cost }) => everFits(cost))
       .flatMap((ask) => lacking(ask, (account) => account.available()));
     return wait('QuotaFull', joined(figures), 'It runs when enough running work ends, or the quota is raised.');
+  }
+  if (queue.line.repaying && first.kind !== 'owed') {
+    return wait(
+      'BehindEarlierWork',
+      'a rollout has taken the queue past its quota',
+      "It runs once the rollout's old pods have left.",
+    );
   }
   if (fitting.some((ask) => ask.kind === 'owed' || (fits(ask, room) && !queue.line.blockerOf(ask, now))))
     return undefined;

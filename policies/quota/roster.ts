@@ -4,6 +4,7 @@ import { conditionHolds } from '../pods/release.ts';
 import { belongs, Group, type Cohort } from './group.ts';
 import { Holds } from './holds.ts';
 import { delay, isAlive, isCharged, Member, REPEAT, type MemberState } from './member.ts';
+import { Rollouts } from './rollouts.ts';
 import { Timers } from './timers.ts';
 
 /** Enough to outlast any lag between a review and the watch. */
@@ -20,10 +21,13 @@ export class Roster {
   readonly groups = new Map<string, Group>();
   /** Groups whose charge and asks must be worked out again. */
   readonly changed = new Set<Group>();
+  readonly rollouts = new Rollouts(this.changed);
   readonly timers = new Timers<Member | Group>();
   readonly #byNamespace = new Map<string, Set<Group>>();
   /** Members that run and carry `evicted-for`, though no eviction is decided for them. */
   readonly stamped = new Set<Member>();
+  readonly #byOwner = new Map<string, Group>();
+  readonly #completionsLeft = new Map<string, number>();
   readonly #endedIds = new Set<string>();
   /** The backoffs that replacements inherit, oldest first. */
   readonly #backoffs = new Map<string, NonNullable<Group['backoff']>>();
@@ -91,6 +95,15 @@ export class Roster {
     this.#backoffs.set(lineageOf(lost.pod), group.backoff);
   }
 
+  setCompletionsLeft(owner: string, left: number): void {
+    if (left === Infinity) this.#completionsLeft.delete(owner);
+    else this.#completionsLeft.set(owner, left);
+    const group = this.#byOwner.get(owner);
+    if (!group || group.completionsLeft === left) return;
+    group.completionsLeft = left;
+    this.changed.add(group);
+  }
+
   touchNamespace(name: string): void {
     for (const group of this.#byNamespace.get(name) ?? []) this.changed.add(group);
   }
@@ -127,6 +140,7 @@ export class Roster {
     }
     if (group.cohorts.length > 0 || this.groups.get(group.key) !== group) return;
     this.groups.delete(group.key);
+    if (group.owner && this.#byOwner.get(group.owner) === group) this.#byOwner.delete(group.owner);
     const neighbours = this.#byNamespace.get(group.namespace);
     if (neighbours?.delete(group) && neighbours.size === 0) this.#byNamespace.delete(group.namespace);
   }
@@ -139,6 +153,10 @@ export class Roster {
       group = new Group(pod);
       if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(lineageOf(pod));
       this.groups.set(group.key, group);
+      if (group.owner) {
+        this.#byOwner.set(group.owner, group);
+        group.completionsLeft = this.#completionsLeft.get(group.owner) ?? Infinity;
+      }
       this.#byNamespace.set(pod.namespace, (this.#byNamespace.get(pod.namespace) ?? new Set<Group>()).add(group));
     }
     const member = new Member(pod, group);
@@ -150,6 +168,7 @@ export class Roster {
   #moved(member: Member, before: Cohort | undefined, after: MemberState | undefined, now: number): void {
     const { group } = member;
     this.changed.add(group);
+    this.rollouts.update(group);
     if (group.kind === 'lone') return;
     if (group.alive) {
       group.idleSince = undefined;

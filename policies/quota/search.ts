@@ -1,5 +1,5 @@
 import { NOTHING } from '../pods/amounts.ts';
-import { fits, isWithinQuota, riseOf, type Ask } from './ask.ts';
+import { hasRoom, isWithinQuota, riseOf, roomFor, type Ask } from './ask.ts';
 import type { Books } from './books.ts';
 import type { Account, Slot } from './ledger.ts';
 import type { Member } from './member.ts';
@@ -72,15 +72,14 @@ export class Search {
       const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
       const found = this.#attempt(trial, rule, first ? new Set([first, ...candidates]) : candidates, keptOut);
       trial.end();
-      if (found) return [...trial.taken];
+      if (found) return candidates.filter((victim) => trial.taken.has(victim));
       if (++tries === MOST_ATTEMPTS) break;
     }
     return undefined;
   }
 
   #attempt(trial: Trial, rule: Rule, candidates: Iterable<Victim>, keptOut: Set<Victim | undefined>): boolean {
-    const succeeds = (): boolean =>
-      fits(this.ask, (account) => account.room()) && [...trial.taken].every((victim) => this.#isJust(victim, rule));
+    const succeeds = (): boolean => hasRoom(this.ask) && [...trial.taken].every((victim) => this.#isJust(victim, rule));
     if (succeeds()) return true;
     for (const victim of candidates) {
       if (!this.#helps(victim, rule)) continue;
@@ -126,7 +125,7 @@ export class Search {
     const own = queue === this.queue;
     const lacks = (account: Account, i: number): boolean => {
       const amount = this.ask.amounts[i] ?? 0n;
-      return amount > account.room() || (own && rule === 'reclaim' && amount > account.unused());
+      return amount > roomFor(this.ask, account) || (own && rule === 'reclaim' && amount > account.unused());
     };
     const held = [...group.charge.keys(), ...group.claimed.keys()].map(({ slot }) => slot);
     const slots = this.ask.accounts

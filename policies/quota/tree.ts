@@ -1,5 +1,5 @@
 import type { Policy, QueuePolicy } from '../config/policy.ts';
-import { compareAges, fits, isWithinQuota, type Ask } from './ask.ts';
+import { compareAges, fits, hasRoom, isWithinQuota, type Ask } from './ask.ts';
 import type { Group } from './group.ts';
 import { book, refund, type Slot } from './ledger.ts';
 import { Queue } from './queue.ts';
@@ -110,7 +110,7 @@ export class Tree {
     for (const { claimed } of claims) refund(claimed);
     let found: Ask | undefined;
     for (const queue of this.#owed) found ??= queue.line.nextOwed();
-    for (const { claim } of claims) if (claim && fits(claim.ask)) found ??= claim.ask;
+    for (const { claim } of claims) if (claim && (fits(claim.ask) || hasRoom(claim.ask))) found ??= claim.ask;
     for (const { claimed } of claims) book(claimed);
     return found;
   }

@@ -7,6 +7,7 @@ import { LeaderElection } from '../kube/lease.ts';
 import { Budgets } from './budgets.ts';
 import type { Context } from './context.ts';
 import { Install } from './install.ts';
+import { watchJobs } from './jobs.ts';
 import { Namespaces } from './namespaces.ts';
 import { Pods } from './pods.ts';
 import { PolicySource } from './policy-source.ts';
@@ -26,6 +27,7 @@ export class Controller {
   ready = false;
   started: Promise<void> | undefined;
   readonly #budgets: Budgets;
+  readonly #jobs: ReturnType<typeof watchJobs>;
   readonly #policy: PolicySource;
   readonly #status: StatusWriter;
   readonly #writer: Writer;
@@ -42,6 +44,7 @@ export class Controller {
     const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
     this.namespaces = new Namespaces(context, engine, changed);
+    this.#jobs = watchJobs(context, engine, changed);
     this.#budgets = new Budgets(context, engine, changed);
     this.#policy = new PolicySource(context, (policy) => {
       if (policy) {
@@ -81,13 +84,14 @@ export class Controller {
   }
 
   stop(): void {
+    this.#jobs.stop();
     for (const { watcher } of [this.#policy, this.#status, this.namespaces, this.pods, this.install, this.#budgets])
       watcher.stop();
   }
 
   async #start(): Promise<void> {
     await this.#policy.watcher.start();
-    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start()]);
+    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start(), this.#jobs.start()]);
     if (!this.engine.policy) this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
     await this.pods.watcher.start();
     this.ready = true;

@@ -40,7 +40,11 @@ export function applyPatch(pod, patch) {
 }
 
 /** `id` is `queue/name`. Terms that are not listed here become podgate annotations. */
-export function podOf(id, requests, { namespace = 'team', group, owner, gates = [], spec, labels, ...terms } = {}) {
+export function podOf(
+  id,
+  requests,
+  { namespace = 'team', group, owner, ownerKind = 'Job', gates = [], spec, labels, ...terms } = {},
+) {
   const [queueName, name] = id.split('/');
   const kebab = (key) => `podgate.dev/${key.replace(/[A-Z]/g, (c) => `-${c.toLowerCase()}`)}`;
   return {
@@ -49,7 +53,7 @@ export function podOf(id, requests, { namespace = 'team', group, owner, gates = 
       namespace,
       labels: { 'podgate.dev/queue': queueName, ...(group && { 'podgate.dev/group': group }), ...labels },
       annotations: Object.fromEntries(Object.entries(terms).map(([key, value]) => [kebab(key), String(value)])),
-      ...(owner && { ownerReferences: [{ controller: true, kind: 'Job', name: owner, uid: owner }] }),
+      ...(owner && { ownerReferences: [{ controller: true, kind: ownerKind, name: owner, uid: owner }] }),
     },
     spec: {
       containers: [{ name: 'main', resources: { requests: spell(requests) } }],

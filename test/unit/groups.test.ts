@@ -149,3 +149,42 @@ test('a member that never fits does not hold back a group that is whole without 
   expect(cluster.running()).toEqual(['q/small']);
   expect(cluster.why('q/huge').reason).toBe('NeverFits');
 });
+
+const app = (name, more) => ({ groupBy: 'app', labels: { app: name }, ...more });
+
+test('drivers that reserve for their executors run one at a time, and a failed one lets go', () => {
+  const cluster = given(queue('q', { cpu: 4 }));
+  for (const name of 'abcd') cluster.submit(`q/${name}`, cpu, app(name, { reserve: 'cpu=3' }));
+  cluster
+    .submit('q/small', cpu)
+    .submit('q/a1', cpu, app('a'))
+    .submit('q/a2', cpu, app('a'))
+    .submit('q/a3', cpu, app('a'));
+  expect(cluster.restart().running()).toEqual(['q/a', 'q/small', 'q/a1', 'q/a2']);
+  expect(cluster.delete('q/a1', 'q/a2', 'q/a3').fail('q/a').running()).toEqual(['q/b', 'q/small']);
+});
+
+test('a newcomer that brings a reserve larger than the quota waits', () => {
+  const cluster = given(queue('q', { cpu: 4 })).submit('q/small', cpu, app('a'));
+  expect(cluster.submit('q/greedy', cpu, app('a', { reserve: 'cpu=9' })).why('q/greedy').reason).toBe('NeverFits');
+});
+
+test("a reservation's flavor is stamped on its holder, and its executors follow it", () => {
+  const flavors = ['h', 'l'].map((name, i) => ({ name, quota: { 'nvidia.com/gpu': i + 1 } }));
+  const cluster = given(
+    { flavors: { h: { nodeLabels: { gpu: 'h' } }, l: { nodeLabels: { gpu: 'l' } } } },
+    queue('q', {}, { flavors }),
+  );
+  cluster
+    .submit('q/driver', cpu, app('a', { reserve: 'nvidia.com/gpu=2' }))
+    .restart()
+    .submit('q/executor', { gpu: 1 }, app('a'));
+  expect(cluster.running().map((id) => cluster.pods.get(id).spec.nodeSelector)).toEqual([undefined, { gpu: 'l' }]);
+});
+
+test('a gang Job waits for no more pods than it has completions left', () => {
+  const cluster = given(queue('q', {})).submit('q/a', cpu, { owner: 'job', groupSize: 4 });
+  cluster.engine.setCompletionsLeft('job', 2);
+  expect(cluster.settle().why('q/a').figures).toBe('1 of 2 members');
+  expect(cluster.submit('q/b', cpu, { owner: 'job', groupSize: 4 }).running()).toHaveLength(2);
+});

@@ -115,3 +115,35 @@ test('a refused pod gives way at once, and is tried again ever more slowly', () 
   cluster.finish('q/good').wait('60s');
   expect(cluster.writes.filter((write) => write === 'release q/bad')).toHaveLength(6);
 });
+
+const revision = (hash) => ({ owner: `web-${hash}`, ownerKind: 'ReplicaSet', labels: { 'pod-template-hash': hash } });
+const deployed = (more) =>
+  given(queue('q', { cpu: 2, memory: 9 }, more))
+    .submit('q/old1', { cpu: 1 }, revision('a'))
+    .submit('q/old2', { cpu: 1 }, revision('a'));
+
+test('a rollout at full quota surges, and nothing else runs until that is repaid', () => {
+  const cluster = deployed({ rolloutSurge: { cpu: 1 } })
+    .submit('q/new1', { cpu: 1 }, revision('b'))
+    .submit('q/new2', { cpu: 1 }, revision('b'));
+  expect(cluster.submit('q/other', { memory: 1 }).running()).toEqual(['q/old1', 'q/old2', 'q/new1']);
+  expect(cluster.why('q/other').figures).toContain('rollout');
+  expect(cluster.delete('q/old1', 'q/old2').running()).toEqual(['q/new1', 'q/new2', 'q/other']);
+});
+
+test('without a surge a rollout is blocked, and gets the quota of its old pods first', () => {
+  const cluster = deployed().submit('q/urgent', { cpu: 1 }, { priority: 9 });
+  cluster.submit('q/new1', { cpu: 1 }, revision('b')).submit('q/new2', { cpu: 1 }, revision('b'));
+  expect(cluster.why('q/new1').reason).toBe('RolloutBlocked');
+  expect(cluster.delete('q/old1', 'q/old2').running()).toEqual(['q/new1', 'q/new2']);
+});
+
+test('an alias means the queue that is open to the namespace, and follows a change of that', () => {
+  const team = (name) =>
+    queue(name, { cpu: 1 }, { namespaces: [], namespaceSelector: { matchLabels: { team: name } }, aliases: ['mine'] });
+  const cluster = given(team('a'), team('b'));
+  cluster.engine.setNamespace('team', { team: 'b' });
+  expect([cluster.submit('mine/p', { cpu: 1 }).used('a'), cluster.used('b')]).toEqual(['0', '1']);
+  cluster.engine.setNamespace('team', { team: 'a' });
+  expect([cluster.settle().used('a'), cluster.used('b')]).toEqual(['1', '0']);
+});

@@ -33,6 +33,9 @@
 request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:podgate' && (
 {{ include "podgate.cel.keysChanged" "labels" }} ||
 {{ include "podgate.cel.keysChanged" "annotations" }} ||
+has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
+  oldObject.metadata.annotations['podgate.dev/group-by'].split(',').map(k, k.trim()).exists(k, k in oldObject.metadata.labels &&
+    !(k in {{ include "podgate.cel.map" (list "object" "labels") }} && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
 ({{ include "podgate.cel.gated" "oldObject" }} ? !{{ include "podgate.cel.gated" "object" }} :
   {{ include "podgate.cel.requests" "oldObject" }} != {{ include "podgate.cel.requests" "object" }} ||
   has(request.subResource) && request.subResource == 'resize' ||
