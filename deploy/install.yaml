@@ -50,6 +50,15 @@ rules:
     resources: [pods]
     verbs: [list, watch, patch]
   - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
@@ -354,6 +363,9 @@ webhooks:
           (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.labels) ? object.metadata.labels : {}))) ||
           (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
           (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
+          has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
+            oldObject.metadata.annotations['podgate.dev/group-by'].split(',').map(k, k.trim()).exists(k, k in oldObject.metadata.labels &&
+              !(k in (has(object.metadata.labels) ? object.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
           ((has(oldObject.spec.schedulingGates) && oldObject.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) ? !(has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) :
             (oldObject.spec.containers + (has(oldObject.spec.initContainers) ? oldObject.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) != (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) ||
             has(request.subResource) && request.subResource == 'resize' ||
