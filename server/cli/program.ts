@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { EXIT } from './exit.ts';
+import type { ImportOptions } from './import.ts';
 import { OUTPUT_FORMATS } from './output.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
@@ -76,6 +77,18 @@ export function program(): Command {
     .option('--settle <seconds>', 'how long to wait for pods that were being created', seconds, 10)
     .option('--dry-run', 'show what would happen, and change nothing', false)
     .action(async (options: UninstallOptions) => (await import('./uninstall.ts')).uninstall(options));
+
+  clusterCommand(podgate, 'import')
+    .description("turn Kueue's objects into a policy, and list what will differ")
+    .addArgument(new Argument('<from>', 'what to import from').choices(['kueue']))
+    .argument('[file...]', 'YAML or JSON manifests, or - for standard input (default: read the cluster)')
+    .option('--out <file>', 'write the policy here (default: standard output)', nonEmpty)
+    .action(async (_from: string, files: string[], options: ImportOptions, command: Command) => {
+      if (files.length > 0 && (options.kubeconfig ?? options.context) !== undefined) {
+        command.error('error: give files or a cluster, not both');
+      }
+      await (await import('./import.ts')).importFromKueue(files, options);
+    });
 
   return podgate;
 }

@@ -1,0 +1,122 @@
+import { stringify } from 'yaml';
+import { doubtsAbout } from '../config/doubts.ts';
+import { InvalidPolicy, parsePolicy } from '../config/parse.ts';
+import { quote } from '../errors.ts';
+import type { Found } from './documents.ts';
+import { dangling, sortOut, type Note, type Objects, type Subject } from './objects.ts';
+import { quotasIn, type Quotas } from './quotas.ts';
+import type { Specs } from './schema.ts';
+import { settingsOf, STANDING_NOTES, weightOf } from './settings.ts';
+import { forestOf } from './tree.ts';
+
+export interface Imported {
+  /** The text of a valid policy. */
+  readonly policy: string;
+  /** What is not carried over, or will behave differently. They quote the input, so escape them for display. */
+  readonly notes: readonly string[];
+}
+
+const LONGEST_LABEL = 63;
+
+/** The policy's names are label values, and its queues and parents share one set of them. */
+function namesFor<T extends Subject & { name: string }>(objects: readonly T[], note: Note): Map<T, string> {
+  const taken = new Set(objects.map(({ name }) => name));
+  const given = new Set<string>();
+  return new Map(
+    objects.map((object) => {
+      let { name } = object;
+      if (name.length > LONGEST_LABEL || given.has(name)) {
+        for (let count = 2; taken.has(name); count++) name = `${object.name.slice(0, LONGEST_LABEL - 6)}-${count}`;
+        note(object, `it is named ${quote(name)} in the policy, since its own name is taken or too long.`);
+      }
+      for (const set of [taken, given]) set.add(name);
+      return [object, name];
+    }),
+  );
+}
+
+function fitsLabel(object: Subject & { name: string }, note: Note): boolean {
+  if (object.name.length > LONGEST_LABEL) note(object, 'it is left out: no label can hold so long a name.');
+  return object.name.length <= LONGEST_LABEL;
+}
+
+function aliasesByQueue({ ClusterQueue, LocalQueue }: Objects, note: Note): Map<string, string[]> {
+  const aliases = new Map<string, string[]>(ClusterQueue.map(({ name }) => [name, []]));
+  for (const local of LocalQueue) {
+    const { name, namespace, spec } = local;
+    const list = aliases.get(spec.clusterQueue);
+    if (!list) throw dangling(local, 'ClusterQueue', spec.clusterQueue, aliases.keys());
+    if (!namespace) note(local, 'it names no namespace, so its alias holds in every namespace that may use the queue.');
+    if ((spec.stopPolicy ?? 'None') !== 'None') note(local, 'stopPolicy is not carried over, so its work will run.');
+    if (fitsLabel(local, note)) list.push(namespace ? `${namespace}/${name}` : name);
+  }
+  return aliases;
+}
+
+/** In a toleration, Kubernetes reads an empty field as an absent one. */
+function flavorOf({ nodeLabels = {}, tolerations = [] }: Specs['ResourceFlavor']): object {
+  const filled = tolerations.map((each) => Object.fromEntries(Object.entries(each).filter(([, text]) => text !== '')));
+  return { ...(Object.keys(nodeLabels).length > 0 && { nodeLabels }), ...(filled.length > 0 && { tolerations: filled }) };
+}
+
+function policyOf(objects: Objects, note: Note): object {
+  const { cohorts, queues, trees } = forestOf(objects, note);
+  const flavors = new Map(
+    [...namesFor(objects.ResourceFlavor, note)].map(([{ name, spec }, key]) => [name, { key, body: flavorOf(spec) }]),
+  );
+  for (const owner of trees.flat()) {
+    const missing = owner.groups.flatMap((group) => group.flavors).find(({ name }) => !flavors.has(name));
+    if (missing) throw dangling(owner, 'ResourceFlavor', missing.name, flavors.keys());
+  }
+  const steers = (name: string): boolean => Object.keys(flavors.get(name)?.body ?? {}).length > 0;
+  const quotas = new Map<Subject, Quotas>(trees.flatMap((tree) => [...quotasIn(tree, steers, note)]));
+  const names = namesFor<Subject & { name: string }>([...queues, ...cohorts.values()], note);
+  const entry = (member: Subject & { name: string; above?: string }, settings: object): [unknown, object] => {
+    const [cohort, own] = [cohorts.get(member.above ?? ''), quotas.get(member)];
+    const listed = own?.flavors?.map((each) => ({ ...each, name: flavors.get(each.name)?.key }));
+    return [names.get(member), { parent: cohort && names.get(cohort), ...settings, ...own, flavors: listed }];
+  };
+
+  const parents = new Set([...queues, ...cohorts.values()].map(({ above }) => above));
+  const branches = [...cohorts.values()].map((cohort) =>
+    entry(cohort, { weight: weightOf(cohort, note), ...(!parents.has(cohort.name) && { namespaces: [] }) }),
+  );
+  const aliases = aliasesByQueue(objects, note);
+  const leaves = queues.map((queue) => {
+    const hasChoice = (quotas.get(queue)?.flavors?.length ?? 0) > 1;
+    const borrowsFirst = hasChoice && queue.spec.flavorFungibility?.whenCanBorrow !== 'TryNextFlavor';
+    return entry(queue, {
+      ...(aliases.get(queue.name)?.length && { aliases: aliases.get(queue.name) }),
+      ...settingsOf(queue, note),
+      ...(borrowsFirst && { borrowBeforeNextFlavor: true }),
+    });
+  });
+  const used = new Set([...quotas.values()].flatMap((each) => each.flavors ?? []).map(({ name }) => name));
+  const kept = [...flavors].filter(([name]) => used.has(name) || steers(name));
+  const classes = objects.WorkloadPriorityClass.filter((each) => fitsLabel(each, note));
+  return {
+    version: 1,
+    ...(kept.length > 0 && { flavors: new Map(kept.map(([, { key, body }]) => [key, body])) }),
+    ...(classes.length > 0 && { priorityClasses: new Map(classes.map(({ name, spec }) => [name, spec.value])) }),
+    queues: new Map([...branches, ...leaves]),
+  };
+}
+
+/** Throws, naming the source and the object, unless the whole input makes a valid policy. */
+export function importKueue(found: readonly Found[], origin: string): Imported {
+  const notes = new Set<string>();
+  const note: Note = ({ title }, text) => void notes.add(`${title}: ${text}`);
+  const objects = sortOut(found, note);
+  // Helm reads YAML 1.1, in which a bare "on" or "no" is a boolean.
+  const policy = stringify(policyOf(objects, note), { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+  if (objects.ClusterQueue.length === 0) throw new Error(`There is no ClusterQueue in ${origin}, so nothing to import.`);
+  try {
+    for (const doubt of doubtsAbout(parsePolicy(policy))) note({ title: 'Policy' }, doubt);
+  } catch (cause) {
+    if (!(cause instanceof InvalidPolicy)) throw cause;
+    const problems = cause.problems.map(({ message }) => message).join(' ');
+    throw new Error(`The objects in ${origin} make no valid policy: ${problems}`, { cause });
+  }
+  for (const text of STANDING_NOTES) note({ title: 'Every queue' }, text);
+  return { policy, notes: [...notes] };
+}

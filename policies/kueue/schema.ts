@@ -1,0 +1,92 @@
+import type { FromSchema } from 'json-schema-to-ts';
+
+// The fields of Kueue's objects that the import reads, under their v1beta1 and v1beta2 names.
+// Any other field of a spec is reported as not carried over.
+
+const text = { type: 'string' } as const;
+const labels = { type: 'object', additionalProperties: text } as const;
+const closed = { type: 'object', additionalProperties: false } as const;
+
+const resource = {
+  ...closed,
+  required: ['name', 'nominalQuota'],
+  properties: { name: text, nominalQuota: text, borrowingLimit: text, lendingLimit: text },
+} as const;
+
+const resourceGroup = {
+  ...closed,
+  required: ['flavors'],
+  properties: {
+    coveredResources: { type: 'array', items: text },
+    flavors: {
+      type: 'array',
+      items: {
+        ...closed,
+        required: ['name', 'resources'],
+        properties: { name: text, resources: { type: 'array', items: resource } },
+      },
+    },
+  },
+} as const;
+
+const sharing = {
+  resourceGroups: { type: 'array', items: resourceGroup },
+  fairSharing: { ...closed, properties: { weight: text } },
+} as const;
+
+const stopPolicy = { enum: ['None', 'Hold', 'HoldAndDrain'] } as const;
+
+const clusterQueue = {
+  ...sharing,
+  cohort: text,
+  cohortName: text,
+  stopPolicy,
+  queueingStrategy: { enum: ['BestEffortFIFO', 'StrictFIFO'] },
+  // The policy's own check reads the selector, and refuses a key that it does not know.
+  namespaceSelector: { type: 'object' },
+  flavorFungibility: {
+    ...closed,
+    properties: {
+      whenCanBorrow: { enum: ['Borrow', 'MayStopSearch', 'TryNextFlavor'] },
+      whenCanPreempt: { enum: ['Preempt', 'MayStopSearch', 'TryNextFlavor'] },
+    },
+  },
+  preemption: {
+    ...closed,
+    properties: {
+      withinClusterQueue: { enum: ['Never', 'LowerPriority', 'LowerOrNewerEqualPriority'] },
+      reclaimWithinCohort: { enum: ['Never', 'LowerPriority', 'Any'] },
+      borrowWithinCohort: { ...closed, properties: { policy: { enum: ['Never', 'LowerPriority'] } } },
+    },
+  },
+} as const;
+
+const cohort = { ...sharing, parent: text, parentName: text } as const;
+const localQueue = { clusterQueue: text, stopPolicy } as const;
+const flavor = { nodeLabels: labels, tolerations: { type: 'array', items: labels } } as const;
+const priorityClass = { value: { type: 'integer' }, description: text } as const;
+
+export const SPECS = {
+  ClusterQueue: { ...closed, properties: clusterQueue },
+  Cohort: { ...closed, properties: cohort },
+  LocalQueue: { ...closed, required: ['clusterQueue'], properties: localQueue },
+  ResourceFlavor: { ...closed, properties: flavor },
+  WorkloadPriorityClass: { ...closed, required: ['value'], properties: priorityClass },
+} as const;
+
+export type Kind = keyof typeof SPECS;
+
+export interface Specs {
+  ClusterQueue: FromSchema<typeof SPECS.ClusterQueue>;
+  Cohort: FromSchema<typeof SPECS.Cohort>;
+  LocalQueue: FromSchema<typeof SPECS.LocalQueue>;
+  ResourceFlavor: FromSchema<typeof SPECS.ResourceFlavor>;
+  WorkloadPriorityClass: FromSchema<typeof SPECS.WorkloadPriorityClass>;
+}
+
+export type ResourceGroup = FromSchema<typeof resourceGroup>;
+export type ResourceQuota = FromSchema<typeof resource>;
+
+export const KUEUE_GROUP = 'kueue.x-k8s.io';
+/** The newest first. Some releases of Kueue serve Cohorts only as v1alpha1. */
+export const KUEUE_VERSIONS = ['v1beta2', 'v1beta1', 'v1alpha1'];

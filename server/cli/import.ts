@@ -1,0 +1,78 @@
+import { readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import { decodeText } from '../../policies/config/parse.ts';
+import { importKueue, type Imported } from '../../policies/kueue/convert.ts';
+import { objectsIn, type Found } from '../../policies/kueue/documents.ts';
+import { KUEUE_GROUP, KUEUE_VERSIONS, SPECS } from '../../policies/kueue/schema.ts';
+import { LIMITS } from '../../policies/limits.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import { hasCode, messageOf } from '../kube/errors.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { plain, print } from './output.ts';
+
+export interface ImportOptions extends ClusterChoice {
+  out?: string;
+}
+
+/** The objects of one kind, in the newest version that the cluster serves. */
+async function listKind(client: KubeClient, kind: string): Promise<Found[]> {
+  const plural = `${kind.toLowerCase()}${kind.endsWith('s') ? 'es' : 's'}`;
+  for (const version of KUEUE_VERSIONS) {
+    try {
+      const items = await client.list<Found['object']>(resourcePath(`${KUEUE_GROUP}/${version}/${plural}`));
+      return items.map((object) => ({ source: client.server, object }));
+    } catch (error) {
+      if (!hasCode(error, 404)) throw error;
+    }
+  }
+  return [];
+}
+
+async function fromCluster(choice: ClusterChoice): Promise<Imported> {
+  const client = await connect(choice);
+  try {
+    const found = await Promise.all(Object.keys(SPECS).map((kind) => listKind(client, kind)));
+    return importKueue(found.flat(), `the cluster at ${client.server}`);
+  } finally {
+    client.close();
+  }
+}
+
+const nameOf = (file: string): string => (file === '-' ? 'standard input' : file);
+
+async function fromFiles(files: readonly string[]): Promise<Imported> {
+  const found: Found[][] = [];
+  for (const file of files) {
+    const bytes = await (file === '-' ? buffer(process.stdin) : readFile(file)).catch((cause: unknown) => {
+      throw new Error(`Cannot read ${nameOf(file)}: ${messageOf(cause)}. Name YAML or JSON files.`, { cause });
+    });
+    found.push(objectsIn(decodeText(bytes), nameOf(file)));
+  }
+  return importKueue(found.flat(), files.map(nameOf).join(', '));
+}
+
+/** A failed write leaves an earlier file as it was. A device or a pipe cannot be replaced, so it is written to. */
+async function save(file: string, text: string): Promise<void> {
+  const draft = `${file}.${process.pid}.tmp`;
+  try {
+    const existing = await stat(file).catch(() => undefined);
+    if (existing && !existing.isFile()) return await writeFile(file, text);
+    await writeFile(draft, text, { mode: existing?.mode });
+    await rename(draft, file);
+  } catch (cause) {
+    await rm(draft, { force: true });
+    throw new Error(`Cannot write ${file}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Changes nothing in the cluster, and writes nothing unless the whole policy is valid. */
+export async function importFromKueue(files: readonly string[], options: ImportOptions): Promise<void> {
+  const { policy, notes } = await (files.length > 0 ? fromFiles(files) : fromCluster(options));
+  const comments = notes.map((note) => `# ${plain(note)}\n`).join('');
+  // Comments count towards a policy's size.
+  const text = Buffer.byteLength(comments + policy) <= LIMITS.policyBytes ? comments + policy : policy;
+  if (options.out !== undefined) await save(options.out, text);
+  else print({ data: {}, lines: text.trimEnd().split('\n'), complete: true }, { output: 'text' });
+  process.stderr.write(notes.map((note) => `note: ${plain(note)}\n`).join(''));
+}
