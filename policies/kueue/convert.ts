@@ -56,7 +56,10 @@ function aliasesByQueue({ ClusterQueue, LocalQueue }: Objects, note: Note): Map<
 /** In a toleration, Kubernetes reads an empty field as an absent one. */
 function flavorOf({ nodeLabels = {}, tolerations = [] }: Specs['ResourceFlavor']): object {
   const filled = tolerations.map((each) => Object.fromEntries(Object.entries(each).filter(([, text]) => text !== '')));
-  return { ...(Object.keys(nodeLabels).length > 0 && { nodeLabels }), ...(filled.length > 0 && { tolerations: filled }) };
+  return {
+    ...(Object.keys(nodeLabels).length > 0 && { nodeLabels }),
+    ...(filled.length > 0 && { tolerations: filled }),
+  };
 }
 
 function policyOf(objects: Objects, note: Note): object {
@@ -109,7 +112,8 @@ export function importKueue(found: readonly Found[], origin: string): Imported {
   const objects = sortOut(found, note);
   // Helm reads YAML 1.1, in which a bare "on" or "no" is a boolean.
   const policy = stringify(policyOf(objects, note), { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
-  if (objects.ClusterQueue.length === 0) throw new Error(`There is no ClusterQueue in ${origin}, so nothing to import.`);
+  if (objects.ClusterQueue.length === 0)
+    throw new Error(`There is no ClusterQueue in ${origin}, so nothing to import.`);
   try {
     for (const doubt of doubtsAbout(parsePolicy(policy))) note({ title: 'Policy' }, doubt);
   } catch (cause) {

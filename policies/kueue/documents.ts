@@ -29,7 +29,8 @@ export function objectsIn(raw: string, file: string): Found[] {
   return parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' }).flatMap(
     (document) => {
       const [error] = document.errors;
-      if (error) throw new Error(`${at(error.pos[0])}: ${error.message.slice(0, 200)}.${REMEDIES.get(error.code) ?? ''}`);
+      if (error)
+        throw new Error(`${at(error.pos[0])}: ${error.message.slice(0, 200)}.${REMEDIES.get(error.code) ?? ''}`);
       visit(document, {
         Scalar: (_, node) => {
           if (typeof node.value === 'number') node.value = node.source;

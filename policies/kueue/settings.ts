@@ -20,13 +20,18 @@ export function weightOf(object: KueueObject<Specs['Cohort'] | Specs['ClusterQue
 /** For Kueue an empty selector is every namespace, and a missing one is none. */
 function accessOf(queue: ClusterQueue, note: Note): object {
   const { namespaceSelector } = queue.spec;
-  if (namespaceSelector) return Object.keys(namespaceSelector).length > 0 ? { namespaceSelector } : { namespaces: ['*'] };
+  if (namespaceSelector)
+    return Object.keys(namespaceSelector).length > 0 ? { namespaceSelector } : { namespaces: ['*'] };
   note(queue, 'it has no namespaceSelector, so no namespace may use it, as under Kueue. Fill in its namespaces.');
   return { namespaces: [] };
 }
 
 /** Each setting that is carried over in part or not at all, if the queue has it. */
-function differencesOf({ preemption = {}, flavorFungibility = {}, stopPolicy }: ClusterQueue['spec']): (string | false)[] {
+function differencesOf({
+  preemption = {},
+  flavorFungibility = {},
+  stopPolicy,
+}: ClusterQueue['spec']): (string | false)[] {
   const { withinClusterQueue = 'Never', reclaimWithinCohort, borrowWithinCohort } = preemption;
   return [
     withinClusterQueue !== 'Never' &&

@@ -1,6 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
 import { applyChart } from '../../deploy/sandbox/chart.ts';
 import { helm } from '../../deploy/sandbox/programs/catalog.ts';
+import { importKueue } from '../../policies/kueue/convert.ts';
+import { objectsIn } from '../../policies/kueue/documents.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { isGated, podgateNamespace, until, useCluster, type Team } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
@@ -41,6 +45,7 @@ test.each([
   [['release', 'a', '--all'], 'exactly one of'],
   [['release', '--all', '-n', ''], 'Write a name'],
   [['release', '--all', '-o', 'yaml'], 'text, json'],
+  [['import', 'kueue', 'a.yaml'], 'not both'],
   [['uninstall', '--settle', '-1'], 'whole seconds'],
 ])('%j is refused as a wrong command line', async (args, message) => {
   expect(await podgate(...args)).toEqual({ code: 2, stdout: '', stderr: expect.stringContaining(message) });
@@ -185,4 +190,50 @@ test("helm uninstall, with podgate down, leaves no gate, no webhook and none of 
   expect([await allGated(), await webhooks()]).toEqual([[], []]);
   const kinds = 'deployments,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings';
   expect(await cluster.kubectl('get', kinds, '-A', '-l', 'app.kubernetes.io/name=podgate', '-o', 'name')).toBe('');
+});
+
+test("import reads Kueue's objects from the cluster as it does from their file", async () => {
+  expect(await podgate('import', 'kueue')).toEqual({
+    code: 1,
+    stdout: '',
+    stderr: expect.stringContaining('no ClusterQueue'),
+  });
+
+  const text = readFileSync('test/support/kueue.yaml', 'utf8');
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  const group = 'kueue.x-k8s.io';
+  const pluralOf = (kind) => `${kind.toLowerCase().replace(/ss$/, 'sse')}s`;
+  // One kind is served only in the older version.
+  const versionOf = (kind) => (kind === 'Cohort' ? 'v1beta1' : 'v1beta2');
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  for (const kind of new Set(objects.map((object) => object.kind))) {
+    await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {
+      metadata: { name: `${pluralOf(kind)}.${group}` },
+      spec: {
+        group,
+        names: { kind, plural: pluralOf(kind) },
+        scope: kind === 'LocalQueue' ? 'Namespaced' : 'Cluster',
+        versions: [{ name: versionOf(kind), served: true, storage: true, schema }],
+      },
+    });
+  }
+  await cluster.client.create(resourcePath('v1/namespaces'), { metadata: { name: 'vision' } });
+  for (const object of objects) {
+    const apiVersion = `${group}/${versionOf(object.kind)}`;
+    const path = resourcePath(`${apiVersion}/${pluralOf(object.kind)}`, { namespace: object.metadata.namespace });
+    await until(async () => (await cluster.client.find(path)) !== undefined, `${object.kind} to be served`);
+    await cluster.client.create(path, { ...object, apiVersion });
+  }
+
+  const expected = importKueue(objectsIn(text, 'file'), 'file');
+  const { code, stdout } = await podgate('import', 'kueue');
+  expect([code, stdout.replace(/^#.*\n/gm, '')]).toEqual([0, expected.policy]);
+  const dump = await cluster.kubectl(
+    'get',
+    [...new Set(objects.map(({ kind }) => pluralOf(kind)))].join(),
+    '-A',
+    '-o',
+    'yaml',
+  );
+  expect(importKueue(objectsIn(dump, 'dump'), 'dump')).toEqual(expected);
 });

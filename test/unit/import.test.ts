@@ -67,7 +67,11 @@ test('devices keep their flavors, and the other group is added up throughout the
     queue('apart', { resourceGroups: [cpu], flavorFungibility: { whenCanBorrow: 'TryNextFlavor' } }),
   );
   expect(queues.b).toEqual({ parent: 'c', namespaces: ['*'], quota: { cpu: '2.5' }, lendLimit: { cpu: '2' } });
-  expect(queues.a).toMatchObject({ ...queues.b, borrowBeforeNextFlavor: true, flavors: [{ name: 't4' }, { name: 'a100' }] });
+  expect(queues.a).toMatchObject({
+    ...queues.b,
+    borrowBeforeNextFlavor: true,
+    flavors: [{ name: 't4' }, { name: 'a100' }],
+  });
   expect(queues.apart.flavors.map(({ name }) => name)).toEqual(['spot', 'any']);
   expect(queues.apart.borrowBeforeNextFlavor).toBeUndefined();
   expect(notes.match(/"\w+"(?=: the flavors of cpu)/g)).toEqual(['"a"', '"b"']);
@@ -79,7 +83,11 @@ test("cohorts nest under either version's key, and give way to a queue of the sa
     object('Cohort', 'a', { parent: 'mid' }),
     object('Cohort', 'mid', { parentName: 'top', resourceGroups: [group('cpu', { any: { nominalQuota: 9 } })] }),
   );
-  expect(queues).toMatchObject({ a: { parent: 'a-2' }, 'a-2': { parent: 'mid' }, mid: { parent: 'top', quota: { cpu: '9' } } });
+  expect(queues).toMatchObject({
+    a: { parent: 'a-2' },
+    'a-2': { parent: 'mid' },
+    mid: { parent: 'top', quota: { cpu: '9' } },
+  });
 });
 
 test.each([
@@ -88,7 +96,11 @@ test.each([
   [{ stopPolicy: 'HoldAndDrain' }, { paused: true }, 'leaves running pods alone'],
   [{ fairSharing: { weight: 0 } }, { weight: 0.001 }, 'became 0.001'],
   [{ preemption: { reclaimWithinCohort: 'LowerPriority' } }, { preemption: { reclaim: true } }, 'any priority'],
-  [{ preemption: { withinClusterQueue: 'LowerOrNewerEqualPriority' } }, { preemption: { lowerPriority: true } }, 'equal'],
+  [
+    { preemption: { withinClusterQueue: 'LowerOrNewerEqualPriority' } },
+    { preemption: { lowerPriority: true } },
+    'equal',
+  ],
   [{ admissionChecks: ['provision'] }, {}, 'admissionChecks is not carried over'],
   [{ cohrt: 'c' }, {}, 'Did you mean "cohort"?'],
 ])('%j becomes %j, with a note', (spec, keys, note) => {
@@ -103,7 +115,11 @@ test('a large number is not rounded', () => {
 });
 
 test.each([
-  ['clusterQueue: vision', 'clusterQueue: visoin', /in.yaml:\d+: LocalQueue "vision\/user-queue".*"visoin".*"vision"\?/],
+  [
+    'clusterQueue: vision',
+    'clusterQueue: visoin',
+    /in.yaml:\d+: LocalQueue "vision\/user-queue".*"visoin".*"vision"\?/,
+  ],
   ['- name: a100', '- name: h200', /in.yaml:24: ClusterQueue "vision": it refers to ResourceFlavor "h200"/],
   ['256Gi', '256GB', /ClusterQueue "vision": memory: /],
   ['StrictFIFO', 'Strict', /queueingStrategy .*StrictFIFO/],
