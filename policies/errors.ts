@@ -14,6 +14,9 @@ export const ERROR_CODES = [
   'MissingGate',
   'CannotWait',
   'Guarded',
+  'UnsupportedGang',
+  'GangDeadlock',
+  'FrozenTemplate',
   'InvalidPolicy',
   'MalformedReview',
 ] as const;

@@ -2,6 +2,7 @@ import { Ajv, type ValidateFunction } from 'ajv';
 import type { Operation } from 'fast-json-patch';
 import { Refusal } from '../errors.ts';
 import type { ConfigMap, KubeObject, Pod } from '../kubernetes.ts';
+import type { Workload } from './workloads-templates.ts';
 
 export interface AdmissionRequest<T extends KubeObject> {
   readonly uid: string;
@@ -13,6 +14,11 @@ export interface AdmissionRequest<T extends KubeObject> {
 export interface UpdateRequest extends AdmissionRequest<Pod> {
   readonly oldObject: Pod;
   readonly userInfo: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
+}
+
+export interface WorkloadRequest extends AdmissionRequest<Workload> {
+  /** Null at creation. */
+  readonly oldObject: Workload | null;
 }
 
 /** An allowed request. A denial is a thrown `Refusal`. */
@@ -79,6 +85,11 @@ export const readUpdateReview = reader<UpdateRequest>({
   object: pod,
   oldObject: pod,
   userInfo: object({ username: text, groups: list(text) }),
+});
+const workload = object({ apiVersion: text, kind: text, metadata });
+export const readWorkloadReview = reader<WorkloadRequest>({
+  object: workload,
+  oldObject: { ...workload, nullable: true },
 });
 export const readObjectReview = reader<AdmissionRequest<KubeObject>>({ object: object({ metadata }) });
 export const readConfigMapReview = reader<AdmissionRequest<ConfigMap>>({

@@ -7,6 +7,7 @@ import {
   readObjectReview,
   readPodReview,
   readUpdateReview,
+  readWorkloadReview,
 } from '../../policies/admission/review.ts';
 import type { AdmissionRequest, ReviewReader, UpdateRequest, Verdict } from '../../policies/admission/review.ts';
 import { validatePod } from '../../policies/admission/validate.ts';
@@ -18,6 +19,7 @@ import type { KubeObject } from '../../policies/kubernetes.ts';
 import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
 import { mayOverride } from './override.ts';
+import { reviewWorkload } from './workloads.ts';
 
 type Request = AdmissionRequest<KubeObject>;
 type Handler<T> = (request: T) => Verdict | Promise<Verdict>;
@@ -65,6 +67,8 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
       }),
     };
   });
+
+  route('/mutate/workloads', readWorkloadReview, (request) => reviewWorkload(request, controller));
 
   route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun }) => {
     if (isNeverManaged(pod, name, context.namespace)) return {};

@@ -6,6 +6,20 @@ policy:
 # Fail refuses it. Ignore lets it run at once, even over quota.
 failurePolicy: Fail
 
+# The kinds whose podgate.dev/ keys are copied into their pod templates. A kind's CRD need not be installed.
+workloads:
+  - { group: batch, resource: jobs }
+  - { group: batch, resource: cronjobs }
+  - { group: apps, resource: deployments }
+  - { group: apps, resource: statefulsets }
+  - { group: jobset.x-k8s.io, resource: jobsets }
+  - { group: leaderworkerset.x-k8s.io, resource: leaderworkersets }
+  - { group: ray.io, resource: rayjobs }
+  - { group: ray.io, resource: rayclusters }
+  - { group: kubeflow.org, resource: pytorchjobs }
+# More kinds, such as { group: kubeflow.org, resource: mpijobs }.
+extraWorkloads: []
+
 # Who may read ConfigMap podgate-status, which holds the policy and each queue's totals. RBAC subjects.
 statusReaders:
   - { kind: Group, name: "system:authenticated", apiGroup: rbac.authorization.k8s.io }

@@ -20,6 +20,8 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: podgate.dev/queue, operator: DoesNotExist }
+  {{- $labelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "Exists")) }}
+  {{- include "podgate.workloadWebhooks" (dict "root" . "name" "workloads.podgate.dev" "objectSelector" $labelled) | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -1,0 +1,83 @@
+{{/*
+The mutating webhooks on workloads. Takes a dict: root, name, objectSelector, and optionally path and
+prefix, which is that of the keys that it reads besides podgate's own.
+The second webhook fails open. It sees the updates that must go through while podgate is down.
+*/}}
+{{- define "podgate.workloadWebhooks" -}}
+{{- $path := .path | default "/mutate/workloads" }}
+{{- $conditions := include "podgate.hasMatchConditions" .root }}
+{{- if or .root.Values.workloads .root.Values.extraWorkloads -}}
+- name: {{ .name }}
+  {{- include "podgate.endpoint" (list .root $path) | nindent 2 }}
+  failurePolicy: {{ .root.Values.failurePolicy }}
+  {{- include "podgate.workloadScope" (list . (ternary "CREATE, UPDATE" "CREATE" (not (empty $conditions)))) | nindent 2 }}
+  {{- if $conditions }}
+  matchConditions:
+    {{- include "podgate.notDerived" . | nindent 4 }}
+    - name: could-change-a-template
+      expression: |-
+        request.operation == 'CREATE' ||
+        {{- include "podgate.cel.workloadKeysChanged" (list "labels" .prefix) | nindent 8 }} ||
+        {{- include "podgate.cel.workloadKeysChanged" (list "annotations" .prefix) | nindent 8 }} ||
+        {{- include "podgate.cel.templatesChanged" . | nindent 8 }}
+  {{- end }}
+- name: updates.{{ .name }}
+  {{- include "podgate.endpoint" (list .root $path 2) | nindent 2 }}
+  failurePolicy: Ignore
+  {{- include "podgate.workloadScope" (list . "UPDATE") | nindent 2 }}
+  {{- if $conditions }}
+  matchConditions:
+    {{- include "podgate.notDerived" . | nindent 4 }}
+    - name: changes-the-spec
+      expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podgate.workloadScope" -}}
+{{- $hook := index . 0 }}
+{{- $operations := index . 1 -}}
+sideEffects: None
+reinvocationPolicy: IfNeeded
+rules:
+  {{- range concat ($hook.root.Values.workloads | default list) ($hook.root.Values.extraWorkloads | default list) }}
+  - { apiGroups: [{{ .group | quote }}], apiVersions: ["*"], resources: [{{ .resource | quote }}], operations: [{{ $operations }}], scope: Namespaced }
+  {{- end }}
+{{ include "podgate.managedNamespaces" $hook.root }}
+objectSelector: {{ toJson $hook.objectSelector }}
+{{- end }}
+
+{{- define "podgate.notDerived" -}}
+- name: has-no-controller
+  expression: |-
+    !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+{{- end }}
+
+{{/* CEL: takes (list "labels" prefix), where the prefix may be nil. */}}
+{{- define "podgate.cel.workloadKeysChanged" -}}
+{{- $keys := include "podgate.cel.keysChanged" (index . 0) }}
+{{- $keys }}
+{{- with index . 1 }} ||
+{{ replace "podgate.dev/" . $keys }}
+{{- end }}
+{{- end }}
+
+{{/*
+CEL: whether a part of spec that could hold a pod template differs. Scalars, such as replicas, hold none.
+Of a set of replicas one level down, such as a Ray worker group, only `template` is compared.
+*/}}
+{{- define "podgate.cel.templatesChanged" -}}
+has(object.spec) && object.spec.exists(k, (type(object.spec[k]) == list || type(object.spec[k]) == map) && (
+  !has(oldObject.spec) || !(k in oldObject.spec) || type(object.spec[k]) != type(oldObject.spec[k]) ||
+  (type(object.spec[k]) == list ?
+    object.spec[k].map(e, {{ include "podgate.cel.template" "e" }}) !=
+      oldObject.spec[k].map(e, {{ include "podgate.cel.template" "e" }}) :
+    size(object.spec[k]) != size(oldObject.spec[k]) || object.spec[k].exists(r, !(r in oldObject.spec[k]) ||
+      (k == 'jobTemplate' ? object.spec[k][r] != oldObject.spec[k][r] :
+        {{ include "podgate.cel.template" "object.spec[k][r]" }} !=
+        {{ include "podgate.cel.template" "oldObject.spec[k][r]" }})))))
+{{- end }}
+
+{{- define "podgate.cel.template" -}}
+(type({{ . }}) == map && has({{ . }}.template) ? {{ . }}.template : {{ . }})
+{{- end }}

@@ -1,0 +1,59 @@
+import fastJsonPatch from 'fast-json-patch';
+import type { KubeObject } from '../kubernetes.ts';
+import type { Labels } from '../pods/selector.ts';
+
+/** Any object that makes pods. Below its metadata it may have any shape, so it is read with the functions here. */
+export interface Workload extends KubeObject {
+  readonly apiVersion?: string;
+  readonly kind?: string;
+  readonly spec?: unknown;
+  readonly status?: unknown;
+}
+
+export interface Template {
+  /** A JSON pointer from the workload's root. */
+  readonly path: string;
+  readonly value: unknown;
+}
+
+/** The keys and values of an object or an array. Anything else has none. */
+export function entriesOf(value: unknown): [string, unknown][] {
+  return typeof value === 'object' && value !== null ? Object.entries(value) : [];
+}
+
+export function at(value: unknown, ...keys: string[]): unknown {
+  return keys.reduce((parent, key) => entriesOf(parent).find(([name]) => name === key)?.[1] ?? undefined, value);
+}
+
+export function numberAt(value: unknown, ...keys: string[]): number | undefined {
+  const found = at(value, ...keys);
+  return typeof found === 'number' ? found : undefined;
+}
+
+/** The labels or annotations of anything that has `metadata`, or nothing if that map is absent. */
+export function mapOf(owner: unknown, place: 'labels' | 'annotations'): Labels | undefined {
+  const map = at(owner, 'metadata', place);
+  if (map === undefined) return undefined;
+  return Object.fromEntries(entriesOf(map).filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
+}
+
+/** A pod template is whatever has a list at `spec.containers`. */
+export function podTemplatesOf({ spec }: Workload): Template[] {
+  const found: Template[] = [];
+  const queue: Template[] = [{ path: '/spec', value: spec }];
+  for (const { path, value } of queue) {
+    if (Array.isArray(at(value, 'spec', 'containers'))) found.push({ path, value });
+    else {
+      for (const [key, child] of entriesOf(value)) {
+        if (typeof child === 'object')
+          queue.push({ path: `${path}/${fastJsonPatch.escapePathComponent(key)}`, value: child });
+      }
+    }
+  }
+  return found;
+}
+
+/** Such as `Job.batch`. */
+export function typeOf({ kind = '', apiVersion = '' }: Workload): string {
+  return `${kind}.${apiVersion.split('/')[0] ?? ''}`;
+}
