@@ -1,17 +1,21 @@
-# Three pods that start together or not at all. They share an owner, so a size is all that they need.
+# Three pods that start together or not at all. podgate takes the group's size from the Job.
 apiVersion: batch/v1
 kind: Job
 metadata:
   generateName: train-
+  labels:
+    podgate.dev/queue: batch
+  annotations:
+    podgate.dev/gang: "true"
 spec:
   parallelism: 3
   completions: 3
+  # A preempted pod does not count toward backoffLimit.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{ type: DisruptionTarget }]
   template:
-    metadata:
-      labels:
-        podgate.dev/queue: batch
-      annotations:
-        podgate.dev/group-size: "3"
     spec:
       restartPolicy: Never
       containers:

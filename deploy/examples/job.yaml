@@ -3,13 +3,12 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   generateName: render-
+  labels:
+    podgate.dev/queue: batch
 spec:
   parallelism: 6
   completions: 6
   template:
-    metadata:
-      labels:
-        podgate.dev/queue: batch
     spec:
       restartPolicy: Never
       containers:
