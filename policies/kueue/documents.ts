@@ -24,6 +24,8 @@ function objectsOf(value: unknown, source: string): Found[] {
 /** The objects in YAML or JSON documents, with lists opened. Numbers stay text, so that none is rounded. */
 export function objectsIn(raw: string, file: string): Found[] {
   const text = raw.replace(/\r\n?/g, '\n').replaceAll('\u00A0', ' ');
+  const fence = text.split('\n').findIndex((line) => line.startsWith('```'));
+  if (fence >= 0) throw new Error(`${file}:${fence + 1}: this line is a Markdown code fence. Remove it.`);
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   return parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' }).flatMap(

@@ -23,16 +23,17 @@ export type Note = (about: Pick<Subject, 'title'>, text: string) => void;
 
 export const faultIn = ({ source, title }: Subject, text: string): Error => new Error(`${source}: ${title}: ${text}`);
 
-/** The API server reads a null field as an absent one. */
-function withoutNulls(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withoutNulls);
+/** As the API server gives a spec back: with sorted keys, and no null fields. */
+function asStored(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(asStored);
   if (!isRecord(value)) return value;
-  return Object.fromEntries(Object.entries(value).flatMap(([k, v]) => (v === null ? [] : [[k, withoutNulls(v)]])));
+  const keys = Object.keys(value).filter((key) => value[key] !== null);
+  return Object.fromEntries(keys.sort().map((key) => [key, asStored(value[key])]));
 }
 
 /** A WorkloadPriorityClass has no spec: its fields are at the top. */
 function specOf({ kind, spec, value }: Found['object']): unknown {
-  return withoutNulls(kind === 'WorkloadPriorityClass' ? { value: value ?? null } : (spec ?? {}));
+  return asStored(kind === 'WorkloadPriorityClass' ? { value: value ?? null } : (spec ?? {}));
 }
 
 /** Kueue's own fields that are a few letters from one that is read, and so must not pass for a slip. */

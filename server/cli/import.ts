@@ -1,4 +1,4 @@
-import { readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { lstat, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { decodeText } from '../../policies/config/parse.ts';
 import { importKueue, type Imported } from '../../policies/kueue/convert.ts';
@@ -52,14 +52,14 @@ async function fromFiles(files: readonly string[]): Promise<Imported> {
   return importKueue(found.flat(), files.map(nameOf).join(', '));
 }
 
-/** A failed write leaves an earlier file as it was. A device or a pipe cannot be replaced, so it is written to. */
+/** A failed write leaves an earlier file as it was. A link, device or pipe must stay one, so it is written through. */
 async function save(file: string, text: string): Promise<void> {
   const draft = `${file}.${process.pid}.tmp`;
   try {
-    const existing = await stat(file).catch(() => undefined);
-    if (existing && !existing.isFile()) return await writeFile(file, text);
-    await writeFile(draft, text, { mode: existing?.mode });
-    await rename(draft, file);
+    const existing = await lstat(file).catch(() => undefined);
+    const replaceable = existing?.isFile() ?? true;
+    await writeFile(replaceable ? draft : file, text, { mode: existing?.isFile() ? existing.mode : undefined });
+    if (replaceable) await rename(draft, file);
   } catch (cause) {
     await rm(draft, { force: true });
     throw new Error(`Cannot write ${file}: ${messageOf(cause)}`, { cause });

@@ -52,6 +52,7 @@ test.each([
   ['JSON with a status', JSON.stringify({ kind: 'List', items: items.map((item) => ({ ...item, status: { a: 1 } })) })],
   ['v1beta1', sample.replaceAll('v1beta2', 'v1beta1').replace('cohortName', 'cohort')],
   ['Windows line ends and empty documents', `---\n${sample}---\n# end\n`.replaceAll('\n', '\r\n')],
+  ['sorted keys', stringify(items, { sortMapEntries: true })],
   ['the same objects twice', `${sample}---\n${sample}`],
 ])('%s gives the same result', (_, text) => {
   expect(fromText(text)).toEqual(fromText(sample));
@@ -129,6 +130,7 @@ test.each([
   ['---\n', '', /in.yaml:5: .*"---"/],
   ['namespaceSelector: {}', 'namespaceSelector: { team: a }', /no valid policy: unknown key "team"/],
   [sample, '', /no ClusterQueue in in.yaml/],
+  [sample, '```yaml\n' + sample, /in.yaml:1: .*code fence/],
   [sample, 'hello', /not a Kubernetes object/],
   [sample, '&a [*a]', /contains itself/],
 ])('bad input %# is refused with its place and cause', (right, wrong, message) => {
