@@ -35,10 +35,13 @@ describe('with no replica up', () => {
     const first = await render();
     expect(await render()).toBe(first);
     expect(first).not.toContain('caBundle');
-    for (const program of [helm, helm4]) {
-      for (const version of ['1.25.0', '1.34.3-vendor.1']) {
-        expect(objectsIn(await render({}, program, '--kube-version', version))).toEqual(objectsIn(first));
-      }
+    for (const version of ['1.25.0', '1.34.3-vendor.1']) {
+      const [three, four] = [
+        await render({}, helm, '--kube-version', version),
+        await render({}, helm4, '--kube-version', version),
+      ];
+      expect(objectsIn(four)).toEqual(objectsIn(three));
+      expect(/^ *matchConditions:/m.test(three)).toBe(version !== '1.25.0');
     }
   });
 
@@ -58,13 +61,22 @@ describe('with no replica up', () => {
     };
     const image = { repository: 'example.test/podgate', tag: 7 };
     const resources = { requests: { cpu: 2 } };
-    const objects = objectsIn(await render({ ...placement, image, resources, replicas: 3, failurePolicy: 'Ignore' }));
+    const objects = objectsIn(
+      await render(
+        { ...placement, image, resources, replicas: 3, failurePolicy: 'Ignore' },
+        helm,
+        '--kube-version',
+        '1.34.3',
+      ),
+    );
     expect(objects.find(({ kind }) => kind === 'Deployment').spec).toMatchObject({
       replicas: 3,
       template: { spec: { ...placement, containers: [{ image: 'example.test/podgate:7', resources }] } },
     });
-    const failurePolicies = objects.flatMap(({ webhooks = [] }) => webhooks).map(({ failurePolicy }) => failurePolicy);
-    expect(failurePolicies).toEqual(['Ignore', 'Ignore', 'Ignore', 'Ignore']);
+    const closed = objects
+      .flatMap(({ webhooks = [] }) => webhooks)
+      .filter(({ failurePolicy }) => failurePolicy !== 'Ignore');
+    expect(closed.map(({ name }) => name)).toEqual(['guard.podgate.dev', 'bindings.podgate.dev']);
   });
 
   test('a misspelt value is refused by name', async () => {
@@ -170,7 +182,7 @@ describe.runIf(process.platform === 'linux').each([helm, helm4])('installed by H
     // With podgate stopped, nothing could put back what the upgrade took away.
     await podgate.stop();
     const before = await caBundles();
-    expect(before).toEqual(Array(4).fill(expect.any(String)));
+    expect([...new Set(before)]).toEqual([expect.any(String)]);
     await applyChart(plane, { helm: program, values: { ...values, failurePolicy: 'Ignore' } });
     expect(await caBundles()).toEqual(before);
     const { data } = await plane.client.get(own('v1/configmaps', 'podgate-policy'));

@@ -124,7 +124,14 @@ describe('a failure to start is one line that names the cause', () => {
     ],
     ['a port in use', () => ({ port: cluster.podgate.ready[0].port }), /EADDRINUSE.*--port/],
     ['a missing namespace', () => ({ args: ['--namespace', 'absent'] }), /no namespace absent.*--namespace/],
-    ['a namespace without the chart', () => ({ args: ['--namespace', 'default'] }), /403.*forbidden/],
+    [
+      'an account without the rights',
+      async () => {
+        await cluster.kubectl('create', 'serviceaccount', 'nobody');
+        return { kubeconfig: await cluster.plane.kubeconfigFor('default', 'nobody') };
+      },
+      /403.*forbidden/,
+    ],
   ])('%s', async (_, options, cause) => {
     const replica = await cluster.podgate.launchReplica(await options());
     await until(() => !replica.process.running, 'podgate to give up', 20_000);
