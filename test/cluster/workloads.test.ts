@@ -1,4 +1,5 @@
 import { writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -303,6 +304,17 @@ describe.concurrent('a driver that reserves quota for its executors', () => {
     expect(await waiting(team)).toEqual(['newcomer']);
     await untilUsed(team, '1');
   });
+});
+
+test('the example Jobs get their queue and their size from their own metadata', async () => {
+  const team = await cluster.namespace();
+  await cluster.setQueue('batch', { namespaces: [team.name], quota: { cpu: 4 } });
+  await kubectl(team, 'create', '--filename', resolve('deploy/examples/group.yaml'));
+  const members = await untilPods(team, 3, isRunning);
+  expect(new Set(members.map(groupId)).size).toBe(1);
+  await kubectl(team, 'create', '--filename', resolve('deploy/examples/job.yaml'));
+  const pods = await untilPods(team, 9, Boolean);
+  expect(pods.map(({ metadata }) => metadata.labels['podgate.dev/queue'])).toEqual(Array(9).fill('batch'));
 });
 
 test('none of this logs a warning', () => {
