@@ -1,9 +1,10 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
-import type { NamespaceRecord } from '../config/policy.ts';
+import { isExempt, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { ADMITTED_AT, DEFAULT_QUEUE, GATE, GROUP_ID, QUEUE, QUEUED_AT, STAMPS } from '../keys.ts';
-import type { Pod } from '../kubernetes.ts';
+import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { derivedId, identify, type GroupIdentity } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
+import { fromKueue, KUEUE_QUEUE } from './kueue.ts';
 
 /** Pods that the cluster itself, or podgate, needs in order to run. */
 export function isNeverManaged(pod: Pod, namespace: string, ownNamespace: string): boolean {
@@ -38,25 +39,43 @@ export interface Creation {
   readonly pod: Pod;
   readonly namespace: NamespaceRecord;
   readonly now: number;
+  readonly policy?: Policy;
+  /** Whether Kueue's keys are read too. */
+  readonly kueueLabels?: boolean;
   /** False on a cluster without gates, where a pod that is let in is released by that. */
   readonly hasGates?: boolean;
   /** The id of a named group or a lone pod: the live group's, else a new one. */
   readonly idFor: (group: GroupIdentity) => string;
 }
 
+export function namesQueue({ labels }: ObjectMeta = {}, kueueLabels = false): boolean {
+  return labels?.[QUEUE] !== undefined || (kueueLabels && Boolean(labels?.[KUEUE_QUEUE]));
+}
+
+/** The pod's metadata with its queue and the rest in podgate's own keys, or nothing if it is not to be managed. */
+function managedMetadata({ pod: { metadata = {} }, namespace, policy, kueueLabels }: Creation): ObjectMeta | undefined {
+  const translate = (): ObjectMeta => (kueueLabels ? fromKueue(metadata, policy) : metadata);
+  if (namesQueue(metadata, kueueLabels)) return translate();
+  const queue = namespace.labels[DEFAULT_QUEUE];
+  if (!queue || (policy && isExempt(policy, namespace.name, metadata.labels ?? {}))) return undefined;
+  const translated = translate();
+  return { ...translated, labels: { ...translated.labels, [QUEUE]: queue } };
+}
+
 /** The patch that makes a new pod wait. Stamps that it brings along are replaced, so a second pass changes nothing more. */
-export function gatePod({ pod, namespace, now, idFor, hasGates = true }: Creation): Operation[] {
+export function gatePod(creation: Creation): Operation[] {
+  const { pod, namespace, now, idFor, hasGates = true } = creation;
   const { metadata = {} } = pod;
-  const queue = metadata.labels?.[QUEUE] ?? (namespace.labels[DEFAULT_QUEUE] || undefined);
-  if (queue === undefined) return [];
-  const group = identify({ ...metadata, namespace: namespace.name, labels: { ...metadata.labels, [QUEUE]: queue } });
+  const managed = managedMetadata(creation);
+  if (!managed) return [];
+  const group = identify({ ...managed, namespace: namespace.name });
   const stamps = new Map<string, string | undefined>(STAMPS.map((key) => [key, undefined]));
   stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group));
   stamps.set(QUEUED_AT, new Date(now).toISOString());
   if (!hasGates) stamps.set(ADMITTED_AT, stamps.get(QUEUED_AT));
   return [
-    ...editMap('/metadata/labels', metadata.labels, new Map([[QUEUE, queue]])),
-    ...editMap('/metadata/annotations', metadata.annotations, stamps),
+    ...editMap('/metadata/labels', metadata.labels, new Map(Object.entries(managed.labels ?? {}))),
+    ...editMap('/metadata/annotations', metadata.annotations, new Map([...Object.entries(managed.annotations ?? {}), ...stamps])),
     // The API server refuses a gate beside nodeName before validation could say what to do about it.
     ...(pod.spec?.nodeName || !hasGates ? [] : addGate(pod)),
   ];

@@ -21,10 +21,15 @@ export interface Outcome {
   detail?: string;
 }
 
-const WRITES_AT_ONCE = 16;
+export const WRITES_AT_ONCE = 16;
 const TRIES = 6;
 const GUARD = /webhook "[^"]*\.podgate\.dev"/;
-const MISSING_RIGHT = 'Removing the gate needs the RBAC verb "release" on queues.podgate.dev, by a ClusterRoleBinding.';
+const MISSING_RIGHT = 'This needs the RBAC verb "release" on queues.podgate.dev, by a ClusterRoleBinding.';
+
+/** The API server's refusal of a write, with the remedy if it came from podgate's guard. */
+export function explainRefusal(message: string): string {
+  return GUARD.test(message) ? `${MISSING_RIGHT} (${message})` : message;
+}
 
 /** No label is assumed: a restored pod can have the gate and nothing else. Other pods are dropped page by page. */
 export async function listPods(
@@ -79,7 +84,7 @@ export function forceRelease(
       } catch (error) {
         const failure = failureOf(error);
         if (failure.kind === 'refused') {
-          return failed(GUARD.test(failure.message) ? `${MISSING_RIGHT} (${failure.message})` : failure.message);
+          return failed(explainRefusal(failure.message));
         }
         if (tries < TRIES) await sleep(backoff.next(error));
         else if (failure.kind === 'conflict') return failed('It kept changing. Run the command again.');

@@ -18,6 +18,8 @@ export interface FoundInstallation {
   namespace: string | undefined;
   /** The validating configuration comes first. */
   configurations: OwnWebhooks[];
+  /** The names of the webhooks in both. */
+  webhooks: string[];
 }
 
 const KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'];
@@ -26,6 +28,7 @@ const KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration']
 export async function findInstallation(client: KubeClient, choice: InstallationChoice): Promise<FoundInstallation> {
   let namespace = choice.podgateNamespace;
   const configurations: OwnWebhooks[] = [];
+  const webhooks: string[] = [];
   for (const kind of KINDS) {
     const path = resourcePath(`admissionregistration.k8s.io/v1/${kind.toLowerCase()}s`, { name: 'podgate' });
     const found = await client.find<WebhookConfiguration>(path);
@@ -34,6 +37,7 @@ export async function findInstallation(client: KubeClient, choice: InstallationC
       if (!name.endsWith('.podgate.dev')) {
         throw new Error(`${kind} podgate holds ${quote(name)}, which is not podgate's. Move that webhook elsewhere.`);
       }
+      webhooks.push(name);
       const home = clientConfig.service?.namespace;
       namespace ??= home;
       if (home !== undefined && home !== namespace) {
@@ -45,5 +49,5 @@ export async function findInstallation(client: KubeClient, choice: InstallationC
     }
     configurations.push({ kind, path, uid: found.metadata?.uid });
   }
-  return { namespace, configurations };
+  return { namespace, configurations, webhooks };
 }

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Argument, Command, InvalidArgumentError, Option } from 'commander';
+import type { AdoptOptions } from './adopt.ts';
 import { EXIT } from './exit.ts';
 import type { ImportOptions } from './import.ts';
 import { OUTPUT_FORMATS } from './output.ts';
@@ -69,6 +70,18 @@ export function program(): Command {
       const choices = [names.length > 0, options.queue !== undefined, options.all].filter(Boolean);
       if (choices.length !== 1) command.error('error: give exactly one of pod names, --queue and --all');
       await (await import('./release.ts')).release(names, options);
+    });
+
+  reportingCommand(podgate, 'adopt')
+    .description('charge pods that were running before podgate came, without restarting them')
+    .argument('[pod...]', 'the pods to adopt (default: each that would be queued if it were created now)')
+    .option('-n, --namespace <name>', "the pods' namespace (default: the context's for named pods, else all)", nonEmpty)
+    .option('--queue <name>', "the queue for pods that name none (default: their namespace's default-queue)", nonEmpty)
+    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .action(async (names: string[], options: AdoptOptions, command: Command) => {
+      if (options.queue !== undefined && options.namespace === undefined && names.length === 0)
+        command.error('error: with --queue, give --namespace or pod names');
+      await (await import('./adopt.ts')).adopt(names, options);
     });
 
   reportingCommand(podgate, 'uninstall')

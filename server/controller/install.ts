@@ -1,3 +1,4 @@
+import { KUEUE_WEBHOOK } from '../../policies/admission/kueue.ts';
 import type { WebhookConfiguration } from '../../policies/kubernetes.ts';
 import { named, resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
@@ -10,6 +11,7 @@ const FIRST_MINOR_WITH_GATES = 27;
 export class Install {
   readonly watcher: Watcher<WebhookConfiguration>;
   hasGates = true;
+  kueueLabels = false;
   /** The namespace of another install that the webhooks call. Two that acted would each release a whole quota. */
   rival: string | undefined;
   #becameOurs: (() => void) | undefined;
@@ -45,6 +47,7 @@ export class Install {
 
   #read({ webhooks = [] }: WebhookConfiguration): void {
     const { namespace, log } = this.context;
+    this.kueueLabels = webhooks.some(({ name }) => name === KUEUE_WEBHOOK);
     const called = webhooks[0]?.clientConfig.service?.namespace;
     const rival = called === namespace ? undefined : called;
     if (rival === this.rival) return;

@@ -1,5 +1,6 @@
+import { namesQueue } from '../../policies/admission/mutate.ts';
 import type { NamespaceRecord } from '../../policies/config/policy.ts';
-import { DEFAULT_QUEUE, QUEUE } from '../../policies/keys.ts';
+import { DEFAULT_QUEUE } from '../../policies/keys.ts';
 import type { Namespace, Pod } from '../../policies/kubernetes.ts';
 import type { Engine } from '../../policies/quota/engine.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -30,9 +31,9 @@ export class Namespaces {
    * From memory, unless the cache must be behind: the namespace is not in it, or the API server sent an unlabelled
    * pod, which it does only for a `default-queue` that the cache lacks.
    */
-  async forReview(name: string, pod: Pod): Promise<NamespaceRecord> {
+  async forReview(name: string, pod: Pod, kueueLabels = false): Promise<NamespaceRecord> {
     const cached = this.engine.namespace(name);
-    if (cached && (pod.metadata?.labels?.[QUEUE] ?? cached.labels[DEFAULT_QUEUE]) !== undefined) return cached;
+    if (cached && (namesQueue(pod.metadata, kueueLabels) || cached.labels[DEFAULT_QUEUE] !== undefined)) return cached;
     const path = /^[a-z0-9-]+$/.test(name) ? resourcePath('v1/namespaces', { name }) : undefined;
     const found = path ? await this.context.client.find<Namespace>(path, { timeoutMs: 5000 }) : undefined;
     return { name, labels: found?.metadata?.labels ?? {} };

@@ -55,13 +55,15 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
 
   route('/mutate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun = false }) => {
     if (isNeverManaged(pod, name, context.namespace)) return {};
-    const namespace = await controller.namespaces.forReview(name, pod);
+    const namespace = await controller.namespaces.forReview(name, pod, install.kueueLabels);
     const now = Date.now();
     return {
       patch: gatePod({
         pod,
         namespace,
         now,
+        policy: engine.policy,
+        kueueLabels: install.kueueLabels,
         hasGates: install.hasGates,
         idFor: (group) => ids.idFor(group, now, dryRun),
       }),

@@ -20,6 +20,9 @@ workloads:
 # More kinds, such as { group: kubeflow.org, resource: mpijobs }.
 extraWorkloads: []
 
+# Also manage pods and workloads that carry Kueue's labels. Stop Kueue first, or both will hold them back.
+kueueLabels: false
+
 # Who may read ConfigMap podgate-status, which holds the policy and each queue's totals. RBAC subjects.
 statusReaders:
   - { kind: Group, name: "system:authenticated", apiGroup: rbac.authorization.k8s.io }

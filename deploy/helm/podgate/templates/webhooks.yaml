@@ -11,6 +11,18 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: podgate.dev/queue, operator: Exists }
+  {{- if .Values.kueueLabels }}
+  # podgate reads Kueue's keys while a webhook of this name exists.
+  - name: kueue.podgate.dev
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    {{- include "podgate.endpoint" (list . "/mutate/pods") | nindent 4 }}
+    {{- include "podgate.podCreation" . | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - { key: kueue.x-k8s.io/queue-name, operator: Exists }
+        - { key: podgate.dev/queue, operator: DoesNotExist }
+  {{- end }}
   - name: default-queue.podgate.dev
     sideEffects: NoneOnDryRun
     reinvocationPolicy: IfNeeded

@@ -1,0 +1,50 @@
+import fastJsonPatch from 'fast-json-patch';
+import { PREEMPTIBLE, PRIORITY, QUEUE, STAMPS } from '../keys.ts';
+import type { ObjectMeta, Pod } from '../kubernetes.ts';
+import type { Labels } from '../pods/selector.ts';
+import { fromKueue } from './kueue.ts';
+import { gatePod, type Creation } from './mutate.ts';
+import { checkQueue } from './validate.ts';
+
+export interface Adoption {
+  readonly queue: string;
+  /** A merge patch. It touches only metadata, so nothing restarts, and its `uid` keeps it off a namesake. */
+  readonly patch: object;
+}
+
+function changes(before: Labels = {}, after: Labels = {}): Labels {
+  return Object.fromEntries(Object.entries(after).filter(([key, value]) => before[key] !== value));
+}
+
+/** A workload's group is left out: its pods already run, and it may be the workload that names their size. */
+function inherit(meta: ObjectMeta, workload: ObjectMeta): ObjectMeta {
+  const only = (map: Labels = {}, keys: string[]): Labels =>
+    Object.fromEntries(Object.entries(map).filter(([key]) => keys.includes(key)));
+  return {
+    ...meta,
+    labels: { ...only(workload.labels, [QUEUE]), ...meta.labels },
+    annotations: { ...only(workload.annotations, [PRIORITY, PREEMPTIBLE]), ...meta.annotations },
+  };
+}
+
+/**
+ * Gives a pod that already runs the keys that it would get if it were created and released now, or nothing if it would
+ * not be managed. `workload` is the metadata of the nearest of the pod and its owners that names a queue.
+ */
+export function adoptionOf(creation: Creation, workload: ObjectMeta = {}): Adoption | undefined {
+  const { namespace, policy, kueueLabels } = creation;
+  const { metadata: before = {} } = creation.pod;
+  const pod: Pod = { metadata: inherit(before, kueueLabels ? fromKueue(workload, policy) : workload) };
+  fastJsonPatch.applyPatch(pod, gatePod({ ...creation, pod, hasGates: false }));
+  const { labels, annotations = {} } = pod.metadata ?? {};
+  const queue = labels?.[QUEUE];
+  if (queue === undefined) return undefined;
+  checkQueue(queue, namespace, policy);
+  const stamps = Object.fromEntries(STAMPS.map((key) => [key, annotations[key] ?? null]));
+  const metadata = {
+    uid: before.uid,
+    labels: changes(before.labels, labels),
+    annotations: { ...changes(before.annotations, annotations), ...stamps },
+  };
+  return { queue, patch: { metadata } };
+}

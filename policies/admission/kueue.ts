@@ -1,0 +1,45 @@
+import type { Policy } from '../config/policy.ts';
+import { didYouMean, listOf, orRefusal, quote, Refusal } from '../errors.ts';
+import { GROUP, GROUP_BY, GROUP_SIZE, PRIORITY, QUEUE } from '../keys.ts';
+import type { ObjectMeta } from '../kubernetes.ts';
+import { readTerms } from '../pods/terms.ts';
+
+export const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
+const KUEUE_GROUP = 'kueue.x-k8s.io/pod-group-name';
+const KUEUE_PRIORITY_CLASS = 'kueue.x-k8s.io/priority-class';
+const KUEUE_GROUP_SIZE = 'kueue.x-k8s.io/pod-group-total-count';
+/** Marks a group whose members come one after another, so that waiting for all of them would never end. */
+const KUEUE_FAST_ADMISSION = 'kueue.x-k8s.io/pod-group-fast-admission';
+
+/** The chart makes the webhook of this name only with `kueueLabels`, which is how podgate learns of that value. */
+export const KUEUE_WEBHOOK = 'kueue.podgate.dev';
+
+function priorityOf(name: string, policy: Policy | undefined): string {
+  const value = policy?.priorityClasses.get(name);
+  if (value !== undefined) return String(value);
+  const known = [...(policy?.priorityClasses.keys() ?? [])];
+  const others = known.length > 0 ? `, or use one of ${listOf(known)}` : '';
+  throw new Refusal(
+    'InvalidValue',
+    `${KUEUE_PRIORITY_CLASS} names ${quote(name)}, which the policy lacks.${didYouMean(name, known)} ` +
+      `Ask an operator to add it to priorityClasses${others}.`,
+  );
+}
+
+function checkedSize(text: string): string {
+  const terms = orRefusal(() => readTerms({ [GROUP_SIZE]: text }));
+  if (terms instanceof Refusal) throw new Refusal(terms.code, terms.detail.replace(GROUP_SIZE, KUEUE_GROUP_SIZE));
+  return text;
+}
+
+/** The metadata with podgate's key added for each of Kueue's. Where both are present, podgate's wins. */
+export function fromKueue(meta: ObjectMeta, policy: Policy | undefined): ObjectMeta {
+  const [labels, annotations] = [{ ...meta.labels }, { ...meta.annotations }];
+  const { [KUEUE_QUEUE]: queue, [KUEUE_GROUP]: group, [KUEUE_PRIORITY_CLASS]: priorityClass } = labels;
+  const size = annotations[KUEUE_FAST_ADMISSION] === 'true' ? undefined : annotations[KUEUE_GROUP_SIZE];
+  if (queue) labels[QUEUE] ??= queue;
+  if (group && annotations[GROUP_BY] === undefined) labels[GROUP] ??= group;
+  if (size !== undefined) annotations[GROUP_SIZE] ??= checkedSize(size);
+  if (priorityClass) annotations[PRIORITY] ??= priorityOf(priorityClass, policy);
+  return { ...meta, labels, annotations };
+}
