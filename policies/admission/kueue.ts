@@ -6,7 +6,7 @@ import { readTerms } from '../pods/terms.ts';
 
 export const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
 const KUEUE_GROUP = 'kueue.x-k8s.io/pod-group-name';
-const KUEUE_PRIORITY_CLASS = 'kueue.x-k8s.io/priority-class';
+export const KUEUE_PRIORITY_CLASS = 'kueue.x-k8s.io/priority-class';
 const KUEUE_GROUP_SIZE = 'kueue.x-k8s.io/pod-group-total-count';
 /** Marks a group whose members come one after another, so that waiting for all of them would never end. */
 const KUEUE_FAST_ADMISSION = 'kueue.x-k8s.io/pod-group-fast-admission';

@@ -73,6 +73,22 @@ describe.each(chosen ? [chosen] : ['1.25.3', '1.29.4', '1.34.3'])('Kubernetes %s
     else expect(await refusalOf(submit('second'))).toContain('[CannotWait] QuotaFull');
   });
 
+  test('a Job suspended for Kueue is resumed, at creation and when it is applied again', async () => {
+    const team = await cluster.team({ quota: { cpu: 1 }, aliases: ['user-queue'] });
+    const path = (name = undefined) => resourcePath('batch/v1/jobs', { namespace: team.name, name });
+    const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'pause' }] } };
+    const create = (metadata) =>
+      cluster.client.create(path(), { metadata: { labels: forKueue, ...metadata }, spec: { suspend: true, template } });
+    const cronJob = { apiVersion: 'batch/v1', kind: 'CronJob', name: 'nightly', uid: 'u', controller: true };
+    const queued = { suspend: false, template: { metadata: { labels: { 'podgate.dev/queue': 'user-queue' } } } };
+    expect((await create({ name: 'derived', ownerReferences: [cronJob] })).spec).toMatchObject(queued);
+    expect((await create({ name: 'job' })).spec).toMatchObject(queued);
+    const suspend = (metadata = {}) => cluster.client.mergePatch(path('job'), { metadata, spec: { suspend: true } });
+    expect((await suspend()).spec).toMatchObject(queued);
+    const labels = { 'kueue.x-k8s.io/queue-name': null, 'podgate.dev/queue': 'user-queue' };
+    expect((await suspend({ labels })).spec).toMatchObject({ ...queued, suspend: true });
+  });
+
   test('adopt charges the pods that would be queued now, and exempt ones stay out', async () => {
     const team = await cluster.team({ quota: { cpu: 1 }, aliases: ['user-queue'] });
     const namespace = team.name;

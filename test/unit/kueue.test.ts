@@ -1,6 +1,7 @@
 import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
 import { adoptionOf } from '../../policies/admission/adoption.ts';
+import { stampKueueWorkload } from '../../policies/admission/kueue-workloads.ts';
 import { gatePod } from '../../policies/admission/mutate.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { recordOf } from '../../policies/pods/record.ts';
@@ -90,4 +91,56 @@ test("an adopted pod takes its workload's queue and priority, and loses stamps t
   expect(patch.metadata.labels).toEqual(own({ queue: 'local' }));
   expect(patch.metadata.annotations).toMatchObject(own({ priority: '1000', 'group-id': 'id', 'evicted-for': null }));
   expect(() => adoptionOf(creation({}), { labels: own({ queue: 'absent' }) })).toThrow('[UnknownQueue]');
+});
+
+const template = { spec: { containers: [] } };
+const job = (metadata = {}, spec = {}) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { labels: kueue({ 'queue-name': 'local', 'priority-class': 'urgent' }), ...metadata },
+  spec: { suspend: true, template, ...spec },
+});
+const reviewed = (workload, more = {}) => {
+  const { patch = [], warnings = [] } = stampKueueWorkload({ workload, policy, ...withDefault, ...more });
+  return { ...fastJsonPatch.applyPatch(workload, patch, true, false).newDocument, warnings };
+};
+const stamped = { metadata: { labels: own({ queue: 'local' }), annotations: own({ priority: '1000' }) }, ...template };
+const ownedBy = (kind) => ({ ownerReferences: [{ kind, uid: 'o', controller: true }] });
+
+test.each([
+  ['new', job(), undefined],
+  ["a CronJob's", job(ownedBy('CronJob')), undefined],
+  ["an operator's", job(ownedBy('Pipeline')), undefined],
+  ['applied again', job(), job({}, { suspend: false, template: stamped })],
+  ['left waiting for Kueue', job(), job()],
+])('a suspended Job is resumed with a warning, and its pods are queued: %s', (_, workload, old) => {
+  const { spec, warnings } = reviewed(workload, { old });
+  expect(spec).toEqual({ suspend: false, template: stamped });
+  expect(warnings).toEqual([expect.stringContaining('spec.suspend is set to false')]);
+});
+
+test('a PyTorchJob is resumed by its run policy', () => {
+  const spec = { runPolicy: { suspend: true }, pytorchReplicaSpecs: { Master: { template } } };
+  const workload = { ...job(), apiVersion: 'kubeflow.org/v1', kind: 'PyTorchJob', spec };
+  expect(reviewed(workload).spec.runPolicy.suspend).toBe(false);
+});
+
+test.each([
+  ['a CronJob', { ...job(), kind: 'CronJob', spec: { suspend: true, jobTemplate: { spec: { template } } } }],
+  ["a queued parent's Job", job(ownedBy('JobSet'), { template: stamped })],
+  ["a Job with podgate's label alone", job({ labels: own({ queue: 'local' }) })],
+])('%s stays suspended', (_, workload) => {
+  expect(reviewed(workload)).toMatchObject({ spec: { suspend: true }, warnings: [] });
+});
+
+test('a class that has left the policy denies a new Job, and no update of an old one', () => {
+  const without = { ...policy, priorityClasses: new Map() };
+  const running = job({}, { suspend: false, template: stamped });
+  expect(() => reviewed(job(), { policy: without })).toThrow('priorityClasses');
+  expect(reviewed(running, { policy: without, old: running }).spec).toEqual(running.spec);
+});
+
+test("a gang Job gets podgate's queue label, by which its completions are watched", () => {
+  const { metadata } = reviewed(job({ annotations: own({ gang: 'true' }) }, { parallelism: 2 }));
+  expect(metadata.labels).toMatchObject(own({ queue: 'local' }));
 });
