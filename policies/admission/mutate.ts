@@ -75,7 +75,11 @@ export function gatePod(creation: Creation): Operation[] {
   if (!hasGates) stamps.set(ADMITTED_AT, stamps.get(QUEUED_AT));
   return [
     ...editMap('/metadata/labels', metadata.labels, new Map(Object.entries(managed.labels ?? {}))),
-    ...editMap('/metadata/annotations', metadata.annotations, new Map([...Object.entries(managed.annotations ?? {}), ...stamps])),
+    ...editMap(
+      '/metadata/annotations',
+      metadata.annotations,
+      new Map([...Object.entries(managed.annotations ?? {}), ...stamps]),
+    ),
     // The API server refuses a gate beside nodeName before validation could say what to do about it.
     ...(pod.spec?.nodeName || !hasGates ? [] : addGate(pod)),
   ];

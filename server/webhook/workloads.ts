@@ -1,4 +1,5 @@
 import type { Verdict, WorkloadRequest } from '../../policies/admission/review.ts';
+import { stampKueueWorkload } from '../../policies/admission/kueue-workloads.ts';
 import { isNeverManaged } from '../../policies/admission/mutate.ts';
 import { stampWorkload } from '../../policies/admission/workloads.ts';
 import type { Controller } from '../controller/controller.ts';
@@ -6,6 +7,8 @@ import type { Controller } from '../controller/controller.ts';
 export async function reviewWorkload(request: WorkloadRequest, controller: Controller): Promise<Verdict> {
   const { object: workload, oldObject, namespace: name = '' } = request;
   if (isNeverManaged({}, name, controller.context.namespace)) return {};
-  const namespace = await controller.namespaces.forReview(name, { metadata: workload.metadata ?? {} });
-  return stampWorkload({ workload, old: oldObject ?? undefined, namespace, policy: controller.engine.policy });
+  const { kueueLabels } = controller.install;
+  const namespace = await controller.namespaces.forReview(name, { metadata: workload.metadata ?? {} }, kueueLabels);
+  const stamp = kueueLabels ? stampKueueWorkload : stampWorkload;
+  return stamp({ workload, old: oldObject ?? undefined, namespace, policy: controller.engine.policy });
 }

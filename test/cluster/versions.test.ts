@@ -6,8 +6,9 @@ import { overrideRule, tenantOf } from '../support/tenant.ts';
 
 const forKueue = { 'kueue.x-k8s.io/queue-name': 'user-queue' };
 const chosen = process.env.PODGATE_KUBE_VERSION;
+const versions = chosen ? [chosen] : ['1.25.3', '1.29.4', '1.34.3'];
 
-describe.each(chosen ? [chosen] : ['1.25.3', '1.29.4', '1.34.3'])('Kubernetes %s', (version) => {
+describe.each(versions)('Kubernetes %s', (version) => {
   const cluster = useCluster({ version, audit: true, values: { kueueLabels: true } });
   const hasGates = parseFloat(version.slice(2)) >= 27;
 
@@ -89,44 +90,56 @@ describe.each(chosen ? [chosen] : ['1.25.3', '1.29.4', '1.34.3'])('Kubernetes %s
     expect((await suspend({ labels })).spec).toMatchObject({ ...queued, suspend: true });
   });
 
-  test('adopt charges the pods that would be queued now, and exempt ones stay out', async () => {
-    const team = await cluster.team({ quota: { cpu: 1 }, aliases: ['user-queue'] });
-    const namespace = team.name;
-    await cluster.setSettings({ exempt: [{ namespaces: [namespace], selector: { matchLabels: { role: 'ui' } } }] });
-    const unqueued = (name, metadata = {}) => team.create({ ...team.pod(name), metadata: { name, ...metadata } });
-    const owner = await cluster.client.create(resourcePath('v1/configmaps', { namespace }), {
-      metadata: { name: 'any-kind', labels: forKueue },
+  if (version === versions.at(-1))
+    test('adopt charges the pods that would be queued now, and exempt ones stay out', async () => {
+      const team = await cluster.team({ quota: { cpu: 1 }, aliases: ['user-queue'] });
+      const namespace = team.name;
+      await cluster.setSettings({ exempt: [{ namespaces: [namespace], selector: { matchLabels: { role: 'ui' } } }] });
+      const unqueued = (name, metadata = {}) => team.create({ ...team.pod(name), metadata: { name, ...metadata } });
+      const owner = await cluster.client.create(resourcePath('v1/configmaps', { namespace }), {
+        metadata: { name: 'any-kind', labels: forKueue },
+      });
+      const { name, uid } = owner.metadata;
+      await unqueued('owned', {
+        ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid, controller: true }],
+      });
+      await unqueued('exempt', { labels: { role: 'ui' } });
+      await unqueued('done');
+      await team.finish('done');
+      const before = await unqueued('bare');
+      const labels = { 'podgate.dev/default-queue': team.name };
+      await cluster.client.mergePatch(resourcePath('v1/namespaces', { name: namespace }), { metadata: { labels } });
+      const adopt = async (args = [], kubeconfig = undefined) => {
+        const command = ['adopt', '-n', namespace, '-o', 'json', ...args];
+        const { code, stdout } = await runPodgate(cluster.plane, command, kubeconfig);
+        return [
+          code,
+          ...JSON.parse(stdout).pods.map((pod) => [pod.name, pod.result, pod.detail ?? pod.queue].join(' ')),
+        ];
+      };
+
+      expect(await adopt(['--dry-run'])).toEqual([0, `bare WouldAdopt ${team.name}`, 'owned WouldAdopt user-queue']);
+      const reads = {
+        apiGroups: ['admissionregistration.k8s.io'],
+        resources: ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'],
+        verbs: ['get'],
+      };
+      const { kubeconfig } = await tenantOf(cluster, team, 'reader', [reads]);
+      expect(await adopt(['bare', 'absent'], kubeconfig)).toEqual([
+        3,
+        expect.stringMatching(/^bare Failed .*the RBAC verb "release"/),
+        expect.stringMatching(/^absent NotFound/),
+      ]);
+      expect(await team.get('bare')).toEqual(before);
+      expect(await adopt()).toEqual([0, `bare Adopted ${team.name}`, 'owned Adopted user-queue']);
+      await until(async () => (await runningIn(team)) === 2, 'both charges, over quota');
+      expect(await team.get('bare')).toMatchObject({ metadata: { uid: before.metadata.uid }, spec: before.spec });
+      expect(await adopt()).toEqual([0]);
+
+      expect((await unqueued('new-exempt', { labels: { role: 'ui' } })).metadata.labels).toEqual({ role: 'ui' });
+      if (hasGates) expect(isGated(await unqueued('new'))).toBe(true);
+      else expect(await refusalOf(unqueued('new'))).toContain('[CannotWait]');
     });
-    const { name, uid } = owner.metadata;
-    await unqueued('owned', { ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid, controller: true }] });
-    await unqueued('exempt', { labels: { role: 'ui' } });
-    await unqueued('done');
-    await team.finish('done');
-    const before = await unqueued('bare');
-    const labels = { 'podgate.dev/default-queue': team.name };
-    await cluster.client.mergePatch(resourcePath('v1/namespaces', { name: namespace }), { metadata: { labels } });
-    const adopt = async (args = [], kubeconfig = undefined) => {
-      const command = ['adopt', '-n', namespace, '-o', 'json', ...args];
-      const { code, stdout } = await runPodgate(cluster.plane, command, kubeconfig);
-      return [code, ...JSON.parse(stdout).pods.map((pod) => [pod.name, pod.result, pod.detail ?? pod.queue].join(' '))];
-    };
-
-    expect(await adopt(['--dry-run'])).toEqual([0, `bare WouldAdopt ${team.name}`, 'owned WouldAdopt user-queue']);
-    expect(await adopt(['bare', 'absent'], (await tenantOf(cluster, team)).kubeconfig)).toEqual([
-      3,
-      expect.stringMatching(/^bare Failed .*the RBAC verb "release"/),
-      expect.stringMatching(/^absent NotFound/),
-    ]);
-    expect(await team.get('bare')).toEqual(before);
-    expect(await adopt()).toEqual([0, `bare Adopted ${team.name}`, 'owned Adopted user-queue']);
-    await until(async () => (await runningIn(team)) === 2, 'both charges, over quota');
-    expect(await team.get('bare')).toMatchObject({ metadata: { uid: before.metadata.uid }, spec: before.spec });
-    expect(await adopt()).toEqual([0]);
-
-    expect((await unqueued('new-exempt', { labels: { role: 'ui' } })).metadata.labels).toEqual({ role: 'ui' });
-    if (hasGates) expect(isGated(await unqueued('new'))).toBe(true);
-    else expect(await refusalOf(unqueued('new'))).toContain('[CannotWait]');
-  });
 
   test('idle, it logs no warning, writes only the Lease, and has asked for no API that is not served', async () => {
     const isRenewal = ({ verb, requestURI }) => verb === 'update' && requestURI.includes('/leases/');

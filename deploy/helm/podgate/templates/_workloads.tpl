@@ -1,10 +1,11 @@
 {{/*
-The mutating webhooks on workloads. Takes a dict: root, name, objectSelector, and optionally path and
-prefix, which is that of the keys that it reads besides podgate's own.
+The mutating webhooks on workloads. Takes a dict: root, name, objectSelector, and optionally kueue,
+which also sends changes to Kueue's keys, suspensions, and workloads that have a controller.
 The second webhook fails open. It sees the updates that must go through while podgate is down.
 */}}
 {{- define "podgate.workloadWebhooks" -}}
-{{- $path := .path | default "/mutate/workloads" }}
+{{- $path := "/mutate/workloads" }}
+{{- $prefix := .kueue | default false | ternary "kueue.x-k8s.io/" "" }}
 {{- $conditions := include "podgate.hasMatchConditions" .root }}
 {{- if or .root.Values.workloads .root.Values.extraWorkloads -}}
 - name: {{ .name }}
@@ -13,12 +14,17 @@ The second webhook fails open. It sees the updates that must go through while po
   {{- include "podgate.workloadScope" (list . (ternary "CREATE, UPDATE" "CREATE" (not (empty $conditions)))) | nindent 2 }}
   {{- if $conditions }}
   matchConditions:
+    {{- if not .kueue }}
     {{- include "podgate.notDerived" . | nindent 4 }}
+    {{- end }}
     - name: could-change-a-template
       expression: |-
         request.operation == 'CREATE' ||
-        {{- include "podgate.cel.workloadKeysChanged" (list "labels" .prefix) | nindent 8 }} ||
-        {{- include "podgate.cel.workloadKeysChanged" (list "annotations" .prefix) | nindent 8 }} ||
+        {{- if .kueue }}
+        request.kind.kind != 'CronJob' && has(object.spec) && has(object.spec.suspend) && object.spec.suspend == true ||
+        {{- end }}
+        {{- include "podgate.cel.workloadKeysChanged" (list "labels" $prefix) | nindent 8 }} ||
+        {{- include "podgate.cel.workloadKeysChanged" (list "annotations" $prefix) | nindent 8 }} ||
         {{- include "podgate.cel.templatesChanged" . | nindent 8 }}
   {{- end }}
 - name: updates.{{ .name }}
@@ -27,7 +33,9 @@ The second webhook fails open. It sees the updates that must go through while po
   {{- include "podgate.workloadScope" (list . "UPDATE") | nindent 2 }}
   {{- if $conditions }}
   matchConditions:
+    {{- if not .kueue }}
     {{- include "podgate.notDerived" . | nindent 4 }}
+    {{- end }}
     - name: changes-the-spec
       expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
   {{- end }}
@@ -53,7 +61,7 @@ objectSelector: {{ toJson $hook.objectSelector }}
     !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
 {{- end }}
 
-{{/* CEL: takes (list "labels" prefix), where the prefix may be nil. */}}
+{{/* CEL: takes (list "labels" prefix), where the prefix may be empty. */}}
 {{- define "podgate.cel.workloadKeysChanged" -}}
 {{- $keys := include "podgate.cel.keysChanged" (index . 0) }}
 {{- $keys }}

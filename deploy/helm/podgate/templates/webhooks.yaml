@@ -34,6 +34,10 @@ webhooks:
         - { key: podgate.dev/queue, operator: DoesNotExist }
   {{- $labelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "Exists")) }}
   {{- include "podgate.workloadWebhooks" (dict "root" . "name" "workloads.podgate.dev" "objectSelector" $labelled) | nindent 2 }}
+  {{- if .Values.kueueLabels }}
+  {{- $forKueue := dict "matchExpressions" (list (dict "key" "kueue.x-k8s.io/queue-name" "operator" "Exists")) }}
+  {{- include "podgate.workloadWebhooks" (dict "root" . "name" "kueue-workloads.podgate.dev" "objectSelector" $forKueue "kueue" true) | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
