@@ -1,0 +1,197 @@
+import { randomUUID } from 'node:crypto';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { refusalOf, until, useCluster } from '../support/cluster.ts';
+import * as make from '../support/manifests.ts';
+
+// No framework's controller runs here. Each test makes pods from the stored templates, with the owners and labels
+// that the controller would give them.
+
+const mpiJob = (keys) =>
+  make.manifest('kubeflow.org/v2beta1', 'MPIJob', { mpiReplicaSpecs: { Worker: { template: make.template() } } }, keys);
+const CUSTOM = [make.jobSet, make.leaderWorkerSet, make.rayCluster, make.rayJob, make.pyTorchJob, mpiJob];
+
+const plural = ({ kind }) => `${kind.toLowerCase()}s`;
+const pathOf = (team, workload, name?) =>
+  resourcePath(`${workload.apiVersion}/${plural(workload)}`, { namespace: team.name, name });
+const create = (team, workload) => team.client.create(pathOf(team, workload), workload);
+const read = (team, workload) => team.client.get(pathOf(team, workload, 'run'));
+const edit = (team, workload, patch) => team.client.mergePatch(pathOf(team, workload, 'run'), patch);
+const gangIn = (team) => ({ queue: team.name, gang: 'true' });
+const owner = (apiVersion, kind, uid = randomUUID()) => ({ apiVersion, kind, name: 'owner', uid, controller: true });
+
+function podFrom(team, name, { metadata, spec }, controller, labels = {}) {
+  return team.create({
+    metadata: { ...metadata, name, labels: { ...metadata.labels, ...labels }, ownerReferences: [controller] },
+    spec,
+  });
+}
+
+/** Each member is `[template, owner, labels]`. None may start until the last exists, and then all do. */
+async function expectGang(team, members, prefix = 'member') {
+  const names = members.map((_, index) => `${prefix}-${index}`);
+  for (const [index, member] of members.slice(0, -1).entries()) await podFrom(team, names[index], ...member);
+  // A later pod's release shows that podgate has considered the earlier ones.
+  await team.submit(`${prefix}-witness`, { requests: {} });
+  await team.untilReleased(`${prefix}-witness`);
+  expect(await team.gated()).toEqual(names.slice(0, -1));
+  await podFrom(team, names.at(-1), ...members.at(-1));
+  await team.untilReleased(...names);
+}
+
+const rayMembers = ({ headGroupSpec, workerGroupSpecs: [workers] }, cluster) =>
+  [headGroupSpec, workers, workers].map(({ template }) => [template, cluster, { 'ray.io/cluster': 'run' }]);
+
+async function define(cluster, workload) {
+  const [group, version] = workload.apiVersion.split('/');
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {
+    metadata: { name: `${plural(workload)}.${group}` },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind: workload.kind, plural: plural(workload) },
+      versions: [{ name: version, served: true, storage: true, schema }],
+    },
+  });
+  await until(() => cluster.client.find(pathOf({ name: 'default' }, workload)), `the API to serve ${workload.kind}`);
+}
+
+describe('with CRDs installed after podgate', () => {
+  const cluster = useCluster({ values: { extraWorkloads: [{ group: 'kubeflow.org', resource: 'mpijobs' }] } });
+  beforeAll(() => Promise.all(CUSTOM.map((build) => define(cluster, build({})))));
+
+  test("a JobSet's pods start together, though several Jobs own them", async () => {
+    const team = await cluster.team();
+    const { metadata, spec } = await create(team, make.jobSet(gangIn(team)));
+    const [driver, workers] = spec.replicatedJobs.map(({ template }) => [
+      template.spec.template,
+      owner('batch/v1', 'Job'),
+      { 'jobset.sigs.k8s.io/jobset-uid': metadata.uid },
+    ]);
+    await expectGang(team, [driver, workers, workers]);
+  });
+
+  test('each group of a LeaderWorkerSet is a gang of its own', async () => {
+    const team = await cluster.team();
+    const { leaderWorkerTemplate } = (await create(team, make.leaderWorkerSet(gangIn(team)))).spec;
+    const leaders = owner('apps/v1', 'StatefulSet');
+    for (const key of ['first', 'second']) {
+      const labels = { 'leaderworkerset.sigs.k8s.io/group-key': key };
+      const worker = [leaderWorkerTemplate.workerTemplate, owner('apps/v1', 'StatefulSet'), labels];
+      await expectGang(team, [[leaderWorkerTemplate.leaderTemplate, leaders, labels], worker, worker], key);
+    }
+  });
+
+  test("a RayCluster's head waits for its workers", async () => {
+    const team = await cluster.team();
+    const { metadata, spec } = await create(team, make.rayCluster(gangIn(team)));
+    await expectGang(team, rayMembers(spec, owner('ray.io/v1', 'RayCluster', metadata.uid)));
+  });
+
+  test("a RayJob's cluster starts without its submitter, which is queued later", async () => {
+    const team = await cluster.team();
+    const rayJob = await create(team, make.rayJob(gangIn(team)));
+    const derived = { ...make.rayCluster(gangIn(team)), spec: rayJob.spec.rayClusterSpec };
+    derived.metadata.ownerReferences = [owner('ray.io/v1', 'RayJob', rayJob.metadata.uid)];
+    const { metadata, spec } = await create(team, derived);
+    await expectGang(team, rayMembers(spec, owner('ray.io/v1', 'RayCluster', metadata.uid)));
+    const submitter = await podFrom(team, 'submitter', rayJob.spec.submitterPodTemplate, owner('batch/v1', 'Job'));
+    expect(submitter.spec.schedulingGates).toHaveLength(1);
+    await team.untilReleased('submitter');
+  });
+
+  test("a PyTorchJob's master waits for its workers", async () => {
+    const team = await cluster.team();
+    const { metadata, spec } = await create(team, make.pyTorchJob(gangIn(team)));
+    const { Master, Worker } = spec.pytorchReplicaSpecs;
+    const job = owner('kubeflow.org/v1', 'PyTorchJob', metadata.uid);
+    await expectGang(
+      team,
+      [Master, Worker, Worker].map(({ template }) => [template, job]),
+    );
+  });
+
+  test('a kind from extraWorkloads is queued', async () => {
+    const team = await cluster.team();
+    const { spec } = await create(team, mpiJob({ queue: team.name }));
+    expect(spec.mpiReplicaSpecs.Worker.template.metadata.labels).toEqual({ 'podgate.dev/queue': team.name });
+  });
+
+  test.each([
+    ['apply', [make.job, make.cronJob, make.statefulSet, make.jobSet, make.rayCluster]],
+    ['apply --server-side', [make.job, make.cronJob, make.statefulSet, make.jobSet, make.rayCluster]],
+    // Even without podgate, a Job cannot be replaced by a manifest that lacks its generated selector.
+    ['replace', [make.cronJob, make.statefulSet, make.jobSet, make.rayCluster]],
+  ])('kubectl %s of the same manifests changes no spec', async (command, builds) => {
+    const team = await cluster.team();
+    const items = builds.map((build) => build(gangIn(team)));
+    const folder = await mkdtemp(join(tmpdir(), 'podgate-manifests-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    const file = join(folder, 'list.json');
+    await writeFile(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+    const run = async (words) => {
+      await cluster.kubectl(...words.split(' '), '-n', team.name, '-f', file);
+      return Promise.all(items.map(async (item) => (await read(team, item)).spec));
+    };
+    const first = await run(command === 'replace' ? 'create' : command);
+    for (const spec of first) expect(JSON.stringify(spec)).toContain('podgate.dev/group-size');
+    expect(await run(command)).toEqual(first);
+  });
+
+  test('what would deadlock is denied, at creation and later', async () => {
+    const team = await cluster.team();
+    const staged = make.leaderWorkerSet(gangIn(team), { startupPolicy: 'LeaderReady' });
+    expect(await refusalOf(create(team, staged))).toContain('[GangDeadlock]');
+    const job = await create(team, make.job(gangIn(team), { parallelism: 3 }));
+    expect(await refusalOf(edit(team, job, { spec: { parallelism: 2 } }))).toContain('[GangDeadlock]');
+  });
+
+  test('while podgate is down, workloads scale and go away, but their templates and keys do not change', async () => {
+    const team = await cluster.team();
+    const keys = { queue: team.name };
+    const [deployment, job, ray, pyTorch] = await Promise.all(
+      [make.deployment, make.job, make.rayCluster, make.pyTorchJob].map((build) => create(team, build(keys))),
+    );
+    await cluster.podgate.stop();
+
+    await edit(team, deployment, { spec: { replicas: 4 } });
+    await edit(team, job, { metadata: { finalizers: ['example.test/hold'] }, spec: { parallelism: 2, suspend: true } });
+    await edit(team, ray, { spec: { workerGroupSpecs: [{ ...ray.spec.workerGroupSpecs[0], replicas: 5 }] } });
+    await edit(team, pyTorch, { spec: { pytorchReplicaSpecs: { Worker: { replicas: 5 } } }, status: { seen: true } });
+    await team.client.delete(pathOf(team, job, 'run'), { propagationPolicy: 'Background' });
+    await edit(team, job, { metadata: { finalizers: null } });
+    expect(await team.client.find(pathOf(team, job, 'run'))).toBeUndefined();
+    const derived = make.job(keys);
+    derived.metadata.ownerReferences = [owner('batch/v1', 'CronJob')];
+    await create(team, derived);
+
+    const moved = { metadata: { labels: { 'podgate.dev/queue': 'other' } } };
+    for (const [workload, patch] of [
+      [deployment, moved],
+      [deployment, { spec: { template: moved } }],
+      [ray, { spec: make.rayCluster({}).spec }],
+      [pyTorch, { spec: { pytorchReplicaSpecs: { Worker: { template: moved } } } }],
+    ]) {
+      expect(await refusalOf(edit(team, workload, patch))).toContain('failed calling webhook "workloads.podgate.dev"');
+    }
+  });
+});
+
+describe('without matchConditions', () => {
+  const cluster = useCluster({ version: '1.25.3' });
+
+  test('keys reach templates, and updates go through while podgate is down', async () => {
+    const team = await cluster.team();
+    const deployment = await create(team, make.deployment({ queue: team.name }));
+    expect(deployment.spec.template.metadata.labels['podgate.dev/queue']).toBe(team.name);
+    const { spec } = await edit(team, deployment, { metadata: { annotations: { 'podgate.dev/priority': '3' } } });
+    expect(spec.template.metadata.annotations).toEqual({ 'podgate.dev/priority': '3' });
+    await cluster.podgate.stop();
+    expect((await edit(team, deployment, { spec: { replicas: 4 } })).spec.replicas).toBe(4);
+    expect(await refusalOf(create(team, make.job({ queue: team.name })))).toContain('failed calling webhook');
+  });
+});
