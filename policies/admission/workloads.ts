@@ -118,9 +118,30 @@ function overruled({ path, value }: Template, was: Wanted, wanted: Wanted): stri
   );
 }
 
-/** The API server lets a Job's template metadata change only until the Job first starts. */
-const isFrozen = (old: Workload): boolean =>
-  typeOf(old) === 'Job.batch' && (at(old.spec, 'suspend') !== true || at(old.status, 'startTime') !== undefined);
+/** A queue is checked only when it is chosen, so that its removal from the policy blocks no other update. */
+function checkWorkload(keys: Keys, oldKeys: Keys, { namespace, policy }: WorkloadChange): void {
+  const queue = keys.labels?.[QUEUE];
+  if (queue === undefined) return;
+  checkKeys(keys, USER_LABELS, WORKLOAD_ANNOTATIONS);
+  if (queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, namespace, policy);
+}
+
+function checkTemplate(template: unknown, { labels, annotations }: Wanted): void {
+  checkKeys({ labels: mapOf(template, 'labels') ?? {}, annotations: mapOf(template, 'annotations') ?? {} });
+  readTerms(annotations);
+  if (labels[GROUP] === '')
+    throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+}
+
+function refuseIfFrozen(old: Workload): void {
+  const neverStarted = at(old.spec, 'suspend') === true && at(old.status, 'startTime') === undefined;
+  if (typeOf(old) !== 'Job.batch' || neverStarted) return;
+  throw new Refusal(
+    'FrozenTemplate',
+    "A Job's pod template cannot change unless the Job is suspended and has never started, so its podgate keys " +
+      'cannot either. Delete the Job and create it again.',
+  );
+}
 
 /**
  * The patch that copies a workload's keys into its pod templates, or a `Refusal`. A template is left alone by an
@@ -130,10 +151,7 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   const { workload, old, keys = workload.metadata ?? {}, oldKeys = old?.metadata ?? {} } = change;
   if (controllerOf(workload.metadata ?? {})) return {};
   const queue = keys.labels?.[QUEUE];
-  if (queue !== undefined) {
-    checkKeys(keys, USER_LABELS, WORKLOAD_ANNOTATIONS);
-    if (queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, change.namespace, change.policy);
-  }
+  checkWorkload(keys, oldKeys, change);
   const settled = old && settledSize(old, oldKeys);
   const plan = planFor(workload, keys, settled);
   const oldPlan = old && orRefusal(() => planFor(old, oldKeys, settled));
@@ -149,19 +167,8 @@ export function stampWorkload(change: WorkloadChange): Verdict {
     const [was, wanted] = [typeof oldPlan === 'function' ? oldPlan(path) : NOTHING, plan(path)];
     if (same(was, wanted) && same(before.get(path), value)) continue;
     const next = merge(keysOf(value), was, wanted);
-    if (queue !== undefined && path !== JOB_TEMPLATE) {
-      checkKeys({ labels: mapOf(value, 'labels') ?? {}, annotations: mapOf(value, 'annotations') ?? {} });
-      readTerms(next.annotations);
-      if (next.labels[GROUP] === '')
-        throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
-    }
-    if (old && isFrozen(old) && !same(next, keysOf(before.get(path)))) {
-      throw new Refusal(
-        'FrozenTemplate',
-        "A Job's pod template cannot change unless the Job is suspended and has never started, so its podgate keys " +
-          'cannot either. Delete the Job and create it again.',
-      );
-    }
+    if (queue !== undefined && path !== JOB_TEMPLATE) checkTemplate(value, next);
+    if (old && !same(next, keysOf(before.get(path)))) refuseIfFrozen(old);
     patch.push(...patchTo(target, next));
     warnings.push(...overruled(target, was, wanted));
   }
