@@ -311,6 +311,88 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: podgate.dev/queue, operator: DoesNotExist }
+  - name: workloads.podgate.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/workloads
+    failurePolicy: Fail
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["cronjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["statefulsets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: ["leaderworkersets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
+    matchConditions:
+      - name: has-no-controller
+        expression: |-
+          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+      - name: could-change-a-template
+        expression: |-
+          request.operation == 'CREATE' ||
+          (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
+          (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.labels) ? object.metadata.labels : {}))) ||
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
+          (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
+          has(object.spec) && object.spec.exists(k, (type(object.spec[k]) == list || type(object.spec[k]) == map) && (
+            !has(oldObject.spec) || !(k in oldObject.spec) || type(object.spec[k]) != type(oldObject.spec[k]) ||
+            (type(object.spec[k]) == list ?
+              object.spec[k].map(e, (type(e) == map && has(e.template) ? e.template : e)) !=
+                oldObject.spec[k].map(e, (type(e) == map && has(e.template) ? e.template : e)) :
+              size(object.spec[k]) != size(oldObject.spec[k]) || object.spec[k].exists(r, !(r in oldObject.spec[k]) ||
+                (k == 'jobTemplate' ? object.spec[k][r] != oldObject.spec[k][r] :
+                  (type(object.spec[k][r]) == map && has(object.spec[k][r].template) ? object.spec[k][r].template : object.spec[k][r]) !=
+                  (type(oldObject.spec[k][r]) == map && has(oldObject.spec[k][r].template) ? oldObject.spec[k][r].template : oldObject.spec[k][r]))))))
+  - name: updates.workloads.podgate.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/workloads
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["cronjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["statefulsets"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: ["leaderworkersets"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [UPDATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
+    matchConditions:
+      - name: has-no-controller
+        expression: |-
+          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+      - name: changes-the-spec
+        expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
 ---
 # Source: podgate/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
