@@ -85,6 +85,12 @@ function planFor(workload: Workload, keys: Keys, settled: string | undefined): P
     path === JOB_TEMPLATE ? plain(path) : { labels, annotations: path.startsWith(within) ? gang : outside };
 }
 
+/** An old object that podgate would have refused got in without it, so it was given nothing. */
+function earlierPlan(old: Workload | undefined, keys: Keys, settled: string | undefined): Plan {
+  const plan = old && orRefusal(() => planFor(old, keys, settled));
+  return typeof plan === 'function' ? plan : () => NOTHING;
+}
+
 function targetsOf(workload: Workload): Template[] {
   const value = typeOf(workload) === 'CronJob.batch' ? at(workload.spec, 'jobTemplate') : undefined;
   return [...podTemplatesOf(workload), ...(value === undefined ? [] : [{ path: JOB_TEMPLATE, value }])];
@@ -154,7 +160,7 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   checkWorkload(keys, oldKeys, change);
   const settled = old && settledSize(old, oldKeys);
   const plan = planFor(workload, keys, settled);
-  const oldPlan = old && orRefusal(() => planFor(old, oldKeys, settled));
+  const oldPlan = earlierPlan(old, oldKeys, settled);
   const before = new Map((old ? targetsOf(old) : []).map(({ path, value }) => [path, value]));
   const targets = targetsOf(workload);
 
@@ -164,7 +170,7 @@ export function stampWorkload(change: WorkloadChange): Verdict {
     warnings.push(`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`);
   for (const target of targets) {
     const { path, value } = target;
-    const [was, wanted] = [typeof oldPlan === 'function' ? oldPlan(path) : NOTHING, plan(path)];
+    const [was, wanted] = [oldPlan(path), plan(path)];
     if (same(was, wanted) && same(before.get(path), value)) continue;
     const next = merge(keysOf(value), was, wanted);
     if (queue !== undefined && path !== JOB_TEMPLATE) checkTemplate(value, next);
