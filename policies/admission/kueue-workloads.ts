@@ -23,6 +23,12 @@ function suspensionsOf(workload: Workload): string[][] {
 const isStamped = (workload: Workload): boolean =>
   podTemplatesOf(workload).some(({ value }) => mapOf(value, 'labels')?.[QUEUE] !== undefined);
 
+/** One that was still waiting for Kueue when podgate came has no keys in its templates, and must not start so. */
+const isLeftWaiting = (old: Workload): boolean =>
+  suspensionsOf(old).length > 0 && !isStamped(old) && !at(old.status, 'startTime');
+
+const isForKueue = (workload: Workload | undefined): boolean => Boolean(workload?.metadata?.labels?.[KUEUE_QUEUE]);
+
 /** A class that has left the policy since it was written must not block every later update. */
 function keysOf(meta: ObjectMeta = {}, old: Workload | undefined, policy: Policy | undefined): ObjectMeta {
   const { [KUEUE_PRIORITY_CLASS]: name = '', ...labels } = meta.labels ?? {};
@@ -37,20 +43,18 @@ function keysOf(meta: ObjectMeta = {}, old: Workload | undefined, policy: Policy
 export function stampKueueWorkload(change: WorkloadChange): Verdict {
   const { workload, old, policy } = change;
   const { metadata = {} } = workload;
-  const forKueue = Boolean(metadata.labels?.[KUEUE_QUEUE]);
-  if (!forKueue && !old?.metadata?.labels?.[KUEUE_QUEUE]) return stampWorkload(change);
+  const forKueue = isForKueue(workload);
+  if (!forKueue && !isForKueue(old)) return stampWorkload(change);
   // Kueue's label may be on a derived workload alone, as it is on a CronJob's Jobs. Otherwise its parent is in charge.
   const owner = controllerOf(metadata);
   if (owner && owner.kind !== 'CronJob' && isStamped(workload)) return {};
 
   const keys = keysOf(metadata, old, policy);
-  // One that was still waiting for Kueue when podgate came has no keys in its templates, and must not start so.
-  const leftWaiting = old && suspensionsOf(old).length > 0 && !isStamped(old) && !at(old.status, 'startTime');
   const { patch = [], warnings = [] } = stampWorkload({
     ...change,
     workload: { ...workload, metadata: { ...metadata, ownerReferences: [] } },
     keys,
-    oldKeys: old && !leftWaiting ? keysOf(old.metadata, old, policy) : {},
+    oldKeys: old && !isLeftWaiting(old) ? keysOf(old.metadata, old, policy) : {},
   });
 
   // podgate reads a gang's remaining completions from the Jobs that have its own queue label.
