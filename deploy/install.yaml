@@ -393,6 +393,41 @@ webhooks:
           !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
       - name: changes-the-spec
         expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
+  # A gang without the queue label would start pod by pod, in silence.
+  - name: unlabelled-gangs.podgate.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/workloads
+    failurePolicy: Fail
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["cronjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["statefulsets"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: ["leaderworkersets"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"DoesNotExist"}]}
+    matchConditions:
+      - name: has-no-controller
+        expression: |-
+          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+      - name: asks-for-a-gang
+        expression: has(object.metadata.annotations) && 'podgate.dev/gang' in object.metadata.annotations
 ---
 # Source: podgate/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -14,10 +14,12 @@ const KUEUE_FAST_ADMISSION = 'kueue.x-k8s.io/pod-group-fast-admission';
 /** The chart makes the webhook of this name only with `kueueLabels`, which is how podgate learns of that value. */
 export const KUEUE_WEBHOOK = 'kueue.podgate.dev';
 
+/** With no policy, pods are gated and wait, at the lowest cost to others: priority 0. */
 function priorityOf(name: string, policy: Policy | undefined): string {
-  const value = policy?.priorityClasses.get(name);
+  if (!policy) return '0';
+  const value = policy.priorityClasses.get(name);
   if (value !== undefined) return String(value);
-  const known = [...(policy?.priorityClasses.keys() ?? [])];
+  const known = [...policy.priorityClasses.keys()];
   const others = known.length > 0 ? `, or use one of ${listOf(known)}` : '';
   throw new Refusal(
     'InvalidValue',

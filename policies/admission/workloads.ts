@@ -52,6 +52,12 @@ function settledSize(old: Workload, { annotations = {} }: Keys): string | undefi
   return keysOf(podTemplatesOf(old)[0]?.value).annotations[GROUP_SIZE];
 }
 
+/** Kinds whose pods all have one controller, so that a `group-size` makes them a gang. */
+const ONE_OWNER = ['Job.batch', 'CronJob.batch', 'StatefulSet.apps'];
+
+const waitsForSiblings = ({ labels = {}, annotations = {} }: Keys): boolean =>
+  Number(annotations[GROUP_SIZE]) > 1 && (labels[GROUP] ?? annotations[GROUP_BY]) === undefined;
+
 function planFor(workload: Workload, keys: Keys, settled: string | undefined): Plan {
   const queue = keys.labels?.[QUEUE];
   if (queue === undefined) return () => NOTHING;
@@ -60,7 +66,8 @@ function planFor(workload: Workload, keys: Keys, settled: string | undefined): P
   // podgate reads a gang's remaining completions from the Jobs that have a queue label.
   const plain: Plan = (path) =>
     path === JOB_TEMPLATE ? { ...NOTHING, labels: { [QUEUE]: queue } } : { labels, annotations };
-  if (!flag(keys.annotations ?? {}, GANG)) return plain;
+  if (!flag(keys.annotations ?? {}, GANG) && !(ONE_OWNER.includes(typeOf(workload)) && waitsForSiblings(keys)))
+    return plain;
 
   const { count, groupBy, within = '/spec/', scales } = gangRuleFor(workload);
   const pods = count(workload.spec);
@@ -75,7 +82,8 @@ function planFor(workload: Workload, keys: Keys, settled: string | undefined): P
     throw new Refusal(
       'GangDeadlock',
       `The gang waits for ${size} pods, and this ${workload.kind} would make only ${pods}. ` +
-        `Keep its parallelism or replicas, or annotate it with ${GROUP_SIZE}: "${pods}". A Job must be created again.`,
+        `Keep its parallelism or replicas, or annotate it with ${GROUP_SIZE}: "${pods}".` +
+        (workload.kind === 'Job' ? ' A Job that has started must be created again.' : ''),
     );
   }
   const named = groupBy !== undefined && labels[GROUP] === undefined;
@@ -125,8 +133,14 @@ function overruled({ path, value }: Template, was: Wanted, wanted: Wanted): stri
 }
 
 /** A queue is checked only when it is chosen, so that its removal from the policy blocks no other update. */
-function checkWorkload(keys: Keys, oldKeys: Keys, { namespace, policy }: WorkloadChange): void {
+function checkWorkload(keys: Keys, oldKeys: Keys, { old, namespace, policy }: WorkloadChange): void {
   const queue = keys.labels?.[QUEUE];
+  if (queue === undefined && !old && flag(keys.annotations ?? {}, GANG)) {
+    throw new Refusal(
+      'InvalidValue',
+      `${GANG} is read only beside the label ${QUEUE}. Put that label on the workload itself.`,
+    );
+  }
   if (queue === undefined) return;
   checkKeys(keys, USER_LABELS, WORKLOAD_ANNOTATIONS);
   if (queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, namespace, policy);
@@ -168,6 +182,15 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   const warnings: string[] = [];
   if (targets.length === 0 && queue !== undefined)
     warnings.push(`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`);
+  if (
+    typeOf(workload) === 'Deployment.apps' &&
+    waitsForSiblings(keys) &&
+    at(at(workload.spec, 'strategy'), 'type') !== 'Recreate'
+  ) {
+    warnings.push(
+      `each ReplicaSet is a group, so a rollout stalls unless it makes ${GROUP_SIZE} pods at once. Use the strategy Recreate.`,
+    );
+  }
   for (const target of targets) {
     const { path, value } = target;
     const [was, wanted] = [oldPlan(path), plan(path)];

@@ -48,6 +48,11 @@ function aliasesByQueue({ ClusterQueue, LocalQueue }: Objects, note: Note): Map<
     if (!list) throw dangling(local, 'ClusterQueue', spec.clusterQueue, aliases.keys());
     if (!namespace) note(local, 'it names no namespace, so its alias holds in every namespace that may use the queue.');
     if ((spec.stopPolicy ?? 'None') !== 'None') note(local, 'stopPolicy is not carried over, so its work will run.');
+    if (name === 'default')
+      note(
+        local,
+        `Kueue can send unlabelled work to it. For the same, label its namespace podgate.dev/default-queue=default.`,
+      );
     if (fitsLabel(local, note)) list.push(namespace ? `${namespace}/${name}` : name);
   }
   return aliases;

@@ -320,3 +320,18 @@ test('the example Jobs get their queue and their size from their own metadata', 
 test('none of this logs a warning', () => {
   expect(cluster.problems()).toEqual([]);
 });
+
+test.each([
+  ['a gang without the queue label', {}, { 'podgate.dev/gang': 'true' }, 'on the workload itself'],
+  ['a group-size that its Job cannot reach', undefined, { 'podgate.dev/group-size': '4' }, '[GangDeadlock]'],
+])('%s is denied', async (_, labels, annotations, cause) => {
+  const team = await cluster.team();
+  const metadata = {
+    name: 'job',
+    annotations,
+    labels: { app: 'x', ...(labels ?? { 'podgate.dev/queue': team.name }) },
+  };
+  const spec = { parallelism: 2, template: { spec: team.pod('any').spec } };
+  const created = cluster.client.create(`/apis/batch/v1/namespaces/${team.name}/jobs`, { metadata, spec });
+  await expect(created).rejects.toThrow(cause);
+});

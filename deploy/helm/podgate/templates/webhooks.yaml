@@ -34,6 +34,18 @@ webhooks:
         - { key: podgate.dev/queue, operator: DoesNotExist }
   {{- $labelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "Exists")) }}
   {{- include "podgate.workloadWebhooks" (dict "root" . "name" "workloads.podgate.dev" "objectSelector" $labelled) | nindent 2 }}
+  {{- if and (include "podgate.hasMatchConditions" .) (or .Values.workloads .Values.extraWorkloads) }}
+  # A gang without the queue label would start pod by pod, in silence.
+  - name: unlabelled-gangs.podgate.dev
+    {{- include "podgate.endpoint" (list . "/mutate/workloads") | nindent 4 }}
+    failurePolicy: {{ .Values.failurePolicy }}
+    {{- $unlabelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "DoesNotExist")) }}
+    {{- include "podgate.workloadScope" (list (dict "root" . "objectSelector" $unlabelled) "CREATE") | nindent 4 }}
+    matchConditions:
+      {{- include "podgate.notDerived" . | nindent 6 }}
+      - name: asks-for-a-gang
+        expression: has(object.metadata.annotations) && 'podgate.dev/gang' in object.metadata.annotations
+  {{- end }}
   {{- if .Values.kueueLabels }}
   {{- $forKueue := dict "matchExpressions" (list (dict "key" "kueue.x-k8s.io/queue-name" "operator" "Exists")) }}
   {{- include "podgate.workloadWebhooks" (dict "root" . "name" "kueue-workloads.podgate.dev" "objectSelector" $forKueue "kueue" true) | nindent 2 }}
