@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox test soak lint dependencies
+.PHONY: manifests build demo sandbox test soak lint dependencies browser
 .NOTPARALLEL:
 
 build: dependencies
@@ -13,7 +13,7 @@ sandbox: build
 lint: dependencies
 	npm run --silent lint
 
-test: lint build
+test: browser lint build
 	npx vitest run
 
 # deploy/install.yaml is the snapshot of the test that checks it for drift.
@@ -29,4 +29,13 @@ dependencies:
 	@if [ ! -L node_modules ] && { [ ! -f node_modules/.package-lock.json ] || \
 	  [ package-lock.json -nt node_modules/.package-lock.json ]; }; then \
 	  npm ci --include=dev --ignore-scripts --no-audit --no-fund; \
+	fi
+
+browser:
+	@if [ -n "$$PODGATE_CHROMIUM" ] || command -v chromium >/dev/null || command -v chromium-browser >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -q && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium; then :; \
+	else \
+	  echo 'The tests need Chromium, and it could not be installed. On Debian run "sudo apt-get install chromium".' >&2; \
+	  echo 'Elsewhere, set PODGATE_CHROMIUM to the path of Chromium or Chrome.' >&2; exit 1; \
 	fi
