@@ -17,6 +17,8 @@ export interface Problem {
 export interface SourceDocument {
   readonly data: unknown;
   problem(path: Path, message: string, at?: 'key' | 'value'): Problem;
+  /** Where the value at `path` starts, and its text as written, with quotes and escapes. */
+  written(path: Path): Omit<Problem, 'message'> & { readonly text: string };
 }
 
 class SyntaxProblem extends Error {
@@ -108,7 +110,7 @@ class Reader {
     return node.items.map((item) => this.data(item, depth + 1));
   }
 
-  locate(root: unknown, path: Path, at: 'key' | 'value'): number {
+  locate(root: unknown, path: Path, at: 'key' | 'value'): unknown {
     this.#values = 0;
     let [key, value] = [root, root];
     for (const step of path) {
@@ -118,7 +120,7 @@ class Reader {
       else if (isSeq(node)) key = value = node.items[Number(step)];
       else break;
     }
-    return offsetOf(at === 'key' ? key : (value ?? key));
+    return at === 'key' ? key : (value ?? key);
   }
 
   #count(node: unknown, values: number): void {
@@ -159,7 +161,7 @@ function* documentsOf(text: string): Generator<Document.Parsed> {
 }
 
 /** Every scalar comes back as text or null; the schema says which are numbers and booleans. */
-export function readDocument(raw: string): SourceDocument | Problem {
+export function readDocument(raw: string, mostBytes: number = LIMITS.policyBytes): SourceDocument | Problem {
   // Text copied from a web page is often indented with no-break spaces.
   const text = raw
     .replace(/^\uFEFF/, '')
@@ -172,11 +174,8 @@ export function readDocument(raw: string): SourceDocument | Problem {
     return { line, column: col, message };
   };
   try {
-    if (Buffer.byteLength(raw) > LIMITS.policyBytes) {
-      throw new SyntaxProblem(
-        0,
-        `the file is larger than ${LIMITS.policyBytes / 1024} KiB. Share settings with anchors.`,
-      );
+    if (Buffer.byteLength(raw) > mostBytes) {
+      throw new SyntaxProblem(0, `the file is larger than ${mostBytes / 1024} KiB. Share settings with anchors.`);
     }
     const fence = text.search(/^```/m);
     if (fence >= 0) throw new SyntaxProblem(fence, 'this line is a Markdown code fence. Remove it.');
@@ -187,7 +186,13 @@ export function readDocument(raw: string): SourceDocument | Problem {
     const reader = new Reader(document);
     return {
       data: reader.data(document.contents),
-      problem: (path, message, at = 'value') => problemAt(reader.locate(document.contents, path, at), message),
+      problem: (path, message, at = 'value') =>
+        problemAt(offsetOf(reader.locate(document.contents, path, at)), message),
+      written: (path) => {
+        const node = reader.follow(reader.locate(document.contents, path, 'value'));
+        const { line, column } = problemAt(offsetOf(node), '');
+        return { line, column, text: text.slice(offsetOf(node), isNode(node) ? node.range?.[1] : 0) };
+      },
     };
   } catch (error) {
     if (error instanceof SyntaxProblem) return problemAt(error.offset, error.message);

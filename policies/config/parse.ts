@@ -3,7 +3,7 @@ import { POLICY_FILE } from '../keys.ts';
 import type { ConfigMap } from '../kubernetes.ts';
 import { checkShape, MOST_PROBLEMS } from './check.ts';
 import { compile } from './compile.ts';
-import { readDocument, type Problem } from './document.ts';
+import { readDocument, type Problem, type SourceDocument } from './document.ts';
 import type { Policy } from './policy.ts';
 
 export class InvalidPolicy extends Refusal {
@@ -22,6 +22,10 @@ export class InvalidPolicy extends Refusal {
 export function parsePolicy(text: string, file = POLICY_FILE): Policy {
   const document = readDocument(text);
   if (!('data' in document)) throw new InvalidPolicy([document], file);
+  return policyFrom(document, file);
+}
+
+export function policyFrom(document: SourceDocument, file: string): Policy {
   const checked = checkShape(document);
   if (Array.isArray(checked)) throw new InvalidPolicy(checked, file);
   const problems: Problem[] = [];
