@@ -36,6 +36,7 @@ export class Engine {
   readonly #repeats = new Set<Member>();
   /** Whether the stamps of an earlier leader's preemptions are still to be read. */
   #resuming = true;
+  #behind = false;
   /** Groups that get their claim back before anything else can take that quota. */
   readonly #reclaiming = new Set<Group>();
 
@@ -45,8 +46,14 @@ export class Engine {
     return this.books.policy;
   }
 
+  /** Whether so much has changed, as after a policy edit, that the books are far from up to date. */
+  get behind(): boolean {
+    return this.#behind;
+  }
+
   setPolicy(policy: Policy, now: number): void {
     this.books = new Books(policy);
+    this.#behind = true;
     this.roster.policy = policy;
     for (const member of this.roster.members.values()) {
       if (member.pod.deletedAt !== undefined || member.pod.gates.length > 1) this.roster.update(member, now);
@@ -128,9 +135,10 @@ export class Engine {
     }
     let steps = 0;
     for (const group of roster.changed) {
-      if (steps++ === STEPS_A_CALL) return now;
+      if ((this.#behind = steps++ === STEPS_A_CALL)) return now;
       this.#refresh(group, now);
     }
+    this.#behind = false;
     return roster.timers.next();
   }
 

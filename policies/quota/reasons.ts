@@ -1,4 +1,3 @@
-import { formatDuration } from '../config/duration.ts';
 import { mayUse, type NamespaceRecord } from '../config/policy.ts';
 import { listOf, quote } from '../errors.ts';
 import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
@@ -39,6 +38,9 @@ export interface Wait {
   /** What would end the wait, as a sentence. */
   readonly remedy: string;
 }
+
+/** A text that depended on the present would change the status while nothing else does. */
+const timeOf = (time: number): string => `${new Date(time).toISOString().slice(0, 19)}Z`;
 
 const wait = (reason: Reason, figures: string, remedy: string): Wait => ({ reason, figures, remedy });
 
@@ -108,7 +110,7 @@ function ownObstacle(member: Member, { policy }: Books, now: number): Wait | und
   }
   const { refusal } = member;
   if (!refusal || (refusal.until <= now && !member.write)) return undefined;
-  const retry = `podgate tries again in ${formatDuration(Math.max(0, refusal.until - now))}.`;
+  const retry = `podgate tries again at ${timeOf(refusal.until)}.`;
   return wait(
     'ReleaseRefused',
     `the API server refused the release: ${refusal.message}`,
@@ -122,11 +124,7 @@ function groupObstacle({ group }: Member, now: number): Wait | undefined {
   if (census.running > 0 || census.waiting >= quorum) return undefined;
   const resting = group.cohorts.find(({ state }) => state === 'held')?.members[0]?.refusal;
   if (resting && now < resting.until && census.waiting + census.held >= quorum) {
-    return wait(
-      'Backoff',
-      "another member's release was refused",
-      `podgate tries again in ${formatDuration(resting.until - now)}.`,
-    );
+    return wait('Backoff', "another member's release was refused", `podgate tries again at ${timeOf(resting.until)}.`);
   }
   return incomplete(census.waiting + census.succeeded, quorum + census.succeeded);
 }
@@ -164,7 +162,7 @@ function quotaObstacle(asks: readonly Ask[], queue: Queue, now: number): Wait | 
     const figures = `it would borrow what its owner is waiting for (${joined(lacking(first, room))})`;
     return wait('BehindEarlierWork', figures, "It can borrow again once the owner's work runs.");
   }
-  const figures = `earlier work has waited ${formatDuration(now - blocker.since)} (${joined(lacking(blocker, room))})`;
+  const figures = `earlier work has waited since ${timeOf(blocker.since)} (${joined(lacking(blocker, room))})`;
   return wait('BehindEarlierWork', figures, 'It runs after that work, or with a higher priority.');
 }
 
@@ -181,7 +179,7 @@ function preemptionObstacle({ claim, backoff }: Group, now: number): Wait | unde
   }
   if (!backoff || backoff.until <= now) return undefined;
   const figures = `its group lost a claim or timed out at its start (try ${backoff.tries})`;
-  return wait('Backoff', figures, `podgate tries again in ${formatDuration(backoff.until - now)}.`);
+  return wait('Backoff', figures, `podgate tries again at ${timeOf(backoff.until)}.`);
 }
 
 /** What keeps a gated member of an open queue waiting. Its own faults come before its group's. */

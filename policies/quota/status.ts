@@ -2,26 +2,47 @@ import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Engine } from './engine.ts';
 import type { Queue } from './queue.ts';
+import { tally } from './ranks.ts';
+import { REASONS, type Reason, type Wait } from './reasons.ts';
+import { compareWaiting, type Waiting } from './survey.ts';
 
-/** Amounts are quantities. */
+/** Amounts are quantities. A parent's are the totals of its subtree. */
 export interface ResourceStatus {
   readonly resource: string;
   readonly flavor?: string | undefined;
   readonly quota: string;
   readonly used: string;
+  readonly borrowed: string;
+}
+
+/** Gated members of one group that wait for one reason. */
+export interface LineEntry extends Wait {
+  readonly groupId?: string | undefined;
+  /** From 1. */
+  readonly place: number;
+  readonly pods: number;
+  readonly since: string;
+  readonly priority: number;
 }
 
 export interface QueueStatus {
   readonly name: string;
   readonly parent?: string | undefined;
   readonly resources: ResourceStatus[];
+  readonly paused: boolean;
+  /** Its own pods, not its children's. */
   running: number;
   waiting: number;
+  oldestSince?: string | undefined;
+  reasons: { readonly reason: Reason; readonly pods: number }[];
+  /** The head of its line. */
+  line: LineEntry[];
 }
 
 /** What every user of the cluster may know. It names no pod. */
 export interface Status {
   readonly version: 1;
+  readonly policyProblem?: string | undefined;
   readonly queues: QueueStatus[];
 }
 
@@ -45,18 +66,60 @@ function resourcesOf(queue: Queue): ResourceStatus[] {
     const { resource, flavor } = account.slot;
     const { quota, used } = totalsOf(queue, index);
     if (!isCharged(queue, index) && quota === 0n) return [];
-    return { resource, flavor, quota: formatQuantity(quota, resource), used: formatQuantity(used, resource) };
+    return {
+      resource,
+      flavor,
+      quota: formatQuantity(quota, resource),
+      used: formatQuantity(used, resource),
+      borrowed: formatQuantity(max(0n, used - quota), resource),
+    };
   });
 }
 
 const isCharged = ({ accounts, ledger, children }: Queue, index: number): boolean =>
   children.length > 0 ? children.some((child) => isCharged(child, index)) : accounts.some((a) => a === ledger[index]);
 
-export function statusOf({ books, roster }: Engine): Status {
+const LINE = { aQueue: 20, inAll: 200 };
+
+function entryOf({ group, cohort, wait }: Waiting, index: number): LineEntry {
+  const { members, sample } = cohort;
+  const since = new Date(members[0]?.pod.queuedAt ?? 0).toISOString();
+  const groupId = group.id ?? members[0]?.groupId;
+  return { groupId, place: index + 1, pods: members.length, since, priority: sample.priority, ...wait };
+}
+
+function describeLine(status: QueueStatus, waits: readonly Waiting[], length: number): void {
+  const reasons = new Map<Reason, number>();
+  const head: Waiting[] = [];
+  let oldest = Infinity;
+  for (const waiting of waits) {
+    const { members } = waiting.cohort;
+    tally(reasons, waiting.wait.reason, members.length);
+    oldest = Math.min(oldest, members[0]?.pod.queuedAt ?? Infinity);
+    const last = head[length - 1];
+    if (length === 0 || (last && compareWaiting(waiting, last) >= 0)) continue;
+    head.splice(head.findLastIndex((other) => compareWaiting(other, waiting) <= 0) + 1, 0, waiting);
+    head.length = Math.min(head.length, length);
+  }
+  status.reasons = REASONS.flatMap((reason) => (reasons.has(reason) ? { reason, pods: reasons.get(reason) ?? 0 } : []));
+  status.oldestSince = oldest < Infinity ? new Date(oldest).toISOString() : undefined;
+  status.line = head.map(entryOf);
+}
+
+export function statusOf({ books, roster }: Engine, waits: readonly Waiting[] = []): Status {
   const queues = new Map<Queue | undefined, QueueStatus>();
   for (const [name, queue] of books.queues) {
     const parent = queue.parent?.policy.name;
-    queues.set(queue, { name, parent, resources: resourcesOf(queue), running: 0, waiting: 0 });
+    queues.set(queue, {
+      name,
+      parent,
+      resources: resourcesOf(queue),
+      paused: queue.policy.paused,
+      running: 0,
+      waiting: 0,
+      reasons: [],
+      line: [],
+    });
   }
   for (const { queue, cohorts } of roster.groups.values()) {
     const status = queues.get(queue);
@@ -66,5 +129,12 @@ export function statusOf({ books, roster }: Engine): Status {
       if (state === 'waiting' || state === 'held') status.waiting += members.length;
     }
   }
+  const lines = new Map<QueueStatus, Waiting[]>();
+  for (const waiting of waits) {
+    const status = queues.get(waiting.group.queue);
+    if (status && !lines.get(status)?.push(waiting)) lines.set(status, [waiting]);
+  }
+  for (const [status, line] of lines)
+    describeLine(status, line, Math.min(LINE.aQueue, Math.floor(LINE.inAll / lines.size)));
   return { version: 1, queues: [...queues.values()] };
 }

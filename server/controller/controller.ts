@@ -1,18 +1,21 @@
 import { randomUUID } from 'node:crypto';
+import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Engine } from '../../policies/quota/engine.ts';
-import { statusOf } from '../../policies/quota/status.ts';
+import type { Status } from '../../policies/quota/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { Budgets } from './budgets.ts';
 import type { Context } from './context.ts';
+import { Events } from './events.ts';
 import { Install } from './install.ts';
 import { watchJobs } from './jobs.ts';
 import { Namespaces } from './namespaces.ts';
 import { Pods } from './pods.ts';
 import { PolicySource } from './policy-source.ts';
+import { Reporter } from './reporter.ts';
 import { StatusWriter } from './status.ts';
-import { Writer } from './writer.ts';
+import { Writer, type Activity } from './writer.ts';
 
 /** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
 const LONGEST_SLEEP_MS = 60_000;
@@ -24,6 +27,9 @@ export class Controller {
   readonly install: Install;
   readonly pods: Pods;
   readonly namespaces: Namespaces;
+  readonly activity: Activity = new EventEmitter();
+  /** The latest, while this replica leads. */
+  status: Status | undefined;
   ready = false;
   started: Promise<void> | undefined;
   readonly #budgets: Budgets;
@@ -55,10 +61,22 @@ export class Controller {
     });
     this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
     this.pods = new Pods(context, engine, this.install, changed);
-    this.#writer = new Writer(context, engine, { mayWrite, changed });
+    const events = new Events(context, mayWrite);
+    const reporter = new Reporter(engine, events, () => this.#status.touch());
+    this.#writer = new Writer(context, engine, {
+      mayWrite,
+      changed,
+      activity: this.activity,
+      tell: (notice) => events.tell(notice),
+    });
     this.#status = new StatusWriter(context, {
-      mayWrite: () => mayWrite() && this.pods.watcher.current && engine.roster.changed.size === 0,
-      read: () => ({ policy: this.#policy.text, status: { ...statusOf(engine), policyProblem: this.#policy.problem } }),
+      mayWrite: () => mayWrite() && this.pods.watcher.current && !engine.behind,
+      read: async () => {
+        const { text: policy, problem: policyProblem } = this.#policy;
+        const status = { ...(await reporter.survey()), policyProblem };
+        if (this.leading) this.status = status;
+        return { policy, status };
+      },
       onSeen: (status) => this.#policy.offerCopy(status),
     });
     this.#election = new LeaderElection({
@@ -70,6 +88,18 @@ export class Controller {
         void this.#lead().then(changed, () => undefined);
       },
     });
+  }
+
+  get leading(): boolean {
+    return this.#role === 'leader';
+  }
+
+  get policyProblem(): string | undefined {
+    return this.#policy.problem;
+  }
+
+  get lastContactAt(): number {
+    return this.pods.watcher.lastContactAt;
   }
 
   start(): Promise<void> {
@@ -102,6 +132,7 @@ export class Controller {
     if (this.#role === 'resigned') return;
     const leading = this.#holdsLease && !this.install.rival;
     const term = ++this.#term;
+    this.status = undefined;
     this.#role = leading ? 'listing' : 'follower';
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
     if (leading) await Promise.all([this.pods.watcher, this.#policy.watcher].map((watcher) => watcher.relist()));

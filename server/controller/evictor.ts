@@ -23,7 +23,12 @@ export class VictimError extends Error {
 export async function evict(
   { client, log }: Context,
   { victims, evictedFor }: Eviction,
-  checks: { leads(): boolean; stands(): boolean; isGone(pod: PodRecord): boolean },
+  checks: {
+    leads(): boolean;
+    stands(): boolean;
+    isGone(pod: PodRecord): boolean;
+    evicted(pod: PodRecord, rule: string): void;
+  },
 ): Promise<boolean> {
   const pathOf = ({ namespace, name }: PodRecord, subresource?: string): string =>
     resourcePath('v1/pods', { namespace, name, subresource });
@@ -53,6 +58,7 @@ export async function evict(
     const done = await each(pods, async (pod) => {
       await request(pod);
       log.info({ namespace: pod.namespace, name: pod.name, queue: pod.queue, rule, evictedFor }, 'Evicted');
+      checks.evicted(pod, rule);
     });
     if (!done) return false;
   }

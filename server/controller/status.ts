@@ -1,5 +1,6 @@
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
+import type { Status } from '../../policies/quota/status.ts';
 import { named, resourcePath } from '../kube/paths.ts';
 import { OutageReporter } from '../kube/retry.ts';
 import { Watcher } from '../kube/watcher.ts';
@@ -9,9 +10,20 @@ const EVERY_MS = 1000;
 /** Keeps podgate's own writes from reaching the policy webhook. */
 const LABELS = { 'podgate.dev/status': 'true' };
 
+/** A ConfigMap holds 1 MiB. */
+const MOST_BYTES = 1_000_000;
+
+/** Thousands of queues may not fit beside their policy. The last ones are then left out, so that the policy is kept. */
+function fit(status: Status, bytes: number): string {
+  const text = JSON.stringify(status);
+  if (Buffer.byteLength(text) <= bytes) return text;
+  const queues = status.queues.slice(0, Math.floor(status.queues.length * 0.8));
+  return fit({ ...status, queues }, bytes);
+}
+
 export interface StatusSource {
   mayWrite(): boolean;
-  read(): { policy: string | undefined; status: object };
+  read(): Promise<{ policy: string | undefined; status: Status }>;
   onSeen(status: ConfigMap): void;
 }
 
@@ -22,6 +34,7 @@ export class StatusWriter {
   #stored: ConfigMap | undefined;
   #busy = false;
   #stale = false;
+  #surveyMs = 0;
 
   constructor(
     private readonly context: Context,
@@ -63,6 +76,8 @@ export class StatusWriter {
       this.#stale = true;
       rest = EVERY_MS;
     }
+    // A survey of a long backlog is slow, and must not take more than a small part of the time.
+    rest = Math.max(rest, Math.min(10 * this.#surveyMs, 5 * EVERY_MS));
     setTimeout(() => {
       this.#busy = false;
       if (this.#stale) this.touch();
@@ -71,13 +86,16 @@ export class StatusWriter {
 
   async #write(): Promise<boolean> {
     const { client, namespace } = this.context;
-    const { policy, status } = this.source.read();
+    const began = performance.now();
+    const { policy, status } = await this.source.read();
+    this.#surveyMs = performance.now() - began;
+    if (!this.source.mayWrite()) return false;
     const stored = this.#stored;
     // A copy that this replica cannot read, such as a newer release's, is not its to erase.
     const data = {
       ...stored?.data,
       ...(policy !== undefined && { [POLICY_FILE]: policy }),
-      [STATUS_FILE]: JSON.stringify(status),
+      [STATUS_FILE]: fit(status, MOST_BYTES - Buffer.byteLength(policy ?? '')),
     };
     if (Object.entries(data).every(([key, text]) => stored?.data?.[key] === text)) return false;
     const metadata = {

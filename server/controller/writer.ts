@@ -1,14 +1,18 @@
+import type { EventEmitter } from 'node:events';
 import pLimit from 'p-limit';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { evictedForPatch, releasePatch } from '../../policies/pods/release.ts';
-import type { Decision, Eviction, Failure } from '../../policies/quota/decision.ts';
+import type { Decision, Eviction, Failure, ReleaseDecision } from '../../policies/quota/decision.ts';
 import type { Engine } from '../../policies/quota/engine.ts';
+import { lateNotice, victimNotice, type Notice } from '../../policies/quota/notices.ts';
 import { jsonPatchType } from '../kube/client.ts';
 import { ApiError, messageOf } from '../kube/errors.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Backoff, OutageReporter } from '../kube/retry.ts';
 import type { Context } from './context.ts';
 import { evict, VictimError } from './evictor.ts';
+
+export type Activity = EventEmitter<{ released: [ReleaseDecision]; evicted: [pod: PodRecord, rule: string] }>;
 
 const WRITES_AT_ONCE = 16;
 /** The reply is not read, so ask for the smallest one. */
@@ -38,7 +42,7 @@ export class Writer {
   constructor(
     private readonly context: Context,
     private readonly engine: Engine,
-    private readonly leader: { mayWrite(): boolean; changed(): void },
+    private readonly leader: { mayWrite(): boolean; changed(): void; activity: Activity; tell(notice: Notice): void },
   ) {
     this.#outage = new OutageReporter(context.log, 'release pods');
   }
@@ -58,6 +62,7 @@ export class Writer {
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.stands(decision)) return;
     if (decision.kind === 'startTimeout') {
+      this.leader.tell(lateNotice(decision));
       log.info(
         { namespace, name, queue, reason: 'StartTimeout' },
         'A released pod is not scheduled after its startTimeout',
@@ -73,6 +78,7 @@ export class Writer {
       const body = decision.kind === 'release' ? releasePatch(decision) : evictedForPatch(decision.pod, undefined);
       await client.send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY });
       this.#outage.succeeded();
+      if (decision.kind === 'release') this.leader.activity.emit('released', decision);
       log.debug({ namespace, name, queue }, decision.kind === 'release' ? 'Released' : 'Reprieved');
     } catch (error) {
       const failure = failureOf(error);
@@ -95,6 +101,10 @@ export class Writer {
         leads: () => leader.mayWrite(),
         stands: () => engine.stands(eviction),
         isGone,
+        evicted: (pod, rule) => {
+          leader.tell(victimNotice(pod, rule, eviction, engine.roster));
+          leader.activity.emit('evicted', pod, rule);
+        },
       });
       if (!done) this.#fail(eviction, { kind: 'conflict' });
     } catch (error) {

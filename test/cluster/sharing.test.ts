@@ -311,3 +311,27 @@ describe('preemption', () => {
 test('none of this logs a warning', () => {
   expect(cluster.problems()).toEqual([]);
 });
+
+test('Events say why a pod waits, once for each reason, and who took the place of a victim', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 }, preemption: { lowerPriority: true } });
+  const told = async (name) =>
+    (await cluster.client.list(`/api/v1/namespaces/${team.name}/events`))
+      .filter(({ involvedObject, source }) => involvedObject.name === name && source.component === 'podgate')
+      .map(({ reason, message }) => `${reason}: ${message}`)
+      .sort();
+  await team.submit('low');
+  await team.untilReleased('low');
+  await team.submit('next');
+  await until(async () => (await told('next')).length > 0, 'an Event');
+  await team.submit('high', { priority: 9 });
+  await team.untilReleased('high');
+  await cluster.setQueue(team.name, { paused: true });
+  await until(async () => (await told('next')).length > 1, 'a second Event');
+  expect(await told('next')).toEqual([
+    expect.stringContaining('QueuePaused: '),
+    expect.stringContaining('QuotaFull: cpu: needs 1, 0 of 1 free.'),
+  ]);
+  expect(await told('low')).toEqual([
+    `Preempted: Evicted under the rule lowerPriority, to make room for pod high of namespace ${team.name} in queue ${team.name}.`,
+  ]);
+});

@@ -1,0 +1,47 @@
+import { formatDuration } from '../config/duration.ts';
+import type { PodRecord } from '../pods/record.ts';
+import type { Eviction, StartTimeout } from './decision.ts';
+import type { Reason, Wait } from './reasons.ts';
+import type { Roster } from './roster.ts';
+
+/** What an Event tells the owner of a pod. */
+export interface Notice {
+  readonly pod: PodRecord;
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: Reason | 'Preempted' | 'StartTimeout';
+  readonly message: string;
+}
+
+/** Waits that end by themselves. Any other needs someone to act. */
+const ORDINARY: readonly Reason[] = [
+  'Incomplete',
+  'OtherGate',
+  'QuotaFull',
+  'BehindEarlierWork',
+  'AwaitingVictims',
+  'Backoff',
+];
+
+export function waitNotice(pod: PodRecord, { reason, figures, remedy }: Wait): Notice {
+  return { pod, type: ORDINARY.includes(reason) ? 'Normal' : 'Warning', reason, message: `${figures}. ${remedy}` };
+}
+
+export function lateNotice({ pod, after }: StartTimeout): Notice {
+  const message = `Released ${formatDuration(after)} ago and still not scheduled, so its quota is idle. See the scheduler's Events.`;
+  return { pod, type: 'Warning', reason: 'StartTimeout', message };
+}
+
+/** It names the preemptor's pod only within the victim's own namespace. */
+export function victimNotice(pod: PodRecord, rule: string, { evictedFor }: Eviction, { groups }: Roster): Notice {
+  if (rule === 'startTimeout') {
+    const message = 'Evicted under the rule startTimeout: a member of its group was not scheduled in time.';
+    return { pod, type: 'Warning', reason: 'StartTimeout', message };
+  }
+  const group = groups.get(evictedFor);
+  const name = group?.namespace === pod.namespace ? group.cohorts[0]?.members[0]?.pod.name : undefined;
+  const who = group
+    ? `${name ? `pod ${name}` : `group ${group.id ?? group.key}`} of namespace ${group.namespace} in queue ${group.queueName}`
+    : evictedFor;
+  const why = rule === 'interrupted' ? 'with the rest of its group' : `under the rule ${rule}`;
+  return { pod, type: 'Warning', reason: 'Preempted', message: `Evicted ${why}, to make room for ${who}.` };
+}
