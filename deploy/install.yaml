@@ -50,7 +50,7 @@ rules:
     resources: [pods]
     verbs: [list, watch, patch]
   - apiGroups: [""]
-    resources: [pods/eviction]
+    resources: [pods/eviction, events]
     verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
