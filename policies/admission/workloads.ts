@@ -163,6 +163,17 @@ function refuseIfFrozen(old: Workload): void {
   );
 }
 
+function doubtsAbout(workload: Workload, keys: Keys): string[] {
+  if (keys.labels?.[QUEUE] === undefined) return [];
+  if (targetsOf(workload).length === 0)
+    return [`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`];
+  const rolls = typeOf(workload) === 'Deployment.apps' && at(at(workload.spec, 'strategy'), 'type') !== 'Recreate';
+  if (!rolls || !waitsForSiblings(keys)) return [];
+  return [
+    `each ReplicaSet is a group, so a rollout stalls unless it makes ${GROUP_SIZE} pods at once. Use the strategy Recreate.`,
+  ];
+}
+
 /**
  * The patch that copies a workload's keys into its pod templates, or a `Refusal`. A template is left alone by an
  * update that changes neither it nor what it should carry, and one that lost its keys gets the same ones back.
@@ -179,18 +190,7 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   const targets = targetsOf(workload);
 
   const patch: Operation[] = [];
-  const warnings: string[] = [];
-  if (targets.length === 0 && queue !== undefined)
-    warnings.push(`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`);
-  if (
-    typeOf(workload) === 'Deployment.apps' &&
-    waitsForSiblings(keys) &&
-    at(at(workload.spec, 'strategy'), 'type') !== 'Recreate'
-  ) {
-    warnings.push(
-      `each ReplicaSet is a group, so a rollout stalls unless it makes ${GROUP_SIZE} pods at once. Use the strategy Recreate.`,
-    );
-  }
+  const warnings = doubtsAbout(workload, keys);
   for (const target of targets) {
     const { path, value } = target;
     const [was, wanted] = [oldPlan(path), plan(path)];

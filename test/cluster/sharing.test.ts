@@ -324,7 +324,7 @@ test('Events say why a pod waits, once for each reason, and who took the place o
   await team.submit('next');
   await until(async () => (await told('next')).length > 0, 'an Event');
   await team.submit('high', { priority: 9 });
-  await team.untilReleased('high');
+  await until(async () => (await told('low')).length > 0, "the victim's Event");
   await cluster.setQueue(team.name, { paused: true });
   await until(async () => (await told('next')).length > 1, 'a second Event');
   expect(await told('next')).toEqual([
