@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { Refusal } from '../policies/errors.ts';
 import { EXIT } from './cli/exit.ts';
 import { plain } from './cli/output.ts';
 import { program } from './cli/program.ts';
@@ -7,6 +8,9 @@ import { messageOf } from './kube/errors.ts';
 try {
   await program().parseAsync();
 } catch (error) {
-  process.stderr.write(`podgate: ${plain(messageOf(error))}\n`);
+  // Only a policy's problems take a line each: in any other message, a line break may be a tenant's.
+  const lines =
+    error instanceof Refusal && error.code === 'InvalidPolicy' ? error.message.split('\n') : [messageOf(error)];
+  process.stderr.write(`podgate: ${lines.map(plain).join('\n')}\n`);
   process.exit(EXIT.failed);
 }

@@ -1,4 +1,4 @@
-import type { LabelSelector } from '../kubernetes.ts';
+import type { DisruptionBudget, LabelSelector } from '../kubernetes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { selects } from '../pods/selector.ts';
 
@@ -8,6 +8,13 @@ export interface Budget {
   /** With none, it covers no pod. */
   readonly selector: LabelSelector | undefined;
   readonly allowed: number;
+}
+
+export function budgetOf({ metadata = {}, spec, status }: DisruptionBudget): Budget {
+  const { uid = '', namespace = '', generation = 0 } = metadata;
+  // The API refuses evictions until the budget's controller has caught up with its spec.
+  const allowed = (status?.observedGeneration ?? 0) < generation ? 0 : (status?.disruptionsAllowed ?? 0);
+  return { uid, namespace, selector: spec?.selector, allowed };
 }
 
 /** The cluster's disruption budgets. Victims are summed against them here, since dry runs do not add up. */

@@ -1,9 +1,10 @@
 import { createRequire } from 'node:module';
-import { Argument, Command, InvalidArgumentError, Option } from 'commander';
+import { Argument, Command, InvalidArgumentError } from 'commander';
 import type { AdoptOptions } from './adopt.ts';
 import { EXIT } from './exit.ts';
 import type { ImportOptions } from './import.ts';
-import { OUTPUT_FORMATS } from './output.ts';
+import { clusterCommand, nonEmpty, reportingCommand } from './options.ts';
+import { addPolicyCommands } from './policy-commands.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
 import { untilSignalled } from './signals.ts';
@@ -19,25 +20,6 @@ function port(text: string): number {
 function seconds(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= 600) return Number(text);
   throw new InvalidArgumentError('Write whole seconds from 0 to 600.');
-}
-
-/** An unset shell variable must not widen what a command acts on. */
-function nonEmpty(text: string): string {
-  if (text !== '') return text;
-  throw new InvalidArgumentError('Write a name.');
-}
-
-function clusterCommand(parent: Command, name: string): Command {
-  return parent
-    .command(name)
-    .option('--kubeconfig <file>', 'the kubeconfig to use (default: as kubectl, or the cluster that it runs in)')
-    .option('--context <name>', "the kubeconfig's context to use");
-}
-
-function reportingCommand(parent: Command, name: string): Command {
-  return clusterCommand(parent, name).addOption(
-    new Option('-o, --output <format>', 'how to print the result').choices(OUTPUT_FORMATS).default('text'),
-  );
 }
 
 export function program(): Command {
@@ -102,6 +84,8 @@ export function program(): Command {
       }
       await (await import('./import.ts')).importFromKueue(files, options);
     });
+
+  addPolicyCommands(podgate);
 
   return podgate;
 }

@@ -1,5 +1,6 @@
 import type { Policy } from '../../policies/config/policy.ts';
 import type { DisruptionBudget } from '../../policies/kubernetes.ts';
+import { budgetOf } from '../../policies/quota/budgets.ts';
 import type { Engine } from '../../policies/quota/engine.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
@@ -20,11 +21,8 @@ export class Budgets {
       ...context,
       path: resourcePath('policy/v1/poddisruptionbudgets'),
       outlastRefusal: true,
-      onPut: ({ metadata = {}, spec, status }) => {
-        const { uid = '', namespace = '', generation = 0 } = metadata;
-        // The API refuses evictions until the budget's controller has caught up with its spec.
-        const allowed = (status?.observedGeneration ?? 0) < generation ? 0 : (status?.disruptionsAllowed ?? 0);
-        engine.setBudget({ uid, namespace, selector: spec?.selector, allowed });
+      onPut: (budget) => {
+        engine.setBudget(budgetOf(budget));
         changed();
       },
       onRemove: ({ namespace, uid }) => {

@@ -1,8 +1,12 @@
-import { readFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { freePort } from '../../deploy/sandbox/ports.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
 import { warningsFor } from '../support/observer.ts';
 
 const cluster = useCluster();
@@ -30,6 +34,35 @@ test('raising a quota frees a pod with no restart, and lowering it evicts nothin
   await team.untilReleased('large');
   await cluster.setQueue(team.name, { quota: { cpu: 0 } });
   expect((await team.list()).map(({ metadata }) => metadata.deletionTimestamp)).toEqual([undefined, undefined]);
+});
+
+test('policy diff changes nothing, and foretells what applying the policy does', async () => {
+  const team = await cluster.team({ quota: { cpu: 3 } });
+  await team.submit('low', { requests: { cpu: 2 } });
+  await team.untilReleased('low');
+  await team.submit('high', { requests: { cpu: 2 }, annotations: { 'podgate.dev/priority': '5' } });
+  await team.submit('wide', { requests: { cpu: 3 } });
+  const edit = { quota: { cpu: 2 }, preemption: { lowerPriority: true } };
+  const next = parse(cluster.policyText());
+  Object.assign(next.queues[team.name], edit);
+  const folder = mkdtempSync(join(tmpdir(), 'podgate-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const file = join(folder, 'next.json');
+  writeFileSync(file, JSON.stringify({ kind: 'ConfigMap', data: { 'policy.yaml': JSON.stringify(next) } }));
+
+  const { code, stdout, stderr } = await runPodgate(cluster.plane, ['policy', 'diff', file, '-o', 'json']);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  expect(JSON.parse(stdout).changes).toMatchObject([
+    { effect: 'evict', namespace: team.name, name: 'low', reason: 'lowerPriority' },
+    { effect: 'block', name: 'wide', reason: 'NeverFits', detail: 'cpu: needs 3, the queue can hold 2' },
+    { effect: 'release', name: 'high' },
+  ]);
+  expect(await team.gated()).toEqual(['high', 'wide']);
+
+  await cluster.setQueue(team.name, edit);
+  await team.untilReleased('high');
+  expect((await team.list()).map(({ metadata }) => metadata.name)).toEqual(['high', 'wide']);
+  expect(await team.gated()).toEqual(['wide']);
 });
 
 test("a namespace's right to its queue is checked again at release", async () => {

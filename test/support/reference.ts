@@ -24,8 +24,8 @@ export function withKeyTable(page) {
   return before + table + after;
 }
 
-/** The names in the first column of the tables under a second-level heading. */
+/** The names in the first column of the tables under a second-level heading, less their placeholders. */
 export function namesUnder(page, heading) {
   const section = page.split(/^## /m).find((text) => text.startsWith(`${heading}\n`)) ?? '';
-  return [...section.matchAll(/^\| `([^` ]+)/gm)].map(([, name]) => name).sort();
+  return [...section.matchAll(/^\| `([^` ]+(?: [a-z]+)*)/gm)].map(([, name]) => name).sort();
 }

@@ -11,14 +11,21 @@ import { namesUnder, withKeyTable } from '../support/reference.ts';
 const read = (path) => readFileSync(path, 'utf8');
 const docs = readdirSync('docs').map((name) => `docs/${name}`);
 const pages = ['README.md', ...docs];
-const { commands } = program();
+const choicesOf = (command) => command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []);
+const leavesOf = (parent, prefix = '') =>
+  parent.commands.flatMap((command) =>
+    command.commands.length > 0
+      ? leavesOf(command, `${prefix}${command.name()} `)
+      : [{ name: [prefix + command.name(), ...choicesOf(command)].join(' '), options: command.options }],
+  );
+const commands = leavesOf(program());
 const isKey = (value) => typeof value === 'string' && value.startsWith(keys.PREFIX) && value !== keys.PREFIX;
 
 test.each([
   ['Error codes', ERROR_CODES],
   ['Reasons', REASONS],
   ['Labels and annotations', Object.values(keys).filter(isKey)],
-  ['Commands', commands.map((command) => command.name())],
+  ['Commands', commands.map(({ name }) => name)],
   ['Flags', new Set(commands.flatMap(({ options }) => options.map(({ long }) => long)))],
 ])('the reference lists exactly what the code has: %s', (heading, names) => {
   expect(namesUnder(read('docs/reference.md'), heading)).toEqual([...names].sort());

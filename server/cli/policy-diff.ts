@@ -1,0 +1,83 @@
+import { isNeverManaged } from '../../policies/admission/mutate.ts';
+import { doubtsAbout } from '../../policies/config/doubts.ts';
+import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
+import type { Policy } from '../../policies/config/policy.ts';
+import { orRefusal, Refusal } from '../../policies/errors.ts';
+import { POLICY_CONFIGMAP, QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import type { ConfigMap, DisruptionBudget, Job, Namespace, Pod } from '../../policies/kubernetes.ts';
+import { completionsLeft } from '../../policies/pods/job.ts';
+import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
+import { budgetOf } from '../../policies/quota/budgets.ts';
+import { diffPolicies, EFFECTS, type Change, type Snapshot } from '../../policies/quota/diff.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { findInstallation, type InstallationChoice } from './installation.ts';
+import { counted, print, table, type OutputOptions, type Report } from './output.ts';
+import { checkedPolicy, warningLines } from './policy-check.ts';
+
+export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
+
+/** While the policy's ConfigMap is missing or invalid, the copy in the status is in force. */
+async function policyInForce(client: KubeClient, namespace: string): Promise<Policy | undefined> {
+  for (const name of [POLICY_CONFIGMAP, STATUS_CONFIGMAP]) {
+    const configMap = await client.find<ConfigMap>(resourcePath('v1/configmaps', { namespace, name }));
+    const policy = orRefusal(() => parsePolicy(policyTextOf(configMap ?? {})));
+    if (!(policy instanceof Refusal)) return policy;
+  }
+  return undefined;
+}
+
+async function managedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
+  const pods: PodRecord[] = [];
+  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods'), { labelSelector: QUEUE })) {
+    for (const pod of items) if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod));
+  }
+  return pods;
+}
+
+async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
+  const [pods, namespaces, jobs, budgets] = await Promise.all([
+    managedPods(client, home),
+    client.list<Namespace>(resourcePath('v1/namespaces')),
+    client.list<Job>(resourcePath('batch/v1/jobs'), { labelSelector: QUEUE }),
+    client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets')),
+  ]);
+  return {
+    pods,
+    namespaces: namespaces.map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} })),
+    completionsLeft: new Map(jobs.map((job) => [job.metadata?.uid ?? '', completionsLeft(job)])),
+    budgets: budgets.map(budgetOf),
+    now: Date.now(),
+  };
+}
+
+function reportOf(changes: readonly Change[], pods: number, warnings: string[]): Report {
+  const count = (effect: Change['effect']): number => changes.filter((change) => change.effect === effect).length;
+  const totals = Object.fromEntries(EFFECTS.map((effect) => [effect, count(effect)]));
+  const rows = changes.map((c) => [c.effect, c.namespace, c.name, c.queue, c.reason ?? '', c.detail ?? '']);
+  const lines = [
+    ...table(['WOULD', 'NAMESPACE', 'POD', 'QUEUE', 'REASON', 'DETAIL'], rows),
+    ...warningLines(warnings),
+    `Of ${counted(pods, 'pod')}, the new policy would release ${count('release')}, block ${count('block')} and evict ${count('evict')}.`,
+  ];
+  return { data: { valid: true, pods, totals, changes, warnings }, lines, complete: true };
+}
+
+export async function diffPolicy(path: string, options: DiffOptions): Promise<void> {
+  const next = await checkedPolicy(path, options);
+  if (!next) return;
+  const client = await connect(options);
+  try {
+    const home = options.podgateNamespace ?? (await findInstallation(client, {})).namespace ?? 'podgate-system';
+    const [current, snapshot] = await Promise.all([policyInForce(client, home), snapshotOf(client, home)]);
+    const live = snapshot.pods.filter(({ outcome }) => outcome === undefined);
+    const inUse = { queues: live.map(({ queue }) => queue), flavors: live.flatMap(({ flavor }) => flavor ?? []) };
+    const warnings = doubtsAbout(next, inUse);
+    if (!current)
+      warnings.unshift(`no policy is in force in ${home}. If podgate is elsewhere, give --podgate-namespace.`);
+    print(reportOf(diffPolicies(snapshot, current, next), live.length, warnings), options);
+  } finally {
+    client.close();
+  }
+}
