@@ -7,6 +7,7 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
+import { Metrics, SAMPLE_MS } from '../metrics/metrics.ts';
 import { healthServer } from '../webhook/health.ts';
 import { addReviewRoutes } from '../webhook/routes.ts';
 import { WebhookServer } from '../webhook/server.ts';
@@ -54,10 +55,12 @@ export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Sig
   }
 
   const controller = new Controller({ client, namespace, log });
-  const webhook = new WebhookServer(log);
   let certificates: Certificates | undefined;
+  const metrics = new Metrics({ controller, certificateExpiresAt: () => certificates?.expiresAt, now: Date.now });
+  const sampling = setInterval(() => metrics.sample(), SAMPLE_MS).unref();
+  const webhook = new WebhookServer(log, metrics);
   const canReview = (): boolean => controller.ready && certificates?.ready === true;
-  const health = healthServer(() => !webhook.draining && canReview());
+  const health = healthServer(() => !webhook.draining && canReview(), metrics);
   addReviewRoutes(webhook.app, controller);
   await listen(health, host, options.healthPort, '--health-port');
   await listen(webhook.app, host, options.port, '--port');
@@ -78,6 +81,7 @@ export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Sig
   // No Service sends reviews to a replica that was never ready.
   await Promise.all([controller.resign(), webhook.close({ drain: signal === 'SIGTERM' && canReview() })]);
   stopped.abort();
+  clearInterval(sampling);
   controller.stop();
   await health.close();
   client.close();

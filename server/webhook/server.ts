@@ -4,6 +4,7 @@ import { fastify, type FastifyError, type FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { Refusal } from '../../policies/errors.ts';
 import { LIMITS } from '../../policies/limits.ts';
+import type { Metrics } from '../metrics/metrics.ts';
 import { BodyReader } from './body.ts';
 
 const REQUEST_MS = LIMITS.requestSeconds * 1000;
@@ -16,7 +17,7 @@ export class WebhookServer {
   draining = false;
   #lastReviewAt = 0;
 
-  constructor(log: Logger) {
+  constructor(log: Logger, metrics: Metrics) {
     this.app = fastify({
       https: {
         minVersion: 'TLSv1.2',
@@ -40,6 +41,11 @@ export class WebhookServer {
         reply.header('connection', 'close');
       }
       done(null, payload);
+    });
+    this.app.addHook('onResponse', ({ routeOptions: { url } }, reply, done) => {
+      // A path that is no route is the caller's text, and would make series without bound.
+      if (url !== undefined) metrics.reviewed(url, reply.statusCode, reply.elapsedTime);
+      done();
     });
     this.app.setErrorHandler((error: FastifyError, _, reply) => {
       const status = error.statusCode ?? (error instanceof Refusal ? 400 : 500);

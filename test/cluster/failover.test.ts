@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { startLoad } from '../support/load.ts';
+import { seriesIn, sumOf } from '../support/metrics.ts';
 
 const cluster = useCluster({ replicas: 2, audit: true });
 const leasePath = resourcePath('coordination.k8s.io/v1/leases', { namespace: podgateNamespace, name: 'podgate' });
@@ -16,6 +17,27 @@ const leader = () =>
     return cluster.podgate.ready.find(({ logs }) => logs.some((record) => record.identity === identity));
   }, 'a leader');
 const cleanExit = { code: 0, signal: null };
+
+test('metrics summed over both replicas count everything once', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  for (const name of ['a', 'b']) await team.submit(name);
+  const queue = `queue="${team.name}"`;
+  const scrape = async ({ healthUrl }) => seriesIn(await (await fetch(`${healthUrl}/metrics`)).text());
+  const scrapes = await until(async () => {
+    const all = await Promise.all(cluster.podgate.ready.map(scrape));
+    const counted = ['resource_seconds_total', 'releases_total', 'waiting_pods'];
+    return counted.every((name) => sumOf(all, `podgate_${name}`, queue) > 0) && all;
+  }, 'the metrics to show both pods');
+  const single = ['queue_quota', 'queue_usage', 'running_pods', 'waiting_pods', 'releases_total', 'wait_seconds_count'];
+  for (const name of single) expect(sumOf(scrapes, `podgate_${name}`, queue), name).toBe(1);
+  expect(scrapes.map((series) => series.podgate_leader).sort()).toEqual([0, 1]);
+  expect(sumOf(scrapes, 'podgate_review_seconds_count', 'path="/mutate/pods",code="200"')).toBeGreaterThanOrEqual(2);
+  expect(sumOf(scrapes, 'podgate_review_seconds_sum')).toBeGreaterThan(0);
+  for (const series of scrapes) {
+    expect(series.podgate_policy_valid).toBe(1);
+    expect(series.podgate_certificate_expiry_timestamp_seconds).toBeGreaterThan(Date.now() / 1000);
+  }
+});
 
 test('a rolling restart under load fails no creation, and every pod is released', async () => {
   const team = await cluster.team({ quota: { cpu: 100_000 } });

@@ -57,6 +57,13 @@ certManager:
   # An issuer of yours, such as { kind: ClusterIssuer, name: internal }. Default: a CA made for podgate.
   issuerRef: {}
 
+# The first two need the Prometheus Operator's CRDs. `labels` are those that your Prometheus or Grafana selects by.
+monitoring:
+  serviceMonitor: { enabled: false, interval: 30s, labels: {} }
+  prometheusRule: { enabled: false, labels: {} }
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: { enabled: false, labels: { grafana_dashboard: "1" } }
+
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

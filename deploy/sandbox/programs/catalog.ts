@@ -18,7 +18,9 @@ export interface Program {
   /** Its file name as its makers ship it. */
   file: string;
   version: string;
-  condaPackage: string;
+  condaPackage?: string;
+  /** For a program that conda-forge lacks. The first of these that apt offers is used. */
+  debianPackages?: string[];
   release(platform: Platform): Release | undefined;
 }
 
@@ -79,3 +81,18 @@ function helmAt(name: string, version: string): Program {
 
 export const helm = helmAt('helm', '3.19.0');
 export const helm4 = helmAt('helm4', '4.2.0');
+
+const prometheusVersion = '2.53.0';
+
+export const promtool: Program = {
+  name: 'promtool',
+  file: 'promtool',
+  version: prometheusVersion,
+  // conda-forge's prometheus holds only the server. Debian 12 has no promtool package, and ships it in prometheus.
+  debianPackages: ['promtool', 'prometheus'],
+  release: ({ os, arch }) => {
+    const folder = `https://github.com/prometheus/prometheus/releases/download/v${prometheusVersion}`;
+    const build = `prometheus-${prometheusVersion}.${os}-${arch}`;
+    return { url: `${folder}/${build}.tar.gz`, checksums: `${folder}/sha256sums.txt`, member: `${build}/promtool` };
+  },
+};

@@ -5,6 +5,7 @@ import { basename, delimiter, isAbsolute, join, resolve } from 'node:path';
 import { describeError } from '../errors.ts';
 import type { Workspace } from '../workspace.ts';
 import type { Platform, Program } from './catalog.ts';
+import { unpackDebian } from './debian.ts';
 import { download } from './download.ts';
 
 export interface FinderOptions {
@@ -20,7 +21,7 @@ interface Source {
   fill(folder: string): Promise<void>;
 }
 
-/** Finds a program in the user's folder, else in the cache, else on conda-forge, else at its makers'. */
+/** Finds a program in the user's folder, else in the cache, else on conda-forge or in Debian, else at its makers'. */
 export class ProgramFinder {
   readonly #workspace: Workspace;
   readonly #env: NodeJS.ProcessEnv;
@@ -38,7 +39,12 @@ export class ProgramFinder {
   }
 
   async find(program: Program): Promise<string> {
-    const sources = [this.#conda(program), this.#makers(program)];
+    const { condaPackage, debianPackages } = program;
+    const sources = [
+      ...(condaPackage ? [this.#conda(condaPackage)] : []),
+      ...(debianPackages ? [this.#debian(program, debianPackages)] : []),
+      this.#makers(program),
+    ];
     const cached = ({ key }: Source): string => join(this.#cache, key, 'bin', program.file);
     const present = [...this.#usersOwn(program), ...sources.map(cached)].find(isExecutable);
     if (present) return present;
@@ -56,7 +62,7 @@ export class ProgramFinder {
       [
         `Could not get ${program.name} ${program.version}.`,
         ...failures,
-        `Install micromamba, mamba or conda, or put ${program.name} in a folder and name that folder in PODGATE_TOOLS.`,
+        `${condaPackage ? 'Install micromamba, mamba or conda, or put' : 'Put'} ${program.name} in a folder and name that folder in PODGATE_TOOLS.`,
       ].join('\n'),
     );
   }
@@ -88,7 +94,7 @@ export class ProgramFinder {
     }
   }
 
-  #conda({ condaPackage }: Program): Source {
+  #conda(condaPackage: string): Source {
     return {
       name: 'conda-forge',
       key: `conda-${condaPackage.replace('=', '-')}`,
@@ -109,6 +115,17 @@ export class ProgramFinder {
         await this.#workspace
           .run(client, [...args, condaPackage], { env: this.#env })
           .finally(() => clearInterval(ticker));
+      },
+    };
+  }
+
+  #debian({ file }: Program, packages: string[]): Source {
+    return {
+      name: 'apt',
+      key: `debian-${file}`,
+      fill: (folder) => {
+        this.#progress(`Fetching ${file} with apt-get, once, into ${this.#cache}`);
+        return unpackDebian(packages, join(folder, 'bin', file), this.#workspace);
       },
     };
   }
