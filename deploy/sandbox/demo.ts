@@ -26,6 +26,7 @@ async function waitThenRun(story: Narrator): Promise<void> {
   story.say('Three pods of 2 CPUs ask for a queue of 4. All three are accepted.');
   for (const name of ['first', 'second', 'third']) await story.submit(name, 2);
   await story.expect({ first: 'Running', second: 'Running', third: 'waiting' });
+  await story.run(['why', 'third'], /cpu: needs 2, 0 of 4 free/);
 
   story.say('The first one finishes.');
   await story.end('first', 'Succeeded');
@@ -41,6 +42,7 @@ async function wholeGroup(story: Narrator): Promise<void> {
   await member('train-1');
   await story.submit('lone', 1);
   const before = await story.expect({ 'train-0': 'waiting', 'train-1': 'waiting', lone: 'Running' });
+  await story.run(['why', 'group/train'], /2 of 3 members/);
 
   story.say('The third member arrives.');
   await member('train-2');
@@ -100,6 +102,7 @@ async function borrowAndReclaim(story: Narrator, podgate: Installation): Promise
   await story.expect({ 'speech-0': 'Running' });
   await submit('speech-1', 'speech');
   await story.expect({ 'speech-0': 'Running', 'speech-1': 'Running' });
+  await story.run(['status'], /speech .* 4\/2/);
 
   story.say("Vision asks for its own 2. Speech's newer pod is evicted, and the other is left alone.");
   await submit('vision-0', 'vision');
@@ -111,7 +114,7 @@ await runInForeground(async (workspace) => {
     controllerManager: false,
     kubelet: { defaultSeconds: Infinity },
   });
-  const story = new Narrator(plane.client);
+  const story = new Narrator(plane);
   try {
     await waitThenRun(story);
     await wholeGroup(story);

@@ -2,7 +2,9 @@ import type { Pod } from '../../policies/kubernetes.ts';
 import type { KubeClient } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { indent } from './bring-up.ts';
+import type { ControlPlane } from './control-plane.ts';
 import { buildPod, groupId, isGated, setPhase, type PodOptions } from './pods.ts';
+import { builtPodgate } from './replica.ts';
 import { until } from './until.ts';
 
 type State = 'waiting' | 'Running' | 'Succeeded' | 'Failed' | 'gone';
@@ -16,8 +18,8 @@ export class Narrator {
   readonly #client: KubeClient;
   #scenes = 0;
 
-  constructor(client: KubeClient) {
-    this.#client = client;
+  constructor(private readonly plane: ControlPlane) {
+    this.#client = plane.client;
   }
 
   scene(title: string): void {
@@ -38,6 +40,21 @@ export class Narrator {
 
   async clear(): Promise<void> {
     await this.#client.delete(path(), { gracePeriodSeconds: 0 });
+  }
+
+  /** Runs a podgate command until it prints what is expected, and shows that. Fails if it never does. */
+  async run(args: string[], expected: RegExp): Promise<void> {
+    const [node, main] = builtPodgate;
+    const { workspace, kubeconfig } = this.plane;
+    let output = '';
+    this.say(`$ podgate ${args.join(' ')}`);
+    const prints = async (): Promise<boolean> =>
+      expected.test((output = await workspace.run(node, [main, ...args, '--kubeconfig', kubeconfig])));
+    try {
+      await until(prints, String(expected), 30_000);
+    } finally {
+      console.log(indent(output.trimEnd()));
+    }
   }
 
   /** Waits until one listing shows these pods in these states, and prints it. Fails if none does. */

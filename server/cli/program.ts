@@ -9,6 +9,7 @@ import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
 import { untilSignalled } from './signals.ts';
 import type { UninstallOptions } from './uninstall.ts';
+import { addWhyAndStatus } from './why-commands.ts';
 
 // Each command's code is imported when it runs, so that `--help` loads none of it.
 
@@ -40,6 +41,8 @@ export function program(): Command {
       const signalled = untilSignalled();
       await (await import('./serve.ts')).serve(options, signalled);
     });
+
+  addWhyAndStatus(podgate);
 
   reportingCommand(podgate, 'release')
     .description('let waiting pods run now, whatever the quota; works while podgate is down')

@@ -1,0 +1,54 @@
+import { quote } from '../../policies/errors.ts';
+import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
+import type { ConfigMap } from '../../policies/kubernetes.ts';
+import type { Status } from '../../policies/quota/status.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { hasCode } from '../kube/errors.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { findInstallation, type InstallationChoice } from './installation.ts';
+
+/** What the leader last wrote. */
+export interface Published {
+  status: Status;
+  policyText: string | undefined;
+}
+
+/** The cluster answered, but gave no status that this caller can use. */
+export class NoStatus extends Error {}
+
+/** Nothing, if the caller lacks the right. */
+export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (hasCode(error, 403)) return undefined;
+    throw error;
+  });
+}
+
+/** A tenant may not read the webhook configurations that say where podgate is. */
+export async function homeOf(client: KubeClient, { podgateNamespace }: InstallationChoice): Promise<string> {
+  return podgateNamespace ?? (await ifAllowed(findInstallation(client, {})))?.namespace ?? 'podgate-system';
+}
+
+function parseStatus(text = ''): Status | undefined {
+  const parse: (text: string) => Status | null = JSON.parse;
+  try {
+    const status = parse(text);
+    return status?.version === 1 && status.queues.every(({ line }) => Array.isArray(line)) ? status : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function readPublished(client: KubeClient, home: string): Promise<Published> {
+  const name = `ConfigMap ${STATUS_CONFIGMAP} in ${quote(home)}`;
+  const elsewhere = 'If podgate is installed elsewhere, give --podgate-namespace.';
+  const path = resourcePath('v1/configmaps', { namespace: home, name: STATUS_CONFIGMAP });
+  const { data } = await client.get<ConfigMap>(path).catch((error: unknown) => {
+    if (hasCode(error, 404)) throw new NoStatus(`There is no ${name}. Check that podgate runs. ${elsewhere}`);
+    if (!hasCode(error, 403)) throw error;
+    throw new NoStatus(`You may not read ${name}. Ask to be among the chart's statusReaders. ${elsewhere}`);
+  });
+  const status = parseStatus(data?.[STATUS_FILE]);
+  if (!status) throw new NoStatus(`${name} is not in a form that this podgate reads. Use the cluster's version.`);
+  return { status, policyText: data?.[POLICY_FILE] };
+}

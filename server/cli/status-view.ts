@@ -1,0 +1,74 @@
+import { formatDuration } from '../../policies/config/duration.ts';
+import { max, min } from '../../policies/pods/amounts.ts';
+import { parseQuantity } from '../../policies/pods/quantity.ts';
+import type { QueueStatus, ResourceStatus, Status } from '../../policies/quota/status.ts';
+import { table } from './output.ts';
+
+const CELLS = 10n;
+const HEADING = ['QUEUE', 'RESOURCE', 'USAGE', 'USED/QUOTA', 'BORROWED', 'RUNNING', 'WAITING', 'OLDEST', 'REASONS'];
+
+/** Use within the quota, use beyond it, and what is free. Any amount above zero gets a cell. */
+export function bar(resource: Pick<ResourceStatus, 'quota' | 'used'>): string {
+  const [quota, used] = [parseQuantity(resource.quota), parseQuantity(resource.used)];
+  const rest = used > quota ? '▒' : '░';
+  const [part, whole] = [min(used, quota), max(used, quota)];
+  const cells = part === 0n ? 0n : max(1n, (part * CELLS) / whole);
+  return '█'.repeat(Number(cells)).padEnd(Number(CELLS), rest);
+}
+
+function rowsOf(queue: QueueStatus, label: string, below: string, now: number): string[][] {
+  const usage = queue.resources.map((each) => [
+    each.flavor === undefined ? each.resource : `${each.resource} (${each.flavor})`,
+    bar(each),
+    `${each.used}/${each.quota}`,
+    each.borrowed === '0' ? '' : each.borrowed,
+  ]);
+  const [first = ['', '', '', ''], ...others] = usage;
+  const work = [
+    `${queue.running}`,
+    `${queue.waiting}`,
+    queue.oldestSince === undefined ? '' : formatDuration(Math.max(0, now - Date.parse(queue.oldestSince))),
+    queue.reasons.map(({ reason, pods }) => `${reason} ${pods}`).join(', '),
+  ];
+  return [[queue.paused ? `${label} (paused)` : label, ...first, ...work], ...others.map((row) => [below, ...row])];
+}
+
+/** The queue tree. A parent's row counts the pods of its whole subtree, as its usage does. */
+export function describeStatus({ queues, policyProblem }: Status, now: number): string[] {
+  const families = new Map<string | undefined, QueueStatus[]>();
+  for (const queue of queues) families.set(queue.parent, [...(families.get(queue.parent) ?? []), queue]);
+  const subtree = (queue: QueueStatus): QueueStatus[] => [queue, ...(families.get(queue.name) ?? []).flatMap(subtree)];
+
+  function rows(queue: QueueStatus, branch: string, indent: string): string[][] {
+    const children = families.get(queue.name) ?? [];
+    const all = subtree(queue);
+    const totals = {
+      running: all.reduce((sum, { running }) => sum + running, 0),
+      waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
+      oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
+    };
+    return [
+      ...rowsOf({ ...queue, ...totals }, branch + queue.name, children.length > 0 ? `${indent}│` : indent, now),
+      ...children.flatMap((child, i) =>
+        i === children.length - 1
+          ? rows(child, `${indent}└─ `, `${indent}   `)
+          : rows(child, `${indent}├─ `, `${indent}│  `),
+      ),
+    ];
+  }
+
+  const tree = (families.get(undefined) ?? []).flatMap((root) => rows(root, '', ''));
+  return [
+    ...(tree.length > 0 ? table(HEADING, tree) : ['No queue is in force.']),
+    ...(policyProblem === undefined ? [] : ['', `Policy problem: ${policyProblem}`]),
+  ];
+}
+
+export function wantsColour(isTerminal: boolean, { NO_COLOR, TERM }: NodeJS.ProcessEnv): boolean {
+  return isTerminal && !NO_COLOR && TERM !== 'dumb';
+}
+
+/** Colours the bars of text that is already escaped. */
+export function coloured(text: string): string {
+  return text.replace(/█+/g, '\x1b[32m$&\x1b[39m').replace(/▒+/g, '\x1b[33m$&\x1b[39m');
+}

@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Status } from '../../policies/quota/status.ts';
+import { connect } from '../kube/client.ts';
+import { messageOf } from '../kube/errors.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { EXIT } from './exit.ts';
+import type { InstallationChoice } from './installation.ts';
+import { plain, render, type OutputOptions } from './output.ts';
+import { homeOf, readPublished } from './status-source.ts';
+import { coloured, describeStatus, wantsColour } from './status-view.ts';
+
+export interface StatusOptions extends ClusterChoice, InstallationChoice, OutputOptions {
+  watch: boolean;
+}
+
+/** The leader writes no more often than this, and the ages on a terminal tick at the same pace. */
+const POLL_MS = 1000;
+const CLEAR_SCREEN = '\x1b[H\x1b[J';
+
+function show(status: Status, options: StatusOptions): string {
+  const text = render({ data: status, lines: describeStatus(status, Date.now()), complete: true }, options);
+  return options.output === 'text' && wantsColour(process.stdout.isTTY, process.env) ? coloured(text) : text;
+}
+
+/** A terminal is redrawn. A pipe gets each change once: a table, or one line of JSON. */
+async function follow(first: Status, read: () => Promise<Status>, options: StatusOptions): Promise<never> {
+  const redraws = options.output === 'text' && process.stdout.isTTY && process.env.TERM !== 'dumb';
+  let shown: string | undefined;
+  for (let latest: Status | string = first; ; latest = await sleep(POLL_MS).then(read).catch(messageOf)) {
+    const json = JSON.stringify(latest);
+    if (typeof latest === 'string') {
+      if (json !== shown) process.stderr.write(`podgate: ${plain(latest)} (trying again)\n`);
+    } else if (redraws) process.stdout.write(CLEAR_SCREEN + show(latest, options));
+    else if (json !== shown)
+      process.stdout.write(`${options.output === 'json' ? plain(json) : show(latest, options)}\n`);
+    shown = json;
+  }
+}
+
+export async function status(options: StatusOptions): Promise<void> {
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+    process.exit(EXIT.done);
+  });
+  const client = await connect(options);
+  try {
+    const home = await homeOf(client, options);
+    const read = async (): Promise<Status> => (await readPublished(client, home)).status;
+    if (!options.watch) return void process.stdout.write(show(await read(), options));
+    for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(EXIT.done));
+    await follow(await read(), read, options);
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,79 @@
+import { GATE, QUEUE } from '../../policies/keys.ts';
+import type { Pod } from '../../policies/kubernetes.ts';
+import { recordOf } from '../../policies/pods/record.ts';
+import { counted } from './output.ts';
+
+/** What `why` says of one pod. */
+export interface Answer {
+  reason: string;
+  figures: string;
+  remedy: string;
+  /** From 1, in its queue's line. */
+  place?: number | undefined;
+  /** With no place: it is not among this many at the head of the line. */
+  placeAfter?: number | undefined;
+}
+
+export interface SharedAnswer extends Answer {
+  pods: string[];
+  queue: string | undefined;
+  /** Whether podgate holds these pods back. */
+  gated: boolean;
+}
+
+const answer = (reason: string, figures: string, remedy = ''): Answer => ({ reason, figures, remedy });
+
+/** The answer for a pod that podgate does not hold back, which the pod itself gives. */
+export function pastTheGate(pod: Pod): Answer | undefined {
+  const { outcome, deletedAt, evictedFor, gated, gates, scheduled, started, queue } = recordOf(pod);
+  if (outcome) return answer('Finished', `its phase is ${pod.status?.phase}`);
+  if (deletedAt !== undefined) return answer('Terminating', evictedFor ? 'podgate evicted it' : 'it is being deleted');
+  if (gated) return undefined;
+  const lead = queue === '' ? `it has no label ${QUEUE}, so podgate does not hold it` : 'podgate has released it';
+  if (started) return answer('Running', lead);
+  if (scheduled) {
+    const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+    const [cause] = [...initContainerStatuses, ...containerStatuses].flatMap(
+      ({ state }) => state?.waiting?.reason ?? [],
+    );
+    return answer('Starting', `${lead}; it is on node ${pod.spec?.nodeName}${cause ? ` (${cause})` : ''}`);
+  }
+  const [gate] = gates.filter((name) => name !== GATE);
+  if (gate) return answer('OtherGate', `${lead}; it has the gate ${gate}`, 'Its controller must remove that gate.');
+  const verdict = pod.status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+  // The API server's own SchedulingGated condition stays until the scheduler first tries the pod.
+  if (!verdict || verdict.reason === 'SchedulingGated') {
+    return answer('Released', `${lead}; the scheduler has not tried it yet`, 'If this lasts, check the scheduler.');
+  }
+  return answer(
+    'Unschedulable',
+    `${lead}; the scheduler says: ${verdict.message ?? verdict.reason}`,
+    'Quota is not capacity. It starts when a node suits it.',
+  );
+}
+
+/** Pods with the same answer are told once, at their best place. Those that wait come first. */
+export function fold(answers: readonly SharedAnswer[]): SharedAnswer[] {
+  const rank = ({ place }: Answer): number => place ?? Number.MAX_SAFE_INTEGER;
+  const folded = new Map<string, SharedAnswer>();
+  for (const each of [...answers].sort((a, b) => Number(b.gated) - Number(a.gated) || rank(a) - rank(b))) {
+    const key = JSON.stringify([each.queue, each.reason, each.figures, each.remedy]);
+    const first = folded.get(key);
+    if (first) first.pods.push(...each.pods);
+    else folded.set(key, { ...each, pods: [...each.pods] });
+  }
+  return [...folded.values()];
+}
+
+export function describeAnswer({ pods, queue, reason, figures, remedy, place, placeAfter }: SharedAnswer): string[] {
+  const names = pods.slice(0, 3).join(', ') + (pods.length > 3 ? ` and ${counted(pods.length - 3, 'other')}` : '');
+  const rows = [
+    [pods.length > 1 ? 'Pods' : 'Pod', names],
+    ['Queue', queue],
+    ['Reason', reason],
+    ['Details', figures],
+    ['Place', place ? `${place} in line` : placeAfter ? `behind the first ${placeAfter} in line` : ''],
+    ['Next', remedy],
+  ];
+  return rows.filter(([, text]) => text).map(([label, text]) => `${label}:`.padEnd(10) + text);
+}
