@@ -1,4 +1,4 @@
-import { lstat, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { decodeText } from '../../policies/config/parse.ts';
 import { importKueue, type Imported } from '../../policies/kueue/convert.ts';
@@ -10,6 +10,7 @@ import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { plain, print } from './output.ts';
+import { save } from './save.ts';
 
 export interface ImportOptions extends ClusterChoice {
   out?: string;
@@ -50,20 +51,6 @@ async function fromFiles(files: readonly string[]): Promise<Imported> {
     found.push(objectsIn(decodeText(bytes), nameOf(file)));
   }
   return importKueue(found.flat(), files.map(nameOf).join(', '));
-}
-
-/** A failed write leaves an earlier file as it was. A link, device or pipe must stay one, so it is written through. */
-async function save(file: string, text: string): Promise<void> {
-  const draft = `${file}.${process.pid}.tmp`;
-  try {
-    const existing = await lstat(file).catch(() => undefined);
-    const replaceable = existing?.isFile() ?? true;
-    await writeFile(replaceable ? draft : file, text, { mode: existing?.isFile() ? existing.mode : undefined });
-    if (replaceable) await rename(draft, file);
-  } catch (cause) {
-    await rm(draft, { force: true });
-    throw new Error(`Cannot write ${file}: ${messageOf(cause)}`, { cause });
-  }
 }
 
 /** Changes nothing in the cluster, and writes nothing unless the whole policy is valid. */

@@ -1,0 +1,26 @@
+import { queueFor, type Policy } from '../config/policy.ts';
+import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
+import type { Amounts } from '../pods/amounts.ts';
+
+/** One row of a trace. Times are milliseconds. */
+export interface Job {
+  readonly row: number;
+  readonly queue: string;
+  readonly submit: number;
+  readonly duration: number;
+  readonly size: number;
+  readonly priority: number;
+  /** What each of its pods requests. */
+  readonly requests: Amounts;
+}
+
+/** The leaf that a row's queue name or alias means. */
+export function leafOf({ row, queue: name }: Job, policy: Policy): string {
+  const queue = queueFor(policy, { name: '', labels: {} }, name);
+  if (queue?.isLeaf) return queue.name;
+  const leaves = [...policy.queues.values()].filter(({ isLeaf }) => isLeaf).map((leaf) => leaf.name);
+  const cause = queue
+    ? `queue ${quote(name)} is a parent.`
+    : `the policy has no queue ${quote(name)}.${didYouMean(name, leaves)}`;
+  throw new Refusal(queue ? 'ParentQueue' : 'UnknownQueue', `row ${row}: ${cause} Use one of: ${listOf(leaves)}.`);
+}

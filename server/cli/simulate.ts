@@ -1,0 +1,75 @@
+import { readFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { decodeText } from '../../policies/config/parse.ts';
+import { orRefusal, Refusal } from '../../policies/errors.ts';
+import { leafOf } from '../../policies/simulation/job.ts';
+import { replay } from '../../policies/simulation/replay.ts';
+import { quotaOf, summarise } from '../../policies/simulation/summary.ts';
+import { traceOf, type Trace, type TraceFormat } from '../../policies/simulation/trace.ts';
+import { messageOf } from '../kube/errors.ts';
+import { plain, print, table, type OutputOptions } from './output.ts';
+import { readPolicyFile } from './policy-file.ts';
+import { save } from './save.ts';
+import { progressOn } from './simulate-progress.ts';
+import { reportOf } from './simulate-report.ts';
+import { sheetOf } from './simulate-sheet.ts';
+import { captionOf, figuresTable, neverRanTable, type Run, type Table } from './simulate-tables.ts';
+
+export interface SimulateOptions extends OutputOptions, TraceFormat {
+  policy: string[];
+  trace: string;
+  html?: string;
+}
+
+function naming<T>(source: string, read: () => T): T {
+  const result = orRefusal(read);
+  if (result instanceof Refusal) throw new Refusal(result.code, `${source}: ${result.detail}`);
+  return result;
+}
+
+async function readTrace(name: string, options: SimulateOptions): Promise<Trace> {
+  const bytes = await (options.trace === '-' ? buffer(process.stdin) : readFile(options.trace)).catch((cause: unknown) => {
+    throw new Error(`Cannot read ${name}: ${messageOf(cause)}. Give --trace a CSV file.`, { cause });
+  });
+  return naming(name, () => traceOf(sheetOf(decodeText(bytes), options.columns), options));
+}
+
+function linesOf(runs: readonly Run[], { resources }: Trace): string[] {
+  const shout = (name: string): string => (resources.includes(name) ? name : name.toUpperCase());
+  const aligned = ({ heading, rows }: Table): string[] => table(heading.map(shout), rows);
+  const neverRan = runs.flatMap((run) => {
+    const stuck = neverRanTable(run);
+    return stuck.rows.length > 0 ? ['', `${stuck.title} under ${run.file}:`, ...aligned(stuck)] : [];
+  });
+  return [...runs.map(captionOf), '', ...aligned(figuresTable(runs, resources)), ...neverRan];
+}
+
+export async function simulate(options: SimulateOptions): Promise<void> {
+  const policies = await Promise.all(options.policy.map(async (file) => ({ file, policy: await readPolicyFile(file) })));
+  const name = options.trace === '-' ? 'standard input' : options.trace;
+  const read = await readTrace(name, options);
+  const notes = [...read.notes];
+  // Both policies are checked first, so that a mistake in the second does not wait for the first one's run.
+  for (const { file, policy } of policies) {
+    naming(`${name} under ${file}`, () => read.jobs.map((job) => leafOf(job, policy)));
+    const limited = [...quotaOf(policy.queues.values()).keys()];
+    const free = read.resources.filter((resource) => !limited.includes(resource));
+    const unasked = limited.filter((resource) => resource !== 'pods' && !read.resources.includes(resource));
+    if (free.length > 0) notes.push(`${file} has no quota of ${free.join(', ')}, so no job waits for that.`);
+    if (unasked.length > 0) notes.push(`${file} limits ${unasked.join(', ')}, but no column is read for that.`);
+  }
+  const trace = { ...read, notes };
+  process.stderr.write(notes.map((note) => `note: ${plain(note)}\n`).join(''));
+
+  const runs = policies.map(({ file, policy }): Run => {
+    const progress = progressOn(process.stderr, () => performance.now());
+    const replayed = replay(policy, trace.jobs, (count) => progress.show(`${file}: ${count} of ${trace.jobs.length} jobs submitted`));
+    progress.clear();
+    return { file, replay: replayed, summary: summarise(replayed) };
+  });
+  if (options.html !== undefined) await save(options.html, reportOf(basename(name), trace, runs));
+  const results = runs.map(({ file, summary }) => ({ policy: file, ...summary }));
+  const [first, second] = results;
+  print({ data: first && !second ? first : { policies: results }, lines: linesOf(runs, trace), complete: true }, options);
+}
