@@ -16,7 +16,9 @@ export const folded = (heading: string): string => heading.toLowerCase().replace
 function keyProblem(key: string): string | undefined {
   if (key === 'pods') return 'podgate counts pods itself. For the pods of a group, write size.';
   const problem = isResource(key) ? resourceProblem(key) : undefined;
-  return problem && `${quote(key)} is not one of ${FIELDS.join(', ')}.${didYouMean(key, FIELDS)} As a resource: ${problem}`;
+  return (
+    problem && `${quote(key)} is not one of ${FIELDS.join(', ')}.${didYouMean(key, FIELDS)} As a resource: ${problem}`
+  );
 }
 
 /** Reads `queue=user,cpu=cores`. A required field that is left out is in the column of its own name. */

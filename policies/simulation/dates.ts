@@ -7,7 +7,8 @@ export type DateOrder = (typeof DATE_ORDERS)[number];
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+/;
-const CLOCK = /(?:t|,?\s+(?:at\s+)?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$/;
+const CLOCK =
+  /(?:t|,?\s+(?:at\s+)?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$/;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)[/.-] ?(\d{4}|\d\d)(?!\d)/;
 const LONGEST = 80;
 
@@ -27,7 +28,8 @@ function calendarOf(text: string, known: DateOrder | undefined): number[] {
   const parts = text.replace(/(?<=\d)(st|nd|rd|th)\b/, '').split(/[\s/.,-]+/);
   const [a = '', b = '', c = ''] = parts;
   if (parts.length !== 3) return [];
-  const monthOf = (name: string): number => (name.length < 3 ? 0 : MONTHS.findIndex((month) => month.startsWith(name)) + 1);
+  const monthOf = (name: string): number =>
+    name.length < 3 ? 0 : MONTHS.findIndex((month) => month.startsWith(name)) + 1;
   if (/^\d{4}$/.test(a)) return [Number(a), monthOf(b) || Number(b), Number(c)];
   if (monthOf(a)) return [fullYear(c), monthOf(a), Number(b)];
   if (monthOf(b)) return [fullYear(c), monthOf(b), Number(a)];
@@ -35,12 +37,17 @@ function calendarOf(text: string, known: DateOrder | undefined): number[] {
   if (!mark) return [];
   const order = known ?? (mark === '.' || Number(a) === Number(b) ? 'dmy' : undefined);
   if (!order) {
-    throw new Refusal('InvalidValue', `${quote(text)} could have the day or the month first. Give --dates dmy or --dates mdy.`);
+    throw new Refusal(
+      'InvalidValue',
+      `${quote(text)} could have the day or the month first. Give --dates dmy or --dates mdy.`,
+    );
   }
   return order === 'dmy' ? [fullYear(c), Number(b), Number(a)] : [fullYear(c), Number(a), Number(b)];
 }
 
-function sinceMidnight([, hours = '0', minutes = '0', seconds = '0', half, sign, ...zone]: (string | undefined)[]): number {
+function sinceMidnight([, hours = '0', minutes = '0', seconds = '0', half, sign, ...zone]: (
+  string | undefined
+)[]): number {
   const [hour, minute, second] = [Number(hours), Number(minutes), Number(seconds.replace(',', '.'))];
   if (hour > (half ? 12 : 23) || minute > 59 || second >= 61) return NaN;
   const ahead = (sign === '-' ? -1 : 1) * (Number(zone[0] ?? 0) * 60 + Number(zone[1] ?? 0));

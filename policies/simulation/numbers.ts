@@ -4,7 +4,10 @@ export const DECIMAL_MARKS = ['point', 'comma'] as const;
 export type DecimalMark = (typeof DECIMAL_MARKS)[number];
 
 const spelling = (decimal: string, thousands: string): RegExp =>
-  new RegExp(`^[+-]?(?=\\D?\\d)(?:\\d*|[1-9]\\d{0,2}(?:[${thousands}'’\\s]\\d{3})+)(?:[${decimal}]\\d*)?(?:e[+-]?\\d+)?$`, 'i');
+  new RegExp(
+    `^[+-]?(?=\\D?\\d)(?:\\d*|[1-9]\\d{0,2}(?:[${thousands}'’\\s]\\d{3})+)(?:[${decimal}]\\d*)?(?:e[+-]?\\d+)?$`,
+    'i',
+  );
 
 const SPELLINGS = { point: spelling('.', ','), comma: spelling(',', '.') };
 
@@ -35,5 +38,8 @@ export function plainNumber(cell: string, known: DecimalMark | undefined, usual:
   const [point, comma] = [plainWith('point', cell), plainWith('comma', cell)];
   if (point === undefined || comma === undefined || point === comma) return point ?? comma;
   if (cell.includes(usual === 'point' ? '.' : ',')) return usual === 'point' ? point : comma;
-  throw new Refusal('InvalidValue', `${quote(cell)} could be ${point} or ${comma}. Give --decimal point or --decimal comma.`);
+  throw new Refusal(
+    'InvalidValue',
+    `${quote(cell)} could be ${point} or ${comma}. Give --decimal point or --decimal comma.`,
+  );
 }

@@ -85,7 +85,15 @@ class VirtualCluster {
       const pod = { ...TEMPLATE, uid, name: uid, queue, group, groupSize, priority, requests, queuedAt: now };
       this.#engine.setPod(pod, now);
     }
-    const attempt = { job, queue, queuedAt: now, releasedAt: undefined, endedAt: undefined, evicted: false, stuck: undefined };
+    const attempt = {
+      job,
+      queue,
+      queuedAt: now,
+      releasedAt: undefined,
+      endedAt: undefined,
+      evicted: false,
+      stuck: undefined,
+    };
     this.attempts.push(attempt);
     this.#live.set(key, { attempt, uids });
   }
@@ -123,7 +131,16 @@ class VirtualCluster {
     attempt.releasedAt = now;
     this.#finishes.set(pod.group.key, now + attempt.job.duration);
     this.#engine.setPod(
-      { ...pod, groupId, flavor: flavor?.name, admittedAt: now, gates: NO_GATES, gated: false, scheduled: true, started: true },
+      {
+        ...pod,
+        groupId,
+        flavor: flavor?.name,
+        admittedAt: now,
+        gates: NO_GATES,
+        gated: false,
+        scheduled: true,
+        started: true,
+      },
       now,
     );
   }
@@ -156,5 +173,10 @@ export function replay(policy: Policy, jobs: readonly Job[], onProgress?: (submi
     if (step % STEPS_A_REPORT === 0) onProgress?.(submitted);
   }
   cluster.explainTheRest(now);
-  return { policy, attempts: cluster.attempts, start, end: Math.max(cluster.lastEnd, arrivals.at(-1)?.job.submit ?? 0) };
+  return {
+    policy,
+    attempts: cluster.attempts,
+    start,
+    end: Math.max(cluster.lastEnd, arrivals.at(-1)?.job.submit ?? 0),
+  };
 }

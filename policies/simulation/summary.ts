@@ -67,7 +67,10 @@ function figuresOf(attempts: readonly Attempt[], quota: Map<string, number>, spa
   const waits = sortedWaits(attempts);
   const evictions = attempts.filter(({ evicted }) => evicted).length;
   const usedOf = (resource: string): number =>
-    attempts.reduce((sum, { job, releasedAt = 0, endedAt = 0 }) => sum + demandOf(job, resource) * (endedAt - releasedAt), 0);
+    attempts.reduce(
+      (sum, { job, releasedAt = 0, endedAt = 0 }) => sum + demandOf(job, resource) * (endedAt - releasedAt),
+      0,
+    );
   const owned = [...quota].filter(([, amount]) => amount > 0);
   return {
     jobs: attempts.length - evictions,
@@ -94,7 +97,11 @@ export function summarise(replay: Replay): Summary {
     queues: Object.fromEntries(queues),
     neverRan: attempts
       .filter(({ releasedAt }) => releasedAt === undefined)
-      .map(({ job, queue, stuck }) => ({ row: job.row, queue, ...(stuck && { reason: stuck.reason, figures: stuck.figures }) }))
+      .map(({ job, queue, stuck }) => ({
+        row: job.row,
+        queue,
+        ...(stuck && { reason: stuck.reason, figures: stuck.figures }),
+      }))
       .sort((a, b) => a.row - b.row),
   };
 }

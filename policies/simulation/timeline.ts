@@ -30,9 +30,15 @@ function means(intervals: readonly Interval[], { start, end, steps }: Axis): num
 }
 
 export function usageOver(attempts: readonly Attempt[], resource: string, axis: Axis): number[] {
-  return means(attempts.map(({ job, releasedAt = 0, endedAt = 0 }) => [releasedAt, endedAt, demandOf(job, resource)]), axis);
+  return means(
+    attempts.map(({ job, releasedAt = 0, endedAt = 0 }) => [releasedAt, endedAt, demandOf(job, resource)]),
+    axis,
+  );
 }
 
 export function waitingOver(attempts: readonly Attempt[], axis: Axis): number[] {
-  return means(attempts.map(({ queuedAt, releasedAt = axis.end }) => [queuedAt, releasedAt, 1]), axis);
+  return means(
+    attempts.map(({ queuedAt, releasedAt = axis.end }) => [queuedAt, releasedAt, 1]),
+    axis,
+  );
 }

@@ -38,7 +38,9 @@ function refuse(detail: string): never {
 
 function indexOf(heading: string, key: string, { header, headerRow }: Sheet): number {
   const where = (same: (cell: string) => boolean): number[] => header.flatMap((cell, i) => (same(cell) ? i : []));
-  const [index, second] = where((cell) => (header.includes(heading) ? cell === heading : folded(cell) === folded(heading)));
+  const [index, second] = where((cell) =>
+    header.includes(heading) ? cell === heading : folded(cell) === folded(heading),
+  );
   if (second !== undefined) refuse(`row ${headerRow}: two columns are called ${quote(heading)}. Rename one.`);
   if (index !== undefined) return index;
   const known = header.filter(Boolean);
@@ -68,10 +70,13 @@ class Cells {
   }
 
   duration(cell: string): number {
-    const [, days = 0, hours, minutes, seconds] = /^(?:(\d{1,4})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)$/.exec(cell) ?? [];
+    const [, days = 0, hours, minutes, seconds] =
+      /^(?:(\d{1,4})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)$/.exec(cell) ?? [];
     if (seconds) return parseDuration(`${days}d${hours}h${minutes}m${seconds.replace(',', '.')}s`);
     const length = this.#seconds(cell) ?? (/^\d.*[dhms]$/.test(cell) ? parseDuration(cell) : NaN);
-    return length >= 0 ? length : refuse(`${quote(cell)} is not a duration. Write seconds from 0 up, 1:30:00 or 1h30m.`);
+    return length >= 0
+      ? length
+      : refuse(`${quote(cell)} is not a duration. Write seconds from 0 up, 1:30:00 or 1h30m.`);
   }
 
   integer(cell: string, least: number, most: number): number {
@@ -130,7 +135,9 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
       }
     };
     if (values.length > header.length && values.slice(header.length).some(Boolean))
-      refuse(`row ${row} has more cells than the header's ${header.length}. Quote each cell that holds ${quote(sheet.delimiter)}.`);
+      refuse(
+        `row ${row} has more cells than the header's ${header.length}. Quote each cell that holds ${quote(sheet.delimiter)}.`,
+      );
     const shape = JSON.stringify(resources.map((key) => cellOf(values, key)));
     let requests = shapes.get(shape);
     if (!requests) {

@@ -8,6 +8,7 @@ import { addPolicyCommands } from './policy-commands.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
 import { untilSignalled } from './signals.ts';
+import { addSimulate } from './simulate-command.ts';
 import type { UninstallOptions } from './uninstall.ts';
 import { addWhyAndStatus } from './why-commands.ts';
 
@@ -89,6 +90,7 @@ export function program(): Command {
     });
 
   addPolicyCommands(podgate);
+  addSimulate(podgate);
 
   return podgate;
 }

@@ -14,4 +14,3 @@ export async function save(file: string, text: string): Promise<void> {
     throw new Error(`Cannot write ${file}: ${messageOf(cause)}`, { cause });
   }
 }
-

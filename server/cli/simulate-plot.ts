@@ -21,7 +21,8 @@ export function plot({ title, series, x, y }: Plot): Markup {
   const most = roundUp(Math.max(1, ...series.flatMap(({ values, level = 0 }) => [...values, level])));
   const height = (value: number): string => (BOTTOM - (value / most) * (BOTTOM - TOP)).toFixed(1);
   const across = (fraction: number): string => (LEFT + fraction * (RIGHT - LEFT)).toFixed(1);
-  const rule = (value: number, kind: string): Markup => markup`<path class="${kind}" d="M${LEFT} ${height(value)}H${RIGHT}"/>`;
+  const rule = (value: number, kind: string): Markup =>
+    markup`<path class="${kind}" d="M${LEFT} ${height(value)}H${RIGHT}"/>`;
   const axes = ['start', 'middle', 'end'].map((anchor, i) => [
     rule((most * i) / 2, 'grid'),
     markup`<text x="${LEFT - 6}" y="${height((most * i) / 2)}" dy="4" text-anchor="end">${y((most * i) / 2)}</text>`,

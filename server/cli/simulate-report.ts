@@ -5,7 +5,16 @@ import type { Trace } from '../../policies/simulation/trace.ts';
 import { counted } from './output.ts';
 import { markup, type Markup } from './simulate-markup.ts';
 import { plot } from './simulate-plot.ts';
-import { captionOf, figuresTable, limitedIn, neverRanTable, queuesOf, spell, type Run, type Table } from './simulate-tables.ts';
+import {
+  captionOf,
+  figuresTable,
+  limitedIn,
+  neverRanTable,
+  queuesOf,
+  spell,
+  type Run,
+  type Table,
+} from './simulate-tables.ts';
 
 const STEPS = 150;
 
@@ -50,7 +59,10 @@ function section(name: string, shares: readonly Share[], resources: readonly str
   const usage = resources.map((resource) =>
     plot({
       title: `${resource} in use (quota dashed)`,
-      series: shares.map(({ attempts, quota }) => ({ values: usageOver(attempts, resource, axis), level: quota.get(resource) })),
+      series: shares.map(({ attempts, quota }) => ({
+        values: usageOver(attempts, resource, axis),
+        level: quota.get(resource),
+      })),
       x: elapsed,
       y: (value) => amountOf(resource, value),
     }),
@@ -61,7 +73,8 @@ function section(name: string, shares: readonly Share[], resources: readonly str
     x: elapsed,
     y: (value) => compact.format(value),
   });
-  const percentiles = (waits: Float64Array): number[] => Array.from({ length: 101 }, (_, p) => percentile(waits, p) ?? []).flat();
+  const percentiles = (waits: Float64Array): number[] =>
+    Array.from({ length: 101 }, (_, p) => percentile(waits, p) ?? []).flat();
   const waits = plot({
     title: 'Wait, by percentile of jobs',
     series: shares.map(({ attempts }) => ({ values: percentiles(sortedWaits(attempts)) })),
@@ -76,7 +89,10 @@ export function reportOf(traceName: string, { jobs, resources, notes }: Trace, r
   const start = Math.min(...runs.map(({ replay }) => replay.start));
   const axis = { start, end: Math.max(...runs.map(({ replay }) => replay.end)), steps: STEPS };
   const limited = limitedIn(runs, resources);
-  const whole = runs.map(({ replay }) => ({ attempts: replay.attempts, quota: quotaOf(replay.policy.queues.values()) }));
+  const whole = runs.map(({ replay }) => ({
+    attempts: replay.attempts,
+    quota: quotaOf(replay.policy.queues.values()),
+  }));
   const split = runs.map(({ replay }) => ({ policy: replay.policy, attempts: byQueue(replay) }));
   const queues = queuesOf(runs).flatMap((name) => {
     const shares = split.map(({ policy, attempts }) => {

@@ -8,7 +8,13 @@ const DELIMITERS = [',', ';', '\t', '|'];
 const TITLE_ROWS = 50;
 
 function cellsOf(text: string, delimiter: string): string[][] {
-  const rows = parse(text, { delimiter, record_delimiter: '\n', relax_column_count: true, relax_quotes: true, ltrim: delimiter !== '\t' });
+  const rows = parse(text, {
+    delimiter,
+    record_delimiter: '\n',
+    relax_column_count: true,
+    relax_quotes: true,
+    ltrim: delimiter !== '\t',
+  });
   return rows.map((row) => row.map((cell) => cell.trim()));
 }
 
@@ -50,6 +56,8 @@ export function sheetOf(content: string, columns: Columns | undefined): Sheet {
     return { delimiter, header, headerRow: line + 1, rows };
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    throw refuse(`row ${line + 1 + Number(error['records'])} has a quote that is not closed (${error.code}). Close or remove it.`);
+    throw refuse(
+      `row ${line + 1 + Number(error['records'])} has a quote that is not closed (${error.code}). Close or remove it.`,
+    );
   }
 }

@@ -20,11 +20,15 @@ export const spell = (seconds: number | null): string => (seconds === null ? '-'
 
 export const letterOf = (index: number): string => 'AB'.charAt(index);
 
-export const queuesOf = (runs: readonly Run[]): string[] => [...new Set(runs.flatMap(({ summary }) => Object.keys(summary.queues)))];
+export const queuesOf = (runs: readonly Run[]): string[] => [
+  ...new Set(runs.flatMap(({ summary }) => Object.keys(summary.queues))),
+];
 
 /** The resources that the trace asks for and a policy has a quota of. */
 export function limitedIn(runs: readonly Run[], resources: readonly string[]): string[] {
-  return [...resources, 'pods'].filter((name) => runs.some(({ summary }) => Object.hasOwn(summary.total.utilisation, name)));
+  return [...resources, 'pods'].filter((name) =>
+    runs.some(({ summary }) => Object.hasOwn(summary.total.utilisation, name)),
+  );
 }
 
 export function captionOf({ file, summary }: Run, index: number, runs: readonly Run[]): string {
@@ -53,8 +57,16 @@ export function figuresTable(runs: readonly Run[], resources: readonly string[])
   return {
     heading: ['Queue', ...measures.map(([name]) => name)],
     rows: [
-      ...queuesOf(runs).map((name) => row(name, byName.map((queues) => queues.get(name)))),
-      row('(all)', runs.map(({ summary }) => summary.total)),
+      ...queuesOf(runs).map((name) =>
+        row(
+          name,
+          byName.map((queues) => queues.get(name)),
+        ),
+      ),
+      row(
+        '(all)',
+        runs.map(({ summary }) => summary.total),
+      ),
     ],
   };
 }

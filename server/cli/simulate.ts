@@ -29,9 +29,11 @@ function naming<T>(source: string, read: () => T): T {
 }
 
 async function readTrace(name: string, options: SimulateOptions): Promise<Trace> {
-  const bytes = await (options.trace === '-' ? buffer(process.stdin) : readFile(options.trace)).catch((cause: unknown) => {
-    throw new Error(`Cannot read ${name}: ${messageOf(cause)}. Give --trace a CSV file.`, { cause });
-  });
+  const bytes = await (options.trace === '-' ? buffer(process.stdin) : readFile(options.trace)).catch(
+    (cause: unknown) => {
+      throw new Error(`Cannot read ${name}: ${messageOf(cause)}. Give --trace a CSV file.`, { cause });
+    },
+  );
   return naming(name, () => traceOf(sheetOf(decodeText(bytes), options.columns), options));
 }
 
@@ -46,7 +48,9 @@ function linesOf(runs: readonly Run[], { resources }: Trace): string[] {
 }
 
 export async function simulate(options: SimulateOptions): Promise<void> {
-  const policies = await Promise.all(options.policy.map(async (file) => ({ file, policy: await readPolicyFile(file) })));
+  const policies = await Promise.all(
+    options.policy.map(async (file) => ({ file, policy: await readPolicyFile(file) })),
+  );
   const name = options.trace === '-' ? 'standard input' : options.trace;
   const read = await readTrace(name, options);
   const notes = [...read.notes];
@@ -64,12 +68,17 @@ export async function simulate(options: SimulateOptions): Promise<void> {
 
   const runs = policies.map(({ file, policy }): Run => {
     const progress = progressOn(process.stderr, () => performance.now());
-    const replayed = replay(policy, trace.jobs, (count) => progress.show(`${file}: ${count} of ${trace.jobs.length} jobs submitted`));
+    const replayed = replay(policy, trace.jobs, (count) =>
+      progress.show(`${file}: ${count} of ${trace.jobs.length} jobs submitted`),
+    );
     progress.clear();
     return { file, replay: replayed, summary: summarise(replayed) };
   });
   if (options.html !== undefined) await save(options.html, reportOf(basename(name), trace, runs));
   const results = runs.map(({ file, summary }) => ({ policy: file, ...summary }));
   const [first, second] = results;
-  print({ data: first && !second ? first : { policies: results }, lines: linesOf(runs, trace), complete: true }, options);
+  print(
+    { data: first && !second ? first : { policies: results }, lines: linesOf(runs, trace), complete: true },
+    options,
+  );
 }

@@ -1,5 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { parsePolicy } from '../../policies/config/parse.ts';
+import { replay } from '../../policies/simulation/replay.ts';
+import { traceOf } from '../../policies/simulation/trace.ts';
+import { sheetOf } from '../../server/cli/simulate-sheet.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { groupId, refusalOf, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';
@@ -157,6 +161,30 @@ test('three pods of four that a ResourceQuota let in hold nothing and block nobo
   expect(await refusalOf(team.submit('d', member))).toContain('exceeded quota');
   await runAll(team, ['large'], { requests: { cpu: 4, memory: 0 } });
   expect(await waiting(team)).toEqual(['a', 'b', 'c']);
+});
+
+test('a trace is released in the order that simulate predicts', async () => {
+  const team = await cluster.team({ quota: { cpu: 4 }, backfillFor: '0s' });
+  const rows = ['0,10,3,1,0', '1,7,1,3,0', '2,4,1,1,0', '3,5,2,2,5', '4,3,2,1,0', '5,30,1,1,9'];
+  const csv = ['queue,submit,duration,cpu,size,priority', ...rows.map((row) => `${team.name},${row}`)].join('\n');
+  const { attempts } = replay(parsePolicy(cluster.policyText()), traceOf(sheetOf(csv, undefined), {}).jobs);
+  const podsOf = ({ job }) => Array.from({ length: job.size }, (_, i) => `row${job.row}-${i}`);
+  expect(attempts.map(({ releasedAt }) => releasedAt / 1000)).toEqual([0, 40, 40, 35, 47, 5]);
+
+  const instants = new Set(attempts.flatMap(({ queuedAt, endedAt }) => [queuedAt, endedAt]));
+  for (const now of [...instants].sort((a, b) => a - b)) {
+    for (const name of attempts.filter(({ endedAt }) => endedAt === now).flatMap(podsOf)) await team.finish(name);
+    for (const attempt of attempts.filter(({ queuedAt }) => queuedAt === now)) {
+      const { row, size, priority, requests } = attempt.job;
+      const group = size > 1 ? { group: `row${row}`, groupSize: size } : {};
+      const cpu = Number(requests.get('cpu')) / 1e9;
+      await submitAll(team, podsOf(attempt), { ...group, priority, requests: { cpu } });
+    }
+    const predicted = attempts.filter(({ releasedAt }) => releasedAt <= now).flatMap(podsOf);
+    await team.untilReleased(...predicted);
+    await settle();
+    expect(await team.released()).toEqual(predicted.sort());
+  }
 });
 
 test('members that two replicas stamp at once end with one id', async () => {
