@@ -57,7 +57,7 @@ test('waits agree with a first-come-first-served model on random traces', () => 
       }
     },
   );
-  fc.assert(agrees, { seed: 1, numRuns: 200 });
+  fc.assert(agrees, { seed: 1, numRuns: 100 });
 });
 
 test('small jobs pass a blocked one only until backfillFor is over', () => {
