@@ -75,5 +75,5 @@ export function describeAnswer({ pods, queue, reason, figures, remedy, place, pl
     ['Place', place ? `${place} in line` : placeAfter ? `behind the first ${placeAfter} in line` : ''],
     ['Next', remedy],
   ];
-  return rows.filter(([, text]) => text).map(([label, text]) => `${label}:`.padEnd(10) + text);
+  return rows.filter(([, text]) => text).map(([label, text]) => `${`${label}:`.padEnd(10)}${text}`);
 }

@@ -31,6 +31,13 @@ function chargeUnseen({ books }: Engine, status: Status): void {
   }
 }
 
+async function feedNamespaces(client: KubeClient, engine: Engine, namespace: string): Promise<void> {
+  const namespaces = (await ifAllowed(client.list<Namespace>(resourcePath('v1/namespaces')))) ?? [
+    await ifAllowed(client.get<Namespace>(resourcePath('v1/namespaces', { name: namespace }))),
+  ];
+  for (const each of namespaces) if (each) engine.setNamespace(each.metadata?.name ?? '', each.metadata?.labels ?? {});
+}
+
 export async function rebuildBooks(
   client: KubeClient,
   { namespace, home }: { namespace: string; home: string },
@@ -54,10 +61,7 @@ export async function rebuildBooks(
   if (!whole) await ifAllowed(feedPods(namespace));
   for (const pod of asked) if (!engine.roster.members.has(pod.metadata?.uid ?? '')) engine.setPod(recordOf(pod), now);
 
-  const namespaces = (await ifAllowed(client.list<Namespace>(resourcePath('v1/namespaces')))) ?? [
-    await ifAllowed(client.get<Namespace>(resourcePath('v1/namespaces', { name: namespace }))),
-  ];
-  for (const each of namespaces) if (each) engine.setNamespace(each.metadata?.name ?? '', each.metadata?.labels ?? {});
+  await feedNamespaces(client, engine, namespace);
 
   const jobsIn = (scope?: string): Promise<Job[] | undefined> =>
     ifAllowed(client.list<Job>(resourcePath('batch/v1/jobs', { namespace: scope }), query));

@@ -77,7 +77,8 @@ async function answersFor(
   target: Target,
   choice: InstallationChoice,
 ): Promise<SharedAnswer[]> {
-  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(PAUSE_MS)) {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
     const late = Date.now() >= deadline;
     const pods = await podsOf(client, namespace, target);
     if (pods.length === 0) return [await explainAbsence(client, namespace, target)];
@@ -87,7 +88,10 @@ async function answersFor(
       pods.filter((pod) => !pastTheGate(pod)),
       choice,
     );
-    if (!late && [...waits.values()].some(({ settled }) => !settled)) continue;
+    if (!late && [...waits.values()].some(({ settled }) => !settled)) {
+      await sleep(PAUSE_MS);
+      continue;
+    }
     return fold(
       pods.flatMap((pod) => {
         const answer = waits.get(pod) ?? pastTheGate(pod);

@@ -1,0 +1,118 @@
+import { expect, test } from 'vitest';
+import { builtPodgate } from '../../deploy/sandbox/replica.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
+import { tenantOf } from '../support/tenant.ts';
+
+const cluster = useCluster();
+const podgate = (args, kubeconfig?) => runPodgate(cluster.plane, args, kubeconfig);
+
+/** Asks with the caller's own kubeconfig, if it has one. */
+async function why(caller, target) {
+  const { code, stdout, stderr } = await podgate(['why', target, '-n', caller.name, '-o', 'json'], caller.kubeconfig);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  return JSON.parse(stdout).answers;
+}
+
+test('a tenant learns the figures and its place in a shared queue, and no name of a neighbour', async () => {
+  const neighbour = await cluster.team({ namespaces: ['*'], quota: { cpu: 16 } });
+  const tenant = await tenantOf(cluster, await cluster.namespace());
+  await neighbour.submit('secret-running', { requests: { cpu: 15 } });
+  await neighbour.untilReleased('secret-running');
+  await neighbour.submit('secret-waiting', { requests: { cpu: 8 } });
+  await tenant.submit('mine', { queue: neighbour.name, requests: { cpu: 4 } });
+
+  const { code, stdout } = await podgate(['why', 'mine', '-n', tenant.name], tenant.kubeconfig);
+  expect(code).toBe(0);
+  expect(stdout.split('\n')).toEqual([
+    'Pod:      mine',
+    `Queue:    ${neighbour.name}`,
+    'Reason:   QuotaFull',
+    'Details:  cpu: needs 4, 1 of 16 free',
+    'Place:    2 in line',
+    'Next:     It runs when enough running work ends, or the quota is raised.',
+    '',
+  ]);
+  const described = () => cluster.kubectl('describe', 'pod', 'mine', '-n', tenant.name);
+  await until(async () => /QuotaFull .* podgate +cpu: needs 4, 1 of 16 free/.test(await described()), 'the Event');
+
+  for (let i = 0; i < 20; i++) await neighbour.submit(`secret-${i}`, { requests: { cpu: 8 } });
+  await until(async () => (await podgate(['status'])).stdout.includes('QuotaFull 22'), 'the longer line');
+  await tenant.submit('last', { queue: neighbour.name, requests: { cpu: 3 } });
+  const figures = 'cpu: needs 3, 1 of 16 free';
+  expect(await why(tenant, 'last')).toMatchObject([{ reason: 'QuotaFull', figures, placeAfter: 20 }]);
+  expect(await why({ name: tenant.name }, 'last')).toMatchObject([{ reason: 'QuotaFull', figures, place: 23 }]);
+});
+
+test("a workload's pods are found through its controllers, and told of once", async () => {
+  const team = await cluster.team({ quota: { cpu: 4 } });
+  const owner = (kind, name, uid) => [{ apiVersion: 'batch/v1', kind, name, uid, controller: true }];
+  const job = await cluster.client.create(resourcePath('batch/v1/jobs', { namespace: team.name }), {
+    metadata: { name: 'nightly-1', ownerReferences: owner('CronJob', 'nightly', 'cron') },
+    spec: { template: { spec: { ...team.pod('any').spec, restartPolicy: 'Never' } } },
+  });
+  const metadata = { ownerReferences: owner('Job', 'nightly-1', job.metadata.uid) };
+  for (const name of ['a', 'b', 'c']) await team.submit(name, { group: 'train', groupSize: 4, metadata });
+  await team.submit('other', { requests: { cpu: 5 } });
+
+  for (const target of ['job/nightly-1', 'cronjobs.batch/nightly', 'group/train']) {
+    expect(await why(team, target)).toMatchObject([
+      { pods: ['a', 'b', 'c'], reason: 'Incomplete', figures: '3 of 4 members', gated: true },
+    ]);
+  }
+});
+
+test("a released pod that no node suits gets the scheduler's words, as text", async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await team.submit('pod');
+  expect(await why(team, 'pod')).toMatchObject([{ reason: 'Released', gated: false }]);
+
+  const condition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: '0/3 nodes\x1b[2J' };
+  await cluster.client.mergePatch(team.path('pod', 'status'), { status: { conditions: [condition] } });
+  const { stdout } = await podgate(['why', 'pod/pod', '-n', team.name]);
+  expect(stdout).toContain('Reason:   Unschedulable');
+  expect(stdout).toContain('the scheduler says: 0/3 nodes\\u001b[2J');
+});
+
+test('a reason that only the leader knows reaches a tenant, and a victim is explained once gone', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 }, preemption: { lowerPriority: true } });
+  const tenant = await tenantOf(cluster, team);
+  await team.submit('low');
+  await team.untilReleased('low');
+  await team.bind('low');
+  await team.submit('high', { priority: 10 });
+  await until(async () => (await why(tenant, 'high'))[0].reason === 'AwaitingVictims', 'the claim');
+
+  await until(async () => (await cluster.kubectl('get', 'events', '-n', team.name)).includes('Preempted'), 'the Event');
+  await team.delete('low');
+  expect(await why(tenant, 'low')).toMatchObject([{ reason: 'Gone', figures: expect.stringContaining('Preempted') }]);
+});
+
+test.each([
+  [['why', 'absent'], 1, 'has no pod "absent". Check the name and --namespace.'],
+  [['why', 'job/'], 2, 'KIND/NAME'],
+  [['status', '--podgate-namespace', 'default'], 1, 'There is no ConfigMap podgate-status in "default"'],
+])('podgate %j names the cause', async (args, code, message) => {
+  expect(await podgate(args)).toEqual({ code, stdout: '', stderr: expect.stringContaining(message) });
+});
+
+test('status --watch shows a tenant the tree and a loan as it is made, and ends cleanly', async () => {
+  await cluster.setQueue('lab', { namespaces: ['*'] });
+  await cluster.setQueue('lender', { parent: 'lab', namespaces: ['*'], quota: { cpu: 6 } });
+  const team = await cluster.team({ parent: 'lab', quota: { cpu: 2 } });
+  const { kubeconfig } = await tenantOf(cluster, team);
+  const [node, main] = builtPodgate;
+  const lines = [];
+  const child = cluster.plane.workspace.start(node, [main, 'status', '--watch', '--kubeconfig', kubeconfig], {
+    onLine: (line) => lines.push(line.replace(/ +/g, ' ')),
+  });
+  const shows = (row) => until(() => lines.some((line) => row.test(line)), `${row}`);
+  await shows(/^└─ team-\d+ cpu ░{10} 0\/2 0 0$/);
+  await team.submit('borrower', { requests: { cpu: 4 } });
+  await team.submit('waiter', { requests: { cpu: 5 } });
+  await shows(/^└─ team-\d+ cpu █{5}▒{5} 4\/2 2 1 1 \d+m?s QuotaFull 1$/);
+  await shows(/^lab cpu █{5}░{5} 4\/8 1 1 \d+m?s$/);
+  process.kill(child.pid, 'SIGINT');
+  expect((await child.exited).code).toBe(0);
+});
