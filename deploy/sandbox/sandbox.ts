@@ -22,6 +22,10 @@ kubectl get pods --watch
 kubectl --namespace ${podgateNamespace} edit configmap podgate-policy
 tail -f ${quoted(workspace.path('podgate.log'))}
 
+To see the queues in a browser, run this and open the address that it prints:
+
+node ${quoted(join(packageRoot, 'dist', 'server', 'main.js'))} ui
+
 No container runs: a pod lasts as long as the "sleep N" in its command, or else 10 s.
 Ctrl-C stops the sandbox and deletes its data.`);
   const ended = await Promise.race(podgate.replicas.map(({ process }) => process.exited.then(() => process)));

@@ -21,3 +21,8 @@ export function reportingCommand(parent: Command, name: string): Command {
 export function outputOption(): Option {
   return new Option('-o, --output <format>', 'how to print the result').choices(OUTPUT_FORMATS).default('text');
 }
+
+export function port(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
+  throw new InvalidArgumentError('Write a port from 0 to 65535.');
+}

@@ -3,21 +3,17 @@ import { Argument, Command, InvalidArgumentError } from 'commander';
 import type { AdoptOptions } from './adopt.ts';
 import { EXIT } from './exit.ts';
 import type { ImportOptions } from './import.ts';
-import { clusterCommand, nonEmpty, reportingCommand } from './options.ts';
+import { clusterCommand, nonEmpty, port, reportingCommand } from './options.ts';
 import { addPolicyCommands } from './policy-commands.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
 import { untilSignalled } from './signals.ts';
 import { addSimulate } from './simulate-command.ts';
+import { addUi } from './ui-command.ts';
 import type { UninstallOptions } from './uninstall.ts';
 import { addWhyAndStatus } from './why-commands.ts';
 
 // Each command's code is imported when it runs, so that `--help` loads none of it.
-
-function port(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
-  throw new InvalidArgumentError('Write a port from 0 to 65535.');
-}
 
 function seconds(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= 600) return Number(text);
@@ -44,6 +40,7 @@ export function program(): Command {
     });
 
   addWhyAndStatus(podgate);
+  addUi(podgate);
 
   reportingCommand(podgate, 'release')
     .description('let waiting pods run now, whatever the quota; works while podgate is down')

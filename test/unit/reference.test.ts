@@ -9,7 +9,9 @@ import { program } from '../../server/cli/program.ts';
 import { namesUnder, withKeyTable } from '../support/reference.ts';
 
 const read = (path) => readFileSync(path, 'utf8');
-const docs = readdirSync('docs').map((name) => `docs/${name}`);
+const docs = readdirSync('docs')
+  .filter((name) => name.endsWith('.md'))
+  .map((name) => `docs/${name}`);
 const pages = ['README.md', ...docs];
 const choicesOf = (command) => command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []);
 const leavesOf = (parent, prefix = '') =>

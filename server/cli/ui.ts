@@ -1,0 +1,44 @@
+import { STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { Feed } from '../dashboard/feed.ts';
+import { dashboardSite } from '../dashboard/site.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import { hasCode, messageOf } from '../kube/errors.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { EXIT } from './exit.ts';
+import { findInstallation, type InstallationChoice } from './installation.ts';
+import { untilSignalled } from './signals.ts';
+
+export interface UiOptions extends ClusterChoice, InstallationChoice {
+  namespace?: string;
+  port: number;
+}
+
+/** Tenants may not read the webhooks that say where podgate is. */
+async function homeOf(client: KubeClient): Promise<string> {
+  const found = await findInstallation(client, {}).catch((error: unknown) => {
+    if (!hasCode(error, 403)) throw error;
+  });
+  return found?.namespace ?? 'podgate-system';
+}
+
+export async function ui(options: UiOptions): Promise<void> {
+  const client = await connect(options);
+  const namespace = options.podgateNamespace ?? (await homeOf(client));
+  // A watch would wait out a server that cannot be reached, in silence.
+  await client.find(resourcePath('v1/configmaps', { namespace, name: STATUS_CONFIGMAP })).catch((error: unknown) => {
+    const remedy = "Give --podgate-namespace, or ask to be among the chart's statusReaders.";
+    throw hasCode(error, 403) ? new Error(`${messageOf(error)}. ${remedy}`) : error;
+  });
+  const feed = new Feed(client, namespace);
+  await feed.start(options.namespace);
+  const site = dashboardSite(feed);
+  const url = await site.listen({ host: '127.0.0.1', port: options.port }).catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}. Choose another with --port, or any free one with --port 0.`);
+  });
+  const signalled = untilSignalled();
+  process.stdout.write(`Open ${url}/ in a browser. Ctrl-C stops it.\n`);
+  await signalled;
+  await site.close();
+  process.exit(EXIT.done);
+}

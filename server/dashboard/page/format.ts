@@ -1,0 +1,19 @@
+const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 3 });
+
+export const count = (value: number): string => numbers.format(value);
+
+export function amount(value: number, resource: string): string {
+  if (value < 1024 || !/memory|storage|^hugepages-/.test(resource)) return count(value);
+  const power = Math.min(6, Math.floor(Math.log2(value) / 10));
+  return `${count(Math.round((value / 1024 ** power) * 10) / 10)}${'KMGTPE'.charAt(power - 1)}i`;
+}
+
+export function age(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
+  if (minutes === 0) return `${seconds}s`;
+  if (hours === 0) return `${minutes}m`;
+  return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+export const clock = (at: number): string => new Date(at).toLocaleTimeString();

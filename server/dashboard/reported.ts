@@ -1,0 +1,77 @@
+import type { CoreV1Event } from '@kubernetes/client-node';
+import type { Wire } from '../../policies/kubernetes.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { REASONS } from '../../policies/quota/reasons.ts';
+import type { LineEntry } from '../../policies/quota/status.ts';
+import type { Context } from '../controller/context.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { Watcher } from '../kube/watcher.ts';
+import type { WaitRow } from './page/view.ts';
+import { watchPods, type WaitSource } from './source.ts';
+
+interface Told {
+  pod: string;
+  at: number;
+  reason: string;
+  figures: string;
+  remedy: string;
+}
+
+const UNTOLD = { reason: 'Not reported', figures: '', remedy: 'Ask "podgate why" about one of its pods.' };
+
+/** Joins one namespace's gated pods with what the leader has said of them, in the status or else in Events. */
+export class ReportedWaits implements WaitSource {
+  readonly watchers: WaitSource['watchers'];
+  /** Apart from `watchers`, since a viewer may lack the right to it. */
+  readonly events: Watcher<Wire<CoreV1Event>>;
+  readonly #gated = new Map<string, { pod: PodRecord; title: string }>();
+  readonly #told = new Map<string, Told>();
+
+  constructor(context: () => Context, namespace: string, changed: () => void) {
+    const remove = (uid: string): void => {
+      this.#gated.delete(uid);
+      this.#told.delete(uid);
+      changed();
+    };
+    const put = (pod: PodRecord, title: string): void => {
+      remove(pod.uid);
+      if (pod.gated && pod.deletedAt === undefined && !pod.outcome) this.#gated.set(pod.uid, { pod, title });
+    };
+    this.watchers = [watchPods(context(), namespace, put, remove)];
+    this.events = new Watcher<Wire<CoreV1Event>>({
+      ...context(),
+      path: resourcePath('v1/events', { namespace }),
+      query: { fieldSelector: 'source=podgate' },
+      onPut: ({ metadata, involvedObject, reason = '', message = '', lastTimestamp }) => {
+        if (!REASONS.some((known) => known === reason)) return;
+        const [figures = '', ...remedy] = message.split('. ');
+        const at = Date.parse(lastTimestamp ?? metadata.creationTimestamp ?? '');
+        const told = { pod: involvedObject.uid ?? '', at, reason, figures, remedy: remedy.join('. ') };
+        this.#told.set(metadata.uid ?? '', told);
+        changed();
+      },
+      onRemove: ({ uid }) => remove(uid),
+    });
+  }
+
+  rows(line: ReadonlyMap<string, LineEntry>): WaitRow[] {
+    const latest = new Map<string | undefined, Told>();
+    for (const told of this.#told.values()) {
+      const key = this.#gated.get(told.pod)?.pod.group.key;
+      if (told.at >= (latest.get(key)?.at ?? 0)) latest.set(key, told);
+    }
+    const rows = new Map<string, WaitRow>();
+    for (const { pod, title } of [...this.#gated.values()].sort((a, b) => a.pod.queuedAt - b.pod.queuedAt)) {
+      const { namespace, queue, priority, group } = pod;
+      const entry = line.get(pod.groupId ?? '');
+      const { reason, figures, remedy } = entry ?? latest.get(group.key) ?? UNTOLD;
+      const row: WaitRow = rows.get(group.key) ?? {
+        ...{ namespace, name: title, podNames: [], pods: 0, queue, place: entry?.place },
+        ...{ priority, since: pod.queuedAt, reason, figures, remedy },
+      };
+      row.pods = row.podNames.push(pod.name);
+      rows.set(group.key, row);
+    }
+    return [...rows.values()].sort((a, b) => b.priority - a.priority || a.since - b.since);
+  }
+}

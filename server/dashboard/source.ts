@@ -1,0 +1,40 @@
+import { isNeverManaged } from '../../policies/admission/mutate.ts';
+import type { Policy } from '../../policies/config/policy.ts';
+import { GROUP, QUEUE } from '../../policies/keys.ts';
+import type { Pod } from '../../policies/kubernetes.ts';
+import { controllerOf } from '../../policies/pods/identity.ts';
+import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
+import type { LineEntry } from '../../policies/quota/status.ts';
+import type { Context } from '../controller/context.ts';
+import { resourcePath } from '../kube/paths.ts';
+import { Watcher } from '../kube/watcher.ts';
+import type { WaitRow } from './page/view.ts';
+
+/** A way to learn which groups wait, and why. */
+export interface WaitSource {
+  readonly watchers: readonly { start(): Promise<void>; stop(): void }[];
+  /** `line` is the head of each queue's line as the leader reports it, by group id. */
+  rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[];
+}
+
+/** The managed pods of one namespace, or of all. `title` is what people call the pod's group. */
+export function watchPods(
+  context: Context,
+  namespace: string | undefined,
+  put: (pod: PodRecord, title: string) => void,
+  remove: (uid: string) => void,
+): Watcher<Pod> {
+  return new Watcher<Pod>({
+    ...context,
+    path: resourcePath('v1/pods', { namespace }),
+    query: { labelSelector: QUEUE },
+    onPut: (pod) => {
+      const record = recordOf(pod);
+      if (isNeverManaged(pod, record.namespace, context.namespace)) return;
+      const { metadata = {} } = pod;
+      const shared = record.group.kind === 'lone' ? record.name : controllerOf(metadata)?.name;
+      put(record, metadata.labels?.[GROUP] ?? shared ?? record.group.key.split('/').slice(3).join('/'));
+    },
+    onRemove: ({ uid }) => remove(uid),
+  });
+}
