@@ -5,6 +5,12 @@ import { quote, Refusal } from '../errors.ts';
 export const DATE_ORDERS = ['dmy', 'mdy'] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];
 
+export const TIME_UNITS = ['seconds', 'days'] as const;
+export type TimeUnit = (typeof TIME_UNITS)[number];
+
+/** A spreadsheet keeps a date as days since 1900, and saves that number if the cell has lost its format. */
+export const couldBeDays = (value: number): boolean => value > 36_500 && value < 55_000;
+
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+/;
 const CLOCK =

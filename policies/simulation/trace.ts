@@ -4,7 +4,7 @@ import { LIMITS } from '../limits.ts';
 import type { Amounts } from '../pods/amounts.ts';
 import { parseQuantity, UNIT } from '../pods/quantity.ts';
 import { columnsNamedBy, folded, isResource, OPTIONAL, type Columns } from './columns.ts';
-import { orderProvedBy, parseDate, type DateOrder } from './dates.ts';
+import { couldBeDays, orderProvedBy, parseDate, type DateOrder, type TimeUnit } from './dates.ts';
 import type { Job } from './job.ts';
 import { markProvedBy, plainNumber, type DecimalMark } from './numbers.ts';
 
@@ -20,6 +20,7 @@ export interface TraceFormat {
   readonly columns?: Columns | undefined;
   readonly decimal?: DecimalMark | undefined;
   readonly dates?: DateOrder | undefined;
+  readonly times?: TimeUnit | undefined;
 }
 
 export interface Trace {
@@ -58,10 +59,11 @@ class Cells {
     private readonly decimal: DecimalMark | undefined,
     private readonly usual: DecimalMark,
     private readonly dates: DateOrder | undefined,
+    private readonly unit: TimeUnit | undefined,
   ) {}
 
   time(cell: string): number {
-    const seconds = this.#seconds(cell);
+    const seconds = this.unit === 'days' ? this.#days(cell) : this.#seconds(cell);
     const time = seconds ?? parseDate(cell, this.dates);
     if (time === undefined) refuse(`${quote(cell)} is not a time. Write seconds, or a date as in 2030-01-31 14:05:00.`);
     this.#timesAre ??= seconds === undefined ? 'dates' : 'seconds';
@@ -95,12 +97,28 @@ class Cells {
     return plainNumber(cell, this.decimal, this.usual);
   }
 
+  /** Days are rarely written exactly, so they are rounded to seconds. */
+  #days(cell: string): number | undefined {
+    const plain = this.#number(cell);
+    if (plain === undefined) return undefined;
+    const seconds = Math.round(Number(plain) * 86_400);
+    return Math.abs(seconds) < MOST_SECONDS ? seconds * 1000 : refuse(`${quote(cell)} is too large for days.`);
+  }
+
   #seconds(cell: string): number | undefined {
     const plain = this.#number(cell);
     if (plain === undefined) return undefined;
     if (Math.abs(Number(plain)) >= MOST_SECONDS) refuse(`${quote(cell)} is too large for seconds. Convert the column.`);
     return Math.round(Number(plain) * 1000);
   }
+}
+
+/** With fractions, such times are as likely days as seconds. Whole ones are taken as seconds, with a note. */
+function doubtsOfUnit(jobs: readonly Job[]): string[] {
+  if (!jobs.every(({ submit }) => couldBeDays(submit / 1000))) return [];
+  const doubt = "the submit times could be seconds or a spreadsheet's dates. Give --times seconds or --times days.";
+  const fraction = jobs.find(({ submit }) => submit % 1000 !== 0);
+  return fraction ? refuse(`row ${fraction.row}: ${doubt}`) : [`Seconds are assumed, but ${doubt}`];
 }
 
 /** Every row that is not empty becomes a job, or is refused with its number. */
@@ -115,6 +133,7 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     format.decimal ?? markProvedBy([...columns.keys()].filter((key) => key !== 'queue').flatMap(column)),
     sheet.delimiter === ';' ? 'comma' : 'point',
     format.dates ?? orderProvedBy(column('submit')),
+    format.times,
   );
   const blanks = new Map<string, string>();
   // Jobs that ask for the same share one map, which saves memory and lets the engine compare them at a glance.
@@ -162,6 +181,7 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     ...(headerRow > 1 ? [`The header is row ${headerRow}. What stands above it is not read.`] : []),
     ...unread.map((key) => `Column ${key} is not read. To use it, add ${key}=${key} to --columns.`),
     ...blanks.values(),
+    ...(format.times ? [] : doubtsOfUnit(jobs)),
   ];
   return { jobs, resources, notes };
 }

@@ -44,6 +44,7 @@ test.each([
   ['a,0,1,1\n\na,2030-01-01,1,1', /row 4, .* which hold seconds/],
   ['a,1893456000000,1,1', /too large for seconds/],
   ['a,0,"1,234",1', /could be 1234 or 1.234. Give --decimal/],
+  ['a,45356.41667,1,1', /row 2: .* Give --times/],
   ['a,0,-1,1', /"-1" is not a duration/],
   ['a,0,12:30,1', /"12:30" is not a duration/],
   ['a,0,1,N/A', /column "cpu": "N\/A" is not a quantity/],
@@ -53,6 +54,14 @@ test.each([
   ['', /no job below the header/],
 ])('%j is refused with its row and cause', (rows, message) => {
   expect(() => read(HEADER + rows)).toThrow(message);
+});
+
+test("a spreadsheet's day numbers are read as days or seconds, as asked", () => {
+  const apart = (times) => {
+    const [first, second] = read(`${HEADER}a,45356.41667,1,1\na,45356.4375,1,1`, { times }).jobs;
+    return second.submit - first.submit;
+  };
+  expect([apart('days'), apart('seconds')]).toEqual([1_800_000, 21]);
 });
 
 test('an unknown column or field is named, with those that exist', () => {
