@@ -1,30 +1,23 @@
 import { STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import { Feed } from '../dashboard/feed.ts';
 import { dashboardSite } from '../dashboard/site.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { connect } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { EXIT } from './exit.ts';
-import { findInstallation, type InstallationChoice } from './installation.ts';
+import type { InstallationChoice } from './installation.ts';
 import { untilSignalled } from './signals.ts';
+import { homeOf } from './status-source.ts';
 
 export interface UiOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;
   port: number;
 }
 
-/** Tenants may not read the webhooks that say where podgate is. */
-async function homeOf(client: KubeClient): Promise<string> {
-  const found = await findInstallation(client, {}).catch((error: unknown) => {
-    if (!hasCode(error, 403)) throw error;
-  });
-  return found?.namespace ?? 'podgate-system';
-}
-
 export async function ui(options: UiOptions): Promise<void> {
   const client = await connect(options);
-  const namespace = options.podgateNamespace ?? (await homeOf(client));
+  const namespace = await homeOf(client, options);
   // A watch would wait out a server that cannot be reached, in silence.
   await client.find(resourcePath('v1/configmaps', { namespace, name: STATUS_CONFIGMAP })).catch((error: unknown) => {
     const remedy = "Give --podgate-namespace, or ask to be among the chart's statusReaders.";

@@ -49,7 +49,7 @@ td button { margin: 0; padding: 0; border: 0; font-size: inherit; font-weight: 6
   white-space: nowrap; }
 .tag.act { color: var(--bad); }
 button + .tag { margin-left: 6px; }
-.usage { display: grid; grid-template-columns: 140px minmax(60px, 1fr) 125px; align-items: center; gap: 8px; }
+.usage { display: grid; grid-template-columns: 140px minmax(60px, 1fr) 140px; align-items: center; gap: 8px; }
 .usage > span { overflow-wrap: anywhere; font-size: 12.5px; }
 .usage em { color: var(--borrowed); font-style: normal; white-space: nowrap; }
 .bar { width: 100%; height: 8px; border-radius: 4px; background: var(--line); }

@@ -25,7 +25,7 @@ const shows = (page, selector, text) =>
 
 test('the page follows the tree, borrowing and waiting groups, and filters them', async () => {
   const { url } = await startUi();
-  const { page, errors, requests } = await browser.open(url);
+  const { page, errors, requests } = await browser.open(url, { viewport: { width: 1280, height: 760 } });
   await shows(page, '#waiting', 'No waiting pods');
   const [vision, speech] = [await cluster.namespace(), await cluster.namespace()];
   const quota = { cpu: 32, 'nvidia.com/gpu': 8 };
@@ -44,7 +44,7 @@ test('the page follows the tree, borrowing and waiting groups, and filters them'
   }
   for (const n of [0, 1]) await vision.submit(`pretrain-${n}`, asks('vision', 2, { group: 'pretrain', groupSize: 2 }));
   for (const n of [0, 1, 2]) await speech.submit(`tune-${n}`, asks('speech', 1, { group: 'tune', groupSize: 4 }));
-  await shows(page, '#queues', /research[^]*vision[^]*12 of 8\s+4 borrowed/);
+  await shows(page, '#queues', /research[^]*vision[^]*12 of 8\s+\(4 borrowed/);
   await shows(page, '#waiting', /pretrain[^]*QuotaFull/);
   await shows(page, '#waiting', /Incomplete\s*3 of 4 members/);
   await shows(page, '#charts', /nvidia.com\/gpu\s+peak 16[^]*waiting pods\s+peak 5/);
@@ -70,10 +70,13 @@ test("a tenant sees every queue, and only their own namespace's pods", async () 
   const [team, other] = [await cluster.team({ quota: { cpu: 1 } }), await cluster.team({ quota: { cpu: 1 } })];
   for (const name of ['first', 'private']) await other.submit(name);
   for (const name of ['first', 'mine']) await team.submit(name);
+  // The status names only the first 20 in line, so the last one's reason must come from its Event.
+  for (let n = 0; n < 20; n++) await team.submit(`later-${n}`);
   const { kubeconfig } = await tenantOf(cluster, team);
   const { url } = await startUi(['-n', team.name], kubeconfig);
   const { page } = await browser.open(url, { colorScheme: 'dark' });
   await shows(page, '#waiting', /mine[^]*QuotaFull/);
+  await shows(page, '#filters', /^QuotaFull 21$/);
   await shows(page, '#queues', other.name);
   expect(await page.content()).not.toContain('private');
 

@@ -12,7 +12,7 @@ function usageBar({ name, used, quota, borrowed }: Usage): Element {
     svg('rect', { class: 'borrowed', height: 8, x: share(own), width: share(used - own) }),
   );
   const figures = `${amount(used, name)} of ${amount(quota, name)} `;
-  const loan = borrowed > 0 && h('em', {}, `${amount(borrowed, name)} borrowed`);
+  const loan = borrowed > 0 && h('em', {}, `(${amount(borrowed, name)} borrowed)`);
   return h('div', { class: 'usage' }, soft(name, 'span'), bar, h('span', {}, figures, loan));
 }
 
