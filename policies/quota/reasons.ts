@@ -63,7 +63,7 @@ export function openQueue(books: Books, pod: PodRecord, namespace: NamespaceReco
 }
 
 function incomplete(have: number, size: number): Wait {
-  return wait('Incomplete', `${have} of ${size} members`, `The group holds no quota until ${size - have} more exist.`);
+  return wait('Incomplete', `${have} of ${size} members`, `The group holds no quota until it has ${size - have} more.`);
 }
 
 const show = ({ resource }: Account, amount: bigint): string => formatQuantity(max(0n, amount), resource);

@@ -11,7 +11,7 @@ const refusing = (id) =>
 /** Each story leaves the pod `q/p` waiting. Time starts at 2030-01-01T00:00:00Z. */
 const CASES = [
   [
-    'Incomplete: 1 of 3 members. The group holds no quota until 2 more exist.',
+    'Incomplete: 1 of 3 members. The group holds no quota until it has 2 more.',
     () => small().submit('q/p', one, { group: 'g', groupSize: 3 }),
   ],
   [
