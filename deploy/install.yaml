@@ -132,6 +132,10 @@ rules:
     resources: [configmaps]
     resourceNames: [podgate-status]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podgate]
+    verbs: [get]
 ---
 # Source: podgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

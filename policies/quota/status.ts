@@ -1,6 +1,7 @@
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Engine } from './engine.ts';
+import { isAlive } from './member.ts';
 import type { Queue } from './queue.ts';
 import { tally } from './ranks.ts';
 import { REASONS, type Reason, type Wait } from './reasons.ts';
@@ -43,6 +44,10 @@ export interface QueueStatus {
 export interface Status {
   readonly version: 1;
   readonly policyProblem?: string | undefined;
+  /** Live pods whose queue is not in the policy. */
+  readonly strayPods?: number;
+  /** How many queues did not fit in the ConfigMap. */
+  readonly omittedQueues?: number;
   readonly queues: QueueStatus[];
 }
 
@@ -84,8 +89,11 @@ const LINE = { aQueue: 20, inAll: 200 };
 function entryOf({ group, cohort, wait }: Waiting, index: number): LineEntry {
   const { members, sample } = cohort;
   const since = new Date(members[0]?.pod.queuedAt ?? 0).toISOString();
+  // A refusal is in another's words, which often name the pod.
+  const figures =
+    wait.reason === 'ReleaseRefused' ? "the API server refused the release; the pod's Event says why" : wait.figures;
   const groupId = group.id ?? members[0]?.groupId;
-  return { groupId, place: index + 1, pods: members.length, since, priority: sample.priority, ...wait };
+  return { groupId, place: index + 1, pods: members.length, since, priority: sample.priority, ...wait, figures };
 }
 
 function describeLine(status: QueueStatus, waits: readonly Waiting[], length: number): void {
@@ -121,10 +129,12 @@ export function statusOf({ books, roster }: Engine, waits: readonly Waiting[] = 
       line: [],
     });
   }
+  let strayPods = 0;
   for (const { queue, cohorts } of roster.groups.values()) {
     const status = queues.get(queue);
-    if (!status) continue;
     for (const { state, members } of cohorts) {
+      if (!queue && isAlive(state)) strayPods += members.length;
+      if (!status) continue;
       if (state === 'running' || state === 'leaving') status.running += members.length;
       if (state === 'waiting' || state === 'held') status.waiting += members.length;
     }
@@ -136,5 +146,5 @@ export function statusOf({ books, roster }: Engine, waits: readonly Waiting[] = 
   }
   for (const [status, line] of lines)
     describeLine(status, line, Math.min(LINE.aQueue, Math.floor(LINE.inAll / lines.size)));
-  return { version: 1, queues: [...queues.values()] };
+  return { version: 1, strayPods, queues: [...queues.values()] };
 }

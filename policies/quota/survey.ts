@@ -1,6 +1,8 @@
+import type { PodRecord } from '../pods/record.ts';
 import { compareAsks, type Ask } from './ask.ts';
 import type { Engine } from './engine.ts';
 import { byAge, type Cohort, type Group } from './group.ts';
+import { isAlive } from './member.ts';
 import { explain, type Wait } from './reasons.ts';
 
 /** Gated members of one group that wait for one reason. */
@@ -10,12 +12,18 @@ export interface Waiting {
   readonly wait: Wait;
 }
 
-/** Every wait, as of the engine's last `advance`. The engine may go on between two results. */
-export function* waitsOf(engine: Engine, now: number): Generator<Waiting> {
+/** Every wait, as of the engine's last `advance`. The engine may go on between two results. `otherwise` explains
+ * a gated pod that this engine would release, as one that does not lead may. */
+export function* waitsOf(
+  engine: Engine,
+  now: number,
+  otherwise?: (pod: PodRecord) => Wait | undefined,
+): Generator<Waiting> {
   for (const group of engine.roster.groups.values()) {
     for (const cohort of group.cohorts) {
       const [first] = cohort.members;
-      const wait = first?.pod.gated && explain(engine, first.pod.uid, now);
+      const wait =
+        first?.pod.gated && isAlive(cohort.state) && (explain(engine, first.pod.uid, now) ?? otherwise?.(first.pod));
       if (wait) yield { group, cohort, wait };
     }
   }

@@ -1,6 +1,6 @@
 import { quote } from '../../policies/errors.ts';
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
-import type { ConfigMap } from '../../policies/kubernetes.ts';
+import type { ConfigMap, Lease } from '../../policies/kubernetes.ts';
 import type { Status } from '../../policies/quota/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
@@ -51,4 +51,14 @@ export async function readPublished(client: KubeClient, home: string): Promise<P
   const status = parseStatus(data?.[STATUS_FILE]);
   if (!status) throw new NoStatus(`${name} is not in a form that this podgate reads. Use the cluster's version.`);
   return { status, policyText: data?.[POLICY_FILE] };
+}
+
+/** Several times a Lease's length, since this machine's clock may differ from the leader's. */
+const SILENT_MS = 60_000;
+
+/** The status is written only on a change, so only the Lease shows whether anyone keeps it. */
+export async function seemsDown(client: KubeClient, home: string): Promise<boolean> {
+  const path = resourcePath('coordination.k8s.io/v1/leases', { namespace: home, name: 'podgate' });
+  const spec = (await ifAllowed(client.find<Lease>(path)))?.spec;
+  return spec !== undefined && (!spec.holderIdentity || Date.now() - Date.parse(spec.renewTime ?? '') > SILENT_MS);
 }

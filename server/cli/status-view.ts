@@ -34,7 +34,7 @@ function rowsOf(queue: QueueStatus, label: string, below: string, now: number): 
 }
 
 /** The queue tree. A parent's row counts the pods of its whole subtree, as its usage does. */
-export function describeStatus({ queues, policyProblem }: Status, now: number): string[] {
+export function describeStatus({ queues, policyProblem, strayPods, omittedQueues }: Status, now: number): string[] {
   const families = new Map<string | undefined, QueueStatus[]>();
   for (const queue of queues) families.set(queue.parent, [...(families.get(queue.parent) ?? []), queue]);
   const subtree = (queue: QueueStatus): QueueStatus[] => [queue, ...(families.get(queue.name) ?? []).flatMap(subtree)];
@@ -60,6 +60,12 @@ export function describeStatus({ queues, policyProblem }: Status, now: number): 
   const tree = (families.get(undefined) ?? []).flatMap((root) => rows(root, '', ''));
   return [
     ...(tree.length > 0 ? table(HEADING, tree) : ['No queue is in force.']),
+    ...(strayPods
+      ? ['', `Pods whose queue is not in the policy: ${strayPods}. None of them is charged or released.`]
+      : []),
+    ...(omittedQueues
+      ? ['', `Queues left out, since the status is full: ${omittedQueues}. The metrics have them all.`]
+      : []),
     ...(policyProblem === undefined ? [] : ['', `Policy problem: ${policyProblem}`]),
   ];
 }

@@ -6,7 +6,7 @@ import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { EXIT } from './exit.ts';
 import type { InstallationChoice } from './installation.ts';
 import { plain, render, type OutputOptions } from './output.ts';
-import { homeOf, readPublished } from './status-source.ts';
+import { homeOf, readPublished, seemsDown } from './status-source.ts';
 import { coloured, describeStatus, wantsColour } from './status-view.ts';
 
 export interface StatusOptions extends ClusterChoice, InstallationChoice, OutputOptions {
@@ -46,6 +46,8 @@ export async function status(options: StatusOptions): Promise<void> {
   try {
     const home = await homeOf(client, options);
     const read = async (): Promise<Status> => (await readPublished(client, home)).status;
+    if (await seemsDown(client, home))
+      process.stderr.write('podgate: no replica leads, so these figures may be old.\n');
     if (!options.watch) return void process.stdout.write(show(await read(), options));
     for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(EXIT.done));
     await follow(await read(), read, options);

@@ -5,9 +5,10 @@ import type { Pod } from '../../policies/kubernetes.ts';
 import { REASONS } from '../../policies/quota/reasons.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { resourcePath } from '../kube/paths.ts';
 import type { InstallationChoice } from './installation.ts';
 import { print, type OutputOptions } from './output.ts';
-import { homeOf, NoStatus, readPublished } from './status-source.ts';
+import { ifAllowed, homeOf, NoStatus, readPublished } from './status-source.ts';
 import { describeAnswer, fold, pastTheGate, type Answer, type SharedAnswer } from './why-answer.ts';
 import { rebuildBooks } from './why-books.ts';
 import { eventsWhere } from './why-events.ts';
@@ -57,12 +58,30 @@ async function explainGated(
   }
 }
 
+const WORKLOADS = [
+  ['Job', 'batch/v1/jobs'],
+  ['CronJob', 'batch/v1/cronjobs'],
+  ['Deployment', 'apps/v1/deployments'],
+  ['StatefulSet', 'apps/v1/statefulsets'],
+] as const;
+
 /** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
 async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
   const all = await eventsWhere(client, namespace, { 'involvedObject.name': target.name });
   const events = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
   const last = events.filter(({ reason }) => reason === 'Preempted').at(-1) ?? events.at(-1);
   const isPod = isKind(target, 'Pod');
+  const resource = WORKLOADS.find(([kind]) => isKind(target, kind))?.[1];
+  if (!last && resource && (await ifAllowed(client.find(resourcePath(resource, { namespace, name: target.name }))))) {
+    return {
+      pods: [],
+      queue: undefined,
+      gated: false,
+      reason: 'NoPods',
+      figures: 'it has made no pod yet',
+      remedy: '',
+    };
+  }
   if (!last) {
     const missing = isPod ? `pod ${quote(target.name)}` : `pod of ${quote(`${target.kind}/${target.name}`)}`;
     throw new Error(`Namespace ${quote(namespace)} has no ${missing}. Check the name and --namespace.`);

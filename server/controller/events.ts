@@ -5,7 +5,7 @@ import type { Member } from '../../policies/quota/member.ts';
 import { waitNotice, type Notice } from '../../policies/quota/notices.ts';
 import type { Wait } from '../../policies/quota/reasons.ts';
 import type { Waiting } from '../../policies/quota/survey.ts';
-import { hasCode } from '../kube/errors.ts';
+import { hasCode, messageOf } from '../kube/errors.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Backoff, OutageReporter } from '../kube/retry.ts';
 import type { Context } from './context.ts';
@@ -23,6 +23,7 @@ export class Events {
   /** The oldest pod is last. */
   #due: { member: Member; wait: Wait }[] = [];
   #sending = false;
+  #warned = false;
   #nextAt = -Infinity;
 
   constructor(
@@ -105,6 +106,11 @@ export class Events {
     } catch (error) {
       // It exists, or its namespace is going or takes no Events. That must not hold up the others.
       if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
+      const cause = messageOf(error);
+      if (!hasCode(error, 404, 409) && !cause.includes('being terminated') && !this.#warned) {
+        this.#warned = true;
+        this.context.log.warn({ cause }, 'An Event was refused; no more such refusals will be logged');
+      }
     }
     this.#outage.succeeded();
   }

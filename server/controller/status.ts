@@ -18,7 +18,8 @@ function fit(status: Status, bytes: number): string {
   const text = JSON.stringify(status);
   if (Buffer.byteLength(text) <= bytes) return text;
   const queues = status.queues.slice(0, Math.floor(status.queues.length * 0.8));
-  return fit({ ...status, queues }, bytes);
+  const omittedQueues = (status.omittedQueues ?? 0) + status.queues.length - queues.length;
+  return fit({ ...status, queues, omittedQueues }, bytes);
 }
 
 export interface StatusSource {

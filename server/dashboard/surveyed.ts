@@ -46,8 +46,11 @@ export class SurveyedWaits implements WaitSource {
     if (policy && policy !== engine.policy) engine.setPolicy(policy, now);
     do engine.advance(now);
     while (engine.roster.changed.size > 0);
+    // Looking for the next release is what marks the quota that an owner is waiting for.
+    for (const tree of engine.books.trees) tree.next(now);
     const lines = new Map<string, Map<Group, number>>();
-    return [...waitsOf(engine, now)].sort(compareWaiting).map(({ group, cohort: { sample, members }, wait }) => {
+    const waits = waitsOf(engine, now, ({ groupId = '' }) => line.get(groupId));
+    return [...waits].sort(compareWaiting).map(({ group, cohort: { sample, members }, wait }) => {
       const places = lines.get(group.queueName) ?? new Map<Group, number>();
       const place = places.get(group) ?? places.size + 1;
       lines.set(group.queueName, places.set(group, place));

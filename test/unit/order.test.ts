@@ -1,5 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { Lane } from '../../policies/quota/lane.ts';
+import { statusOf } from '../../policies/quota/status.ts';
+import { waitsOf } from '../../policies/quota/survey.ts';
 import { given, queue } from '../support/engine.ts';
 
 test('pods run by priority, then by age', () => {
@@ -146,4 +148,13 @@ test('an alias means the queue that is open to the namespace, and follows a chan
   expect([cluster.submit('mine/p', { cpu: 1 }).used('a'), cluster.used('b')]).toEqual(['0', '1']);
   cluster.engine.setNamespace('team', { team: 'a' });
   expect([cluster.settle().used('a'), cluster.used('b')]).toEqual(['1', '0']);
+});
+
+test('the status names no pod, not even in a refusal, and counts pods whose queue is gone', () => {
+  const cluster = given(queue('q', {}));
+  cluster.intercept = () => ({ kind: 'refused', message: 'pods "secret" is forbidden' });
+  const { engine, now } = cluster.submit('q/secret', { cpu: 1 }).submit('gone/other', { cpu: 1 });
+  const status = statusOf(engine, [...waitsOf(engine, now)]);
+  expect(status).toMatchObject({ strayPods: 1, queues: [{ line: [{ reason: 'ReleaseRefused' }] }] });
+  expect(JSON.stringify(status)).not.toContain('secret');
 });

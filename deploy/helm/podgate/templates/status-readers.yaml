@@ -7,6 +7,10 @@ rules:
     resources: [configmaps]
     resourceNames: [podgate-status]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podgate]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
