@@ -1,0 +1,119 @@
+import { UNIT } from '../../policies/pods/quantity.ts';
+import { loneGroup } from '../../policies/pods/identity.ts';
+import { recordOf } from '../../policies/pods/record.ts';
+import { Engine } from '../../policies/quota/engine.ts';
+import { parent, podOf, policyOf, queue } from '../support/engine.ts';
+
+const CASES = [
+  { pods: 1000, queues: 10, leaves: 10 },
+  { pods: 10_000, queues: 10, leaves: 10 },
+  { pods: 100_000, queues: 10, leaves: 10 },
+  { pods: 10_000, queues: 100, leaves: 10 },
+  { pods: 100_000, queues: 1000, leaves: 10 },
+  { pods: 100_000, queues: 1000, leaves: 1000 },
+];
+const ROUND_MS = 1000;
+const template = recordOf(podOf('q/pod', { cpu: 1 }, { gates: ['podgate.dev/admission'] }));
+
+/** Trees of two levels in which half of all quota is a pool, with every preemption rule on. */
+function policyFor(queues: number, leaves: number) {
+  const preemption = { lowerPriority: true, reclaim: true, fairShare: true };
+  const names = Array.from({ length: queues }, (_, i) => i);
+  return policyOf(
+    ...names
+      .filter((i) => i % leaves === 0)
+      .map((i) => parent(`t${i / leaves}`, { quota: { cpu: 16 * leaves, memory: `${64 * leaves}Gi` } })),
+    ...names.map((i) =>
+      queue(
+        `q${i}`,
+        { cpu: 16, memory: '64Gi' },
+        { parent: `t${Math.floor(i / leaves)}`, weight: 1 + (i % 3), preemption },
+      ),
+    ),
+  );
+}
+
+/** A full cluster in which a pod ends and another arrives, over and over. No two pods are the same size. */
+class Load {
+  engine = new Engine(() => 'id');
+  now = 0;
+  events = 0;
+  running = [];
+  #seed = 1;
+  #serial = 0;
+
+  constructor(readonly shape: (typeof CASES)[number]) {
+    this.engine.setPolicy(policyFor(shape.queues, shape.leaves), 0);
+    for (let i = 0; i < shape.pods; i++) this.engine.setPod(this.#pod(`q${i % shape.queues}`), this.now);
+    this.#decide();
+  }
+
+  turn() {
+    const index = this.#random(this.running.length);
+    const pod = this.running[index];
+    this.running[index] = this.running.at(-1);
+    this.running.pop();
+    if (this.engine.roster.members.has(pod.uid)) this.#replace(pod);
+  }
+
+  #random = (below: number) => (this.#seed = (this.#seed * 48271) % 2147483647) % below;
+
+  #pod(queue: string) {
+    const uid = `pod-${++this.#serial}`;
+    const requests = new Map([
+      ['cpu', BigInt(500 + this.#random(3500)) * 1_000_000n],
+      ['memory', BigInt(2 ** 30 + this.#random(2 ** 30) * 12) * UNIT],
+      ['pods', UNIT],
+    ]);
+    const priority = this.#random(50) === 0 ? 1 : 0;
+    return {
+      ...template,
+      uid,
+      name: uid,
+      queue,
+      group: loneGroup('team', queue, uid),
+      requests,
+      priority,
+      queuedAt: ++this.now,
+    };
+  }
+
+  #replace({ uid, queue }) {
+    this.engine.removePod(uid, this.now);
+    this.#decide();
+    this.engine.setPod(this.#pod(queue), this.now);
+    this.#decide();
+  }
+
+  /** Follows each event, as the controller does at its least batched. */
+  #decide() {
+    this.events++;
+    for (let wakeAt = this.now; wakeAt <= this.now;) {
+      const ready = this.engine.decide(this.now);
+      wakeAt = ready.wakeAt;
+      for (const decision of ready.decisions) {
+        if (decision.kind !== 'release') continue;
+        const pod = { ...decision.pod, gates: [], gated: false, scheduled: true, groupId: 'id', admittedAt: this.now };
+        this.running.push(pod);
+        this.engine.setPod(pod, this.now);
+        this.events++;
+        wakeAt = this.now;
+      }
+      for (const { victims = [] } of ready.decisions)
+        for (const { pods } of victims) pods.forEach((pod) => this.#replace(pod));
+    }
+  }
+}
+
+export function benchEngine(rounds: number, cases = CASES) {
+  return cases.map((shape) => {
+    const load = new Load(shape);
+    const [, ...eventsPerSecond] = Array.from({ length: rounds + 1 }, () => {
+      const [began, before] = [performance.now(), load.events];
+      while (performance.now() - began < ROUND_MS) load.turn();
+      return ((load.events - before) * 1000) / (performance.now() - began);
+    });
+    const { pods, queues, leaves } = shape;
+    return { name: `${pods} pods, ${queues} queues in trees of ${leaves}`, pods, queues, eventsPerSecond };
+  });
+}
