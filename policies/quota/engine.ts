@@ -145,7 +145,8 @@ export class Engine {
   decide(now: number): Ready {
     const decisions: Decision[] = [];
     const busy = (): boolean => this.advance(now) <= now || decisions.length >= STEPS_A_CALL;
-    if (busy() || !this.policy) return { decisions, wakeAt: this.advance(now) };
+    if (busy()) return { decisions, wakeAt: now };
+    if (!this.policy) return { decisions, wakeAt: this.roster.timers.next() };
     if (this.#resuming) this.#resume(now, decisions);
     for (const group of this.#reclaiming) {
       if (busy()) return { decisions, wakeAt: now };

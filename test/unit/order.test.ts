@@ -158,3 +158,9 @@ test('the status names no pod, not even in a refusal, and counts pods whose queu
   expect(status).toMatchObject({ strayPods: 1, queues: [{ line: [{ reason: 'ReleaseRefused' }] }] });
   expect(JSON.stringify(status)).not.toContain('secret');
 });
+
+test.each([499, 500, 501, 1000, 1001])('a policy edit releases a backlog of %i with no further event', (count) => {
+  const cluster = given(queue('q', {}, { paused: true }));
+  for (let i = 0; i < count; i++) cluster.submit(`q/p${i}`, { cpu: 1 });
+  expect(cluster.edit(queue('q', {})).running()).toHaveLength(count);
+});
