@@ -8,7 +8,7 @@ export type Change = { reason: string } & (
   | { kind: 'amend'; material: Material }
 );
 
-export type Step = Change | { kind: 'keep'; reviewAt: number };
+type Step = Change | { kind: 'keep'; reviewAt: number };
 
 export const ROTATION = {
   /** From the webhook configurations trusting a new CA to its first use, so that every API server has heard. */
@@ -18,7 +18,7 @@ export const ROTATION = {
 };
 
 /** Material whose certificate can be served now. */
-export interface Sound {
+interface Sound {
   kind: 'sound';
   material: Material;
   signer: X509Certificate;

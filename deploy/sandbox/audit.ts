@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import type { Workspace } from './workspace.ts';
 
 /** The part of an audit.k8s.io/v1 Event that tests read. */
-export interface AuditedRequest {
+interface AuditedRequest {
   auditID: string;
   verb: string;
   requestURI: string;

@@ -4,7 +4,7 @@ import { startKubelet, type KubeletOptions } from './kubelet.ts';
 import { kubeVersion } from './programs/catalog.ts';
 import type { Workspace } from './workspace.ts';
 
-export interface Playground {
+interface Playground {
   plane: ControlPlane;
   podgate: Installation;
 }

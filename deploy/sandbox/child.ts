@@ -12,7 +12,7 @@ export interface ChildOptions {
   onLine?: (line: string, stream: 'stdout' | 'stderr') => void;
 }
 
-export interface Exit {
+interface Exit {
   code: number | null;
   signal: NodeJS.Signals | null;
 }

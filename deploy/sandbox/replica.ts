@@ -6,7 +6,7 @@ import { freePort, loopback } from './ports.ts';
 import type { Workspace } from './workspace.ts';
 
 /** A pino record. A line of any other shape, such as a crash or one of Node's warnings, counts as an error. */
-export interface LogRecord {
+interface LogRecord {
   level: number | string;
   msg?: string;
   [field: string]: unknown;

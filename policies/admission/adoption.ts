@@ -6,7 +6,7 @@ import { fromKueue } from './kueue.ts';
 import { gatePod, type Creation } from './mutate.ts';
 import { checkQueue } from './validate.ts';
 
-export interface Adoption {
+interface Adoption {
   readonly queue: string;
   /** A merge patch. It touches only metadata, so nothing restarts, and its `uid` keeps it off a namesake. */
   readonly patch: object;

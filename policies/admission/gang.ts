@@ -3,7 +3,7 @@ import { GANG, GROUP_BY, GROUP_SIZE } from '../keys.ts';
 import { at, entriesOf, mapOf, numberAt, typeOf, type Workload } from './workloads-templates.ts';
 
 /** How one kind of workload makes its pods. */
-export interface GangRule {
+interface GangRule {
   /** How many pods of one run are created before any has started. */
   readonly count: (spec: unknown) => number;
   /** The label that the framework gives every pod of a run. Without one, they share a controller. */

@@ -13,7 +13,7 @@ import { checkKeys, checkQueue } from './validate.ts';
 import { at, mapOf, podTemplatesOf, typeOf, type Template, type Workload } from './workloads-templates.ts';
 
 /** Labels and annotations. Those that are not podgate's are ignored. */
-export type Keys = Pick<ObjectMeta, 'labels' | 'annotations'>;
+type Keys = Pick<ObjectMeta, 'labels' | 'annotations'>;
 
 export interface WorkloadChange {
   readonly workload: Workload;

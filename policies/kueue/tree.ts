@@ -9,7 +9,7 @@ export interface Place<Spec> extends Owner, KueueObject<Spec> {
   readonly above: string | undefined;
 }
 
-export interface Forest {
+interface Forest {
   readonly cohorts: ReadonlyMap<string, Place<Specs['Cohort']>>;
   readonly queues: readonly Place<Specs['ClusterQueue']>[];
   readonly trees: readonly (readonly Owner[])[];

@@ -1,15 +1,15 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
 import { decodeText } from '../../policies/config/parse.ts';
 import { importKueue, type Imported } from '../../policies/kueue/convert.ts';
 import { objectsIn, type Found } from '../../policies/kueue/documents.ts';
 import { KUEUE_GROUP, KUEUE_VERSIONS, SPECS } from '../../policies/kueue/schema.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
-import { hasCode, messageOf } from '../kube/errors.ts';
+import { hasCode } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
+import { readInput } from './input.ts';
 import { plain, print } from './output.ts';
+import { nameOfFile } from './policy-file.ts';
 import { save } from './save.ts';
 
 export interface ImportOptions extends ClusterChoice {
@@ -40,17 +40,14 @@ async function fromCluster(choice: ClusterChoice): Promise<Imported> {
   }
 }
 
-const nameOf = (file: string): string => (file === '-' ? 'standard input' : file);
-
 async function fromFiles(files: readonly string[]): Promise<Imported> {
   const found: Found[][] = [];
   for (const file of files) {
-    const bytes = await (file === '-' ? buffer(process.stdin) : readFile(file)).catch((cause: unknown) => {
-      throw new Error(`Cannot read ${nameOf(file)}: ${messageOf(cause)}. Name YAML or JSON files.`, { cause });
-    });
-    found.push(objectsIn(decodeText(bytes), nameOf(file)));
+    const name = nameOfFile(file);
+    const bytes = await readInput(file, name, 'Name YAML or JSON files.');
+    found.push(objectsIn(decodeText(bytes), name));
   }
-  return importKueue(found.flat(), files.map(nameOf).join(', '));
+  return importKueue(found.flat(), files.map(nameOfFile).join(', '));
 }
 
 /** Changes nothing in the cluster, and writes nothing unless the whole policy is valid. */

@@ -13,7 +13,7 @@ export interface OwnWebhooks {
   uid: string | undefined;
 }
 
-export interface FoundInstallation {
+interface FoundInstallation {
   /** Unknown if no webhook is left and the caller named none. */
   namespace: string | undefined;
   /** The validating configuration comes first. */

@@ -1,18 +1,17 @@
-import { isNeverManaged } from '../../policies/admission/mutate.ts';
 import { doubtsAbout } from '../../policies/config/doubts.ts';
 import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { orRefusal, Refusal } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP, QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
-import type { ConfigMap, DisruptionBudget, Job, Namespace, Pod } from '../../policies/kubernetes.ts';
+import type { ConfigMap, DisruptionBudget, Job, Namespace } from '../../policies/kubernetes.ts';
 import { completionsLeft } from '../../policies/pods/job.ts';
-import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
 import { budgetOf } from '../../policies/quota/budgets.ts';
 import { diffPolicies, EFFECTS, type Change, type Snapshot } from '../../policies/quota/diff.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { findInstallation, type InstallationChoice } from './installation.ts';
+import { managedPods } from './managed-pods.ts';
 import { counted, print, table, type OutputOptions, type Report } from './output.ts';
 import { checkedPolicy, warningLines } from './policy-check.ts';
 
@@ -26,14 +25,6 @@ async function policyInForce(client: KubeClient, namespace: string): Promise<Pol
     if (!(policy instanceof Refusal)) return policy;
   }
   return undefined;
-}
-
-async function managedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
-  const pods: PodRecord[] = [];
-  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods'), { labelSelector: QUEUE })) {
-    for (const pod of items) if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod));
-  }
-  return pods;
 }
 
 async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {

@@ -1,6 +1,6 @@
 import { markup, type Markup } from './simulate-markup.ts';
 
-export interface Plot {
+interface Plot {
   readonly title: string;
   /** For each policy, its values at equal steps, and a level to draw as a dashed line. */
   readonly series: readonly { readonly values: readonly number[]; readonly level?: number | undefined }[];

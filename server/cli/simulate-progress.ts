@@ -3,7 +3,7 @@ import { plain } from './output.ts';
 const QUIET_MS = 2000;
 const ERASE_LINE = '\r\u001b[K';
 
-export interface Progress {
+interface Progress {
   show(text: string): void;
   clear(): void;
 }

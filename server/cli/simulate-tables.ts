@@ -18,7 +18,7 @@ const NEVER_RAN_SHOWN = 10;
 
 export const spell = (seconds: number | null): string => (seconds === null ? '-' : formatDuration(seconds * 1000));
 
-export const letterOf = (index: number): string => 'AB'.charAt(index);
+const letterOf = (index: number): string => 'AB'.charAt(index);
 
 export const queuesOf = (runs: readonly Run[]): string[] => [
   ...new Set(runs.flatMap(({ summary }) => Object.keys(summary.queues))),

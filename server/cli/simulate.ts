@@ -1,13 +1,11 @@
-import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { decodeText } from '../../policies/config/parse.ts';
 import { orRefusal, Refusal } from '../../policies/errors.ts';
 import { leafOf } from '../../policies/simulation/job.ts';
 import { replay } from '../../policies/simulation/replay.ts';
 import { quotaOf, summarise } from '../../policies/simulation/summary.ts';
 import { traceOf, type Trace, type TraceFormat } from '../../policies/simulation/trace.ts';
-import { messageOf } from '../kube/errors.ts';
+import { readInput } from './input.ts';
 import { plain, print, table, type OutputOptions } from './output.ts';
 import { readPolicyFile } from './policy-file.ts';
 import { save } from './save.ts';
@@ -29,11 +27,7 @@ function naming<T>(source: string, read: () => T): T {
 }
 
 async function readTrace(name: string, options: SimulateOptions): Promise<Trace> {
-  const bytes = await (options.trace === '-' ? buffer(process.stdin) : readFile(options.trace)).catch(
-    (cause: unknown) => {
-      throw new Error(`Cannot read ${name}: ${messageOf(cause)}. Give --trace a CSV file.`, { cause });
-    },
-  );
+  const bytes = await readInput(options.trace, name, 'Give --trace a CSV file.');
   return naming(name, () => traceOf(sheetOf(decodeText(bytes), options.columns), options));
 }
 

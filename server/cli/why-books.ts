@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { isNeverManaged } from '../../policies/admission/mutate.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import type { Job, Namespace, Pod } from '../../policies/kubernetes.ts';
@@ -8,8 +7,10 @@ import { parseQuantity } from '../../policies/pods/quantity.ts';
 import { recordOf } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/quota/engine.ts';
 import { totalsOf, type Status } from '../../policies/quota/status.ts';
+import { markAwaitedQuota } from '../../policies/simulation/onlooker.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/paths.ts';
+import { managedPods } from './managed-pods.ts';
 import { ifAllowed, type Published } from './status-source.ts';
 
 /** The leader's books, rebuilt as far as the caller's rights reach. */
@@ -49,16 +50,9 @@ export async function rebuildBooks(
   const query = { labelSelector: QUEUE };
   if (policyText) engine.setPolicy(parsePolicy(policyText), now);
 
-  const feedPods = async (scope?: string): Promise<true> => {
-    for await (const { items } of client.pages<Pod>(resourcePath('v1/pods', { namespace: scope }), query)) {
-      for (const pod of items) {
-        if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) engine.setPod(recordOf(pod), now);
-      }
-    }
-    return true;
-  };
-  const whole = (await ifAllowed(feedPods())) ?? false;
-  if (!whole) await ifAllowed(feedPods(namespace));
+  const all = await ifAllowed(managedPods(client, home));
+  const whole = all !== undefined;
+  for (const pod of all ?? (await ifAllowed(managedPods(client, home, namespace))) ?? []) engine.setPod(pod, now);
   for (const pod of asked) if (!engine.roster.members.has(pod.metadata?.uid ?? '')) engine.setPod(recordOf(pod), now);
 
   await feedNamespaces(client, engine, namespace);
@@ -71,7 +65,6 @@ export async function rebuildBooks(
 
   while (engine.advance(now) <= now);
   if (!whole) chargeUnseen(engine, status);
-  // Looking for the next release is what marks the quota that an owner is waiting for.
-  for (const tree of engine.books.trees) tree.next(now);
+  markAwaitedQuota(engine, now);
   return { engine, whole };
 }

@@ -3,7 +3,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { ifAllowed } from './status-source.ts';
 
-export interface SeenEvent {
+interface SeenEvent {
   metadata: ObjectMeta;
   involvedObject: { kind?: string; name?: string; uid?: string };
   reason?: string;

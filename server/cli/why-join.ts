@@ -4,11 +4,10 @@ import type { Member } from '../../policies/quota/member.ts';
 import { explain, type Reason, type Wait } from '../../policies/quota/reasons.ts';
 import type { LineEntry, QueueStatus, Status } from '../../policies/quota/status.ts';
 import { compareWaiting, waitsOf } from '../../policies/quota/survey.ts';
+import { LEADER_ONLY } from '../../policies/simulation/onlooker.ts';
 import type { Answer } from './why-answer.ts';
 import type { LocalBooks } from './why-books.ts';
 
-/** These live in the leader's memory, and no list of pods shows them. */
-const LEADER_ONLY: readonly string[] = ['Backoff', 'AwaitingVictims', 'ReleaseRefused'] satisfies Reason[];
 /** These turn on other namespaces' work. All the rest follow from the policy and the pod's own group. */
 const SHARED: readonly string[] = ['QuotaFull', 'BehindEarlierWork', 'RolloutBlocked'] satisfies Reason[];
 

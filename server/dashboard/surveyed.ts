@@ -3,17 +3,14 @@ import type { Policy } from '../../policies/config/policy.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/quota/engine.ts';
 import type { Group } from '../../policies/quota/group.ts';
-import type { Reason } from '../../policies/quota/reasons.ts';
 import type { LineEntry } from '../../policies/quota/status.ts';
 import { compareWaiting, waitsOf } from '../../policies/quota/survey.ts';
+import { LEADER_ONLY, markAwaitedQuota } from '../../policies/simulation/onlooker.ts';
 import type { Context } from '../controller/context.ts';
 import { watchJobs } from '../controller/jobs.ts';
 import { Namespaces } from '../controller/namespaces.ts';
 import type { WaitRow } from './page/view.ts';
 import { watchPods, type WaitSource } from './source.ts';
-
-/** These follow from the leader's own writes, which no other engine sees. */
-const LEADERS_OWN: readonly Reason[] = ['AwaitingVictims', 'Backoff', 'ReleaseRefused'];
 
 /** Works out every group's reason with an engine that decides nothing. It needs the whole cluster's pods. */
 export class SurveyedWaits implements WaitSource {
@@ -46,8 +43,7 @@ export class SurveyedWaits implements WaitSource {
     if (policy && policy !== engine.policy) engine.setPolicy(policy, now);
     do engine.advance(now);
     while (engine.roster.changed.size > 0);
-    // Looking for the next release is what marks the quota that an owner is waiting for.
-    for (const tree of engine.books.trees) tree.next(now);
+    markAwaitedQuota(engine, now);
     const lines = new Map<string, Map<Group, number>>();
     const waits = waitsOf(engine, now, ({ groupId = '' }) => line.get(groupId));
     return [...waits].sort(compareWaiting).map(({ group, cohort: { sample, members }, wait }) => {
@@ -56,7 +52,7 @@ export class SurveyedWaits implements WaitSource {
       lines.set(group.queueName, places.set(group, place));
       const first = members[0]?.pod ?? sample;
       const told = line.get(first.groupId ?? '');
-      const { reason, figures, remedy } = told && LEADERS_OWN.includes(told.reason) ? told : wait;
+      const { reason, figures, remedy } = told && LEADER_ONLY.includes(told.reason) ? told : wait;
       return {
         namespace: group.namespace,
         name: this.#titles.get(first.uid) ?? first.name,

@@ -8,7 +8,7 @@ import type { Platform, Program } from './catalog.ts';
 import { unpackDebian } from './debian.ts';
 import { download } from './download.ts';
 
-export interface FinderOptions {
+interface FinderOptions {
   env?: NodeJS.ProcessEnv;
   platform?: Platform;
   progress?: (line: string) => void;
