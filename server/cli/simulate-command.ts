@@ -4,7 +4,7 @@ import { parseColumns, type Columns } from '../../policies/simulation/columns.ts
 import { DATE_ORDERS, TIME_UNITS } from '../../policies/simulation/dates.ts';
 import { DECIMAL_MARKS } from '../../policies/simulation/numbers.ts';
 import { OUTPUT_FORMATS } from './output.ts';
-import type { SimulateOptions } from './simulate.ts';
+import type { SimulateOptions } from './simulate/simulate.ts';
 
 function columns(text: string): Columns {
   const parsed = orRefusal(() => parseColumns(text));
@@ -29,5 +29,5 @@ export function addSimulate(podgate: Command): void {
     .addOption(new Option('--times <unit>', 'what a submit time counts, where it is unclear').choices(TIME_UNITS))
     .option('--html <file>', 'also write a self-contained report with plots')
     .addOption(new Option('-o, --output <format>', 'how to print the result').choices(OUTPUT_FORMATS).default('text'))
-    .action(async (options: SimulateOptions) => (await import('./simulate.ts')).simulate(options));
+    .action(async (options: SimulateOptions) => (await import('./simulate/simulate.ts')).simulate(options));
 }

@@ -1,8 +1,8 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { nonEmpty, reportingCommand } from './options.ts';
-import type { StatusOptions } from './status.ts';
-import type { Target } from './why-target.ts';
-import type { WhyOptions } from './why.ts';
+import type { StatusOptions } from './status/status.ts';
+import type { Target } from './why/target.ts';
+import type { WhyOptions } from './why/why.ts';
 
 function target(text: string): Target {
   const [, kind = 'pod', name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
@@ -22,10 +22,10 @@ export function addWhyAndStatus(podgate: Command): void {
     .description('say why a pod waits, its place in line, and what would end the wait')
     .argument('<pod>', "a pod's name, or a workload as in job/train", target)
     .option('-n, --namespace <name>', "the pod's namespace (default: the context's)", nonEmpty)
-    .action(async (asked: Target, options: WhyOptions) => (await import('./why.ts')).why(asked, options));
+    .action(async (asked: Target, options: WhyOptions) => (await import('./why/why.ts')).why(asked, options));
 
   observing('status')
     .description('show the queue tree with its usage, borrowing and waiting work')
     .option('-w, --watch', 'keep showing it as it changes', false)
-    .action(async (options: StatusOptions) => (await import('./status.ts')).status(options));
+    .action(async (options: StatusOptions) => (await import('./status/status.ts')).status(options));
 }

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { replay } from '../../policies/simulation/replay.ts';
 import { traceOf } from '../../policies/simulation/trace.ts';
-import { sheetOf } from '../../server/cli/simulate-sheet.ts';
+import { sheetOf } from '../../server/cli/simulate/sheet.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { groupId, refusalOf, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';

@@ -4,8 +4,8 @@ import { replay } from '../../policies/simulation/replay.ts';
 import { summarise } from '../../policies/simulation/summary.ts';
 import { usageOver, waitingOver } from '../../policies/simulation/timeline.ts';
 import { traceOf } from '../../policies/simulation/trace.ts';
-import { progressOn } from '../../server/cli/simulate-progress.ts';
-import { sheetOf } from '../../server/cli/simulate-sheet.ts';
+import { progressOn } from '../../server/cli/simulate/progress.ts';
+import { sheetOf } from '../../server/cli/simulate/sheet.ts';
 import { parent, policyOf, queue } from '../support/engine.ts';
 
 /** A row is `queue,submit,duration,cpu,size,priority`. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { bar, coloured, wantsColour } from '../../server/cli/status-view.ts';
+import { bar, coloured, wantsColour } from '../../server/cli/status/view.ts';
 
 test.each([
   ['0', '0', '░░░░░░░░░░'],

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseColumns } from '../../policies/simulation/columns.ts';
 import { traceOf } from '../../policies/simulation/trace.ts';
-import { sheetOf } from '../../server/cli/simulate-sheet.ts';
+import { sheetOf } from '../../server/cli/simulate/sheet.ts';
 
 const read = (text, format = {}) => traceOf(sheetOf(text, format.columns), format);
 const HEADER = 'queue,submit,duration,cpu\n';

@@ -1,6 +1,6 @@
-import { formatDuration } from '../../policies/config/duration.ts';
-import type { Replay } from '../../policies/simulation/replay.ts';
-import type { Figures, Summary } from '../../policies/simulation/summary.ts';
+import { formatDuration } from '../../../policies/config/duration.ts';
+import type { Replay } from '../../../policies/simulation/replay.ts';
+import type { Figures, Summary } from '../../../policies/simulation/summary.ts';
 
 /** What one policy made of the trace. */
 export interface Run {

@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import { parsePolicy } from '../../policies/config/parse.ts';
-import { QUEUE } from '../../policies/keys.ts';
-import type { Job, Namespace, Pod } from '../../policies/kubernetes.ts';
-import { completionsLeft } from '../../policies/pods/job.ts';
-import { parseQuantity } from '../../policies/pods/quantity.ts';
-import { recordOf } from '../../policies/pods/record.ts';
-import { Engine } from '../../policies/quota/engine.ts';
-import { totalsOf, type Status } from '../../policies/quota/status.ts';
-import { markAwaitedQuota } from '../../policies/simulation/onlooker.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/paths.ts';
-import { managedPods } from './managed-pods.ts';
-import { ifAllowed, type Published } from './status-source.ts';
+import { parsePolicy } from '../../../policies/config/parse.ts';
+import { QUEUE } from '../../../policies/keys.ts';
+import type { Job, Namespace, Pod } from '../../../policies/kubernetes.ts';
+import { completionsLeft } from '../../../policies/pods/job.ts';
+import { parseQuantity } from '../../../policies/pods/quantity.ts';
+import { recordOf } from '../../../policies/pods/record.ts';
+import { Engine } from '../../../policies/quota/engine.ts';
+import { totalsOf, type Status } from '../../../policies/quota/status.ts';
+import { markAwaitedQuota } from '../../../policies/simulation/onlooker.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { resourcePath } from '../../kube/paths.ts';
+import { managedPods } from '../managed-pods.ts';
+import { ifAllowed, type Published } from '../status-source.ts';
 
 /** The leader's books, rebuilt as far as the caller's rights reach. */
 export interface LocalBooks {

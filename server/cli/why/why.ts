@@ -1,19 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { quote } from '../../policies/errors.ts';
-import { QUEUE } from '../../policies/keys.ts';
-import type { Pod } from '../../policies/kubernetes.ts';
-import { REASONS } from '../../policies/quota/reasons.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
-import type { ClusterChoice } from '../kube/kubeconfig.ts';
-import { resourcePath } from '../kube/paths.ts';
-import type { InstallationChoice } from './installation.ts';
-import { print, type OutputOptions } from './output.ts';
-import { ifAllowed, homeOf, NoStatus, readPublished } from './status-source.ts';
-import { describeAnswer, fold, pastTheGate, type Answer, type SharedAnswer } from './why-answer.ts';
-import { rebuildBooks } from './why-books.ts';
-import { eventsWhere } from './why-events.ts';
-import { Join, type Joined } from './why-join.ts';
-import { isKind, podsOf, type Target } from './why-target.ts';
+import { quote } from '../../../policies/errors.ts';
+import { QUEUE } from '../../../policies/keys.ts';
+import type { Pod } from '../../../policies/kubernetes.ts';
+import { REASONS } from '../../../policies/quota/reasons.ts';
+import { connect, type KubeClient } from '../../kube/client.ts';
+import type { ClusterChoice } from '../../kube/kubeconfig.ts';
+import { resourcePath } from '../../kube/paths.ts';
+import type { InstallationChoice } from '../installation.ts';
+import { print, type OutputOptions } from '../output.ts';
+import { ifAllowed, homeOf, NoStatus, readPublished } from '../status-source.ts';
+import { describeAnswer, fold, pastTheGate, type Answer, type SharedAnswer } from './answer.ts';
+import { rebuildBooks } from './books.ts';
+import { eventsWhere } from './events.ts';
+import { Join, type Joined } from './join.ts';
+import { isKind, podsOf, type Target } from './target.ts';
 
 export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;

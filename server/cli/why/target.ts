@@ -1,10 +1,10 @@
-import { GROUP } from '../../policies/keys.ts';
-import type { ObjectMeta, Pod } from '../../policies/kubernetes.ts';
-import { controllerOf } from '../../policies/pods/identity.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/paths.ts';
-import { Owners } from './owners.ts';
-import { ifAllowed } from './status-source.ts';
+import { GROUP } from '../../../policies/keys.ts';
+import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
+import { controllerOf } from '../../../policies/pods/identity.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { resourcePath } from '../../kube/paths.ts';
+import { Owners } from '../owners.ts';
+import { ifAllowed } from '../status-source.ts';
 
 /** `kind` is as the user typed it. */
 export interface Target {

@@ -1,7 +1,7 @@
 import { CsvError, parse } from 'csv-parse/sync';
-import { Refusal } from '../../policies/errors.ts';
-import { folded, REQUIRED, type Columns } from '../../policies/simulation/columns.ts';
-import type { Sheet } from '../../policies/simulation/trace.ts';
+import { Refusal } from '../../../policies/errors.ts';
+import { folded, REQUIRED, type Columns } from '../../../policies/simulation/columns.ts';
+import type { Sheet } from '../../../policies/simulation/trace.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 /** How far down the header is looked for. */

@@ -1,12 +1,12 @@
-import { lineageOf } from '../../policies/config/policy.ts';
-import type { Cohort } from '../../policies/quota/group.ts';
-import type { Member } from '../../policies/quota/member.ts';
-import { explain, type Reason, type Wait } from '../../policies/quota/reasons.ts';
-import type { LineEntry, QueueStatus, Status } from '../../policies/quota/status.ts';
-import { compareWaiting, waitsOf } from '../../policies/quota/survey.ts';
-import { LEADER_ONLY } from '../../policies/simulation/onlooker.ts';
-import type { Answer } from './why-answer.ts';
-import type { LocalBooks } from './why-books.ts';
+import { lineageOf } from '../../../policies/config/policy.ts';
+import type { Cohort } from '../../../policies/quota/group.ts';
+import type { Member } from '../../../policies/quota/member.ts';
+import { explain, type Reason, type Wait } from '../../../policies/quota/reasons.ts';
+import type { LineEntry, QueueStatus, Status } from '../../../policies/quota/status.ts';
+import { compareWaiting, waitsOf } from '../../../policies/quota/survey.ts';
+import { LEADER_ONLY } from '../../../policies/simulation/onlooker.ts';
+import type { Answer } from './answer.ts';
+import type { LocalBooks } from './books.ts';
 
 /** These turn on other namespaces' work. All the rest follow from the policy and the pod's own group. */
 const SHARED: readonly string[] = ['QuotaFull', 'BehindEarlierWork', 'RolloutBlocked'] satisfies Reason[];

@@ -1,18 +1,18 @@
 import { basename } from 'node:path';
-import { decodeText } from '../../policies/config/parse.ts';
-import { orRefusal, Refusal } from '../../policies/errors.ts';
-import { leafOf } from '../../policies/simulation/job.ts';
-import { replay } from '../../policies/simulation/replay.ts';
-import { quotaOf, summarise } from '../../policies/simulation/summary.ts';
-import { traceOf, type Trace, type TraceFormat } from '../../policies/simulation/trace.ts';
-import { readInput } from './input.ts';
-import { plain, print, table, type OutputOptions } from './output.ts';
-import { readPolicyFile } from './policy-file.ts';
-import { save } from './save.ts';
-import { progressOn } from './simulate-progress.ts';
-import { reportOf } from './simulate-report.ts';
-import { sheetOf } from './simulate-sheet.ts';
-import { captionOf, figuresTable, neverRanTable, type Run, type Table } from './simulate-tables.ts';
+import { decodeText } from '../../../policies/config/parse.ts';
+import { orRefusal, Refusal } from '../../../policies/errors.ts';
+import { leafOf } from '../../../policies/simulation/job.ts';
+import { replay } from '../../../policies/simulation/replay.ts';
+import { quotaOf, summarise } from '../../../policies/simulation/summary.ts';
+import { traceOf, type Trace, type TraceFormat } from '../../../policies/simulation/trace.ts';
+import { readInput } from '../input.ts';
+import { plain, print, table, type OutputOptions } from '../output.ts';
+import { readPolicyFile } from '../policy-file.ts';
+import { save } from '../save.ts';
+import { progressOn } from './progress.ts';
+import { reportOf } from './report.ts';
+import { sheetOf } from './sheet.ts';
+import { captionOf, figuresTable, neverRanTable, type Run, type Table } from './tables.ts';
 
 export interface SimulateOptions extends OutputOptions, TraceFormat {
   policy: string[];

@@ -1,4 +1,4 @@
-import { markup, type Markup } from './simulate-markup.ts';
+import { markup, type Markup } from './markup.ts';
 
 interface Plot {
   readonly title: string;
