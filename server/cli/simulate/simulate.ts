@@ -7,7 +7,7 @@ import { quotaOf, summarise } from '../../../policies/simulation/summary.ts';
 import { traceOf, type Trace, type TraceFormat } from '../../../policies/simulation/trace.ts';
 import { readInput } from '../input.ts';
 import { plain, print, table, type OutputOptions } from '../output.ts';
-import { readPolicyFile } from '../policy-file.ts';
+import { nameOfFile, readPolicyFile } from '../policy-file.ts';
 import { save } from '../save.ts';
 import { progressOn } from './progress.ts';
 import { reportOf } from './report.ts';
@@ -45,7 +45,7 @@ export async function simulate(options: SimulateOptions): Promise<void> {
   const policies = await Promise.all(
     options.policy.map(async (file) => ({ file, policy: await readPolicyFile(file) })),
   );
-  const name = options.trace === '-' ? 'standard input' : options.trace;
+  const name = nameOfFile(options.trace);
   const read = await readTrace(name, options);
   const notes = [...read.notes];
   // Both policies are checked first, so that a mistake in the second does not wait for the first one's run.
