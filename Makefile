@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox test soak lint dependencies browser
+.PHONY: manifests build demo sandbox test soak bench lint dependencies browser
 .NOTPARALLEL:
 
 build: dependencies
@@ -22,6 +22,9 @@ manifests: dependencies
 
 soak: build
 	@exec node --import tsx test/soak.ts $(SOAK)
+
+bench: build
+	@exec node --import tsx test/bench/main.ts $(BENCH)
 
 # A linked node_modules belongs to another checkout, and `npm ci` would empty it.
 dependencies:

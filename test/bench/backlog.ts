@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
+import { isGated, podPath } from '../../deploy/sandbox/pods.ts';
+import { until } from '../../deploy/sandbox/until.ts';
+import { QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { longestStallMs, residentMiB, timeMs } from './meters.ts';
+import { policyWith, type PodgateStage } from './podgate.ts';
+import { atMost, below } from './report.ts';
+import { byCreators } from './run.ts';
+import { lateWritesMs, type Settings } from './scenarios.ts';
+
+const queues = Array.from({ length: 10 }, (_, index) => `backlog-${index}`);
+/** Less than two CPUs, so each queue runs one pod. */
+const policy = (edition: number) => policyWith(Object.fromEntries(queues.map((name) => [name, `${1000 + edition}m`])));
+
+async function fill({ client, installation, subject }: PodgateStage, waiting: number) {
+  await subject.enter();
+  await installation.setPolicy(policy(0));
+  const path = resourcePath('v1/pods', { namespace: subject.namespace });
+  await byCreators(waiting + queues.length, (index) => {
+    const body = subject.pod(`backlog-${index}`, { queue: queues[index % queues.length] });
+    return client.send({ method: 'POST', path, body });
+  });
+  const statusPath = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: STATUS_CONFIGMAP });
+  await until(async () => {
+    const status = JSON.parse((await client.get(statusPath)).data['status.json']);
+    return status.queues.reduce((sum, queue) => sum + queue.waiting, 0) === waiting;
+  }, `the status to show ${waiting} pods waiting`);
+}
+
+/** A new leader lists again before it acts, so its first release marks the end of that list. */
+async function untilActing({ client, subject }: PodgateStage, name: string) {
+  const path = resourcePath('v1/pods', { namespace: subject.namespace });
+  const marker = await client.create(path, subject.pod(name, { queue: 'wide' }));
+  await until(async () => !isGated(await client.get(podPath(marker))), 'the new leader to release a pod');
+  await sleep(lateWritesMs);
+}
+
+async function restartAndEdit(stage: PodgateStage, round: number) {
+  const { client, installation, subject } = stage;
+  // SIGINT hands the Lease over without waiting for reviews to drain.
+  await installation.stop('SIGINT');
+  const list = await timeMs(() => client.list(resourcePath('v1/pods'), { labelSelector: QUEUE, limit: 500 }));
+  const began = performance.now();
+  const replica = await installation.launchReplica();
+  // The relist begins the moment that the replica is ready, and the harness's own probe would tell too late.
+  const isReady = () =>
+    fetch(`${replica.healthUrl}/readyz`).then(
+      (response) => response.text().then(() => response.ok),
+      () => false,
+    );
+  while (!(await isReady())) {
+    if (!replica.process.running || performance.now() - began > 60_000) throw replica.process.failure('is not ready');
+    await sleep(20);
+  }
+  const start = performance.now() - began;
+  const relist = await longestStallMs(replica.healthUrl, () => untilActing(stage, `marker-${round}`));
+  const edit = await longestStallMs(replica.healthUrl, async () => {
+    await installation.setPolicy(policy(round));
+    await sleep(lateWritesMs);
+  });
+  return { list, start, relist, edit, memory: residentMiB(subject.pid()) };
+}
+
+/** Everything that is measured over a long line. The pods stay, so this comes last. */
+export async function backlog(stage: PodgateStage, { rounds, sized, report }: Settings) {
+  const waiting = sized(10_000);
+  await fill(stage, waiting);
+  const memory = { unit: 'MiB', target: atMost(200) };
+  const filled = residentMiB(stage.subject.pid());
+  report({ name: `Resident memory, ${waiting} waiting, just created`, samples: [filled], ...memory });
+
+  const results = [];
+  for (let round = 1; round <= rounds; round++) results.push(await restartAndEdit(stage, round));
+  const of = (key: string) => results.map((result) => result[key]);
+  const stall = { unit: 'ms', target: below(100) };
+  report({ name: `Resident memory, ${waiting} waiting, after a restart`, samples: of('memory'), ...memory });
+  report({ name: `Longest stall in a relist of ${waiting}`, samples: of('relist'), ...stall });
+  report({ name: `Longest stall in a policy edit over ${waiting}`, samples: of('edit'), ...stall });
+  report({
+    name: `Start to ready, ${waiting} waiting`,
+    unit: 'ms',
+    samples: of('start'),
+    base: { name: 'bare list', samples: of('list') },
+    target: { text: 'at most 1.5 lists + 2 s', isMet: (start, list) => start <= 1.5 * list + 2000 },
+  });
+}

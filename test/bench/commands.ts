@@ -1,0 +1,29 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { packageRoot } from '../../deploy/sandbox/package-root.ts';
+import { builtPodgate } from '../../deploy/sandbox/replica.ts';
+import { timeMs } from './meters.ts';
+import { atMost, median, ofRatio } from './report.ts';
+import type { Settings } from './scenarios.ts';
+
+const [node, main] = builtPodgate;
+const policy = join(packageRoot, 'deploy', 'examples', 'policies', 'gpu-research.yaml');
+const commands = { 'podgate --help': [main, '--help'], 'podgate policy check': [main, 'policy', 'check', policy] };
+
+async function startMs(args: string[], starts: number) {
+  const times: number[] = [];
+  while (times.length < starts) times.push(await timeMs(() => execFileSync(node, args, { stdio: 'pipe' })));
+  return median(times);
+}
+
+export async function startUp({ rounds, sized, report }: Settings) {
+  for (const [name, args] of Object.entries(commands)) {
+    const samples: number[] = [];
+    const base = { name: 'node -e 0', samples: [] };
+    while (samples.length < rounds) {
+      base.samples.push(await startMs(['-e', '0'], sized(5)));
+      samples.push(await startMs(args, sized(5)));
+    }
+    report({ name, unit: 'ms', samples, base, target: ofRatio(atMost(4)) });
+  }
+}

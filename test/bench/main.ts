@@ -1,0 +1,57 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
+import { resolve } from 'node:path';
+import { runInForeground } from '../../deploy/sandbox/foreground.ts';
+import { backlog } from './backlog.ts';
+import { startUp } from './commands.ts';
+import { engineRows } from './engine-rows.ts';
+import { stageKueue } from './kueue.ts';
+import { readOptions } from './options.ts';
+import { stagePodgate } from './podgate.ts';
+import { profileBurst, profiledPodgate, topOfProfile } from './profile.ts';
+import { rowOf, tableHead, tableLine, type Row } from './report.ts';
+import { comparisons, warmUp, type Settings } from './scenarios.ts';
+
+const { only, rounds, scale, json, profile, kubeconfig } = readOptions();
+const subject = kubeconfig ? 'Kueue' : 'podgate';
+const machine = { cores: availableParallelism(), cpu: cpus()[0]?.model, node: process.version };
+const results = { subject, rounds, scale, machine, kubernetes: undefined, rows: new Array<Row>() };
+const save = () => json && writeFileSync(json, `${JSON.stringify(results, undefined, 2)}\n`);
+
+const settings: Settings = {
+  rounds,
+  sized: (pods) => Math.max(2, Math.round(pods * scale)),
+  report(measurement) {
+    // The targets are podgate's.
+    const row = rowOf(kubeconfig ? { ...measurement, target: undefined } : measurement);
+    results.rows.push(row);
+    console.log(tableLine(row));
+    save();
+  },
+};
+
+await runInForeground(async (workspace) => {
+  // A path that cannot be written fails now, not after minutes.
+  save();
+  if (profile) mkdirSync(profile, { recursive: true });
+  const profileFile = profile && resolve(profile, 'burst.cpuprofile');
+  console.log(`${machine.cores} cores, Node.js ${machine.node}, rounds: ${rounds}, scale: ${scale}\n`);
+  console.log(tableHead(subject));
+
+  const chosen = Object.entries(comparisons).filter(([name]) => only.includes(name));
+  if (chosen.length > 0 || profile || only.includes('backlog')) {
+    const stage = kubeconfig
+      ? await stageKueue(workspace, kubeconfig)
+      : await stagePodgate(workspace, profileFile && profiledPodgate(profileFile));
+    results.kubernetes = (await stage.client.get('/version')).gitVersion;
+    await warmUp(stage, settings);
+    for (const [, scenario] of chosen) await scenario(stage, settings);
+    if (profile) await profileBurst(stage, settings.sized(1000));
+    if (only.includes('backlog')) await backlog(stage, settings);
+  }
+  // The rest needs no cluster, and should not share the cores with one.
+  await workspace.close();
+  if (only.includes('commands')) await startUp(settings);
+  if (only.includes('engine')) await engineRows(settings);
+  if (profileFile) console.log(`\n${topOfProfile(profileFile)}`);
+});

@@ -1,0 +1,66 @@
+import { stringify } from 'yaml';
+import { applyChart, podgateNamespace } from '../../deploy/sandbox/chart.ts';
+import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
+import { Installation } from '../../deploy/sandbox/installation.ts';
+import { buildPod, isGated } from '../../deploy/sandbox/pods.ts';
+import { freePort } from '../../deploy/sandbox/ports.ts';
+import { until } from '../../deploy/sandbox/until.ts';
+import type { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { floorSide } from './floor.ts';
+import { quotas, unscheduled, type Side } from './side.ts';
+
+const namespace = 'bench';
+const configurations = ['mutating', 'validating'].map((kind) =>
+  resourcePath(`admissionregistration.k8s.io/v1/${kind}webhookconfigurations`, { name: 'podgate' }),
+);
+
+/** The scenarios' queues, and any others, as CPUs by name. */
+export function policyWith(others: Record<string, number | string> = {}) {
+  const queues = Object.entries({ ...quotas, ...others }).map(([name, cpu]) => [
+    name,
+    { namespaces: [namespace], quota: { cpu } },
+  ]);
+  return stringify({ version: 1, queues: Object.fromEntries(queues) });
+}
+
+export type PodgateStage = Awaited<ReturnType<typeof stagePodgate>>;
+
+/** A control plane and one replica, whose own port the Service names: a balancer would add a hop to each review. */
+export async function stagePodgate(workspace: Workspace, command?: [string, ...string[]]) {
+  const plane = await startControlPlane(workspace);
+  const { client, kubeconfig } = plane;
+  const port = await freePort();
+  await applyChart(plane, { values: { service: { externalName: 'localhost', port } } });
+  const account = await plane.kubeconfigFor(podgateNamespace, 'podgate');
+  const installation = new Installation(plane, { kubeconfig: account, port, command });
+  for (const name of [namespace, 'floor']) await client.create(resourcePath('v1/namespaces'), { metadata: { name } });
+  await installation.startReplica();
+  await installation.setPolicy(policyWith());
+
+  const installed = await Promise.all(configurations.map(async (path) => (await client.get(path)).webhooks));
+  let hooked = true;
+  async function setWebhooks(wanted: boolean) {
+    if (hooked === wanted) return;
+    hooked = wanted;
+    for (const [index, path] of configurations.entries()) {
+      await client.mergePatch(path, { webhooks: wanted ? installed[index] : null });
+    }
+    await (wanted ? installation.untilReviewing() : until(isUnreviewed, 'the API server to drop the webhooks'));
+  }
+  const isUnreviewed = () =>
+    client.create(resourcePath('v1/pods', { namespace }), buildPod('probe', { queue: 'wide' }), { dryRun: 'All' }).then(
+      (pod) => !isGated(pod),
+      () => false,
+    );
+
+  const subject = {
+    name: 'podgate',
+    namespace,
+    pid: () => installation.replicas.at(-1).process.pid,
+    enter: () => setWebhooks(true),
+    pod: (name, plan) => buildPod(name, { ...plan, spec: unscheduled }),
+  } satisfies Side;
+  const floor = floorSide(client, 'floor', () => setWebhooks(false));
+  return { client, kubeconfig, installation, subject, floor };
+}

@@ -1,0 +1,27 @@
+import type { Pod } from '../../policies/kubernetes.ts';
+
+/** The CPUs of each queue. A pod asks for one. */
+export const quotas = { wide: 1_000_000, narrow: 20 };
+
+export interface Plan {
+  queue: keyof typeof quotas;
+  /** The group that all the pods of the run form. */
+  group?: string;
+  groupSize?: number;
+}
+
+/** Whatever releases pods: podgate, Kueue or the floor. */
+export interface Side {
+  name: string;
+  namespace: string;
+  /** Known only for a process that the benchmark started. */
+  pid?: () => number;
+  /** Makes the cluster ready for this side's turn. */
+  enter?: () => Promise<void>;
+  pod: (name: string, plan: Plan) => Pod;
+  /** For a side that has no watch of its own: gives a function to call with each pod event of one run. */
+  drive?: (plan: Plan, fail: (error: unknown) => void) => (pod: Pod) => void;
+}
+
+/** No scheduler takes such a pod, so it never runs and is deleted at once. */
+export const unscheduled = { schedulerName: 'podgate-bench' };
