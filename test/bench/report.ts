@@ -54,7 +54,7 @@ const figure = (value: number) => value.toLocaleString('en-US', { maximumSignifi
 const range = ({ median, min, max }) => figure(median) + (min === max ? '' : ` (${figure(min)}-${figure(max)})`);
 
 // The widths are fixed because each row is printed before the next is known.
-const widths = [60, 28, 30, 5, 28, 6];
+const widths = [64, 28, 30, 5, 28, 6];
 const line = (cells: string[]) => `| ${cells.map((cell, index) => cell.padEnd(widths[index])).join(' | ')} |`;
 
 export const tableHead = (subject: string) =>
