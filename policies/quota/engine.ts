@@ -157,12 +157,16 @@ export class Engine {
     this.#repeats.clear();
     this.#starts.decide(now, decisions);
     if (busy()) return { decisions, wakeAt: now };
+    this.preemption.wake(this.books, now);
     for (const tree of this.books.unsettled) {
       while (this.#step(tree, now, decisions)) if (busy()) return { decisions, wakeAt: now };
       this.books.unsettled.delete(tree);
     }
     decisions.push(...this.#evictions.due(now));
-    return { decisions, wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next()) };
+    return {
+      decisions,
+      wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next(), Math.max(now, this.preemption.wakeAt)),
+    };
   }
 
   /** Takes up an earlier leader's preemptions from the stamps on their victims. */

@@ -5,6 +5,7 @@ import type { Evictions } from './evictions.ts';
 import type { Group } from './group.ts';
 import type { Slot } from './ledger.ts';
 import type { Member } from './member.ts';
+import { Pace } from './pace.ts';
 import { preemptorsOf } from './preemptors.ts';
 import { everFits, type Queue } from './queue.ts';
 import type { Roster } from './roster.ts';
@@ -22,6 +23,9 @@ export class Preemption {
   #relaxed = 0;
   /** How things stood in each queue when its preemptors last had their turn. */
   readonly #soughtAt = new WeakMap<Queue, number>();
+  readonly #pace = new Pace();
+  /** Trees whose look was put off, in the order of their turns, with the queue that each goes on from. */
+  readonly #deferred = new Map<Tree, number>();
 
   constructor(
     private readonly roster: Roster,
@@ -33,19 +37,46 @@ export class Preemption {
     for (const tree of books.trees) books.unsettled.add(tree);
   }
 
+  /** When a tree whose look was put off gets its turn. */
+  get wakeAt(): number {
+    return this.#deferred.size > 0 ? this.#pace.nextAt : Infinity;
+  }
+
+  /** Gives that turn, if it is due. */
+  wake(books: Books, now: number): void {
+    for (const tree of this.#pace.allows(now) ? this.#deferred.keys() : []) {
+      if (books.trees.includes(tree)) return void books.unsettled.add(tree);
+      this.#deferred.delete(tree);
+    }
+  }
+
   /** Makes at most one claim in a tree that has nothing to release, and says whether it did. */
   seek(books: Books, tree: Tree, now: number, decisions: Decision[]): boolean {
+    if (tree.preempting.length === 0) return false;
+    const from = this.#deferred.get(tree) ?? 0;
+    this.#deferred.set(tree, from);
+    if (!this.#pace.allows(now) || this.#deferred.keys().next().value !== tree) return false;
     const everything = this.#stateOf(tree.slots);
-    for (const queue of tree.preempting) {
-      if (this.#soughtAt.get(queue) === everything + queue.changes) continue;
+    for (const [i, queue] of tree.preempting.entries()) {
+      if (i < from || queue.line.lanes.length === 0 || this.#soughtAt.get(queue) === everything + queue.changes)
+        continue;
+      if (!this.#pace.allows(now)) {
+        this.#deferred.delete(tree);
+        this.#deferred.set(tree, i);
+        return false;
+      }
+      this.#pace.spend(5 + (queue.parent?.children.length ?? 0) / 100, now);
       if (this.seekIn(books, queue, now, decisions)) return true;
       this.#soughtAt.set(queue, everything + queue.changes);
     }
-    return false;
+    this.#deferred.delete(tree);
+    // Things may have changed for the queues that had their turn before the pause.
+    return from > 0 && this.seek(books, tree, now, decisions);
   }
 
   /** The same in one queue. With `before`, only for work ahead of that ask, which would be released only to be evicted. */
   seekIn(books: Books, queue: Queue, now: number, decisions: Decision[], before?: Ask): boolean {
+    if (queue.tree.preempting.length === 0 || (before && this.#deferred.size > 0)) return false;
     for (const ask of preemptorsOf(queue, now, before)) {
       // A share depends on every resource. Otherwise only what the ask takes can help it.
       const stateFor = ({ accounts }: Ask): number =>
@@ -87,7 +118,9 @@ export class Preemption {
       .filter(({ cost }) => everFits(cost))
       .flatMap((ask) => {
         this.searches++;
-        const { victims, retryAt } = new Search(ask, queue, world).run();
+        const search = new Search(ask, queue, world);
+        const { victims, retryAt } = search.run();
+        this.#pace.spend(search.steps, now);
         this.roster.wake(ask.group, retryAt);
         return victims ? { ask, victims } : [];
       });

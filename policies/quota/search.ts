@@ -36,6 +36,8 @@ export function afterRelease<T>(queue: Queue, ask: Pick<Ask, 'accounts' | 'amoun
 
 /** One search for the victims of one ask: take the cheapest until it fits, then spare all that can be spared. */
 export class Search {
+  /** How many queues and victims it has weighed. */
+  steps = 0;
   #retryAt = Infinity;
 
   constructor(
@@ -72,6 +74,7 @@ export class Search {
       const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
       const found = this.#attempt(trial, rule, first ? new Set([first, ...candidates]) : candidates, keptOut);
       trial.end();
+      this.steps += candidates.length + this.queue.tree.queues.length / 4;
       if (found) return candidates.filter((victim) => trial.taken.has(victim));
       if (++tries === MOST_ATTEMPTS) break;
     }
@@ -105,8 +108,13 @@ export class Search {
     const { ask, queue } = this;
     const { lowerPriority, minRuntime } = queue.policy.preemption;
     const slots = ask.accounts.map(({ slot }) => slot);
+    const inOwn = lowerPriority && queue.ranks.hasBelow(ask);
+    // With no victim of its own and nobody leaving, the preemptor's side is settled, which rules most queues out at once.
+    const settled = !inOwn && queue.tree.leaving.size === 0;
+    if (settled && rule === 'reclaim' && !isWithinQuota(ask)) return [];
+    const mayYield = (other: Queue): boolean => !settled || rule !== 'fairShare' || this.#isPoorerThan(other);
     const queues = queue.tree.queues.filter((other) =>
-      other === queue ? lowerPriority : rule !== 'lowerPriority' && this.#borrows(other, slots),
+      other === queue ? inOwn : rule !== 'lowerPriority' && this.#borrows(other, slots) && mayYield(other),
     );
     const victims = queues
       .flatMap((other) =>
@@ -134,8 +142,11 @@ export class Search {
       .filter((slot) => held.includes(slot));
     if (own) return slots.length > 0 || rule === 'fairShare';
     if (!this.#borrows(queue, slots)) return false;
-    if (rule !== 'fairShare') return true;
-    // Without this, two queues whose shares hang on other resources could take this one from each other for ever.
+    return rule !== 'fairShare' || this.#isPoorerThan(queue);
+  }
+
+  /** Without this, two queues whose shares hang on other resources could take one from each other for ever. */
+  #isPoorerThan(queue: Queue): boolean {
     const [ours, theirs] = sides(this.queue, queue);
     return afterRelease(this.queue, this.ask, () => ours.share() < theirs.share());
   }

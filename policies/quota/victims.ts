@@ -20,8 +20,11 @@ export interface Victim {
 const CONFIRM_MS = 1000;
 const KINDS = { claim: 0, extra: 1, whole: 2 };
 
-export const runningIn = ({ cohorts }: Group): Member[] =>
-  cohorts.flatMap(({ state, members }) => (state === 'running' ? members : []));
+export function runningIn({ cohorts }: Group): Member[] {
+  const running: Member[] = [];
+  for (const { state, members } of cohorts) if (state === 'running') for (const member of members) running.push(member);
+  return running;
+}
 
 const most = (members: readonly Member[], read: (member: Member) => number): number =>
   members.reduce((largest, member) => Math.max(largest, read(member)), -Infinity);

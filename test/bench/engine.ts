@@ -36,7 +36,7 @@ function policyFor(queues: number, leaves: number) {
 /** A full cluster in which a pod ends and another arrives, over and over. No two pods are the same size. */
 class Load {
   engine = new Engine(() => 'id');
-  now = 0;
+  now = performance.now();
   events = 0;
   running = [];
   #seed = 1;
@@ -49,6 +49,7 @@ class Load {
   }
 
   turn() {
+    this.now = performance.now();
     const index = this.#random(this.running.length);
     const pod = this.running[index];
     this.running[index] = this.running.at(-1);
@@ -74,7 +75,7 @@ class Load {
       group: loneGroup('team', queue, uid),
       requests,
       priority,
-      queuedAt: ++this.now,
+      queuedAt: this.now,
     };
   }
 
@@ -108,6 +109,8 @@ class Load {
 export function benchEngine(rounds: number, cases = CASES) {
   return cases.map((shape) => {
     const load = new Load(shape);
+    // The engine looks for preemptions after every event of a burst, and paces itself in a sustained flood.
+    while (load.engine.preemption.wakeAt === Infinity && load.events < 20_000) load.turn();
     const [, ...eventsPerSecond] = Array.from({ length: rounds + 1 }, () => {
       const [began, before] = [performance.now(), load.events];
       while (performance.now() - began < ROUND_MS) load.turn();

@@ -215,3 +215,12 @@ test('a pod is not released only to be evicted', () => {
   cluster.submit('q/high', { gpu: 2 }, urgent).submit('q/next', gpu).finish('q/safe').wait('5s');
   expect(cluster.terminating()).toEqual(['q/low']);
 });
+
+test('in a flood of events one search covers many, and a timer brings the last', () => {
+  const cluster = given(ranked(402)).submit('q/safe', gpu, { preemptible: false });
+  for (let i = 0; i < 400; i++) cluster.submit(`q/low${i}`, gpu);
+  cluster.submit('q/high', { gpu: 402 }, urgent);
+  for (let i = 0; i < 1000; i++) cluster.submit('q/brief', gpu).delete('q/brief');
+  expect(cluster.engine.preemption.searches).toBeLessThan(500);
+  expect(cluster.finish('q/safe').wait('1s').terminating()).toHaveLength(400);
+});
