@@ -88,6 +88,8 @@ export function checkShape(document: SourceDocument): PolicyFile | Problem[] {
     verbose: true,
     meta: false,
     validateSchema: false,
+    // A command checks one policy, and optimizing the checker takes longer than running it.
+    code: { optimize: false },
   }).compile<PolicyFile>(policySchema);
   const { data } = document;
   const check = validate;

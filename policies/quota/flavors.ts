@@ -13,7 +13,7 @@ const sameShape = (a: PodRecord, b: PodRecord): boolean =>
   a.placement?.key === b.placement?.key && sameAmounts(a.requests, b.requests) && sameAmounts(a.reserve, b.reserve);
 
 /** The flavors that a pod may get, in the queue's order: `[undefined]` if it needs none, and `[]` if none suits it. */
-export function flavorsFor(pod: PodRecord, group: Group, queue: Queue): readonly (Flavor | undefined)[] {
+function flavorsFor(pod: PodRecord, group: Group, queue: Queue): readonly (Flavor | undefined)[] {
   if (!queue.needsFlavor(pod.requests)) return queue.needsFlavor(pod.reserve) ? queue.flavors : NONE;
   const suitable = queue.flavors.filter(({ nodeLabels }) => suits(pod.placement, nodeLabels));
   // A release adds its flavor's labels to the pod's selector, so a running twin is known by its requests alone.
