@@ -51,6 +51,20 @@ async function applyInTime(config: KubeConfig, options: https.RequestOptions): P
   await Promise.race([config.applyToHTTPSOptions(options), late]).finally(() => clearTimeout(timer));
 }
 
+const TOKEN_ONLY = ['server', 'certificate-authority', 'certificate-authority-data', 'token', 'tokenFile'];
+
+/**
+ * The options for a CA and a bearer token, as a ServiceAccount has. Loading the library for those would hold a third
+ * of `serve`'s memory. Nothing, if the kubeconfig says any more than that.
+ */
+async function tokenOnly({ cluster, user }: Selection): Promise<{ ca?: Buffer; token?: string } | undefined> {
+  if (!Object.keys({ ...cluster, ...user }).every((key) => TOKEN_ONLY.includes(key))) return undefined;
+  const { 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
+  const inline = typeof data === 'string' && data ? Buffer.from(data, 'base64') : undefined;
+  const ca = typeof file === 'string' && file ? await readFile(file) : inline;
+  return { ca, token: typeof user.token === 'string' ? user.token : undefined };
+}
+
 /** Keeps one user's credentials fresh, and the pool of connections that were opened with them. */
 export class Credentials {
   private config: KubeConfig | undefined;
@@ -98,8 +112,10 @@ export class Credentials {
   private async load(): Promise<Access> {
     const { server, user } = this.selection;
     const headers: http.OutgoingHttpHeaders = { 'user-agent': 'podgate' };
-    const found: https.RequestOptions = { headers };
-    await applyInTime((this.config ??= await loadConfig(this.selection)), found);
+    const simple = await tokenOnly(this.selection);
+    const found: https.RequestOptions = { headers, ca: simple?.ca };
+    if (!simple) await applyInTime((this.config ??= await loadConfig(this.selection)), found);
+    if (simple?.token) headers.Authorization = `Bearer ${simple.token}`;
     if (typeof user.tokenFile === 'string' && user.tokenFile) {
       headers.Authorization = `Bearer ${(await readFile(user.tokenFile, 'utf8')).trim()}`;
     }
