@@ -480,26 +480,29 @@ webhooks:
       - name: could-skip-the-queue
         expression: |-
           request.userInfo.username != 'system:serviceaccount:podgate-system:podgate' && (
-          (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
+          (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && (
+            (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
           (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.labels) ? object.metadata.labels : {}))) ||
-          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
-          (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
-          has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
+            has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
             oldObject.metadata.annotations['podgate.dev/group-by'].split(',').map(k, k.trim()).exists(k, k in oldObject.metadata.labels &&
-              !(k in (has(object.metadata.labels) ? object.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
-          ((has(oldObject.spec.schedulingGates) && oldObject.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) ? !(has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) :
-            (oldObject.spec.containers + (has(oldObject.spec.initContainers) ? oldObject.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) != (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) ||
-            has(request.subResource) && request.subResource == 'resize' ||
-            has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
-              (has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']) && !(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']) ||
-              (has(oldObject.status.resize) && oldObject.status.resize == 'Infeasible' ||
+              !(k in (has(object.metadata.labels) ? object.metadata.labels : {}) && oldObject.metadata.labels[k] == object.metadata.labels[k]))) ||
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && (
+            (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
+          (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {})))) ||
+          (has(request.subResource) && request.subResource == 'status' ?
+            !('system:nodes' in request.userInfo.groups) && !(has(oldObject.spec.schedulingGates) && oldObject.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) && (
+              (has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']) ? !(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']) :
+              !(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']) && (
+                (has(oldObject.status.resize) && oldObject.status.resize == 'Infeasible' ||
             has(oldObject.status.conditions) && oldObject.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')) != (has(object.status.resize) && object.status.resize == 'Infeasible' ||
             has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible')) ||
-              ((has(oldObject.status.containerStatuses) ? oldObject.status.containerStatuses : []) +
+                ((has(oldObject.status.containerStatuses) ? oldObject.status.containerStatuses : []) +
             (has(oldObject.status.initContainerStatuses) ? oldObject.status.initContainerStatuses : []))
             .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name]) != ((has(object.status.containerStatuses) ? object.status.containerStatuses : []) +
             (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : []))
-            .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name])))
+            .map(c, has(c.resources), [c.name, c.resources, has(c.allocatedResources) ? c.allocatedResources : c.name]))) :
+            ((has(oldObject.spec.schedulingGates) && oldObject.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) ? !(has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(g, g.name == 'podgate.dev/admission')) :
+              has(request.subResource) || (oldObject.spec.containers + (has(oldObject.spec.initContainers) ? oldObject.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {}) != (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).map(c, has(c.resources.requests) ? c.resources.requests : {})))
           ) && ![oldObject, object].all(p, !('podgate.dev/queue' in (has(p.metadata.labels) ? p.metadata.labels : {})) ||
             authorizer.group('podgate.dev').resource('queues').name(p.metadata.labels['podgate.dev/queue']).check('release').allowed())
     rules:

@@ -62,6 +62,7 @@ export class Controller {
     this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
     this.pods = new Pods(context, engine, this.install, changed);
     const events = new Events(context, mayWrite);
+    this.activity.on('released', () => events.noteRelease());
     const reporter = new Reporter(engine, events, () => this.#status.touch());
     this.#writer = new Writer(context, engine, {
       mayWrite,

@@ -13,6 +13,8 @@ import type { Context } from './context.ts';
 /** Most waits are shorter than this, and cost no write. */
 const QUIET_MS = 5000;
 const RATE = { everyMs: 100, burst: 50 };
+/** Releases and Events share the API server, so an Event gives way for a while to releases that keep coming. */
+const GIVE_WAY = { quietMs: 100, mostMs: 500 };
 const MOST_URGENT = 5000;
 
 /** Writes Events one at a time, at a bounded rate, on a path that no release waits for. */
@@ -25,12 +27,18 @@ export class Events {
   #sending = false;
   #warned = false;
   #nextAt = -Infinity;
+  #releasedAt = -Infinity;
+  #wroteAt = -Infinity;
 
   constructor(
     private readonly context: Context,
     private readonly mayWrite: () => boolean,
   ) {
     this.#outage = new OutageReporter(context.log, 'write Events');
+  }
+
+  noteRelease(): void {
+    this.#releasedAt = performance.now();
   }
 
   tell(notice: Notice): void {
@@ -59,7 +67,8 @@ export class Events {
     this.#sending = true;
     const backoff = new Backoff(1000, 30_000);
     while (this.#urgent.length + this.#due.length > 0 && this.mayWrite()) {
-      const wait = this.#nextAt - performance.now();
+      const givesWayUntil = Math.min(this.#releasedAt + GIVE_WAY.quietMs, this.#wroteAt + GIVE_WAY.mostMs);
+      const wait = Math.max(this.#nextAt, givesWayUntil) - performance.now();
       try {
         if (wait > 0) await sleep(wait, undefined, { ref: false });
         else await this.#sendNext();
@@ -94,6 +103,7 @@ export class Events {
     const { uid, namespace, name } = pod;
     const suffix = createHash('sha256').update(`${uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
     const time = new Date().toISOString();
+    this.#wroteAt = performance.now();
     this.#nextAt = Math.max(this.#nextAt, performance.now() - RATE.burst * RATE.everyMs) + RATE.everyMs;
     const body = {
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix}` },

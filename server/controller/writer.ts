@@ -14,7 +14,7 @@ import { evict, VictimError } from './evictor.ts';
 
 export type Activity = EventEmitter<{ released: [ReleaseDecision]; evicted: [pod: PodRecord, rule: string] }>;
 
-const WRITES_AT_ONCE = 16;
+const WRITES_AT_ONCE = 32;
 /** The reply is not read, so ask for the smallest one. */
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 

@@ -31,18 +31,22 @@
 {{/* CEL: whether policies/admission/guard.ts could refuse this update, and its author may not override that. */}}
 {{- define "podgate.cel.guarded" -}}
 request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:podgate' && (
-{{ include "podgate.cel.keysChanged" "labels" }} ||
-{{ include "podgate.cel.keysChanged" "annotations" }} ||
-has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
+{{- /* Every update of a managed pod pays for this, so a plain comparison goes before each loop. */}}
+{{ include "podgate.cel.map" (list "object" "labels") }} != {{ include "podgate.cel.map" (list "oldObject" "labels") }} && (
+  {{ include "podgate.cel.keysChanged" "labels" }} ||
+  has(oldObject.metadata.annotations) && 'podgate.dev/group-by' in oldObject.metadata.annotations && has(oldObject.metadata.labels) &&
   oldObject.metadata.annotations['podgate.dev/group-by'].split(',').map(k, k.trim()).exists(k, k in oldObject.metadata.labels &&
-    !(k in {{ include "podgate.cel.map" (list "object" "labels") }} && oldObject.metadata.labels[k] == object.metadata.labels[k])) ||
-({{ include "podgate.cel.gated" "oldObject" }} ? !{{ include "podgate.cel.gated" "object" }} :
-  {{ include "podgate.cel.requests" "oldObject" }} != {{ include "podgate.cel.requests" "object" }} ||
-  has(request.subResource) && request.subResource == 'resize' ||
-  has(request.subResource) && !('system:nodes' in request.userInfo.groups) && (
-    {{ include "podgate.cel.finished" "oldObject" }} && !{{ include "podgate.cel.finished" "object" }} ||
-    {{ include "podgate.cel.infeasible" "oldObject" }} != {{ include "podgate.cel.infeasible" "object" }} ||
-    {{ include "podgate.cel.reported" "oldObject" }} != {{ include "podgate.cel.reported" "object" }}))
+    !(k in {{ include "podgate.cel.map" (list "object" "labels") }} && oldObject.metadata.labels[k] == object.metadata.labels[k]))) ||
+{{ include "podgate.cel.map" (list "object" "annotations") }} != {{ include "podgate.cel.map" (list "oldObject" "annotations") }} && (
+  {{ include "podgate.cel.keysChanged" "annotations" }}) ||
+(has(request.subResource) && request.subResource == 'status' ?
+  !('system:nodes' in request.userInfo.groups) && !{{ include "podgate.cel.gated" "oldObject" }} && (
+    {{ include "podgate.cel.finished" "oldObject" }} ? !{{ include "podgate.cel.finished" "object" }} :
+    !{{ include "podgate.cel.finished" "object" }} && (
+      {{ include "podgate.cel.infeasible" "oldObject" }} != {{ include "podgate.cel.infeasible" "object" }} ||
+      {{ include "podgate.cel.reported" "oldObject" }} != {{ include "podgate.cel.reported" "object" }})) :
+  ({{ include "podgate.cel.gated" "oldObject" }} ? !{{ include "podgate.cel.gated" "object" }} :
+    has(request.subResource) || {{ include "podgate.cel.requests" "oldObject" }} != {{ include "podgate.cel.requests" "object" }}))
 ) && ![oldObject, object].all(p, !('podgate.dev/queue' in {{ include "podgate.cel.map" (list "p" "labels") }}) ||
   authorizer.group('podgate.dev').resource('queues').name(p.metadata.labels['podgate.dev/queue']).check('release').allowed())
 {{- end }}
