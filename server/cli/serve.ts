@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { FastifyInstance } from 'fastify';
 import { pino } from 'pino';
 import { startCertificateFiles } from '../controller/certificate-files.ts';
@@ -46,6 +47,8 @@ async function requireNamespace(client: KubeClient, name: string): Promise<void>
 /** Runs until `signalled` resolves, which also cuts short whatever the start is waiting for. */
 export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Signals>): Promise<void> {
   const { namespace, host, certDir } = options;
+  // A list makes much garbage, and by default V8 lets the heap grow to several times what is live before it collects.
+  setFlagsFromString('--heap-growing-percent=30');
   const log = pino({ base: undefined });
   void signalled.then((signal) => log.info({ signal }, 'Stopping'));
   const client = await connect(options);

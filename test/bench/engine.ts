@@ -1,7 +1,8 @@
-import { UNIT } from '../../policies/pods/quantity.ts';
-import { loneGroup } from '../../policies/pods/identity.ts';
-import { recordOf } from '../../policies/pods/record.ts';
-import { Engine } from '../../policies/quota/engine.ts';
+// The built engine, since the loader that runs these sources slows down every closure.
+import { UNIT } from '../../dist/policies/pods/quantity.js';
+import { loneGroup } from '../../dist/policies/pods/identity.js';
+import { recordOf } from '../../dist/policies/pods/record.js';
+import { Engine } from '../../dist/policies/quota/engine.js';
 import { parent, podOf, policyOf, queue } from '../support/engine.ts';
 
 const CASES = [
