@@ -6,6 +6,7 @@ import type { ResourceGroup, ResourceQuota } from './schema.ts';
 /** A ClusterQueue or a Cohort. */
 export interface Owner extends Subject {
   readonly groups: readonly ResourceGroup[];
+  readonly isQueue: boolean;
 }
 
 type Allowance = Partial<Record<'quota' | 'borrowLimit' | 'lendLimit', Map<string, string>>>;
@@ -43,6 +44,16 @@ function allowanceOf(owner: Owner, entries: readonly ResourceQuota[]): Allowance
   return allowance;
 }
 
+/**
+ * Kueue admits nothing that requests a resource which its ClusterQueue does not list, where podgate would borrow it.
+ * `pods` is not requested, so for Kueue a queue that does not list it has no such limit.
+ */
+function barredFrom({ groups, isQueue }: Owner, plain: ReadonlySet<string>): ResourceQuota[] {
+  const listed = ['pods', ...resourcesOf(...groups)];
+  const unlisted = isQueue ? [...plain].filter((name) => !listed.includes(name)) : [];
+  return unlisted.map((name) => ({ name, nominalQuota: '0', borrowingLimit: '0' }));
+}
+
 /** The resources that come in several flavors in this tree, or in one that steers pods to nodes. */
 function flavoredIn(tree: readonly Owner[], steers: (flavor: string) => boolean): Set<string> {
   const first = new Map<string, string>();
@@ -70,7 +81,7 @@ export function quotasIn(tree: readonly Owner[], steers: (flavor: string) => boo
     for (const name of resourcesOf(...groups.filter((group) => group !== kept))) plain.add(name);
   }
   const quotasOf = (owner: Owner): Quotas => {
-    const entries = entriesOf(owner.groups).filter(({ name }) => plain.has(name));
+    const entries = [...entriesOf(owner.groups).filter(({ name }) => plain.has(name)), ...barredFrom(owner, plain)];
     const merged = resourcesOf(...owner.groups).filter((name) => plain.has(name) && flavored.has(name));
     if (merged.length > 0) {
       note(

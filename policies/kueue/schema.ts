@@ -63,7 +63,8 @@ const clusterQueue = {
 
 const cohort = { ...sharing, parent: text, parentName: text } as const;
 const localQueue = { clusterQueue: text, stopPolicy } as const;
-const flavor = { nodeLabels: labels, tolerations: { type: 'array', items: labels } } as const;
+const toleration = { ...labels, properties: { tolerationSeconds: { type: 'integer' } } } as const;
+const flavor = { nodeLabels: labels, tolerations: { type: 'array', items: toleration } } as const;
 const priorityClass = { value: { type: 'integer' }, description: text } as const;
 
 export const SPECS = {

@@ -74,4 +74,5 @@ export const STANDING_NOTES = [
   'under BestEffortFIFO, later work now passes blocked work for 10m only. Raise backfillFor to allow more.',
   "a workload's pods are released one by one, unless it is a gang or a pod group.",
   "Kueue's Configuration is not read. For fairSharing see preemption.fairShare, and for waitForPodsReady, startTimeout.",
+  "a resource that Kueue's Configuration derives, by a transformation or from device classes, is charged to no pod.",
 ];

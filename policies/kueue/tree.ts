@@ -19,12 +19,13 @@ interface Forest {
 function place<Spec extends Pick<Specs['Cohort'], 'resourceGroups'>>(
   object: KueueObject<Spec>,
   parents: (string | undefined)[],
+  isQueue = false,
 ): Place<Spec> {
-  return { ...object, groups: object.spec.resourceGroups ?? [], above: parents.find(Boolean) };
+  return { ...object, groups: object.spec.resourceGroups ?? [], above: parents.find(Boolean), isQueue };
 }
 
 export function forestOf({ Cohort, ClusterQueue }: Objects, note: Note): Forest {
-  const queues = ClusterQueue.map((queue) => place(queue, [queue.spec.cohortName, queue.spec.cohort]));
+  const queues = ClusterQueue.map((queue) => place(queue, [queue.spec.cohortName, queue.spec.cohort], true));
   const cohorts = new Map(Cohort.map((each) => [each.name, place(each, [each.spec.parentName, each.spec.parent])]));
   // Naming a cohort is enough to make one.
   for (const { above: name, source } of [...queues, ...cohorts.values()]) {
@@ -46,9 +47,8 @@ export function forestOf({ Cohort, ClusterQueue }: Objects, note: Note): Forest 
     trees.set(root, [...(trees.get(root) ?? []), member]);
   }
   const countsPods = ({ groups }: Owner): boolean => resourcesOf(...groups).includes('pods');
-  const leaves = new Set<Owner>(queues);
   for (const tree of [...trees.values()].filter((members) => members.some(countsPods))) {
-    for (const queue of tree.filter((member) => leaves.has(member) && !countsPods(member))) {
+    for (const queue of tree.filter((member) => member.isQueue && !countsPods(member))) {
       note(queue, 'Kueue did not count its pods. Its tree limits them, so it must now borrow. Give it a pods quota.');
     }
   }

@@ -111,6 +111,37 @@ test.each([
   expect(imported(queue('a')).notes).not.toContain(note);
 });
 
+test('a queue cannot borrow a resource that it does not list, though its cohort passes it on', () => {
+  const { queues } = imported(
+    queue('cpus', { cohort: 'mid' }),
+    queue('gpus', {
+      cohort: 'top',
+      resourceGroups: ['cpu', 'x.io/gpu', 'pods'].map((name) => group(name, { any: one })),
+    }),
+    object('Cohort', 'mid', { parentName: 'top' }),
+  );
+  expect(queues.cpus.quota).toEqual({ cpu: '1', 'x.io/gpu': '0' });
+  expect(queues.cpus.borrowLimit).toEqual({ 'x.io/gpu': '0' });
+  expect(queues.gpus.borrowLimit).toBeUndefined();
+  expect(queues.mid).toEqual({ parent: 'top' });
+});
+
+test("a toleration's seconds stay a number", () => {
+  const tolerations = [{ key: 'spot', value: '1', effect: 'NoExecute', tolerationSeconds: 300 }];
+  expect(imported(queue('a'), object('ResourceFlavor', 'spot', { tolerations })).flavors.spot).toEqual({ tolerations });
+});
+
+test('the defaults that the API server fills in change nothing', () => {
+  const defaults = {
+    flavorFungibility: { whenCanBorrow: 'MayStopSearch', whenCanPreempt: 'TryNextFlavor' },
+    preemption: { borrowWithinCohort: { policy: 'Never' }, reclaimWithinCohort: 'Never', withinClusterQueue: 'Never' },
+    fairSharing: { weight: 1 },
+    queueingStrategy: 'BestEffortFIFO',
+    stopPolicy: 'None',
+  };
+  expect(imported(queue('a', defaults))).toEqual(imported(queue('a')));
+});
+
 test('a large number is not rounded', () => {
   expect(fromText(sample.replace('256Gi', '9007199254740993')).policy).toContain('9007199254740993');
 });
