@@ -12,6 +12,7 @@ import { stampWorkload, type WorkloadChange } from './workloads.ts';
 const SUSPEND_FIELDS = [
   ['spec', 'suspend'],
   ['spec', 'runPolicy', 'suspend'],
+  ['spec', 'rayClusterConfig', 'suspend'],
 ];
 
 /** The fields that Kueue would have cleared. A CronJob's is its owner's: Kueue queues only the Jobs that it makes. */

@@ -2,9 +2,11 @@ import type { Policy } from '../config/policy.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../errors.ts';
 import { GROUP, GROUP_BY, GROUP_SIZE, PRIORITY, QUEUE } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
+import { derivedId } from '../pods/identity.ts';
 import { readTerms } from '../pods/terms.ts';
 
 export const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
+/** A label or an annotation. For Kueue the annotation wins. */
 const KUEUE_GROUP = 'kueue.x-k8s.io/pod-group-name';
 export const KUEUE_PRIORITY_CLASS = 'kueue.x-k8s.io/priority-class';
 const KUEUE_GROUP_SIZE = 'kueue.x-k8s.io/pod-group-total-count';
@@ -34,10 +36,18 @@ function checkedSize(text: string): string {
   return text;
 }
 
+/** The annotation holds names that a label cannot, so such a name is replaced by its hash. */
+function groupOf({ labels, annotations }: ObjectMeta): string | undefined {
+  const name = annotations?.[KUEUE_GROUP];
+  if (!name) return labels?.[KUEUE_GROUP];
+  return /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(name) ? name : derivedId(name);
+}
+
 /** The metadata with podgate's key added for each of Kueue's. Where both are present, podgate's wins. */
 export function fromKueue(meta: ObjectMeta, policy: Policy | undefined): ObjectMeta {
   const [labels, annotations] = [{ ...meta.labels }, { ...meta.annotations }];
-  const { [KUEUE_QUEUE]: queue, [KUEUE_GROUP]: group, [KUEUE_PRIORITY_CLASS]: priorityClass } = labels;
+  const { [KUEUE_QUEUE]: queue, [KUEUE_PRIORITY_CLASS]: priorityClass } = labels;
+  const group = groupOf(meta);
   const size = annotations[KUEUE_FAST_ADMISSION] === 'true' ? undefined : annotations[KUEUE_GROUP_SIZE];
   if (queue) labels[QUEUE] ??= queue;
   if (group && annotations[GROUP_BY] === undefined) labels[GROUP] ??= group;

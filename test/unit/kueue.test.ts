@@ -70,6 +70,16 @@ test('a group marked for fast admission does not wait for its total count', () =
   expect(recordOf(mutated(memberWith({}, kueue({ 'pod-group-fast-admission': 'true' })))).groupSize).toBe(1);
 });
 
+test('a group name in an annotation wins over the label, and may be longer than a label', () => {
+  const groupOf = (name) =>
+    mutated(memberWith({}, kueue({ 'pod-group-name': name }))).metadata.labels['podgate.dev/group'];
+  expect(['other', ''].map(groupOf)).toEqual(['other', 'run']);
+  const [first, again, second] = ['a', 'a', 'b'].map((end) => groupOf('x'.repeat(63) + end));
+  expect(first).toMatch(/^[\w-]{1,63}$/);
+  expect(again).toBe(first);
+  expect(second).not.toBe(first);
+});
+
 test('a wrong class or count is denied under the key that the user wrote', () => {
   expect(() => mutated(memberWith(kueue({ 'priority-class': 'urgnt' })))).toThrow(
     /priority-class names "urgnt".*Did you mean "urgent".*priorityClasses/,
@@ -123,6 +133,12 @@ test('a PyTorchJob is resumed by its run policy', () => {
   const spec = { runPolicy: { suspend: true }, pytorchReplicaSpecs: { Master: { template } } };
   const workload = { ...job(), apiVersion: 'kubeflow.org/v1', kind: 'PyTorchJob', spec };
   expect(reviewed(workload).spec.runPolicy.suspend).toBe(false);
+});
+
+test("a RayService is resumed in its cluster's spec", () => {
+  const spec = { rayClusterConfig: { suspend: true, headGroupSpec: { template } } };
+  const workload = { ...job(), apiVersion: 'ray.io/v1', kind: 'RayService', spec };
+  expect(reviewed(workload).spec.rayClusterConfig.suspend).toBe(false);
 });
 
 test.each([
