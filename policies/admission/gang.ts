@@ -14,6 +14,8 @@ interface GangRule {
   readonly scales?: boolean;
   /** If some pods are created only after others have started: the cause and the remedy. */
   readonly staged?: (workload: Workload) => string | undefined;
+  /** If the framework makes some other pod from a member's template: what follows, and the remedy. */
+  readonly doubt?: (workload: Workload) => string | undefined;
 }
 
 const valuesOf = (value: unknown): unknown[] => entriesOf(value).map(([, item]) => item);
@@ -31,13 +33,25 @@ function rayPods(spec: unknown): number {
     // The autoscaler may take a group down to its minimum at any time.
     const wanted = at(spec, 'enableInTreeAutoscaling') === true ? least : (numberAt(group, 'replicas') ?? 0);
     const groups = Math.min(Math.max(wanted, least), numberAt(group, 'maxReplicas') ?? Infinity);
-    return groups * (numberAt(group, 'numOfHosts') ?? 1);
+    return groups * Math.max(numberAt(group, 'numOfHosts') ?? 1, 1);
   });
   return 1 + sum(workers);
 }
 
+function rayCleanup(workload: Workload): string | undefined {
+  const options = at(at(workload.spec, 'rayClusterSpec') ?? workload.spec, 'gcsFaultToleranceOptions');
+  const tolerant =
+    options !== undefined || mapOf(workload, 'annotations')?.['ray.io/ft-enabled']?.toLowerCase() === 'true';
+  if (!tolerant || at(options, 'backend') === 'rocksdb') return undefined;
+  return (
+    "KubeRay makes its Redis cleanup pod from the head's template, so that pod will wait for a gang that is gone. " +
+    `Clean Redis yourself after deleting the cluster, or remove ${GANG}.`
+  );
+}
+
 function pytorchPods(spec: unknown): number {
-  const elastic = numberAt(spec, 'elasticPolicy', 'minReplicas') ?? Infinity;
+  const policy = at(spec, 'elasticPolicy');
+  const elastic = numberAt(policy, 'minReplicas') ?? numberAt(policy, 'maxReplicas') ?? Infinity;
   const roles = entriesOf(at(spec, 'pytorchReplicaSpecs'));
   return sum(roles.map(([role, set]) => Math.min(replicas(set), /^worker$/i.test(role) ? elastic : Infinity)));
 }
@@ -49,15 +63,24 @@ function jobSetStages(workload: Workload): string | undefined {
   if (jobs.length > 1 && at(workload.spec, 'startupPolicy', 'startupPolicyOrder') === 'InOrder')
     return 'InOrder creates a Job only after the one before is ready. Set startupPolicyOrder: AnyOrder';
   const exclusive = 'alpha.jobset.sigs.k8s.io/exclusive-topology';
-  // With this second annotation the nodes are labelled beforehand, and no pod waits for another's node.
-  const follows = (owner: unknown): boolean =>
-    annotated(owner, exclusive) && !annotated(owner, 'alpha.jobset.sigs.k8s.io/node-selector');
-  return [workload, ...jobs.map((job) => at(job, 'template'))].some(follows)
+  const follows = (job: unknown): boolean => {
+    const template = at(job, 'template');
+    const pod = at(template, 'spec', 'template');
+    // JobSet hands down both annotations from each level that has the first, and its webhook reads them on the pod.
+    const sources = [pod, ...[workload, template].filter((owner) => annotated(owner, exclusive))];
+    const has = (key: string): boolean => sources.some((source) => annotated(source, key));
+    // With this second annotation the nodes are labelled beforehand, and no pod waits for another's node.
+    return jobPods(at(template, 'spec')) > 1 && has(exclusive) && !has('alpha.jobset.sigs.k8s.io/node-selector');
+  };
+  return jobs.some(follows)
     ? `Exclusive placement creates a Job's other pods only after its first has a node. Remove ${exclusive}`
     : undefined;
 }
 
+const leaderWorkerPods = (spec: unknown): number => numberAt(spec, 'leaderWorkerTemplate', 'size') ?? 1;
+
 function leaderWorkerStages(workload: Workload): string | undefined {
+  if (leaderWorkerPods(workload.spec) === 1) return undefined;
   if (at(workload.spec, 'startupPolicy') === 'LeaderReady')
     return 'LeaderReady creates workers only after their leader is ready. Set startupPolicy: LeaderCreated';
   const exclusive = 'leaderworkerset.sigs.k8s.io/exclusive-topology';
@@ -93,12 +116,12 @@ const RULES = new Map<string, GangRule>([
   [
     'LeaderWorkerSet.leaderworkerset.x-k8s.io',
     {
-      count: (spec) => numberAt(spec, 'leaderWorkerTemplate', 'size') ?? 1,
+      count: leaderWorkerPods,
       groupBy: 'leaderworkerset.sigs.k8s.io/group-key',
       staged: leaderWorkerStages,
     },
   ],
-  ['RayCluster.ray.io', { count: rayPods, groupBy: 'ray.io/cluster', scales: true }],
+  ['RayCluster.ray.io', { count: rayPods, groupBy: 'ray.io/cluster', scales: true, doubt: rayCleanup }],
   [
     'RayJob.ray.io',
     // The submitter is created once the cluster is ready, so it is no member.
@@ -106,6 +129,7 @@ const RULES = new Map<string, GangRule>([
       count: (spec) => rayPods(at(spec, 'rayClusterSpec')),
       groupBy: 'ray.io/cluster',
       within: '/spec/rayClusterSpec/',
+      doubt: rayCleanup,
     },
   ],
   ['PyTorchJob.kubeflow.org', { count: pytorchPods, scales: true }],

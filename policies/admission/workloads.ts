@@ -167,6 +167,8 @@ function doubtsAbout(workload: Workload, keys: Keys): string[] {
   if (keys.labels?.[QUEUE] === undefined) return [];
   if (targetsOf(workload).length === 0)
     return [`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`];
+  const doubt = flag(keys.annotations ?? {}, GANG) && gangRuleFor(workload).doubt?.(workload);
+  if (doubt) return [doubt];
   const rolls = typeOf(workload) === 'Deployment.apps' && at(at(workload.spec, 'strategy'), 'type') !== 'Recreate';
   if (!rolls || !waitsForSiblings(keys)) return [];
   return [

@@ -23,6 +23,16 @@ const annotated = (workload, key) => {
   workload.metadata.annotations[key] = 'rack';
   return workload;
 };
+const [exclusive, labelledNodes] = ['exclusive-topology', 'node-selector'].map(
+  (key) => `alpha.jobset.sigs.k8s.io/${key}`,
+);
+/** A JobSet with these annotations on itself, on its workers' Job template and on their pod template. */
+function placedJobSet({ own = [], job = [], pod = [] }, parallelism = 2) {
+  const metadata = (keys) => ({ annotations: Object.fromEntries(keys.map((key) => [key, 'rack'])) });
+  const spec = { parallelism, template: { metadata: metadata(pod), ...make.template() } };
+  return own.reduce(annotated, make.jobSet(gang, {}, { template: { metadata: metadata(job), spec } }));
+}
+const loneLeaders = { startupPolicy: 'LeaderReady', leaderWorkerTemplate: { workerTemplate: make.template() } };
 
 test.each([
   ['a Job', make.job(gang, { parallelism: 4 }), ['4']],
@@ -31,13 +41,18 @@ test.each([
   ['a CronJob', make.cronJob(gang, { parallelism: 3 }), ['3']],
   ['a StatefulSet', make.statefulSet(gang), ['3']],
   ['a JobSet', make.jobSet(gang, {}, { replicas: 3 }), ['7', '7']],
+  ['a JobSet on labelled nodes', placedJobSet({ own: [exclusive, labelledNodes], job: [exclusive] }), ['3', '3']],
+  ['an exclusive JobSet of one pod a Job', placedJobSet({ own: [exclusive] }, 1), ['2', '2']],
   ['a LeaderWorkerSet', make.leaderWorkerSet(gang), ['3', '3']],
+  ['a LeaderWorkerSet with no workers', make.leaderWorkerSet(gang, loneLeaders), ['1']],
+  ['a RayCluster of 0 hosts, which KubeRay reads as 1', make.rayCluster(gang, {}, { numOfHosts: 0 }), ['3', '3']],
   ['a RayCluster of several hosts', make.rayCluster(gang, {}, { numOfHosts: 4 }), ['9', '9']],
   ['a RayCluster above its maximum', make.rayCluster(gang, {}, { maxReplicas: 1 }), ['2', '2']],
   ['an autoscaled RayCluster', make.rayCluster(gang, { enableInTreeAutoscaling: true }), ['2', '2']],
   ['a RayJob, less its submitter', make.rayJob(gang), [undefined, '3', '3']],
   ['a PyTorchJob', make.pyTorchJob(gang), ['3', '3']],
   ['an elastic PyTorchJob', make.pyTorchJob(gang, { elasticPolicy: { minReplicas: 1 } }), ['2', '2']],
+  ['a PyTorchJob with only a maximum', make.pyTorchJob(gang, { elasticPolicy: { maxReplicas: 1 } }), ['2', '2']],
 ])('%s gets its size, and the same templates when it is applied again', (_, workload, sizes) => {
   const first = stored(workload);
   expect(carried(first, 'group-size')).toEqual(sizes);
@@ -60,11 +75,24 @@ test.each([
   [make.statefulSet(gang, { podManagementPolicy: 'OrderedReady' }), /GangDeadlock.*Parallel/],
   [make.jobSet(gang, {}, { dependsOn: [{ name: 'driver' }] }), /GangDeadlock.*dependsOn/],
   [make.jobSet(gang, { startupPolicy: { startupPolicyOrder: 'InOrder' } }), /GangDeadlock.*AnyOrder/],
-  [annotated(make.jobSet(gang), 'alpha.jobset.sigs.k8s.io/exclusive-topology'), /GangDeadlock.*Exclusive/],
+  [placedJobSet({ own: [exclusive] }), /GangDeadlock.*Exclusive/],
+  [placedJobSet({ job: [exclusive], own: [labelledNodes] }), /GangDeadlock.*Exclusive/],
+  [placedJobSet({ pod: [exclusive] }), /GangDeadlock.*Exclusive/],
   [make.leaderWorkerSet(gang, { startupPolicy: 'LeaderReady' }), /GangDeadlock.*LeaderCreated/],
   [annotated(make.leaderWorkerSet(gang), 'leaderworkerset.sigs.k8s.io/exclusive-topology'), /GangDeadlock/],
 ])('a workload that could not run is refused: %#', (workload, message) => {
   expect(() => review(workload)).toThrow(message);
+});
+
+test('a Ray gang that keeps its state in Redis is warned that the cleanup pod will wait', () => {
+  const redis = { gcsFaultToleranceOptions: { redisAddress: 'redis:6379' } };
+  const byAnnotation = make.rayCluster(gang);
+  byAnnotation.metadata.annotations['ray.io/ft-enabled'] = 'True';
+  const rayJob = withSpec(make.rayJob(gang), { rayClusterSpec: make.rayCluster({}, redis).spec });
+  for (const workload of [make.rayCluster(gang, redis), byAnnotation, rayJob])
+    expect(review(workload).warnings).toEqual([expect.stringContaining('Redis cleanup pod')]);
+  const embedded = make.rayCluster(gang, { gcsFaultToleranceOptions: { backend: 'rocksdb' } });
+  for (const workload of [make.rayCluster({ queue }, redis), embedded]) expect(review(workload).warnings).toEqual([]);
 });
 
 test("a CronJob's Jobs get its queue label, and its gang follows its parallelism", () => {
