@@ -16,16 +16,18 @@ function rowsOf(schema, prefix = '') {
   });
 }
 
-/** The page, with the table that starts at `| Key |` made afresh from the schema's described keys. */
+/** The page, with the table that starts at `| Key | Default |` made afresh from the schema's described keys. */
 export function withKeyTable(page) {
   const table = ['| Key | Default | Meaning |', '|---|---|---|', ...rowsOf(policySchema), ''].join('\n');
-  const [before, after] = page.split(/^\| Key \|.*\n(?:\|.*\n)*/m);
-  if (after === undefined) throw new Error('The page has no table that starts with "| Key |".');
+  const [before, after] = page.split(/^\| Key \| Default \|.*\n(?:\|.*\n)*/m);
+  if (after === undefined) throw new Error('The page has no table that starts with "| Key | Default |".');
   return before + table + after;
 }
 
+/** What stands under a second-level heading. */
+export const sectionOf = (page, heading) => page.split(/^## /m).find((text) => text.startsWith(`${heading}\n`)) ?? '';
+
 /** The names in the first column of the tables under a second-level heading, less their placeholders. */
 export function namesUnder(page, heading) {
-  const section = page.split(/^## /m).find((text) => text.startsWith(`${heading}\n`)) ?? '';
-  return [...section.matchAll(/^\| `([^` ]+(?: [a-z]+)*)/gm)].map(([, name]) => name).sort();
+  return [...sectionOf(page, heading).matchAll(/^\| `(\w[^` ]*(?: [a-z]+)*)/gm)].map(([, name]) => name).sort();
 }

@@ -161,8 +161,8 @@ test('any JSON is a ConfigMap with a policy, or is refused', () => {
   );
 });
 
-test('docs/limits.md states every limit', () => {
-  const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8');
+test('docs/reference.md states every limit', () => {
+  const page = readFileSync(new URL('../../docs/reference.md', import.meta.url), 'utf8');
   const rows = [...page.matchAll(/^\| `(\w+)` \| ([\d,]+)( KiB| MiB)?/gm)].map(([, name, number, unit]) => [
     name,
     Number(number.replaceAll(',', '')) * ({ ' KiB': 2 ** 10, ' MiB': 2 ** 20 }[unit] ?? 1),

@@ -6,7 +6,7 @@ import { ERROR_CODES } from '../../policies/errors.ts';
 import * as keys from '../../policies/keys.ts';
 import { REASONS } from '../../policies/quota/reasons.ts';
 import { program } from '../../server/cli/program.ts';
-import { namesUnder, withKeyTable } from '../support/reference.ts';
+import { namesUnder, sectionOf, withKeyTable } from '../support/reference.ts';
 
 const read = (path) => readFileSync(path, 'utf8');
 const docs = readdirSync('docs')
@@ -28,13 +28,24 @@ test.each([
   ['Reasons', REASONS],
   ['Labels and annotations', Object.values(keys).filter(isKey)],
   ['Commands', commands.map(({ name }) => name)],
-  ['Flags', new Set(commands.flatMap(({ options }) => options.map(({ long }) => long)))],
 ])('the reference lists exactly what the code has: %s', (heading, names) => {
   expect(namesUnder(read('docs/reference.md'), heading)).toEqual([...names].sort());
 });
 
-test("the policy page's table is the schema's (vitest -u rewrites it)", async () => {
-  await expect(withKeyTable(read('docs/policy.md'))).toMatchFileSnapshot('../../docs/policy.md');
+test('the reference gives each command its own flags, and lists the shared ones once', () => {
+  const flagsIn = (text) => text.match(/--[a-z-]+(?=`)/g) ?? [];
+  const [table, shared] = sectionOf(read('docs/reference.md'), 'Commands').split('### Shared flags');
+  const flagsOf = ({ options }) => options.map(({ long }) => long);
+  expect(commands.flatMap(flagsOf)).toEqual(expect.arrayContaining(flagsIn(shared)));
+  for (const command of commands) {
+    const row = table.split('\n').find((line) => line.startsWith(`| \`${command.name}`));
+    const own = flagsOf(command).filter((flag) => !flagsIn(shared).includes(flag));
+    expect(flagsIn(row).sort(), command.name).toEqual(own.sort());
+  }
+});
+
+test("the table of policy keys is the schema's (vitest -u rewrites it)", async () => {
+  await expect(withKeyTable(read('docs/reference.md'))).toMatchFileSnapshot('../../docs/reference.md');
 });
 
 test('every policy in the docs is valid', () => {
@@ -43,8 +54,26 @@ test('every policy in the docs is valid', () => {
   for (const [, text] of policies) expect(() => parsePolicy(text)).not.toThrow();
 });
 
-test('the README links to every page, and every link leads to a file', () => {
-  const linksOf = (page) => [...read(page).matchAll(/]\(([^):#]+)[)#]/g)].map(([, to]) => join(dirname(page), to));
-  expect(linksOf('README.md')).toEqual(expect.arrayContaining(docs));
-  expect(pages.flatMap(linksOf).filter((path) => !existsSync(path))).toEqual([]);
+const proseOf = (page) => read(page).replace(/^ *```[^]*?^ *```/gm, '');
+const linksOf = (page) =>
+  [...proseOf(page).matchAll(/]\(([^):#]*)(?:#([^)]*))?\)/g)].map(([, to, anchor]) => ({
+    from: page,
+    path: to ? join(dirname(page), to) : page,
+    anchor,
+  }));
+const anchorsOf = (page) =>
+  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test('the README links to every page', () => {
+  expect(linksOf('README.md').map(({ path }) => path)).toEqual(expect.arrayContaining(docs));
+});
+
+test('every link leads to a file, and to a heading in it', () => {
+  const isBroken = ({ path, anchor }) => !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor));
+  expect(pages.flatMap(linksOf).filter(isBroken)).toEqual([]);
 });
