@@ -4,7 +4,8 @@ import type { PodRecord } from '../pods/record.ts';
 import type { Budget } from './budgets.ts';
 import type { Decision } from './decision.ts';
 import { Engine } from './engine.ts';
-import { explain, type Reason, type Wait } from './reasons.ts';
+import { traitsOf } from './reason-traits.ts';
+import { explain, type Wait } from './reasons.ts';
 
 /** What the engine would know of a cluster at one moment. */
 export interface Snapshot {
@@ -28,9 +29,6 @@ export interface Change {
   readonly reason?: string;
   readonly detail?: string;
 }
-
-/** Waits that no end of other work would end. */
-const BLOCKS = new Set<Reason>(['NeverFits', 'NoMatchingFlavor', 'QueuePaused', 'UnknownQueue', 'NamespaceNotAllowed']);
 
 interface Fate {
   readonly released: boolean;
@@ -93,7 +91,8 @@ function compare(before: Fate, after: Fate): Pick<Change, 'effect' | 'reason' | 
   if (!after.wait) return before.evictedBy ? { effect: 'spare', reason: before.evictedBy } : undefined;
   const { reason, figures } = after.wait;
   if (reason === before.wait?.reason) return undefined;
-  return { effect: before.released || BLOCKS.has(reason) ? 'block' : 'wait', reason, detail: figures };
+  const blocked = before.released || traitsOf(reason)?.endedBy === 'person';
+  return { effect: blocked ? 'block' : 'wait', reason, detail: figures };
 }
 
 /** The pods that fare differently under `next`. What would happen under both policies is no change. */

@@ -1,7 +1,8 @@
 import { formatDuration } from '../config/duration.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Eviction, StartTimeout } from './decision.ts';
-import type { Reason, Wait } from './reasons.ts';
+import { isReason, needsPerson, type Reason } from './reason-traits.ts';
+import type { Wait } from './reasons.ts';
 import type { Roster } from './roster.ts';
 
 /** What an Event tells the owner of a pod. */
@@ -12,18 +13,14 @@ export interface Notice {
   readonly message: string;
 }
 
-/** Waits that end by themselves. Any other needs someone to act. */
-const ORDINARY: readonly Reason[] = [
-  'Incomplete',
-  'OtherGate',
-  'QuotaFull',
-  'BehindEarlierWork',
-  'AwaitingVictims',
-  'Backoff',
-];
-
 export function waitNotice(pod: PodRecord, { reason, figures, remedy }: Wait): Notice {
-  return { pod, type: ORDINARY.includes(reason) ? 'Normal' : 'Warning', reason, message: `${figures}. ${remedy}` };
+  return { pod, type: needsPerson(reason) ? 'Warning' : 'Normal', reason, message: `${figures}. ${remedy}` };
+}
+
+/** Reads a `waitNotice` back from its Event. The remedy starts at the message's first sentence break. */
+export function waitInEvent({ reason = '', message = '' }: { reason?: string; message?: string }): Wait | undefined {
+  const [figures = '', ...remedy] = message.split('. ');
+  return isReason(reason) ? { reason, figures, remedy: remedy.join('. ') } : undefined;
 }
 
 export function lateNotice({ pod, after }: StartTimeout): Notice {

@@ -11,25 +11,7 @@ import type { Group } from './group.ts';
 import type { Account } from './ledger.ts';
 import { isAlive, type Member } from './member.ts';
 import { everFits, type Queue } from './queue.ts';
-
-export const REASONS = [
-  'Incomplete',
-  'OtherGate',
-  'QuotaFull',
-  'BehindEarlierWork',
-  'NeverFits',
-  'NoMatchingFlavor',
-  'QueuePaused',
-  'UnknownQueue',
-  'NamespaceNotAllowed',
-  'NoPolicy',
-  'AwaitingVictims',
-  'Backoff',
-  'RolloutBlocked',
-  'ReleaseRefused',
-] as const;
-
-export type Reason = (typeof REASONS)[number];
+import type { Reason } from './reason-traits.ts';
 
 /** Why a pod waits. It names no other pod, since tenants read it. */
 export interface Wait {

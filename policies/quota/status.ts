@@ -4,7 +4,8 @@ import type { Engine } from './engine.ts';
 import { isAlive } from './member.ts';
 import type { Queue } from './queue.ts';
 import { tally } from './ranks.ts';
-import { REASONS, type Reason, type Wait } from './reasons.ts';
+import { REASONS, type Reason } from './reason-traits.ts';
+import type { Wait } from './reasons.ts';
 import { compareWaiting, type Waiting } from './survey.ts';
 
 /** Amounts are quantities. A parent's are the totals of its subtree. */

@@ -1,3 +1,4 @@
+import { needsPerson } from '../../policies/quota/reason-traits.ts';
 import type { Listing, WaitRow } from './page/view.ts';
 
 const PAGE_ROWS = 50;
@@ -27,6 +28,6 @@ export function listingOf(all: readonly WaitRow[], { search, queues, reason, pag
   const shown = Math.min(page, pages);
   const rows = chosen
     .slice((shown - 1) * PAGE_ROWS, shown * PAGE_ROWS)
-    .map((row) => ({ ...row, podNames: row.podNames.slice(0, SHOWN_PODS) }));
+    .map((row) => ({ ...row, podNames: row.podNames.slice(0, SHOWN_PODS), needsPerson: needsPerson(row.reason) }));
   return { rows, total: chosen.length, page: shown, pages, reasons: [...reasons].sort((a, b) => b[1] - a[1]) };
 }

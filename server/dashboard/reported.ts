@@ -1,7 +1,8 @@
 import type { CoreV1Event } from '@kubernetes/client-node';
 import type { Wire } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { REASONS } from '../../policies/quota/reasons.ts';
+import { waitInEvent } from '../../policies/quota/notices.ts';
+import type { Wait } from '../../policies/quota/reasons.ts';
 import type { LineEntry } from '../../policies/quota/status.ts';
 import type { Context } from '../controller/context.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -9,12 +10,9 @@ import { Watcher } from '../kube/watcher.ts';
 import type { WaitRow } from './page/view.ts';
 import { watchPods, type WaitSource } from './source.ts';
 
-interface Told {
+interface Told extends Wait {
   pod: string;
   at: number;
-  reason: string;
-  figures: string;
-  remedy: string;
 }
 
 const UNTOLD = { reason: 'Not reported', figures: '', remedy: 'Ask "podgate why" about one of its pods.' };
@@ -42,12 +40,12 @@ export class ReportedWaits implements WaitSource {
       ...context(),
       path: resourcePath('v1/events', { namespace }),
       query: { fieldSelector: 'source=podgate' },
-      onPut: ({ metadata, involvedObject, reason = '', message = '', lastTimestamp }) => {
-        if (!REASONS.some((known) => known === reason)) return;
-        const [figures = '', ...remedy] = message.split('. ');
+      onPut: (event) => {
+        const wait = waitInEvent(event);
+        if (!wait) return;
+        const { metadata, involvedObject, lastTimestamp } = event;
         const at = Date.parse(lastTimestamp ?? metadata.creationTimestamp ?? '');
-        const told = { pod: involvedObject.uid ?? '', at, reason, figures, remedy: remedy.join('. ') };
-        this.#told.set(metadata.uid ?? '', told);
+        this.#told.set(metadata.uid ?? '', { ...wait, pod: involvedObject.uid ?? '', at });
         changed();
       },
       onRemove: ({ uid }) => remove(uid),

@@ -3,9 +3,10 @@ import type { Policy } from '../../policies/config/policy.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/quota/engine.ts';
 import type { Group } from '../../policies/quota/group.ts';
+import { traitsOf } from '../../policies/quota/reason-traits.ts';
 import type { LineEntry } from '../../policies/quota/status.ts';
 import { compareWaiting, waitsOf } from '../../policies/quota/survey.ts';
-import { LEADER_ONLY, markAwaitedQuota } from '../../policies/simulation/onlooker.ts';
+import { markAwaitedQuota } from '../../policies/simulation/onlooker.ts';
 import type { Context } from '../controller/context.ts';
 import { watchJobs } from '../controller/jobs.ts';
 import { Namespaces } from '../controller/namespaces.ts';
@@ -52,7 +53,7 @@ export class SurveyedWaits implements WaitSource {
       lines.set(group.queueName, places.set(group, place));
       const first = members[0]?.pod ?? sample;
       const told = line.get(first.groupId ?? '');
-      const { reason, figures, remedy } = told && LEADER_ONLY.includes(told.reason) ? told : wait;
+      const { reason, figures, remedy } = told && traitsOf(told.reason)?.knownFrom === 'leader' ? told : wait;
       return {
         namespace: group.namespace,
         name: this.#titles.get(first.uid) ?? first.name,

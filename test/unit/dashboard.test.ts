@@ -14,6 +14,12 @@ test('ten thousand waiting groups are searched whole and sent a page at a time',
   expect(list({ search: '.*' }).total).toBe(0);
 });
 
+test('a row says whether its wait needs a person', () => {
+  const rows = ['QuotaFull', 'NeverFits', 'RolloutBlocked', 'Not reported'].map((reason) => ({ reason, podNames: [] }));
+  const listing = listingOf(rows, { search: '', reason: '', page: 1 });
+  expect(listing.rows.map(({ needsPerson }) => needsPerson)).toEqual([false, true, true, false]);
+});
+
 test('history stays bounded, and keeps its peaks and gaps', () => {
   const history = new History();
   for (let second = 0; second < 3000; second++) {

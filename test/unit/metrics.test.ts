@@ -6,7 +6,7 @@ import { chartFolder } from '../../deploy/sandbox/chart.ts';
 import { helm, promtool } from '../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
-import { REASONS } from '../../policies/quota/reasons.ts';
+import { needsPerson, REASONS } from '../../policies/quota/reason-traits.ts';
 import { statusOf } from '../../policies/quota/status.ts';
 import { waitsOf } from '../../policies/quota/survey.ts';
 import { Metrics } from '../../server/metrics/metrics.ts';
@@ -125,6 +125,13 @@ test('the dashboard and the alerts ask only for metrics, labels and reasons that
     expect(['le', ...labelsOf.get(names[0])], query).toEqual(expect.arrayContaining(used));
     expect(REASONS).toEqual(expect.arrayContaining(/reason=~"(.*?)"/.exec(query)?.[1].split('|') ?? []));
   }
+});
+
+test('the alert on stuck pods names each reason that needs a person, except a pause, which a person chose', () => {
+  const { expr } = rules.find(({ alert }) => alert === 'PodgatePodsStuck');
+  expect(/reason=~"(.*?)"/.exec(expr)[1].split('|')).toEqual(
+    REASONS.filter((reason) => needsPerson(reason) && reason !== 'QueuePaused'),
+  );
 });
 
 describe('with promtool and Helm', () => {

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
-import { describeWait, REASONS } from '../../policies/quota/reasons.ts';
+import { waitInEvent, waitNotice } from '../../policies/quota/notices.ts';
+import { REASONS } from '../../policies/quota/reason-traits.ts';
+import { describeWait } from '../../policies/quota/reasons.ts';
 import { given, parent, queue } from '../support/engine.ts';
 
 const one = { cpu: 1 };
@@ -82,7 +84,9 @@ const CASES = [
 ];
 
 test.each(CASES)('%s', (text, story) => {
-  expect(describeWait(story().why('q/p'))).toBe(text);
+  const wait = story().why('q/p');
+  expect(describeWait(wait)).toBe(text);
+  expect(waitInEvent(waitNotice(undefined, wait))).toEqual(wait);
 });
 
 test('every reason has a story', () => {

@@ -1,15 +1,12 @@
 import { lineageOf } from '../../../policies/config/policy.ts';
 import type { Cohort } from '../../../policies/quota/group.ts';
 import type { Member } from '../../../policies/quota/member.ts';
-import { explain, type Reason, type Wait } from '../../../policies/quota/reasons.ts';
+import { traitsOf } from '../../../policies/quota/reason-traits.ts';
+import { explain, type Wait } from '../../../policies/quota/reasons.ts';
 import type { LineEntry, QueueStatus, Status } from '../../../policies/quota/status.ts';
 import { compareWaiting, waitsOf } from '../../../policies/quota/survey.ts';
-import { LEADER_ONLY } from '../../../policies/simulation/onlooker.ts';
 import type { Answer } from './answer.ts';
 import type { LocalBooks } from './books.ts';
-
-/** These turn on other namespaces' work. All the rest follow from the policy and the pod's own group. */
-const SHARED: readonly string[] = ['QuotaFull', 'BehindEarlierWork', 'RolloutBlocked'] satisfies Reason[];
 
 const RELEASING: Answer = {
   reason: 'Releasing',
@@ -22,7 +19,8 @@ export interface Joined extends Answer {
   settled: boolean;
 }
 
-const followsFromGroup = ({ reason }: Answer): boolean => !LEADER_ONLY.includes(reason) && !SHARED.includes(reason);
+const followsFromGroup = ({ reason }: Answer): boolean => traitsOf(reason)?.knownFrom === 'group';
+const onlyLeaderKnows = (reason: string): boolean => traitsOf(reason)?.knownFrom === 'leader';
 
 /** Joins fresh local books with the leader's word, which knows more but lags. */
 export class Join {
@@ -64,13 +62,13 @@ export class Join {
     const position = this.#position(member.cohort, queue, entry, cutShort);
     const heard = entry !== undefined || cutShort;
     const sure = own !== undefined && followsFromGroup(own) && position.place !== undefined;
-    const settled = sure || (heard && (own !== undefined || LEADER_ONLY.includes(reason)));
+    const settled = sure || (heard && (own !== undefined || onlyLeaderKnows(reason)));
     return { reason, figures, remedy, ...position, settled };
   }
 
   #choose(member: Member, own: Wait | undefined, told: Answer | undefined): Answer | undefined {
     if (!told || (own && followsFromGroup(own))) return own;
-    if (LEADER_ONLY.includes(told.reason)) return told;
+    if (onlyLeaderKnows(told.reason)) return told;
     if (followsFromGroup(told)) return this.#isBlind(member) ? told : own;
     return own && (this.books.whole || own.reason === told.reason) ? own : told;
   }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { quote } from '../../../policies/errors.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
-import { REASONS } from '../../../policies/quota/reasons.ts';
+import { waitInEvent } from '../../../policies/quota/notices.ts';
 import { connect, type KubeClient } from '../../kube/client.ts';
 import type { ClusterChoice } from '../../kube/kubeconfig.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -25,15 +25,14 @@ const PAUSE_MS = 400;
 
 const uidOf = ({ metadata }: Pod): string => metadata?.uid ?? '';
 
-/** Each pod's latest wait, by UID. The remedy starts at the message's first sentence break. */
+/** Each pod's latest wait, by UID. */
 async function waitsInEvents(client: KubeClient, namespace: string, pods: Pod[]): Promise<Map<string, Answer>> {
   const [only] = pods.length === 1 ? pods : [];
   const fields = { source: 'podgate', ...(only && { 'involvedObject.uid': uidOf(only) }) };
   const waits = new Map<string, Answer>();
-  for (const { involvedObject, reason = '', message = '' } of await eventsWhere(client, namespace, fields)) {
-    if (!REASONS.some((known) => known === reason)) continue;
-    const [figures = '', ...remedy] = message.split('. ');
-    waits.set(involvedObject.uid ?? '', { reason, figures, remedy: remedy.join('. ') });
+  for (const event of await eventsWhere(client, namespace, fields)) {
+    const wait = waitInEvent(event);
+    if (wait) waits.set(event.involvedObject.uid ?? '', wait);
   }
   return waits;
 }

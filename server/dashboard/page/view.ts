@@ -46,8 +46,12 @@ export interface WaitRow {
   remedy: string;
 }
 
+export interface ListedRow extends WaitRow {
+  needsPerson: boolean;
+}
+
 export interface Listing {
-  rows: WaitRow[];
+  rows: ListedRow[];
   /** Rows on all pages. */
   total: number;
   page: number;

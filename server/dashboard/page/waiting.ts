@@ -1,17 +1,12 @@
 import { cells, choice, empty, h, show, soft, table } from './dom.ts';
 import { age, count } from './format.ts';
-import type { View, WaitRow } from './view.ts';
+import type { ListedRow, View } from './view.ts';
 
-/** These waits end only when someone changes something. */
-const NEEDS_ACTION = new Set(
-  'NeverFits NoMatchingFlavor QueuePaused UnknownQueue NamespaceNotAllowed NoPolicy ReleaseRefused'.split(' '),
-);
-
-function waitRow(row: WaitRow, now: number): Element {
+function waitRow(row: ListedRow, now: number): Element {
   const { name, namespace, podNames, pods, reason } = row;
   const more = pods > podNames.length ? ` and ${count(pods - podNames.length)} more` : '';
   const members = pods === 1 && podNames[0] === name ? '' : ` · ${podNames.join(', ')}${more}`;
-  const tag = h('span', { class: NEEDS_ACTION.has(reason) ? 'tag act' : 'tag' }, reason);
+  const tag = h('span', { class: row.needsPerson ? 'tag act' : 'tag' }, reason);
   const contents = cells(
     [h('b', {}, name), soft(namespace + members)],
     [count(pods)],

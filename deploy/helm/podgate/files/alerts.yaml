@@ -38,11 +38,11 @@ groups:
         annotations:
           summary: "More than 1% of reviews end in an error. Read the logs of the podgate pods."
       - alert: PodgatePodsStuck
-        expr: sum by (queue) (podgate_waiting_pods{reason=~"NeverFits|NoMatchingFlavor|NamespaceNotAllowed|ReleaseRefused"}) > 0
+        expr: sum by (queue) (podgate_waiting_pods{reason=~"NeverFits|NoMatchingFlavor|UnknownQueue|NamespaceNotAllowed|NoPolicy|RolloutBlocked|ReleaseRefused"}) > 0
         for: 30m
         labels: { severity: warning }
         annotations:
-          summary: "Pods in queue {{ $labels.queue }} wait for something that time will not change. Run podgate why on one."
+          summary: "Pods in queue {{ $labels.queue }} may wait until someone acts. Run podgate why on one."
       - alert: PodgateUnknownQueue
         expr: sum(podgate_unknown_queue_pods) > 0
         for: 30m
