@@ -1,7 +1,6 @@
 #!/usr/bin/env node
-import { Refusal } from '../policies/errors.ts';
-import { EXIT } from './cli/exit.ts';
-import { plain } from './cli/output.ts';
+import { EXIT } from './cli/terminal/exit.ts';
+import { plain } from './cli/terminal/output.ts';
 import { program } from './cli/program.ts';
 import { messageOf } from './kube/errors.ts';
 
@@ -9,8 +8,9 @@ try {
   await program().parseAsync();
 } catch (error) {
   // Only a policy's problems take a line each: in any other message, a line break may be a tenant's.
-  const lines =
-    error instanceof Refusal && error.code === 'InvalidPolicy' ? error.message.split('\n') : [messageOf(error)];
+  // The build gives this file its own copy of each class, so `instanceof Refusal` would miss a command's.
+  const isPolicy = error instanceof Error && 'code' in error && error.code === 'InvalidPolicy';
+  const lines = isPolicy ? error.message.split('\n') : [messageOf(error)];
   process.stderr.write(`podgate: ${lines.map(plain).join('\n')}\n`);
   process.exit(EXIT.failed);
 }

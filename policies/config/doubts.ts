@@ -2,7 +2,7 @@ import { listOf, quote } from '../errors.ts';
 import { lineageOf, type Policy, type QueuePolicy } from './policy.ts';
 
 /** The names that pods carry now. */
-export interface NamesInUse {
+interface NamesInUse {
   readonly queues: Iterable<string>;
   readonly flavors: Iterable<string>;
 }

@@ -16,10 +16,11 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { explainRefusal, listPods, WRITES_AT_ONCE } from './gated-pods.ts';
-import { findInstallation } from './installation.ts';
-import { counted, print, table, type OutputOptions } from './output.ts';
-import { Owners } from './owners.ts';
+import { explainRefusal, listPods, WRITES_AT_ONCE } from './cluster/gated-pods.ts';
+import { findInstallation } from './cluster/installation.ts';
+import { describeOutcomes, isFailure, notFound, type PodOutcome } from './cluster/outcomes.ts';
+import { Owners } from './cluster/owners.ts';
+import { print, type OutputOptions } from './terminal/output.ts';
 
 export interface AdoptOptions extends ClusterChoice, OutputOptions {
   namespace?: string;
@@ -27,13 +28,7 @@ export interface AdoptOptions extends ClusterChoice, OutputOptions {
   dryRun: boolean;
 }
 
-interface Outcome {
-  namespace: string;
-  name: string;
-  queue: string;
-  result: 'Adopted' | 'WouldAdopt' | 'Skipped' | 'NotFound' | 'Failed';
-  detail?: string;
-}
+type Outcome = PodOutcome<'Adopted' | 'WouldAdopt' | 'Skipped'>;
 
 interface Settings {
   /** Where podgate is installed. */
@@ -126,10 +121,7 @@ async function adoptPods(client: KubeClient, names: Set<string>, options: AdoptO
     const chosen = items.filter(({ metadata }) => names.size === 0 || names.has(metadata?.name ?? ''));
     outcomes.push(...(await pLimit(WRITES_AT_ONCE).map(chosen, adoptOne)).flat());
   }
-  const { namespace = '' } = options;
-  const detail = 'Check the name and --namespace.';
-  const missing = [...names].filter((name) => !outcomes.some((outcome) => outcome.name === name));
-  return [...outcomes, ...missing.map((name): Outcome => ({ namespace, name, queue: '', result: 'NotFound', detail }))];
+  return [...outcomes, ...notFound(options.namespace ?? '', names, outcomes)];
 }
 
 /** Charges pods that were running before podgate came. Running it again changes nothing more. */
@@ -139,16 +131,10 @@ export async function adopt(names: string[], options: AdoptOptions): Promise<voi
   try {
     const namespace = options.namespace ?? (names.length > 0 ? client.namespace : undefined);
     const pods = await adoptPods(client, new Set(names), { ...options, namespace });
-    const count = (...results: Outcome['result'][]): number =>
-      pods.filter(({ result }) => results.includes(result)).length;
-    const [done, failures] = [counted(count('Adopted', 'WouldAdopt'), 'pod'), count('Failed', 'NotFound')];
-    const rows = pods.map((pod) => [pod.namespace, pod.name, pod.queue || '<none>', pod.result, pod.detail ?? '']);
-    const lines = [
-      ...table(['NAMESPACE', 'POD', 'QUEUE', 'RESULT', 'DETAIL'], rows),
-      dryRun ? `Would adopt ${done}. This was a dry run: nothing changed.` : `Adopted ${done}.`,
-      ...(failures > 0 ? [`${counted(failures, 'pod')} could not be adopted.`] : []),
-    ];
-    print({ data: { dryRun, pods }, lines, complete: failures === 0 }, options);
+    print(
+      { data: { dryRun, pods }, lines: describeOutcomes('adopt', pods, dryRun), complete: !pods.some(isFailure) },
+      options,
+    );
   } finally {
     client.close();
   }

@@ -1,4 +1,3 @@
-import { decodeText } from '../../policies/config/parse.ts';
 import { importKueue, type Imported } from '../../policies/kueue/convert.ts';
 import { objectsIn, type Found } from '../../policies/kueue/documents.ts';
 import { KUEUE_GROUP, KUEUE_VERSIONS, SPECS } from '../../policies/kueue/schema.ts';
@@ -7,10 +6,9 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { readInput } from './input.ts';
-import { plain, print } from './output.ts';
-import { nameOfFile } from './policy-file.ts';
-import { save } from './save.ts';
+import { nameOfFile, readInput } from './terminal/input.ts';
+import { plain, print, printNotes } from './terminal/output.ts';
+import { save } from './terminal/save.ts';
 
 export interface ImportOptions extends ClusterChoice {
   out?: string;
@@ -42,11 +40,7 @@ async function fromCluster(choice: ClusterChoice): Promise<Imported> {
 
 async function fromFiles(files: readonly string[]): Promise<Imported> {
   const found: Found[][] = [];
-  for (const file of files) {
-    const name = nameOfFile(file);
-    const bytes = await readInput(file, name, 'Name YAML or JSON files.');
-    found.push(objectsIn(decodeText(bytes), name));
-  }
+  for (const file of files) found.push(objectsIn(await readInput(file, 'Name YAML or JSON files.'), nameOfFile(file)));
   return importKueue(found.flat(), files.map(nameOfFile).join(', '));
 }
 
@@ -58,5 +52,5 @@ export async function importFromKueue(files: readonly string[], options: ImportO
   const text = Buffer.byteLength(comments + policy) <= LIMITS.policyBytes ? comments + policy : policy;
   if (options.out !== undefined) await save(options.out, text);
   else print({ data: {}, lines: text.trimEnd().split('\n'), complete: true }, { output: 'text' });
-  process.stderr.write(notes.map((note) => `note: ${plain(note)}\n`).join(''));
+  printNotes(notes);
 }

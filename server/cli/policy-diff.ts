@@ -10,10 +10,10 @@ import { diffPolicies, EFFECTS, type Change, type Snapshot } from '../../policie
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { findInstallation, type InstallationChoice } from './installation.ts';
-import { managedPods } from './managed-pods.ts';
-import { counted, print, table, type OutputOptions, type Report } from './output.ts';
-import { checkedPolicy, warningLines } from './policy-check.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { managedPods } from './cluster/managed-pods.ts';
+import { counted, print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
+import { checkedPolicy } from './terminal/policy-file.ts';
 
 export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
 
@@ -60,7 +60,7 @@ export async function diffPolicy(path: string, options: DiffOptions): Promise<vo
   if (!next) return;
   const client = await connect(options);
   try {
-    const home = options.podgateNamespace ?? (await findInstallation(client, {})).namespace ?? 'podgate-system';
+    const home = await homeOf(client, options);
     const [current, snapshot] = await Promise.all([policyInForce(client, home), snapshotOf(client, home)]);
     const live = snapshot.pods.filter(({ outcome }) => outcome === undefined);
     const inUse = { queues: live.map(({ queue }) => queue), flavors: live.flatMap(({ flavor }) => flavor ?? []) };

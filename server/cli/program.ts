@@ -1,79 +1,122 @@
 import { createRequire } from 'node:module';
-import { Argument, Command, InvalidArgumentError } from 'commander';
+import { Argument, Command, Option } from 'commander';
+import { DATE_ORDERS, TIME_UNITS } from '../../policies/simulation/dates.ts';
+import { DECIMAL_MARKS } from '../../policies/simulation/numbers.ts';
 import type { AdoptOptions } from './adopt.ts';
-import { EXIT } from './exit.ts';
 import type { ImportOptions } from './import.ts';
-import { clusterCommand, nonEmpty, port, reportingCommand } from './options.ts';
-import { addPolicyCommands } from './policy-commands.ts';
+import type { DiffOptions } from './policy-diff.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { ServeOptions } from './serve.ts';
-import { untilSignalled } from './signals.ts';
-import { addSimulate } from './simulate-command.ts';
-import { addUi } from './ui-command.ts';
+import type { SimulateOptions } from './simulate.ts';
+import type { StatusOptions } from './status.ts';
+import { EXIT } from './terminal/exit.ts';
+import { columns, nonEmpty, oneOrTwoPolicies, port, seconds, target } from './terminal/flags.ts';
+import { OUTPUT_FORMATS, type OutputOptions } from './terminal/output.ts';
+import { untilSignalled } from './terminal/signals.ts';
+import type { UiOptions } from './ui.ts';
 import type { UninstallOptions } from './uninstall.ts';
-import { addWhyAndStatus } from './why-commands.ts';
+import type { WhyOptions } from './why.ts';
+import type { Target } from './why/target.ts';
 
-// Each command's code is imported when it runs, so that `--help` loads none of it.
+// Every command and flag is declared here. An action imports the file of its command's name only when it runs,
+// so that no command loads another's code.
 
-function seconds(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) <= 600) return Number(text);
-  throw new InvalidArgumentError('Write whole seconds from 0 to 600.');
-}
+const POLICY_FILE = 'a policy or its ConfigMap, or - for standard input';
+const DRY_RUN = 'show what would happen, and change nothing';
+const PODS_NAMESPACE = "the pods' namespace (default: the context's for named pods, else all)";
+const HOME = 'where podgate is installed (default: where its webhooks point, or podgate-system)';
 
-export function program(): Command {
-  const load: (name: string) => { version: string } = createRequire(import.meta.url);
-  const podgate = new Command('podgate')
-    .description('Makes Kubernetes pods wait their turn for quota.')
-    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.done : EXIT.usage))
-    .version(load('podgate/package.json').version);
+const outputOption = (): Option =>
+  new Option('-o, --output <format>', 'how to print the result').choices(OUTPUT_FORMATS).default('text');
 
+const clusterCommand = (parent: Command, name: string): Command =>
+  parent
+    .command(name)
+    .option('--kubeconfig <file>', 'the kubeconfig to use (default: as kubectl, or the cluster that it runs in)')
+    .option('--context <name>', "the kubeconfig's context to use");
+
+const reportingCommand = (parent: Command, name: string): Command =>
+  clusterCommand(parent, name).addOption(outputOption());
+
+function addServe(podgate: Command): void {
   clusterCommand(podgate, 'serve')
     .description('run the admission webhook and the quota engine')
     .option('--namespace <name>', 'the namespace that podgate is installed in', 'podgate-system')
     .option('--host <ip>', 'the address that both ports bind (default: every address)')
     .option('--port <port>', 'the TLS port for admission reviews', port, 9443)
-    .option('--health-port <port>', 'the port for /healthz and /readyz', port, 8080)
+    .option('--health-port <port>', 'the port for /healthz, /readyz and /metrics', port, 8080)
     .option('--cert-dir <folder>', 'serve tls.crt and tls.key from this folder, and leave caBundle alone')
     .action(async (options: ServeOptions) => {
       const signalled = untilSignalled();
       await (await import('./serve.ts')).serve(options, signalled);
     });
+}
 
-  addWhyAndStatus(podgate);
-  addUi(podgate);
+function addWhy(podgate: Command): void {
+  reportingCommand(podgate, 'why')
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .description('say why a pod waits, its place in line, and what would end the wait')
+    .argument('<pod>', "a pod's name, or a workload as in job/train", target)
+    .option('-n, --namespace <name>', "the pod's namespace (default: the context's)", nonEmpty)
+    .action(async (asked: Target, options: WhyOptions) => (await import('./why.ts')).why(asked, options));
+}
 
+function addStatus(podgate: Command): void {
+  reportingCommand(podgate, 'status')
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .description('show the queue tree with its usage, borrowing and waiting work')
+    .option('-w, --watch', 'keep showing it as it changes', false)
+    .action(async (options: StatusOptions) => (await import('./status.ts')).status(options));
+}
+
+function addUi(podgate: Command): void {
+  clusterCommand(podgate, 'ui')
+    .description('serve a live, read-only page of queues and waiting pods on 127.0.0.1')
+    .option('-n, --namespace <name>', "list only this namespace's pods (default: all, or else the context's)", nonEmpty)
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .option('--port <port>', 'the port to serve on, or 0 for any free one', port, 8642)
+    .action(async (options: UiOptions) => (await import('./ui.ts')).ui(options));
+}
+
+function addRelease(podgate: Command): void {
   reportingCommand(podgate, 'release')
     .description('let waiting pods run now, whatever the quota; works while podgate is down')
     .argument('[pod...]', 'the pods to release')
-    .option('-n, --namespace <name>', "the pods' namespace (default: the context's for named pods, else all)", nonEmpty)
+    .option('-n, --namespace <name>', PODS_NAMESPACE, nonEmpty)
     .option('--queue <name>', 'release every pod that waits in this queue', nonEmpty)
     .option('--all', "release every pod that has podgate's gate")
-    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .option('--dry-run', DRY_RUN, false)
     .action(async (names: string[], options: ReleaseOptions, command: Command) => {
       const choices = [names.length > 0, options.queue !== undefined, options.all].filter(Boolean);
       if (choices.length !== 1) command.error('error: give exactly one of pod names, --queue and --all');
       await (await import('./release.ts')).release(names, options);
     });
+}
 
+function addAdopt(podgate: Command): void {
   reportingCommand(podgate, 'adopt')
     .description('charge pods that were running before podgate came, without restarting them')
     .argument('[pod...]', 'the pods to adopt (default: each that would be queued if it were created now)')
-    .option('-n, --namespace <name>', "the pods' namespace (default: the context's for named pods, else all)", nonEmpty)
+    .option('-n, --namespace <name>', PODS_NAMESPACE, nonEmpty)
     .option('--queue <name>', "the queue for pods that name none (default: their namespace's default-queue)", nonEmpty)
-    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .option('--dry-run', DRY_RUN, false)
     .action(async (names: string[], options: AdoptOptions, command: Command) => {
       if (options.queue !== undefined && options.namespace === undefined && names.length === 0)
         command.error('error: with --queue, give --namespace or pod names');
       await (await import('./adopt.ts')).adopt(names, options);
     });
+}
 
+function addUninstall(podgate: Command): void {
   reportingCommand(podgate, 'uninstall')
     .description("delete podgate's webhooks, then release every waiting pod")
     .option('--podgate-namespace <name>', 'refuse unless podgate is installed here (default: wherever it is)', nonEmpty)
     .option('--settle <seconds>', 'how long to wait for pods that were being created', seconds, 10)
-    .option('--dry-run', 'show what would happen, and change nothing', false)
+    .option('--dry-run', DRY_RUN, false)
     .action(async (options: UninstallOptions) => (await import('./uninstall.ts')).uninstall(options));
+}
 
+function addImport(podgate: Command): void {
   clusterCommand(podgate, 'import')
     .description("turn Kueue's objects into a policy, and list what will differ")
     .addArgument(new Argument('<from>', 'what to import from').choices(['kueue']))
@@ -85,9 +128,65 @@ export function program(): Command {
       }
       await (await import('./import.ts')).importFromKueue(files, options);
     });
+}
 
-  addPolicyCommands(podgate);
-  addSimulate(podgate);
+function addPolicy(podgate: Command): void {
+  const policy = podgate.command('policy').description('try a policy before it is applied');
 
+  policy
+    .command('check')
+    .description('validate a policy, with no cluster')
+    .argument('<file>', POLICY_FILE, nonEmpty)
+    .addOption(outputOption())
+    .action(async (file: string, options: OutputOptions) =>
+      (await import('./policy-check.ts')).checkPolicy(file, options),
+    );
+
+  reportingCommand(policy, 'diff')
+    .description("list the cluster's pods that a policy would release, block or evict")
+    .argument('<file>', POLICY_FILE, nonEmpty)
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .action(async (file: string, options: DiffOptions) => (await import('./policy-diff.ts')).diffPolicy(file, options));
+
+  policy
+    .command('schema')
+    .description("print the policy's JSON Schema, for editors")
+    .action(async () => (await import('./policy-schema.ts')).printSchema());
+}
+
+function addSimulate(podgate: Command): void {
+  podgate
+    .command('simulate')
+    .description('replay a trace of jobs under a policy, in virtual time; needs no cluster')
+    .requiredOption('--policy <file>', 'a policy or its ConfigMap; give it twice to compare two', oneOrTwoPolicies)
+    .requiredOption('--trace <file>', 'a CSV file with a row for each job, or - for standard input')
+    .option('--columns <list>', 'FIELD=COLUMN,... for queue, submit, duration, size, priority and resources', columns)
+    .addOption(new Option('--decimal <mark>', "the trace's decimal mark, where it is unclear").choices(DECIMAL_MARKS))
+    .addOption(new Option('--dates <order>', 'day or month first, where it is unclear').choices(DATE_ORDERS))
+    .addOption(new Option('--times <unit>', 'what a submit time counts, where it is unclear').choices(TIME_UNITS))
+    .option('--html <file>', 'also write a self-contained report with plots')
+    .addOption(outputOption())
+    .action(async (options: SimulateOptions) => (await import('./simulate.ts')).simulate(options));
+}
+
+export function program(): Command {
+  const load: (name: string) => { version: string } = createRequire(import.meta.url);
+  const podgate = new Command('podgate')
+    .description('Makes Kubernetes pods wait their turn for quota.')
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.done : EXIT.usage))
+    .version(load('podgate/package.json').version);
+  const commands = [
+    addServe,
+    addWhy,
+    addStatus,
+    addUi,
+    addRelease,
+    addAdopt,
+    addUninstall,
+    addImport,
+    addPolicy,
+    addSimulate,
+  ];
+  for (const add of commands) add(podgate);
   return podgate;
 }

@@ -2,8 +2,9 @@ import { listOf, quote } from '../../policies/errors.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
-import { describeOutcomes, forceRelease, isFailure, listPods, type Outcome } from './gated-pods.ts';
-import { print, type OutputOptions } from './output.ts';
+import { forceRelease, listPods, type Outcome } from './cluster/gated-pods.ts';
+import { describeOutcomes, isFailure, notFound } from './cluster/outcomes.ts';
+import { print, type OutputOptions } from './terminal/output.ts';
 
 export interface ReleaseOptions extends ClusterChoice, OutputOptions {
   namespace?: string;
@@ -16,14 +17,7 @@ async function releaseNamed(client: KubeClient, names: Set<string>, options: Rel
   const { namespace = client.namespace } = options;
   const known = await listPods(client, { namespace }, ({ name, queue }) => names.has(name) || queue !== '');
   const chosen = known.filter(({ name }) => names.has(name));
-  const found = new Set(chosen.map(({ name }) => name));
-  const detail = 'Check the name and --namespace.';
-  return [
-    ...(await forceRelease(client, chosen, known, options.dryRun)),
-    ...[...names]
-      .filter((name) => !found.has(name))
-      .map((name): Outcome => ({ namespace, name, queue: '', result: 'NotFound', detail })),
-  ];
+  return [...(await forceRelease(client, chosen, known, options.dryRun)), ...notFound(namespace, names, chosen)];
 }
 
 async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: ReleaseOptions): Promise<Outcome[]> {
@@ -48,7 +42,10 @@ export async function release(names: string[], options: ReleaseOptions): Promise
     const pods = await (names.length > 0
       ? releaseNamed(client, new Set(names), options)
       : releaseMany(client, options));
-    print({ data: { dryRun, pods }, lines: describeOutcomes(pods, dryRun), complete: !pods.some(isFailure) }, options);
+    print(
+      { data: { dryRun, pods }, lines: describeOutcomes('release', pods, dryRun), complete: !pods.some(isFailure) },
+      options,
+    );
   } finally {
     client.close();
   }

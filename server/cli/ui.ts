@@ -5,10 +5,10 @@ import { connect } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { EXIT } from './exit.ts';
-import type { InstallationChoice } from './installation.ts';
-import { untilSignalled } from './signals.ts';
-import { homeOf } from './status-source.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { seemsDown } from './cluster/status-source.ts';
+import { EXIT } from './terminal/exit.ts';
+import { untilSignalled } from './terminal/signals.ts';
 
 export interface UiOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;
@@ -23,7 +23,7 @@ export async function ui(options: UiOptions): Promise<void> {
     const remedy = "Give --podgate-namespace, or ask to be among the chart's statusReaders.";
     throw hasCode(error, 403) ? new Error(`${messageOf(error)}. ${remedy}`) : error;
   });
-  const feed = new Feed(client, namespace);
+  const feed = new Feed(client, namespace, () => seemsDown(client, namespace));
   await feed.start(options.namespace);
   const site = dashboardSite(feed);
   const url = await site.listen({ host: '127.0.0.1', port: options.port }).catch((error: unknown) => {

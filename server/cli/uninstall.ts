@@ -3,9 +3,10 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { describeOutcomes, forceRelease, isFailure, listPods, outcome, type Outcome } from './gated-pods.ts';
-import { findInstallation, type InstallationChoice, type OwnWebhooks } from './installation.ts';
-import { print, type OutputOptions } from './output.ts';
+import { forceRelease, listPods, outcome, type Outcome } from './cluster/gated-pods.ts';
+import { findInstallation, type InstallationChoice, type OwnWebhooks } from './cluster/installation.ts';
+import { describeOutcomes, isFailure } from './cluster/outcomes.ts';
+import { print, type OutputOptions } from './terminal/output.ts';
 
 export interface UninstallOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   dryRun: boolean;
@@ -80,7 +81,7 @@ export async function uninstall(options: UninstallOptions): Promise<void> {
     const complete = !pods.some(isFailure);
     const lines = [
       ...deleted.map((name) => `${dryRun ? 'Would delete' : 'Deleted'} ${name}.`),
-      ...describeOutcomes(pods, dryRun),
+      ...describeOutcomes('release', pods, dryRun),
     ];
     if (complete && !dryRun && namespace !== undefined) {
       lines.push(`What is left in ${namespace} holds up no pod. Remove it with the tool that installed it.`);

@@ -22,6 +22,9 @@ export type Question = Omit<Filter, 'queues'> & { queue: string };
 const parseStatus: (text: string) => Omit<Status, 'version'> & { version: number } = JSON.parse;
 /** Reasons also change with time alone, as when a backoff ends. */
 const ROWS_LAST_MS = 5000;
+/** A tenant may read the Lease, but not watch it. */
+const LEASE_POLL_MS = 5000;
+const NO_LEADER = 'No replica of podgate leads, so no pod is released and these figures may be old.';
 
 /** Starts the watches, or none of them if the user may not. */
 async function permitted(watchers: WaitSource['watchers']): Promise<boolean> {
@@ -44,6 +47,7 @@ export class Feed {
   #line = new Map<string, LineEntry>();
   #policy: { text: string; parsed: Policy } | undefined;
   #notice: string | undefined;
+  #down = false;
   #source: WaitSource | undefined;
   #scope = '';
   #rows: WaitRow[] = [];
@@ -53,6 +57,7 @@ export class Feed {
   constructor(
     private readonly client: KubeClient,
     private readonly home: string,
+    private readonly seemsDown: () => Promise<boolean>,
   ) {}
 
   /** With no `only`, it lists every namespace if the user may, and else the context's. */
@@ -68,6 +73,7 @@ export class Feed {
       onPut: (configMap) => this.#read(configMap),
       onRemove: () => this.#read(undefined),
     }).start();
+    await this.#followLease();
     const surveyed = new SurveyedWaits(context, changed);
     const namespace = only ?? client.namespace;
     const reported = new ReportedWaits(context, namespace, changed);
@@ -88,7 +94,7 @@ export class Feed {
       cluster: this.client.server,
       scope: this.#scope,
       outage: this.#outages.current,
-      notice: this.#notice,
+      notices: [this.#down ? NO_LEADER : [], this.#notice ?? []].flat(),
       queues: this.#queues,
       history: this.#history.of(queue),
       waiting: listingOf(this.#currentRows(), {
@@ -96,6 +102,12 @@ export class Feed {
         queues: queue ? subtreeOf(this.#queues, queue) : undefined,
       }),
     };
+  }
+
+  /** A read that fails changes nothing: the watches report an outage of the cluster. */
+  async #followLease(): Promise<void> {
+    this.#down = await this.seemsDown().catch(() => this.#down);
+    setTimeout(() => void this.#followLease(), LEASE_POLL_MS).unref();
   }
 
   #currentRows(): WaitRow[] {

@@ -6,7 +6,7 @@ import { QueueMetrics } from './queues.ts';
 /** How often `sample` should be called. The status changes no faster. */
 export const SAMPLE_MS = 1000;
 
-export interface MetricSources {
+interface MetricSources {
   controller: Pick<Controller, 'engine' | 'activity' | 'leading' | 'status' | 'policyProblem' | 'lastContactAt'>;
   certificateExpiresAt: () => number | undefined;
   now: () => number;

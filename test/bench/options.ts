@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { nonEmpty } from '../../server/cli/options.ts';
+import { nonEmpty } from '../../server/cli/terminal/flags.ts';
 import { comparisons } from './scenarios.ts';
 
 const compared = Object.keys(comparisons);

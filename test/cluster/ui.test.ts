@@ -100,6 +100,22 @@ test('it answers only to its own name, takes no write, and names a port that is 
   });
 });
 
+test("a tenant's page and podgate status say when no replica leads", async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const { kubeconfig } = await tenantOf(cluster, team);
+  const status = () => runPodgate(cluster.plane, ['status'], kubeconfig);
+  const { page } = await browser.open((await startUi(['-n', team.name], kubeconfig)).url);
+  await shows(page, '#queues', team.name);
+  expect(await page.locator('#alerts').innerText()).toBe('');
+  expect(await status()).toMatchObject({ code: 0, stderr: '' });
+
+  await cluster.podgate.stop();
+  await shows(page, '#alerts', 'No replica of podgate leads');
+  expect(await status()).toMatchObject({ code: 0, stderr: expect.stringContaining('no replica leads') });
+  await cluster.podgate.startReplica();
+  await shows(page, '#alerts', /^$/);
+});
+
 test('the page says when the cluster or the command is gone, and recovers', async () => {
   const { url, child } = await startUi();
   const { page } = await browser.open(url);

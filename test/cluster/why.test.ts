@@ -63,6 +63,30 @@ test("a workload's pods are found through its controllers, and told of once", as
   }
 });
 
+test('a workload with no pods yet is told from one that does not exist', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const tenant = await tenantOf(cluster, team);
+  const job = await cluster.client.create(resourcePath('batch/v1/jobs', { namespace: team.name }), {
+    metadata: { name: 'train' },
+    spec: { template: { spec: { ...team.pod('any').spec, restartPolicy: 'Never' } } },
+  });
+  const none = { pods: [], gated: false, reason: 'NoPods' };
+  expect(await why(tenant, 'job/train')).toMatchObject([{ ...none, figures: 'it has made no pod yet' }]);
+
+  await cluster.client.create(resourcePath('v1/events', { namespace: team.name }), {
+    metadata: { name: 'refused' },
+    involvedObject: { kind: 'Job', namespace: team.name, name: 'train', uid: job.metadata.uid },
+    reason: 'FailedCreate',
+    message: 'no such queue',
+  });
+  const figures = 'it has no pods; last Event: FailedCreate: no such queue';
+  expect(await why(tenant, 'job/train')).toMatchObject([{ ...none, figures }]);
+  expect(await podgate(['why', 'deploy/train', '-n', team.name])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('has no pod of "deploy/train"'),
+  });
+});
+
 test("a released pod that no node suits gets the scheduler's words, as text", async () => {
   const team = await cluster.team({ quota: { cpu: 1 } });
   await team.submit('pod');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { plain, render, table } from '../../server/cli/output.ts';
+import { plain, render, table } from '../../server/cli/terminal/output.ts';
 
 test('text from the cluster cannot steer a terminal or forge a line', () => {
   expect(plain('a\u001b[2J\nb\u009b\u202e é')).toBe('a\\u001b[2J\\u000ab\\u009b\\u202e é');

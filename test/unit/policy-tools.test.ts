@@ -9,7 +9,7 @@ import { parsePolicyOrConfigMap } from '../../policies/config/manifest.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { recordOf } from '../../policies/pods/record.ts';
 import { diffPolicies } from '../../policies/quota/diff.ts';
-import { readPolicyFile } from '../../server/cli/policy-file.ts';
+import { readPolicyFile } from '../../server/cli/terminal/policy-file.ts';
 import { given, policyOf, queue } from '../support/engine.ts';
 
 const good = `# it's "ours" \\ é 🙂\nversion: 1\n\nqueues:\n  a:\n    namespaces: ["*", 'b']\n    quota: { cpu: 1 }\n`;

@@ -1,4 +1,4 @@
-import { plain } from '../output.ts';
+import { plain } from '../terminal/output.ts';
 
 /** Markup that is safe to embed. Only `markup` makes it. */
 class Markup {

@@ -1,4 +1,4 @@
-import { plain } from '../output.ts';
+import { plain } from '../terminal/output.ts';
 
 const QUIET_MS = 2000;
 const ERASE_LINE = '\r\u001b[K';

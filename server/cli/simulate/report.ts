@@ -2,7 +2,7 @@ import type { Attempt } from '../../../policies/simulation/replay.ts';
 import { byQueue, percentile, quotaOf, sortedWaits } from '../../../policies/simulation/summary.ts';
 import { usageOver, waitingOver, type Axis } from '../../../policies/simulation/timeline.ts';
 import type { Trace } from '../../../policies/simulation/trace.ts';
-import { counted } from '../output.ts';
+import { counted } from '../terminal/output.ts';
 import { markup, type Markup } from './markup.ts';
 import { plot } from './plot.ts';
 import { captionOf, figuresTable, limitedIn, neverRanTable, queuesOf, spell, type Run, type Table } from './tables.ts';

@@ -2,7 +2,7 @@ import { formatDuration } from '../../../policies/config/duration.ts';
 import { max, min } from '../../../policies/pods/amounts.ts';
 import { parseQuantity } from '../../../policies/pods/quantity.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/quota/status.ts';
-import { table } from '../output.ts';
+import { table } from '../terminal/output.ts';
 
 const CELLS = 10n;
 const HEADING = ['QUEUE', 'RESOURCE', 'USAGE', 'USED/QUOTA', 'BORROWED', 'RUNNING', 'WAITING', 'OLDEST', 'REASONS'];

@@ -1,7 +1,7 @@
 import { GATE, QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { recordOf } from '../../../policies/pods/record.ts';
-import { counted } from '../output.ts';
+import { counted } from '../terminal/output.ts';
 
 /** What `why` says of one pod. */
 export interface Answer {

@@ -10,8 +10,9 @@ import { totalsOf, type Status } from '../../../policies/quota/status.ts';
 import { markAwaitedQuota } from '../../../policies/simulation/onlooker.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { managedPods } from '../managed-pods.ts';
-import { ifAllowed, type Published } from '../status-source.ts';
+import { managedPods } from '../cluster/managed-pods.ts';
+import { ifAllowed } from '../cluster/rights.ts';
+import type { Published } from '../cluster/status-source.ts';
 
 /** The leader's books, rebuilt as far as the caller's rights reach. */
 export interface LocalBooks {

@@ -1,7 +1,7 @@
 import type { ObjectMeta } from '../../../policies/kubernetes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { ifAllowed } from '../status-source.ts';
+import { ifAllowed } from '../cluster/rights.ts';
 
 interface SeenEvent {
   metadata: ObjectMeta;

@@ -3,8 +3,8 @@ import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { Owners } from '../owners.ts';
-import { ifAllowed } from '../status-source.ts';
+import { Owners } from '../cluster/owners.ts';
+import { ifAllowed } from '../cluster/rights.ts';
 
 /** `kind` is as the user typed it. */
 export interface Target {

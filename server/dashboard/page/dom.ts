@@ -1,5 +1,5 @@
 type Attributes = Record<string, string | number | boolean>;
-export type Child = Node | string | false;
+type Child = Node | string | false;
 
 function fill(element: Element, attributes: Attributes, children: Child[]): Element {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));

@@ -67,7 +67,7 @@ export interface View {
   /** Whose pods are listed. */
   scope: string;
   outage: string | undefined;
-  notice: string | undefined;
+  notices: string[];
   queues: QueueRow[];
   history: Series[];
   waiting: Listing;

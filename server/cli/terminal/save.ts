@@ -1,5 +1,5 @@
 import { lstat, rename, rm, writeFile } from 'node:fs/promises';
-import { messageOf } from '../kube/errors.ts';
+import { messageOf } from '../../kube/errors.ts';
 
 /** A failed write leaves an earlier file as it was. A link, device or pipe must stay one, so it is written through. */
 export async function save(file: string, text: string): Promise<void> {

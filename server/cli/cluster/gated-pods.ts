@@ -1,25 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { Pod } from '../../policies/kubernetes.ts';
-import { settledIds } from '../../policies/pods/forced.ts';
-import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
-import { forcedReleasePatch } from '../../policies/pods/release.ts';
-import { failureOf } from '../controller/writer.ts';
-import { jsonPatchType, type KubeClient, type Query } from '../kube/client.ts';
-import { messageOf } from '../kube/errors.ts';
-import { named, resourcePath } from '../kube/paths.ts';
-import { Backoff } from '../kube/retry.ts';
-import { counted, table } from './output.ts';
+import type { Pod } from '../../../policies/kubernetes.ts';
+import { settledIds } from '../../../policies/pods/forced.ts';
+import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import { forcedReleasePatch } from '../../../policies/pods/release.ts';
+import { failureOf } from '../../controller/writer.ts';
+import { jsonPatchType, type KubeClient, type Query } from '../../kube/client.ts';
+import { messageOf } from '../../kube/errors.ts';
+import { named, resourcePath } from '../../kube/paths.ts';
+import { Backoff } from '../../kube/retry.ts';
+import type { PodOutcome } from './outcomes.ts';
 
-export interface Outcome {
-  namespace: string;
-  name: string;
-  /** Empty for a pod with no queue label. */
-  queue: string;
-  result: 'Released' | 'WouldRelease' | 'NotGated' | 'NotFound' | 'Failed';
-  detail?: string;
-}
+export type Outcome = PodOutcome<'Released' | 'WouldRelease' | 'NotGated'>;
 
 export const WRITES_AT_ONCE = 16;
 const TRIES = 6;
@@ -95,19 +88,4 @@ export function forceRelease(
   }
 
   return pLimit(WRITES_AT_ONCE).map(chosen, release);
-}
-
-export function isFailure({ result }: Outcome): boolean {
-  return result === 'Failed' || result === 'NotFound';
-}
-
-export function describeOutcomes(outcomes: readonly Outcome[], dryRun: boolean): string[] {
-  const rows = outcomes.map((pod) => [pod.namespace, pod.name, pod.queue || '<none>', pod.result, pod.detail ?? '']);
-  const freed = counted(outcomes.filter(({ result }) => ['Released', 'WouldRelease'].includes(result)).length, 'pod');
-  const failures = outcomes.filter(isFailure).length;
-  return [
-    ...table(['NAMESPACE', 'POD', 'QUEUE', 'RESULT', 'DETAIL'], rows),
-    dryRun ? `Would release ${freed}. This was a dry run: nothing changed.` : `Released ${freed}.`,
-    ...(failures > 0 ? [`${counted(failures, 'pod')} could not be released.`] : []),
-  ];
 }

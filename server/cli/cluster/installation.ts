@@ -1,7 +1,8 @@
-import { quote } from '../../policies/errors.ts';
-import type { WebhookConfiguration } from '../../policies/kubernetes.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/paths.ts';
+import { quote } from '../../../policies/errors.ts';
+import type { WebhookConfiguration } from '../../../policies/kubernetes.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { resourcePath } from '../../kube/paths.ts';
+import { ifAllowed } from './rights.ts';
 
 export interface InstallationChoice {
   podgateNamespace?: string;
@@ -50,4 +51,9 @@ export async function findInstallation(client: KubeClient, choice: InstallationC
     configurations.push({ kind, path, uid: found.metadata?.uid });
   }
   return { namespace, configurations, webhooks };
+}
+
+/** A tenant may not read the webhook configurations that say where podgate is. */
+export async function homeOf(client: KubeClient, { podgateNamespace }: InstallationChoice): Promise<string> {
+  return podgateNamespace ?? (await ifAllowed(findInstallation(client, {})))?.namespace ?? 'podgate-system';
 }

@@ -36,6 +36,13 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+export const warningLines = (warnings: readonly string[]): string[] => warnings.map((text) => `Warning: ${text}`);
+
+/** Notes go to standard error, so that the result can be piped. */
+export function printNotes(notes: readonly string[]): void {
+  process.stderr.write(notes.map((note) => `note: ${plain(note)}\n`).join(''));
+}
+
 export function render({ data, lines }: Report, { output }: OutputOptions): string {
   const shown = output === 'json' ? JSON.stringify(data, undefined, 2).split('\n') : lines;
   return shown.map((line) => `${plain(line)}\n`).join('');

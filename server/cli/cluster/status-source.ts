@@ -1,11 +1,11 @@
-import { quote } from '../../policies/errors.ts';
-import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
-import type { ConfigMap, Lease } from '../../policies/kubernetes.ts';
-import type { Status } from '../../policies/quota/status.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { hasCode } from '../kube/errors.ts';
-import { resourcePath } from '../kube/paths.ts';
-import { findInstallation, type InstallationChoice } from './installation.ts';
+import { quote } from '../../../policies/errors.ts';
+import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../../policies/keys.ts';
+import type { ConfigMap, Lease } from '../../../policies/kubernetes.ts';
+import type { Status } from '../../../policies/quota/status.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { hasCode } from '../../kube/errors.ts';
+import { resourcePath } from '../../kube/paths.ts';
+import { ifAllowed } from './rights.ts';
 
 /** What the leader last wrote. */
 export interface Published {
@@ -15,19 +15,6 @@ export interface Published {
 
 /** The cluster answered, but gave no status that this caller can use. */
 export class NoStatus extends Error {}
-
-/** Nothing, if the caller lacks the right. */
-export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
-  return request.catch((error: unknown) => {
-    if (hasCode(error, 403)) return undefined;
-    throw error;
-  });
-}
-
-/** A tenant may not read the webhook configurations that say where podgate is. */
-export async function homeOf(client: KubeClient, { podgateNamespace }: InstallationChoice): Promise<string> {
-  return podgateNamespace ?? (await ifAllowed(findInstallation(client, {})))?.namespace ?? 'podgate-system';
-}
 
 function parseStatus(text = ''): Status | undefined {
   const parse: (text: string) => Status | null = JSON.parse;

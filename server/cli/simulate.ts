@@ -1,18 +1,17 @@
 import { basename } from 'node:path';
-import { decodeText } from '../../../policies/config/parse.ts';
-import { orRefusal, Refusal } from '../../../policies/errors.ts';
-import { leafOf } from '../../../policies/simulation/job.ts';
-import { replay } from '../../../policies/simulation/replay.ts';
-import { quotaOf, summarise } from '../../../policies/simulation/summary.ts';
-import { traceOf, type Trace, type TraceFormat } from '../../../policies/simulation/trace.ts';
-import { readInput } from '../input.ts';
-import { plain, print, table, type OutputOptions } from '../output.ts';
-import { nameOfFile, readPolicyFile } from '../policy-file.ts';
-import { save } from '../save.ts';
-import { progressOn } from './progress.ts';
-import { reportOf } from './report.ts';
-import { sheetOf } from './sheet.ts';
-import { captionOf, figuresTable, neverRanTable, type Run, type Table } from './tables.ts';
+import { orRefusal, Refusal } from '../../policies/errors.ts';
+import { leafOf } from '../../policies/simulation/job.ts';
+import { replay } from '../../policies/simulation/replay.ts';
+import { quotaOf, summarise } from '../../policies/simulation/summary.ts';
+import { traceOf, type Trace, type TraceFormat } from '../../policies/simulation/trace.ts';
+import { progressOn } from './simulate/progress.ts';
+import { reportOf } from './simulate/report.ts';
+import { sheetOf } from './simulate/sheet.ts';
+import { captionOf, figuresTable, neverRanTable, type Run, type Table } from './simulate/tables.ts';
+import { nameOfFile, readInput } from './terminal/input.ts';
+import { print, printNotes, table, type OutputOptions } from './terminal/output.ts';
+import { readPolicyFile } from './terminal/policy-file.ts';
+import { save } from './terminal/save.ts';
 
 export interface SimulateOptions extends OutputOptions, TraceFormat {
   policy: string[];
@@ -27,8 +26,8 @@ function naming<T>(source: string, read: () => T): T {
 }
 
 async function readTrace(name: string, options: SimulateOptions): Promise<Trace> {
-  const bytes = await readInput(options.trace, name, 'Give --trace a CSV file.');
-  return naming(name, () => traceOf(sheetOf(decodeText(bytes), options.columns), options));
+  const text = await readInput(options.trace, 'Give --trace a CSV file.');
+  return naming(name, () => traceOf(sheetOf(text, options.columns), options));
 }
 
 function linesOf(runs: readonly Run[], { resources }: Trace): string[] {
@@ -58,7 +57,7 @@ export async function simulate(options: SimulateOptions): Promise<void> {
     if (unasked.length > 0) notes.push(`${file} limits ${unasked.join(', ')}, but no column is read for that.`);
   }
   const trace = { ...read, notes };
-  process.stderr.write(notes.map((note) => `note: ${plain(note)}\n`).join(''));
+  printNotes(notes);
 
   const runs = policies.map(({ file, policy }): Run => {
     const progress = progressOn(process.stderr, () => performance.now());

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Status } from '../../../policies/quota/status.ts';
-import { connect } from '../../kube/client.ts';
-import { messageOf } from '../../kube/errors.ts';
-import type { ClusterChoice } from '../../kube/kubeconfig.ts';
-import { EXIT } from '../exit.ts';
-import type { InstallationChoice } from '../installation.ts';
-import { plain, render, type OutputOptions } from '../output.ts';
-import { homeOf, readPublished, seemsDown } from '../status-source.ts';
-import { coloured, describeStatus, wantsColour } from './view.ts';
+import type { Status } from '../../policies/quota/status.ts';
+import { connect } from '../kube/client.ts';
+import { messageOf } from '../kube/errors.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { readPublished, seemsDown } from './cluster/status-source.ts';
+import { coloured, describeStatus, wantsColour } from './status/view.ts';
+import { EXIT } from './terminal/exit.ts';
+import { plain, render, type OutputOptions } from './terminal/output.ts';
 
 export interface StatusOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   watch: boolean;

@@ -1,0 +1,5 @@
+import { editorSchema } from '../../policies/config/editor-schema.ts';
+
+export function printSchema(): void {
+  process.stdout.write(editorSchema());
+}

@@ -1,0 +1,72 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { QUEUE } from '../../policies/keys.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import type { InstallationChoice } from './cluster/installation.ts';
+import { print, type OutputOptions } from './terminal/output.ts';
+import { explainAbsence } from './why/absence.ts';
+import { describeAnswer, fold, pastTheGate, type SharedAnswer } from './why/answer.ts';
+import { explainGated } from './why/gated.ts';
+import { podsOf, type Target } from './why/target.ts';
+
+export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
+  namespace?: string;
+}
+
+/** Long enough for a release, or for the leader's next status. */
+const PATIENCE_MS = 3000;
+const PAUSE_MS = 400;
+
+async function answersFor(
+  client: KubeClient,
+  namespace: string,
+  target: Target,
+  choice: InstallationChoice,
+): Promise<SharedAnswer[]> {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    const late = Date.now() >= deadline;
+    const pods = await podsOf(client, namespace, target);
+    if (pods.length === 0) return [await explainAbsence(client, namespace, target)];
+    const waits = await explainGated(
+      client,
+      namespace,
+      pods.filter((pod) => !pastTheGate(pod)),
+      choice,
+    );
+    if (!late && [...waits.values()].some(({ settled }) => !settled)) {
+      await sleep(PAUSE_MS);
+      continue;
+    }
+    return fold(
+      pods.flatMap((pod) => {
+        const answer = waits.get(pod) ?? pastTheGate(pod);
+        if (!answer) return [];
+        const { reason, figures, remedy, place, placeAfter } = answer;
+        const { name = '', labels } = pod.metadata ?? {};
+        return {
+          pods: [name],
+          queue: labels?.[QUEUE],
+          gated: waits.has(pod),
+          reason,
+          figures,
+          remedy,
+          place,
+          placeAfter,
+        };
+      }),
+    );
+  }
+}
+
+export async function why(target: Target, options: WhyOptions): Promise<void> {
+  const client = await connect(options);
+  try {
+    const { namespace = client.namespace } = options;
+    const answers = await answersFor(client, namespace, target, options);
+    const lines = answers.flatMap((answer) => ['', ...describeAnswer(answer)]).slice(1);
+    print({ data: { namespace, answers }, lines, complete: true }, options);
+  } finally {
+    client.close();
+  }
+}
