@@ -5,6 +5,7 @@ WORKDIR /app
 COPY package.json package-lock.json tsconfig.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY certs certs
+COPY deploy/bundle.ts deploy/
 COPY policies policies
 COPY server server
 RUN npm run build -- --noCheck

@@ -1,11 +1,10 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
+import type { ErrorObject } from 'ajv';
 import { didYouMean, quote } from '../errors.ts';
 import type { Path, Problem, SourceDocument } from './document.ts';
-import { policySchema, type PolicyFile } from './schema.ts';
+import type { PolicyFile } from './schema.ts';
+import { policyValidator } from './validator.ts';
 
 export const MOST_PROBLEMS = 10;
-
-let validate: ValidateFunction<PolicyFile> | undefined;
 
 const KINDS = new Map([
   ['object', 'a map of keys and values'],
@@ -79,22 +78,10 @@ function fillEmpty(data: unknown, error: ErrorObject): boolean {
 
 /** Checks a document against the schema and fills in its defaults. */
 export function checkShape(document: SourceDocument): PolicyFile | Problem[] {
-  validate ??= new Ajv({
-    allErrors: true,
-    allowUnionTypes: true,
-    coerceTypes: true,
-    ownProperties: true,
-    useDefaults: true,
-    verbose: true,
-    meta: false,
-    validateSchema: false,
-    // A command checks one policy, and optimizing the checker takes longer than running it.
-    code: { optimize: false },
-  }).compile<PolicyFile>(policySchema);
+  const validate = policyValidator();
   const { data } = document;
-  const check = validate;
   // ajv coerces the text "Infinity" to a number and skips its bounds. A second pass refuses it.
-  const passes = (value: unknown): value is PolicyFile => [1, 2].every(() => check(value));
+  const passes = (value: unknown): value is PolicyFile => [1, 2].every(() => validate(value));
   if (passes(data)) return data;
   const filled = (validate.errors ?? []).filter((error) => fillEmpty(data, error));
   if (filled.length > 0 && passes(data)) return data;
