@@ -1,12 +1,31 @@
 import { buildPod } from '../../deploy/sandbox/pods.ts';
+import { until } from '../../deploy/sandbox/until.ts';
 import type { Workspace } from '../../deploy/sandbox/workspace.ts';
-import { connect } from '../../server/kube/client.ts';
+import { connect, type KubeClient } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { floorSide } from './floor.ts';
 import type { Stage } from './scenarios.ts';
 import { quotas, unscheduled, type Side } from './side.ts';
 
 const apiVersion = 'kueue.x-k8s.io/v1beta2';
+const patienceMs = 300_000;
+
+/** Deletes a collection, and waits until Kueue has taken off its finalizers. */
+async function empty(client: KubeClient, path: string) {
+  await client.send({ method: 'DELETE', path, timeoutMs: patienceMs });
+  await until(async () => (await client.get(path, { limit: 1 })).items.length === 0, `${path} to empty`, patienceMs);
+}
+
+/** Kueue holds a group's deleted pods until its Workload is deleted, so that is done once the last is released. */
+function endingGroups(client: KubeClient, workloads: string): Side['drive'] {
+  return ({ groupSize }, fail) => {
+    const released = new Set<string>();
+    return ({ metadata, spec }) => {
+      if (!groupSize || spec?.schedulingGates?.length || released.has(metadata.name)) return;
+      if (released.add(metadata.name).size === groupSize) client.delete(workloads).catch(fail);
+    };
+  };
+}
 
 /** A Kueue that already runs. Only objects made here are deleted afterwards, and its webhooks are left alone. */
 export async function stageKueue(workspace: Workspace, kubeconfig: string): Promise<Stage> {
@@ -35,9 +54,29 @@ export async function stageKueue(workspace: Workspace, kubeconfig: string): Prom
     await client.create(resourcePath(`${apiVersion}/localqueues`, { namespace }), local);
   }
 
+  const floorNamespace = await make('v1/namespaces');
+  const workloads = resourcePath(`${apiVersion}/workloads`, { namespace });
+  // The cluster may have no controller that empties a deleted namespace.
+  workspace.onClose(async () => {
+    const pods = [namespace, floorNamespace].map((namespace) => resourcePath('v1/pods', { namespace }));
+    try {
+      // Pods go first, or Kueue would make their Workloads again.
+      for (const path of pods) await client.send({ method: 'DELETE', path, timeoutMs: patienceMs });
+      for (const path of [workloads, ...pods, resourcePath(`${apiVersion}/localqueues`, { namespace })]) {
+        await empty(client, path);
+      }
+    } catch (error) {
+      console.error(error);
+    }
+  });
+
+  // A Workload outlasts its pod until it is collected, and no turn should pay for those of the one before.
+  const enter = () => empty(client, workloads);
   const subject: Side = {
     name: 'Kueue',
     namespace,
+    enter,
+    drive: endingGroups(client, workloads),
     pod: (name, { queue, group, groupSize }) =>
       buildPod(name, {
         labels: { 'kueue.x-k8s.io/queue-name': queue, ...(group && { 'kueue.x-k8s.io/pod-group-name': group }) },
@@ -45,5 +84,5 @@ export async function stageKueue(workspace: Workspace, kubeconfig: string): Prom
         spec: unscheduled,
       }),
   };
-  return { client, kubeconfig, subject, floor: floorSide(client, await make('v1/namespaces')) };
+  return { client, kubeconfig, subject, floor: floorSide(client, floorNamespace, enter) };
 }
