@@ -2,7 +2,8 @@ import { parsePolicy } from '../../policies/config/parse.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
-import type { LineEntry, Status } from '../../policies/quota/status.ts';
+import { parseStatus } from '../../policies/quota/status-reading.ts';
+import type { LineEntry } from '../../policies/quota/status.ts';
 import type { Context } from '../controller/context.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
@@ -19,7 +20,6 @@ import { subtreeOf, treeOf } from './tree.ts';
 
 export type Question = Omit<Filter, 'queues'> & { queue: string };
 
-const parseStatus: (text: string) => Omit<Status, 'version'> & { version: number } = JSON.parse;
 /** Reasons also change with time alone, as when a backoff ends. */
 const ROWS_LAST_MS = 5000;
 /** A tenant may read the Lease, but not watch it. */
@@ -124,8 +124,8 @@ export class Feed {
     this.#stale = true;
     try {
       const status = parseStatus(json ?? '{"version":1,"queues":[]}');
-      if (status.version !== 1) throw new Error(`it has version ${status.version}`);
-      this.#queues = treeOf({ ...status, version: 1 });
+      if (!status) throw new Error('it is in another format');
+      this.#queues = treeOf(status);
       const entries = status.queues.flatMap(({ line }) => line).reverse();
       this.#line = new Map(entries.flatMap((entry) => (entry.groupId ? [[entry.groupId, entry]] : [])));
       if (text !== undefined && text !== this.#policy?.text) this.#policy = { text, parsed: parsePolicy(text) };

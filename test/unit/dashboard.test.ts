@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { History } from '../../server/dashboard/history.ts';
 import { listingOf } from '../../server/dashboard/listing.ts';
+import { treeOf } from '../../server/dashboard/tree.ts';
 
 test('ten thousand waiting groups are searched whole and sent a page at a time', () => {
   const rows = Array.from({ length: 10_000 }, (_, n) => ({
@@ -18,6 +19,20 @@ test('a row says whether its wait needs a person', () => {
   const rows = ['QuotaFull', 'NeverFits', 'RolloutBlocked', 'Not reported'].map((reason) => ({ reason, podNames: [] }));
   const listing = listingOf(rows, { search: '', reason: '', page: 1 });
   expect(listing.rows.map(({ needsPerson }) => needsPerson)).toEqual([false, true, true, false]);
+});
+
+test("a parent's row counts its whole subtree", () => {
+  const queue = (name, parent, waiting, second?) => ({
+    ...{ name, parent, resources: [], running: 1, waiting },
+    oldestSince: second && new Date(second * 1000).toISOString(),
+  });
+  const queues = [queue('b', 'org', 1, 20), queue('org', undefined, 0), queue('b1', 'b', 2, 10), queue('a', 'org', 0)];
+  expect(treeOf({ queues })).toMatchObject([
+    { name: 'org', depth: 0, running: 4, waiting: 3, oldest: 10_000 },
+    { name: 'b', depth: 1, running: 2, waiting: 3, oldest: 10_000 },
+    { name: 'b1', depth: 2, running: 1, waiting: 2, oldest: 10_000 },
+    { name: 'a', depth: 1, running: 1, waiting: 0, oldest: undefined },
+  ]);
 });
 
 test('history stays bounded, and keeps its peaks and gaps', () => {

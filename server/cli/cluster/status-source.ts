@@ -1,6 +1,7 @@
 import { quote } from '../../../policies/errors.ts';
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap, Lease } from '../../../policies/kubernetes.ts';
+import { parseStatus } from '../../../policies/quota/status-reading.ts';
 import type { Status } from '../../../policies/quota/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
@@ -16,16 +17,6 @@ export interface Published {
 /** The cluster answered, but gave no status that this caller can use. */
 export class NoStatus extends Error {}
 
-function parseStatus(text = ''): Status | undefined {
-  const parse: (text: string) => Status | null = JSON.parse;
-  try {
-    const status = parse(text);
-    return status?.version === 1 && status.queues.every(({ line }) => Array.isArray(line)) ? status : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 export async function readPublished(client: KubeClient, home: string): Promise<Published> {
   const name = `ConfigMap ${STATUS_CONFIGMAP} in ${quote(home)}`;
   const elsewhere = 'If podgate is installed elsewhere, give --podgate-namespace.';
@@ -35,7 +26,7 @@ export async function readPublished(client: KubeClient, home: string): Promise<P
     if (!hasCode(error, 403)) throw error;
     throw new NoStatus(`You may not read ${name}. Ask to be among the chart's statusReaders. ${elsewhere}`);
   });
-  const status = parseStatus(data?.[STATUS_FILE]);
+  const status = parseStatus(data?.[STATUS_FILE] ?? '');
   if (!status) throw new NoStatus(`${name} is not in a form that this podgate reads. Use the cluster's version.`);
   return { status, policyText: data?.[POLICY_FILE] };
 }

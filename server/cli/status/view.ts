@@ -1,6 +1,7 @@
 import { formatDuration } from '../../../policies/config/duration.ts';
 import { max, min } from '../../../policies/pods/amounts.ts';
 import { parseQuantity } from '../../../policies/pods/quantity.ts';
+import { labelOf, subtreesOf, type Subtree } from '../../../policies/quota/status-reading.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/quota/status.ts';
 import { table } from '../terminal/output.ts';
 
@@ -18,7 +19,7 @@ export function bar(resource: Pick<ResourceStatus, 'quota' | 'used'>): string {
 
 function rowsOf(queue: QueueStatus, label: string, below: string, now: number): string[][] {
   const usage = queue.resources.map((each) => [
-    each.flavor === undefined ? each.resource : `${each.resource} (${each.flavor})`,
+    labelOf(each),
     bar(each),
     `${each.used}/${each.quota}`,
     each.borrowed === '0' ? '' : each.borrowed,
@@ -33,31 +34,20 @@ function rowsOf(queue: QueueStatus, label: string, below: string, now: number): 
   return [[queue.paused ? `${label} (paused)` : label, ...first, ...work], ...others.map((row) => [below, ...row])];
 }
 
-/** The queue tree. A parent's row counts the pods of its whole subtree, as its usage does. */
+function treeRows(queue: Subtree, branch: string, indent: string, now: number): string[][] {
+  const { name, children } = queue;
+  return [
+    ...rowsOf(queue, branch + name, children.length > 0 ? `${indent}│` : indent, now),
+    ...children.flatMap((child, i) =>
+      i === children.length - 1
+        ? treeRows(child, `${indent}└─ `, `${indent}   `, now)
+        : treeRows(child, `${indent}├─ `, `${indent}│  `, now),
+    ),
+  ];
+}
+
 export function describeStatus({ queues, policyProblem, strayPods, omittedQueues }: Status, now: number): string[] {
-  const families = new Map<string | undefined, QueueStatus[]>();
-  for (const queue of queues) families.set(queue.parent, [...(families.get(queue.parent) ?? []), queue]);
-  const subtree = (queue: QueueStatus): QueueStatus[] => [queue, ...(families.get(queue.name) ?? []).flatMap(subtree)];
-
-  function rows(queue: QueueStatus, branch: string, indent: string): string[][] {
-    const children = families.get(queue.name) ?? [];
-    const all = subtree(queue);
-    const totals = {
-      running: all.reduce((sum, { running }) => sum + running, 0),
-      waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
-      oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
-    };
-    return [
-      ...rowsOf({ ...queue, ...totals }, branch + queue.name, children.length > 0 ? `${indent}│` : indent, now),
-      ...children.flatMap((child, i) =>
-        i === children.length - 1
-          ? rows(child, `${indent}└─ `, `${indent}   `)
-          : rows(child, `${indent}├─ `, `${indent}│  `),
-      ),
-    ];
-  }
-
-  const tree = (families.get(undefined) ?? []).flatMap((root) => rows(root, '', ''));
+  const tree = subtreesOf(queues).flatMap((root) => treeRows(root, '', '', now));
   return [
     ...(tree.length > 0 ? table(HEADING, tree) : ['No queue is in force.']),
     ...(strayPods
