@@ -2,6 +2,7 @@ import type { Flavor } from '../config/policy.ts';
 import { flavorChoices } from './flavors.ts';
 import { byAge, compareText, type Census, type Cohort, type Group } from './group.ts';
 import type { Account, Cost } from './ledger.ts';
+import type { Page } from './page.ts';
 import { everFits } from './queue.ts';
 import type { Standing } from './standing.ts';
 
@@ -42,7 +43,9 @@ export interface Ask {
   /** What the members cost by themselves. */
   readonly cost: Cost;
   /** How things stood when a search for victims last failed. */
-  searchedAt?: number;
+  searchedAt: number | undefined;
+  /** Where it stands in a lane, while it is in one. */
+  page: Page | undefined;
 }
 
 const TURNS = { owed: 0, surge: 1, rolling: 1, joining: 2, new: 2 };
@@ -123,6 +126,8 @@ export function asksFor(parts: readonly Part[], standing: Standing): Ask[] {
       accounts,
       amounts,
       cost,
+      searchedAt: undefined,
+      page: undefined,
     };
   });
 }

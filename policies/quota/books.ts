@@ -1,10 +1,11 @@
 import { mayUse, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { NOTHING } from '../pods/amounts.ts';
 import { asksOf, riseOf, type Ask } from './ask.ts';
-import type { Group } from './group.ts';
+import { tally } from './collections.ts';
+import { NO_ASKS, type Group } from './group.ts';
 import type { Cost } from './ledger.ts';
 import { everFits, type Queue } from './queue.ts';
-import { tally } from './ranks.ts';
+
 import { Standing } from './standing.ts';
 import { treesOf, type Tree } from './tree.ts';
 
@@ -35,10 +36,14 @@ export class Books {
 
   /** Replaces what was booked for a group. Returns when time alone will change that. */
   enter(group: Group, namespace: NamespaceRecord, now: number): number {
+    group.victims = undefined;
     const queue = group.cohorts.length > 0 ? this.queueFor(namespace, group.queueName) : undefined;
     if (queue !== group.queue) {
       this.#leave(group);
-      Object.assign(group, { queue, charge: NOTHING, claimed: NOTHING, asks: [] });
+      group.queue = queue;
+      group.charge = group.claimed = NOTHING;
+      group.asks = NO_ASKS;
+      group.rank = undefined;
       if (queue) tally(queue.namespaces, group.namespace, 1);
     }
     if (!queue) {
@@ -50,7 +55,7 @@ export class Books {
     const { isLeaf, paused } = queue.policy;
     const open =
       standing.census.waiting > 0 && isLeaf && !paused && restsUntil === Infinity && mayUse(namespace, queue.policy);
-    this.#line(group, queue, open ? asksOf(standing) : []);
+    this.#line(group, queue, open ? asksOf(standing) : NO_ASKS);
     const freed = this.#charge(
       queue,
       group.charge,
@@ -72,7 +77,7 @@ export class Books {
   #leave(group: Group): void {
     const { queue } = group;
     if (!queue || this.queues.get(queue.policy.name) !== queue) return;
-    this.#line(group, queue, []);
+    this.#line(group, queue, NO_ASKS);
     this.#charge(queue, group.charge, NOTHING);
     this.#charge(queue, group.claimed, NOTHING);
     queue.register(group, false);

@@ -4,6 +4,7 @@ import type { Labels } from '../pods/selector.ts';
 import type { Ask } from './ask.ts';
 import { Books } from './books.ts';
 import type { Budget } from './budgets.ts';
+import { drain } from './collections.ts';
 import type { Decision, Failure, ReleaseDecision } from './decision.ts';
 import { Evictions } from './evictions.ts';
 import { Group } from './group.ts';
@@ -153,8 +154,7 @@ export class Engine {
       this.#reclaiming.delete(group);
       this.preemption.resume(this.books, group, now, decisions);
     }
-    for (const { write } of this.#repeats) if (write) decisions.push(write.release);
-    this.#repeats.clear();
+    for (const { write } of drain(this.#repeats)) if (write) decisions.push(write.release);
     this.#starts.decide(now, decisions);
     if (busy()) return { decisions, wakeAt: now };
     this.preemption.wake(this.books, now);
@@ -162,7 +162,7 @@ export class Engine {
       while (this.#step(tree, now, decisions)) if (busy()) return { decisions, wakeAt: now };
       this.books.unsettled.delete(tree);
     }
-    decisions.push(...this.#evictions.due(now));
+    this.#evictions.due(now, decisions);
     return {
       decisions,
       wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next(), Math.max(now, this.preemption.wakeAt)),

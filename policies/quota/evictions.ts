@@ -1,6 +1,7 @@
 import type { Backoff } from '../config/policy.ts';
 import { quorumOf } from './ask.ts';
 import { Budgets } from './budgets.ts';
+import { drain } from './collections.ts';
 import type { Decision, Eviction, Failure } from './decision.ts';
 import type { Group } from './group.ts';
 import { delay, REPEAT, type Member } from './member.ts';
@@ -94,14 +95,12 @@ export class Evictions {
     });
   }
 
-  /** The writes that are due again, and a reprieve for each pod that is stamped and no longer a victim. */
-  due(now: number): Decision[] {
+  /** Adds the writes that are due again, and a reprieve for each pod that is stamped and no longer a victim. */
+  due(now: number, decisions: Decision[]): void {
     for (const [eviction, { members }] of this.#open)
       if (!members.some(({ doomed }) => doomed)) this.#open.delete(eviction);
-    const decisions: Decision[] = [...this.roster.stamped].map(({ pod }) => ({ kind: 'reprieve', pod }));
-    this.roster.stamped.clear();
+    for (const { pod } of drain(this.roster.stamped)) decisions.push({ kind: 'reprieve', pod });
     for (let decision; (decision = this.#repeats.takeDue(now));) decisions.push(decision);
-    return decisions;
   }
 
   next(): number {

@@ -6,6 +6,10 @@ import type { Holds } from './holds.ts';
 import type { Cost } from './ledger.ts';
 import { isAlive, type Member, type MemberState } from './member.ts';
 import type { Queue } from './queue.ts';
+import type { Rank } from './ranks.ts';
+import type { Victim } from './victims.ts';
+
+export const NO_ASKS: readonly Ask[] = [];
 
 /**
  * Members that the engine cannot tell apart, oldest first. Everything about a group is worked out from its cohorts,
@@ -98,7 +102,11 @@ export class Group {
   queue: Queue | undefined;
   charge: Cost = NOTHING;
   claimed: Cost = NOTHING;
-  asks: readonly Ask[] = [];
+  asks: readonly Ask[] = NO_ASKS;
+  /** The lowest priorities of those that occupy its queue. */
+  rank: Rank | undefined;
+  /** What a preemptor could take of it, once one has looked. */
+  victims: readonly Victim[] | undefined;
 
   constructor({ group, namespace, queue, owner, revision }: PodRecord) {
     this.owner = group.kind === 'owned' ? owner : undefined;
@@ -112,6 +120,11 @@ export class Group {
 
   get alive(): boolean {
     return this.cohorts.some(({ state }) => isAlive(state));
+  }
+
+  has(state: MemberState): boolean {
+    for (const cohort of this.cohorts) if (cohort.state === state) return true;
+    return false;
   }
 
   /** Whether a member is leaving because podgate evicts it. */

@@ -1,21 +1,11 @@
 import { max } from '../pods/amounts.ts';
-import { hasRoom, roomFor, type Ask } from './ask.ts';
-import { Lane } from './lane.ts';
+import { hasRoom, type Ask } from './ask.ts';
+import { Lane, within, type Search } from './lane.ts';
 import type { Account, Slot } from './ledger.ts';
 
-export function within(amounts: readonly bigint[], room: readonly bigint[]): boolean {
-  for (let i = 0; i < amounts.length; i++) if ((amounts[i] ?? 0n) > (room[i] ?? 0n)) return false;
-  return true;
-}
-
-function firstWithin(lane: Lane, room: readonly bigint[], before?: Ask): Ask | undefined {
-  return lane.first({
-    mayMatch: ({ least }) => within(least, room),
-    matches: ({ amounts }) => within(amounts, room),
-    before,
-  });
-}
-
+const availableOf = (account: Account): bigint => account.available();
+const roomOf = (account: Account): bigint => account.room();
+const surgeRoomOf = (account: Account): bigint => account.surgeRoom();
 const unusedOf = (account: Account): bigint => account.unused();
 
 /** A group holds its queue up only if it is within the queue's own quota, or would fit once the queue's work ended. */
@@ -55,9 +45,9 @@ export class Line {
   }
 
   delete(ask: Ask): void {
-    const lane = this.#laneOf(ask);
+    const lane = ask.page && this.#laneOf(ask);
     lane?.delete(ask);
-    if (lane?.empty) this.lanes = this.lanes.filter((other) => other !== lane);
+    if (lane && !lane.head) this.lanes = this.lanes.filter((other) => other !== lane);
   }
 
   get hasOwed(): boolean {
@@ -67,13 +57,7 @@ export class Line {
   nextOwed(): Ask | undefined {
     let best: Ask | undefined;
     for (const lane of this.lanes) {
-      if (lane.kind === 'owed')
-        best =
-          firstWithin(
-            lane,
-            lane.accounts.map((account) => account.available()),
-            best,
-          ) ?? best;
+      if (lane.kind === 'owed') best = lane.first({ room: lane.accounts.map(availableOf), before: best }) ?? best;
     }
     return best;
   }
@@ -82,12 +66,9 @@ export class Line {
   next(now: number): Ask | undefined {
     let best: Ask | undefined;
     for (const lane of this.lanes) {
-      if (this.repaying && lane.kind !== 'surge') continue;
-      const ask = firstWithin(
-        lane,
-        lane.accounts.map((account) => roomFor(lane, account)),
-        best,
-      );
+      const surges = lane.kind === 'surge';
+      if (!surges && this.repaying) continue;
+      const ask = lane.first({ room: lane.accounts.map(surges ? surgeRoomOf : roomOf), before: best });
       if (ask && !this.blockerOf(ask, now)) best = ask;
     }
     return best && this.#ownFlavor(best, now);
@@ -95,22 +76,23 @@ export class Line {
 
   /** Whether any ask fits the queue's own unused quota. */
   hasEntitled(): boolean {
-    return this.lanes.some((lane) => firstWithin(lane, lane.accounts.map(unusedOf)));
+    return this.lanes.some((lane) => lane.first({ room: lane.accounts.map(unusedOf) }));
   }
 
-  /** What such asks lack, because it is lent out. */
-  lackingOwn(): Slot[] {
-    return this.lanes.flatMap((lane) => {
-      const unused = lane.accounts.map(unusedOf);
-      const lacking = lane.accounts.filter((account, i) => {
+  /** Adds what such asks lack, because it is lent out. */
+  addLacking(lacking: Slot[]): void {
+    for (const lane of this.lanes) {
+      const room = lane.accounts.map(unusedOf);
+      lane.accounts.forEach((account, i) => {
+        if (lacking.includes(account.slot)) return;
         const free = max(0n, account.available());
-        return lane.first({
-          mayMatch: ({ least, most }) => free < (unused[i] ?? 0n) && (most[i] ?? 0n) > free && within(least, unused),
-          matches: ({ amounts }) => (amounts[i] ?? 0n) > free && within(amounts, unused),
-        });
+        const where: Search['where'] = {
+          mayMatch: (page, row) => page.most(row, i) > free,
+          matches: ({ amounts }) => (amounts[i] ?? 0n) > free,
+        };
+        if (free < account.unused() && lane.first({ room, where })) lacking.push(account.slot);
       });
-      return lacking.map(({ slot }) => slot);
-    });
+    }
   }
 
   /** An earlier ask that has waited out `backfillFor`, and lacks something that this one would take. */
@@ -120,14 +102,18 @@ export class Line {
     const overdue = this.backfillFor === 0 ? Infinity : now - this.backfillFor;
     for (const lane of this.lanes) {
       if (lane.since > overdue) continue;
-      const room = lane.accounts.map((account) => (ask.accounts.includes(account) ? account.room() : undefined));
-      const reach = lane.accounts.map((account) => max(account.owns, account.reach()));
-      const lacks = (amounts: readonly bigint[]): boolean =>
-        room.some((free, i) => free !== undefined && (amounts[i] ?? 0n) > free);
+      const free = lane.accounts.map((account) => (ask.accounts.includes(account) ? account.room() : Infinity));
       const blocker = lane.first({
-        mayMatch: ({ least, most, since }) => since <= overdue && lacks(most) && within(least, reach),
-        matches: (other) => other.since <= overdue && other.key !== ask.key && lacks(other.amounts) && mayBlock(other),
+        room: lane.accounts.map((account) => max(account.owns, account.reach())),
         before: ask,
+        where: {
+          mayMatch: (page, row) => page.since(row) <= overdue && free.some((room, i) => page.most(row, i) > room),
+          matches: (other) =>
+            other.since <= overdue &&
+            other.key !== ask.key &&
+            free.some((room, i) => (other.amounts[i] ?? 0n) > room) &&
+            mayBlock(other),
+        },
       });
       if (!blocker) continue;
       this.onHeldUp();

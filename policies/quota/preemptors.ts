@@ -1,8 +1,6 @@
 import { compareAsks, type Ask } from './ask.ts';
-import type { Lane } from './lane.ts';
-import { within } from './line.ts';
+import { within, type Lane } from './lane.ts';
 import type { Queue } from './queue.ts';
-import { afterRelease } from './search.ts';
 
 /** How many asks of one lane may search in turn. Each must need less of something than all that failed before it. */
 const MOST_TRIES = 4;
@@ -20,10 +18,10 @@ function hopeOf(queue: Queue, { accounts }: Lane, head: Ask): (amounts: readonly
           (node.parent?.children ?? []).reduce((most, c) => (c === node ? most : Math.max(most, c.share())), 0),
         )
     : [];
-  const isPoorer = (): boolean => queue.lineage().some((node, i) => node.share() < (rivals[i] ?? 0));
-  const poorerNow = isPoorer();
+  const poorer = queue.lineage().filter((node, i) => node.share() < (rivals[i] ?? 0));
   return (amounts) =>
-    (reclaim && within(amounts, unused)) || (poorerNow && afterRelease(queue, { accounts, amounts }, isPoorer));
+    (reclaim && within(amounts, unused)) ||
+    poorer.some((node) => node.shareWith({ accounts, amounts }) < (rivals[queue.lineage().indexOf(node)] ?? 0));
 }
 
 /** The blocked asks of a queue that are worth a search for victims. Ask for the next only after one has failed. */
@@ -39,9 +37,11 @@ export function* preemptorsOf(queue: Queue, now: number, before?: Ask): Generato
       !failed.some((less) => within(less, amounts)) && hopeful(amounts);
     while (failed.length < MOST_TRIES) {
       const ask = lane.first({
-        mayMatch: ({ least }) => worthTrying(least),
-        matches: ({ amounts }) => worthTrying(amounts),
         before,
+        where: {
+          mayMatch: (page, row) => worthTrying(lane.accounts.map((_, i) => BigInt(page.least(row, i)))),
+          matches: ({ amounts }) => worthTrying(amounts),
+        },
       });
       if (!ask || queue.line.blockerOf(ask, now)) break;
       if (!ask.group.claim) yield ask;

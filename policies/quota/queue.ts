@@ -1,14 +1,16 @@
 import type { Flavor, QueuePolicy } from '../config/policy.ts';
 import type { Amounts } from '../pods/amounts.ts';
+import type { Ask } from './ask.ts';
+import { include } from './collections.ts';
 import type { Group } from './group.ts';
 import { Account, type Bounds, type Cost, type Slot } from './ledger.ts';
 import { Line } from './line.ts';
-import type { MemberState } from './member.ts';
+
 import { Ranks } from './ranks.ts';
 import type { Tree } from './tree.ts';
 
 /** What decides the accounts that a pod is charged to, besides its requests. */
-export interface Placing {
+interface Placing {
   readonly flavor: string | undefined;
   readonly pinned: boolean;
 }
@@ -41,6 +43,8 @@ export class Queue {
   readonly namespaces = new Map<string, number>();
   /** The tree's `openings` when nothing here could be released. */
   closedAt = -1;
+  /** Whether its line or charge changed since the tree last chose an ask. */
+  touched = false;
   readonly #flavored: readonly string[];
   #share: number | undefined;
   #lineage: readonly Queue[] | undefined;
@@ -95,23 +99,27 @@ export class Queue {
 
   /** The largest part of any resource of the tree that this subtree borrows, divided by its weight. */
   share(): number {
-    if (this.#share !== undefined) return this.#share;
-    let largest = 0;
-    for (const { indexes, total } of this.tree.resources) {
-      let borrowed = 0;
-      for (const i of indexes) borrowed += Number(this.ledger[i]?.borrowed() ?? 0n);
-      if (borrowed > 0) largest = Math.max(largest, borrowed / total);
-    }
-    // Rounded, so that shares which are equal as fractions are equal as floats.
-    return (this.#share = Math.round((largest / this.policy.weight) * 1e12) / 1e12);
+    return (this.#share ??= this.#measureShare());
+  }
+
+  /** What that would be once a queue of this subtree had released an ask. */
+  shareWith({ accounts, amounts }: Pick<Ask, 'accounts' | 'amounts'>): number {
+    accounts.forEach((account, i) => account.charge(amounts[i] ?? 0n));
+    const share = this.#measureShare();
+    accounts.forEach((account, i) => account.charge(-(amounts[i] ?? 0n)));
+    return share;
+  }
+
+  /** Its own account for a slot of the tree. The slots for non-preemptible pods belong to one queue each. */
+  accountOf(slot: Slot): Account | undefined {
+    return this.ledger.find((account) => account.slot === slot);
   }
 
   /** Files a group, as just booked, in the indexes that preemption reads, or takes it out of them. */
   register(group: Group, stays: boolean): void {
-    const has = (state: MemberState): boolean => stays && group.cohorts.some((cohort) => cohort.state === state);
-    this.occupants[has('running') || group.claim ? 'add' : 'delete'](group);
-    this.tree.claimants[group.claim ? 'add' : 'delete'](group);
-    this.tree.leaving[!group.holds?.any && has('leaving') ? 'add' : 'delete'](group);
+    include(this.occupants, group, group.claim !== undefined || (stays && group.has('running')));
+    include(this.tree.claimants, group, group.claim !== undefined);
+    include(this.tree.leaving, group, stays && !group.holds?.any && group.has('leaving'));
     if (this.policy.preemption.lowerPriority) this.ranks.update(group, stays);
   }
 
@@ -125,6 +133,17 @@ export class Queue {
   /** This queue, then each of its ancestors. */
   lineage(): readonly Queue[] {
     return (this.#lineage ??= [this, ...(this.parent?.lineage() ?? [])]);
+  }
+
+  #measureShare(): number {
+    let largest = 0;
+    for (const { indexes, total } of this.tree.resources) {
+      let borrowed = 0;
+      for (const i of indexes) borrowed += Number(this.ledger[i]?.borrowed() ?? 0n);
+      if (borrowed > 0) largest = Math.max(largest, borrowed / total);
+    }
+    // Rounded, so that shares which are equal as fractions are equal as floats.
+    return Math.round((largest / this.policy.weight) * 1e12) / 1e12;
   }
 }
 

@@ -1,16 +1,11 @@
 import type { Ask } from './ask.ts';
+import { tally } from './collections.ts';
 import type { Group } from './group.ts';
 import { isCharged } from './member.ts';
 
-interface Rank {
+export interface Rank {
   readonly priority: number;
   readonly specPriority: number;
-}
-
-export function tally<Key>(counts: Map<Key, number>, value: Key, by: number): void {
-  const total = (counts.get(value) ?? 0) + by;
-  if (total > 0) counts.set(value, total);
-  else counts.delete(value);
 }
 
 function hasBelow(counts: Map<number, number>, bound: number): boolean {
@@ -20,21 +15,20 @@ function hasBelow(counts: Map<number, number>, bound: number): boolean {
 
 /** The lowest priorities of each group that occupies a queue, so that "does anything here rank lower?" needs no walk. */
 export class Ranks {
-  readonly #byGroup = new Map<Group, Rank>();
   readonly #priorities = new Map<number, number>();
   readonly #specPriorities = new Map<number, number>();
 
   update(group: Group, stays: boolean): void {
-    const old = this.#byGroup.get(group);
-    if (old) this.#count(old, -1);
-    const pods = group.cohorts.filter(({ state }) => group.claim ?? isCharged(state)).map(({ sample }) => sample);
-    if (!stays || pods.length === 0) return void this.#byGroup.delete(group);
-    const rank = {
-      priority: pods.reduce((least, pod) => Math.min(least, pod.priority), Infinity),
-      specPriority: pods.reduce((least, pod) => Math.min(least, pod.specPriority), Infinity),
-    };
-    this.#byGroup.set(group, rank);
-    this.#count(rank, 1);
+    let [priority, specPriority] = [Infinity, Infinity];
+    for (const { state, sample } of group.cohorts) {
+      if (!stays || !(group.claim ?? isCharged(state))) continue;
+      priority = Math.min(priority, sample.priority);
+      specPriority = Math.min(specPriority, sample.specPriority);
+    }
+    if (group.rank?.priority === priority && group.rank.specPriority === specPriority) return;
+    if (group.rank) this.#count(group.rank, -1);
+    group.rank = priority === Infinity ? undefined : { priority, specPriority };
+    if (group.rank) this.#count(group.rank, 1);
   }
 
   hasBelow({ priority, might }: Ask): boolean {

@@ -1,5 +1,5 @@
+import { include } from './collections.ts';
 import type { Group } from './group.ts';
-import { isCharged } from './member.ts';
 
 interface Rollout {
   /** The groups that hold quota, by ReplicaSet. */
@@ -23,8 +23,8 @@ export class Rollouts {
     const { running, waiting } = rollout;
     const replicaSets = running.size;
     const peers = running.get(replicaSet) ?? new Set<Group>();
-    peers[group.cohorts.some(({ state }) => isCharged(state)) ? 'add' : 'delete'](group);
-    waiting[group.cohorts.some(({ state }) => state === 'waiting') ? 'add' : 'delete'](group);
+    include(peers, group, group.has('running') || group.has('leaving'));
+    include(waiting, group, group.has('waiting'));
     if (peers.size > 0) running.set(replicaSet, peers);
     else running.delete(replicaSet);
     if (running.size + waiting.size > 0) this.#byDeployment.set(deployment, rollout);

@@ -1,6 +1,7 @@
 import type { Policy } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { conditionHolds } from '../pods/release.ts';
+import { include } from './collections.ts';
 import { belongs, Group, type Cohort } from './group.ts';
 import { Holds } from './holds.ts';
 import { delay, isAlive, isCharged, Member, REPEAT, type MemberState } from './member.ts';
@@ -75,8 +76,7 @@ export class Roster {
       this.#moved(member, before, after, now);
     }
     this.timers.set(member, member.wakeAt(now, this.policy));
-    if (after === 'running' && pod.evictedFor !== undefined) this.stamped.add(member);
-    else if (this.stamped.size > 0) this.stamped.delete(member);
+    include(this.stamped, member, after === 'running' && pod.evictedFor !== undefined);
   }
 
   /** Looks at a group again by then, unless it changes first. */

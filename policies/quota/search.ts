@@ -1,37 +1,30 @@
-import { NOTHING } from '../pods/amounts.ts';
-import { hasRoom, isWithinQuota, riseOf, roomFor, type Ask } from './ask.ts';
+import { hasRoom, isWithinQuota, roomFor, type Ask } from './ask.ts';
 import type { Books } from './books.ts';
-import type { Account, Slot } from './ledger.ts';
+import type { Account } from './ledger.ts';
 import type { Member } from './member.ts';
 import type { Queue } from './queue.ts';
 import { Trial } from './trial.ts';
-import { byCheapness, outranks, victimsIn, type Victim } from './victims.ts';
+import { byCheapness, outranks, safeUntil, victimsIn, type Victim } from './victims.ts';
 
 export type Rule = 'lowerPriority' | 'reclaim' | 'fairShare';
 
 const MOST_ATTEMPTS = 8;
 
-export interface Finding {
+interface Finding {
   /** Empty if pods that are already leaving make room enough, and unset if nothing would. */
   readonly victims?: readonly (Victim & { readonly rule: Rule })[];
   /** When a victim that is protected now could be taken. */
   readonly retryAt: number;
 }
 
-/** Where two queues part: the ancestor of each, or itself, that is a child of the lowest parent that they share. */
-function sides(a: Queue, b: Queue): [Queue, Queue] {
-  const below = (queue: Queue, other: Queue): Queue =>
-    queue.lineage().findLast((node) => !other.lineage().includes(node)) ?? queue;
-  return [below(a, b), below(b, a)];
+/** The part of a queue's lineage that it does not share with `other`. The last of it is what competes with `other`. */
+function branchOf(queue: Queue, other: Queue): readonly Queue[] {
+  return queue.lineage().filter((node) => !other.lineage().includes(node));
 }
 
-/** Reads something with the ask charged, as if it had been released. */
-export function afterRelease<T>(queue: Queue, ask: Pick<Ask, 'accounts' | 'amounts'>, read: () => T): T {
-  const rise = riseOf(ask);
-  queue.rebook(NOTHING, rise);
-  const value = read();
-  queue.rebook(rise, NOTHING);
-  return value;
+/** A queue that borrows only within its own branch of the tree owes nothing to another branch. */
+function borrows(branch: readonly Queue[], { slot }: Account): boolean {
+  return branch.length > 0 && branch.every((node) => (node.accountOf(slot)?.borrowed() ?? 0n) > 0n);
 }
 
 /** One search for the victims of one ask: take the cheapest until it fits, then spare all that can be spared. */
@@ -47,14 +40,10 @@ export class Search {
   ) {}
 
   run(): Finding {
-    const { reclaim, fairShare } = this.queue.policy.preemption;
-    const rules: Rule[] = [
-      ...(reclaim ? (['reclaim'] as const) : []),
-      ...(fairShare ? (['fairShare'] as const) : []),
-      'lowerPriority',
-    ];
-    for (const rule of rules) {
-      const taken = this.#takenUnder(rule);
+    const { preemption } = this.queue.policy;
+    for (const rule of ['reclaim', 'fairShare', 'lowerPriority'] as const) {
+      // Even with no rule to take by, pods that are leaving may make room.
+      const taken = (preemption[rule] || rule === 'lowerPriority') && this.#takenUnder(rule);
       if (!taken) continue;
       const victims = taken.map((victim) => ({
         ...victim,
@@ -74,7 +63,7 @@ export class Search {
       const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
       const found = this.#attempt(trial, rule, first ? new Set([first, ...candidates]) : candidates, keptOut);
       trial.end();
-      this.steps += candidates.length + this.queue.tree.queues.length / 4;
+      this.steps += trial.steps;
       if (found) return candidates.filter((victim) => trial.taken.has(victim));
       if (++tries === MOST_ATTEMPTS) break;
     }
@@ -106,64 +95,61 @@ export class Search {
 
   #candidates(rule: Rule): Victim[] {
     const { ask, queue } = this;
+    const { now } = this.world;
     const { lowerPriority, minRuntime } = queue.policy.preemption;
-    const slots = ask.accounts.map(({ slot }) => slot);
     const inOwn = lowerPriority && queue.ranks.hasBelow(ask);
     // With no victim of its own and nobody leaving, the preemptor's side is settled, which rules most queues out at once.
     const settled = !inOwn && queue.tree.leaving.size === 0;
     if (settled && rule === 'reclaim' && !isWithinQuota(ask)) return [];
-    const mayYield = (other: Queue): boolean => !settled || rule !== 'fairShare' || this.#isPoorerThan(other);
-    const queues = queue.tree.queues.filter((other) =>
-      other === queue ? inOwn : rule !== 'lowerPriority' && this.#borrows(other, slots) && mayYield(other),
-    );
-    const victims = queues
-      .flatMap((other) =>
-        [...other.occupants].flatMap((group) =>
-          group === ask.group ? [] : victimsIn(group, other, minRuntime, this.world.now),
-        ),
-      )
-      .filter((victim) => victim.queue !== queue || outranks(ask, victim));
-    for (const { safeUntil } of victims)
-      if (safeUntil > this.world.now) this.#retryAt = Math.min(this.#retryAt, safeUntil);
-    return victims.filter(({ safeUntil }) => safeUntil <= this.world.now).sort(byCheapness(queue));
+    const mayYield = (other: Queue): boolean => {
+      if (other === queue) return inOwn;
+      const branch = branchOf(other, queue);
+      const owes = ask.accounts.some((account) => borrows(branch, account));
+      return owes && (!settled || rule !== 'fairShare' || this.#leadOf(other) > 0);
+    };
+    const victims: Victim[] = [];
+    for (const other of rule === 'lowerPriority' ? [queue] : queue.tree.queues) {
+      this.steps++;
+      if (other.occupants.size === 0 || !mayYield(other)) continue;
+      this.steps += other.occupants.size;
+      for (const group of other.occupants) {
+        for (const victim of (group.victims ??= victimsIn(group, other))) {
+          if (group === ask.group || (other === queue && !outranks(ask, victim))) continue;
+          const until = safeUntil(victim, minRuntime, now);
+          if (until > now) this.#retryAt = Math.min(this.#retryAt, until);
+          else victims.push(victim);
+        }
+      }
+    }
+    return victims.sort(byCheapness(queue));
   }
 
   /** Whether the victim holds something that the ask still lacks, and in another queue has borrowed it. */
   #helps({ queue, group }: Victim, rule: Rule): boolean {
+    const { ask } = this;
     const own = queue === this.queue;
-    const lacks = (account: Account, i: number): boolean => {
-      const amount = this.ask.amounts[i] ?? 0n;
-      return amount > roomFor(this.ask, account) || (own && rule === 'reclaim' && amount > account.unused());
-    };
-    const held = [...group.charge.keys(), ...group.claimed.keys()].map(({ slot }) => slot);
-    const slots = this.ask.accounts
-      .filter(lacks)
-      .map(({ slot }) => slot)
-      .filter((slot) => held.includes(slot));
-    if (own) return slots.length > 0 || rule === 'fairShare';
-    if (!this.#borrows(queue, slots)) return false;
-    return rule !== 'fairShare' || this.#isPoorerThan(queue);
-  }
-
-  /** Without this, two queues whose shares hang on other resources could take one from each other for ever. */
-  #isPoorerThan(queue: Queue): boolean {
-    const [ours, theirs] = sides(this.queue, queue);
-    return afterRelease(this.queue, this.ask, () => ours.share() < theirs.share());
-  }
-
-  /** A queue that borrows only within its own branch of the tree owes nothing to another branch. */
-  #borrows(other: Queue, slots: readonly Slot[]): boolean {
-    const branch = other.lineage().filter((node) => !this.queue.lineage().includes(node));
-    return slots.some((slot) => {
-      const index = other.tree.slots.indexOf(slot);
-      return branch.length > 0 && branch.every(({ ledger }) => (ledger[index]?.borrowed() ?? 0n) > 0n);
+    if (rule === 'fairShare' && (own || this.#leadOf(queue) <= 0)) return own;
+    const branch = branchOf(queue, this.queue);
+    return ask.accounts.some((account, i) => {
+      const amount = ask.amounts[i] ?? 0n;
+      const theirs = own ? account : queue.accountOf(account.slot);
+      if (!theirs || !(group.charge.has(theirs) || group.claimed.has(theirs))) return false;
+      if (!own) return amount > roomFor(ask, account) && borrows(branch, account);
+      return amount > roomFor(ask, account) || (rule === 'reclaim' && amount > account.unused());
     });
   }
 
   #isJust({ queue }: Victim, rule: Rule): boolean {
-    if (queue === this.queue) return true;
-    if (rule === 'reclaim') return isWithinQuota(this.ask);
-    const [ours, theirs] = sides(this.queue, queue);
-    return afterRelease(this.queue, this.ask, () => ours.share() <= theirs.share());
+    return queue === this.queue || (rule === 'reclaim' ? isWithinQuota(this.ask) : this.#leadOf(queue) >= 0);
+  }
+
+  /**
+   * By how much another queue's side has a larger share than the preemptor's would after its release. It must lead
+   * before a victim is taken, or two queues whose shares hang on other resources could take from each other for ever.
+   */
+  #leadOf(other: Queue): number {
+    const ours = branchOf(this.queue, other).at(-1) ?? this.queue;
+    const theirs = branchOf(other, this.queue).at(-1) ?? other;
+    return theirs.share() - ours.shareWith(this.ask);
   }
 }

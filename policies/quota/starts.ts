@@ -1,3 +1,4 @@
+import { drain } from './collections.ts';
 import type { Decision } from './decision.ts';
 import type { Evictions } from './evictions.ts';
 import type { Group } from './group.ts';
@@ -31,7 +32,7 @@ export class Starts {
   }
 
   decide(now: number, decisions: Decision[]): void {
-    for (const [group, late] of this.#overdue) {
+    for (const [group, late] of drain(this.#overdue)) {
       if (!group.queue) continue;
       const { after, evict } = group.queue.policy.startTimeout;
       const members = runningIn(group);
@@ -49,6 +50,5 @@ export class Starts {
         this.roster.wake(group, now + RETRY_MS);
       }
     }
-    this.#overdue.clear();
   }
 }

@@ -3,7 +3,7 @@ import { formatQuantity } from '../pods/quantity.ts';
 import type { Engine } from './engine.ts';
 import { isAlive } from './member.ts';
 import type { Queue } from './queue.ts';
-import { tally } from './ranks.ts';
+import { tally } from './collections.ts';
 import { REASONS, type Reason } from './reason-traits.ts';
 import type { Wait } from './reasons.ts';
 import { compareWaiting, type Waiting } from './survey.ts';

@@ -1,5 +1,6 @@
 import type { Policy, QueuePolicy } from '../config/policy.ts';
 import { compareAges, fits, hasRoom, isWithinQuota, type Ask } from './ask.ts';
+import { drain, include } from './collections.ts';
 import type { Group } from './group.ts';
 import { book, refund, type Slot } from './ledger.ts';
 import { Queue } from './queue.ts';
@@ -40,8 +41,8 @@ export class Tree {
   readonly leaving = new Set<Group>();
   /** Queues where an earlier ask was found to hold up a later one. */
   readonly heldUp = new Set<Queue>();
-  /** Queues whose line or charge changed since the last `next`. */
-  readonly #touched = new Set<Queue>();
+
+  readonly #touched: Queue[] = [];
   /** Queues with an ask that is owed, and those with one that fits their own unused quota. */
   readonly #owed = new Set<Queue>();
   readonly #entitled = new Set<Queue>();
@@ -68,7 +69,8 @@ export class Tree {
   }
 
   touch(queue: Queue, freed: boolean): void {
-    this.#touched.add(queue);
+    if (!queue.touched) this.#touched.push(queue);
+    queue.touched = true;
     queue.changes++;
     if (freed) this.#openings++;
     for (const node of queue.lineage()) node.closedAt = -1;
@@ -76,17 +78,17 @@ export class Tree {
 
   /** More use in one queue can put a blocker in another out of reach, and then it holds up nobody. */
   tighten(): void {
-    for (const queue of this.heldUp) this.touch(queue, false);
-    this.heldUp.clear();
+    for (const queue of drain(this.heldUp)) this.touch(queue, false);
   }
 
   /** What is owed, then work within its own quota, then the lowest share. */
   next(now: number): Ask | undefined {
-    for (const queue of this.#touched) {
-      this.#owed[queue.line.hasOwed ? 'add' : 'delete'](queue);
-      this.#entitled[queue.parent && queue.line.hasEntitled() ? 'add' : 'delete'](queue);
+    for (let queue; (queue = this.#touched.pop());) {
+      queue.touched = false;
+      include(this.#owed, queue, queue.line.hasOwed);
+      include(this.#entitled, queue, queue.parent !== undefined && queue.line.hasEntitled());
     }
-    this.#touched.clear();
+
     let best = this.#promised();
     if (best) return best;
     this.#recall();
@@ -116,7 +118,8 @@ export class Tree {
   }
 
   #recall(): void {
-    const lacking = [...this.#entitled].flatMap(({ line }) => line.lackingOwn());
+    const lacking: Slot[] = [];
+    for (const { line } of this.#entitled) line.addLacking(lacking);
     for (const slot of this.slots) {
       const recalled = lacking.includes(slot);
       if (slot.recalled && !recalled) {

@@ -6,6 +6,8 @@ import type { Queue } from './queue.ts';
 import type { Tree } from './tree.ts';
 import type { Victim } from './victims.ts';
 
+const sum = (a: Cost, b: Cost): Cost => (b.size === 0 ? a : addTo(new Map(a), b));
+
 /**
  * The books as they will be once the pods that are leaving have left, and some victims too. It edits the real
  * accounts, so that the one piece of arithmetic serves here as well, and `end` puts them back.
@@ -13,51 +15,49 @@ import type { Victim } from './victims.ts';
 export class Trial {
   /** In the order of taking. */
   readonly taken = new Set<Victim>();
-  readonly #groups = new Map<Group, { queue: Queue; booked: Cost; victims: Set<Victim> }>();
+  /** How often it has booked a group anew. */
+  steps = 0;
+  readonly #groups = new Map<Group, { queue: Queue; booked: Cost; victims: readonly Victim[] }>();
 
   constructor(
     private readonly books: Books,
     tree: Tree,
     private readonly now: number,
   ) {
-    for (const group of tree.leaving) if (group.queue) this.#rebook(group, group.queue, () => undefined);
+    for (const group of tree.leaving) if (group.queue) this.#rebook(group, group.queue, []);
   }
 
   take(victim: Victim): void {
+    const { group, queue } = victim;
     this.taken.add(victim);
-    this.#rebook(victim.group, victim.queue, (victims) => victims.add(victim));
+    this.#rebook(group, queue, [...(this.#groups.get(group)?.victims ?? []), victim]);
   }
 
   spare(victim: Victim): void {
+    const { group, queue } = victim;
     this.taken.delete(victim);
-    this.#rebook(victim.group, victim.queue, (victims) => victims.delete(victim));
+    this.#rebook(group, queue, this.#groups.get(group)?.victims.filter((other) => other !== victim) ?? []);
   }
 
   end(): void {
-    for (const [group, { queue, booked }] of this.#groups)
-      queue.rebook(booked, addTo(new Map(group.charge), group.claimed));
+    for (const [group, { queue, booked }] of this.#groups) queue.rebook(booked, sum(group.charge, group.claimed));
   }
 
-  #rebook(group: Group, queue: Queue, edit: (victims: Set<Victim>) => unknown): void {
-    const entry = this.#groups.get(group) ?? {
-      queue,
-      booked: addTo(new Map(group.charge), group.claimed),
-      victims: new Set<Victim>(),
-    };
-    this.#groups.set(group, entry);
-    edit(entry.victims);
-    const victims = [...entry.victims];
+  #rebook(group: Group, queue: Queue, victims: readonly Victim[]): void {
+    this.steps++;
+    const claimed = victims.some(({ kind }) => kind === 'claim') ? NOTHING : group.claimed;
+    const booked = sum(this.#chargeWithout(victims, group, queue), claimed);
+    queue.rebook(this.#groups.get(group)?.booked ?? sum(group.charge, group.claimed), booked);
+    this.#groups.set(group, { queue, booked, victims });
+  }
+
+  #chargeWithout(victims: readonly Victim[], group: Group, queue: Queue): Cost {
+    if (victims.some(({ kind }) => kind === 'whole')) return NOTHING;
+    if (!queue.tree.leaving.has(group) && victims.every(({ kind }) => kind === 'claim')) return group.charge;
     const gone = new Map<Cohort | undefined, number>();
-    for (const { cohort } of new Set(victims.flatMap(({ members }) => members)))
-      gone.set(cohort, (gone.get(cohort) ?? 0) + 1);
-    const staying = (cohort: Cohort): number =>
-      cohort.state === 'leaving' ? 0 : cohort.members.length - (gone.get(cohort) ?? 0);
-    const next =
-      gone.size > 0 || queue.tree.leaving.has(group)
-        ? this.books.standingOf(group, queue, this.now).chargeFor(staying)
-        : new Map(group.charge);
-    addTo(next, victims.some(({ kind }) => kind === 'claim') ? NOTHING : group.claimed);
-    queue.rebook(entry.booked, next);
-    entry.booked = next;
+    for (const { members } of victims) for (const { cohort } of members) gone.set(cohort, (gone.get(cohort) ?? 0) + 1);
+    return this.books
+      .standingOf(group, queue, this.now)
+      .chargeFor((cohort) => (cohort.state === 'leaving' ? 0 : cohort.members.length - (gone.get(cohort) ?? 0)));
   }
 }

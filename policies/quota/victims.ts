@@ -13,8 +13,6 @@ export interface Victim {
   readonly priority: number;
   readonly specPriority: number;
   readonly releasedAt: number;
-  /** Before this, `minRuntime`, a refused eviction or an unconfirmed release protects it. */
-  readonly safeUntil: number;
 }
 
 const CONFIRM_MS = 1000;
@@ -29,35 +27,41 @@ export function runningIn({ cohorts }: Group): Member[] {
 const most = (members: readonly Member[], read: (member: Member) => number): number =>
   members.reduce((largest, member) => Math.max(largest, read(member)), -Infinity);
 
-/** What could be taken of one group, by a queue whose own `minRuntime` is given. The larger of the two holds. */
-export function victimsIn(group: Group, queue: Queue, minRuntime: number, now: number): Victim[] {
-  const runtime = Math.max(minRuntime, queue.policy.preemption.minRuntime);
-  const victim = (kind: Victim['kind'], members: readonly Member[], timed = members): Victim => {
-    const releasedAt = most(timed, ({ admittedAt, pod }) => admittedAt ?? pod.queuedAt);
-    const unconfirmed = members.some(({ write }) => write) ? now + CONFIRM_MS : 0;
-    return {
-      group,
-      queue,
-      kind,
-      members: kind === 'claim' ? [] : members,
-      priority: most(members, ({ pod }) => pod.priority),
-      specPriority: most(members, ({ pod }) => pod.specPriority),
-      releasedAt,
-      safeUntil: kind === 'claim' ? 0 : Math.max(runtime && releasedAt + runtime, group.sparedUntil, unconfirmed),
-    };
-  };
+/** What could be taken of one group. That holds until the group is booked anew. */
+export function victimsIn(group: Group, queue: Queue): Victim[] {
+  const victim = (kind: Victim['kind'], members: readonly Member[], timed = members): Victim => ({
+    group,
+    queue,
+    kind,
+    members: kind === 'claim' ? [] : members,
+    priority: most(members, ({ pod }) => pod.priority),
+    specPriority: most(members, ({ pod }) => pod.specPriority),
+    releasedAt: most(timed, ({ admittedAt, pod }) => admittedAt ?? pod.queuedAt),
+  });
   const preemptible = (members: readonly Member[]): boolean =>
     members.length > 0 && members.every(({ pod }) => pod.preemptible);
+  const victims: Victim[] = [];
   const claimants = group.claim?.ask.parts.flatMap(({ cohort }) => cohort.members.slice(0, 1)) ?? [];
+  if (preemptible(claimants)) victims.push(victim('claim', claimants));
   // Non-preemptible members fill the size first, so that they shield no more than they must.
   const running = runningIn(group).sort((a, b) => Number(a.pod.preemptible) - Number(b.pod.preemptible) || byAge(a, b));
   const quorum = quorumOf(group.census());
-  return [
-    ...(preemptible(claimants) ? [victim('claim', claimants)] : []),
-    ...running.slice(quorum).flatMap((member) => (member.pod.preemptible ? victim('extra', [member]) : [])),
-    // Newcomers do not renew a group's protection, or one that keeps growing would never lose it.
-    ...(preemptible(running) ? [victim('whole', running, running.slice(0, quorum))] : []),
-  ];
+  for (const member of running.slice(quorum)) if (member.pod.preemptible) victims.push(victim('extra', [member]));
+  // Newcomers do not renew a group's protection, or one that keeps growing would never lose it.
+  if (preemptible(running)) victims.push(victim('whole', running, running.slice(0, quorum)));
+  return victims;
+}
+
+/** Until then `minRuntime`, the larger of the two queues', a refused eviction or an unconfirmed release protects it. */
+export function safeUntil(
+  { kind, group, queue, members, releasedAt }: Victim,
+  minRuntime: number,
+  now: number,
+): number {
+  if (kind === 'claim') return 0;
+  const runtime = Math.max(minRuntime, queue.policy.preemption.minRuntime);
+  const unconfirmed = members.some(({ write }) => write) ? now + CONFIRM_MS : 0;
+  return Math.max(runtime && releasedAt + runtime, group.sparedUntil, unconfirmed);
 }
 
 /** What costs least to take comes first. Pods that an earlier leader stamped are taken before any others. */
@@ -78,10 +82,7 @@ export function byCheapness(own: Queue): (a: Victim, b: Victim) => number {
  * Across namespaces only `spec.priority` counts, since anyone can write the annotation. Where namespaces share a
  * queue, the annotation cannot outrank it within one either, or three pods could evict each other in a ring.
  */
-export function outranks(
-  ask: Ask,
-  { group, queue, priority, specPriority }: Omit<Victim, 'kind' | 'members' | 'releasedAt' | 'safeUntil'>,
-): boolean {
+export function outranks(ask: Ask, { group, queue, priority, specPriority }: Victim): boolean {
   if (group.namespace !== ask.group.namespace) return specPriority < ask.might;
   return priority < ask.priority && (specPriority <= ask.might || queue.namespaces.size === 1);
 }

@@ -45,7 +45,8 @@ class Load {
 
   constructor(readonly shape: (typeof CASES)[number]) {
     this.engine.setPolicy(policyFor(shape.queues, shape.leaves), 0);
-    for (let i = 0; i < shape.pods; i++) this.engine.setPod(this.#pod(`q${i % shape.queues}`), this.now);
+    for (let i = 0; i < shape.pods; i++)
+      this.engine.setPod(this.#pod(`q${i % shape.queues}`, this.now - shape.pods + i), this.now);
     this.#decide();
   }
 
@@ -60,7 +61,7 @@ class Load {
 
   #random = (below: number) => (this.#seed = (this.#seed * 48271) % 2147483647) % below;
 
-  #pod(queue: string) {
+  #pod(queue: string, queuedAt = this.now) {
     const uid = `pod-${++this.#serial}`;
     const requests = new Map([
       ['cpu', BigInt(500 + this.#random(3500)) * 1_000_000n],
@@ -76,7 +77,7 @@ class Load {
       group: loneGroup('team', queue, uid),
       requests,
       priority,
-      queuedAt: this.now,
+      queuedAt,
     };
   }
 

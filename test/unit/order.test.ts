@@ -1,5 +1,5 @@
-import { expect, test, vi } from 'vitest';
-import { Lane } from '../../policies/quota/lane.ts';
+import { expect, test } from 'vitest';
+
 import { statusOf } from '../../policies/quota/status.ts';
 import { waitsOf } from '../../policies/quota/survey.ts';
 import { given, queue } from '../support/engine.ts';
@@ -58,16 +58,12 @@ test('a group that never fits blocks nobody, and runs when the quota is raised',
 test('one CPU pod behind 10,000 blocked GPU pods is released without a walk through them', () => {
   const cluster = given(queue('q', { gpu: 1, cpu: 1000 }, { backfillFor: '0s' }));
   for (let i = 0; i <= 10_000; i++) cluster.submit(`q/gpu${i}`, { gpu: 1, cpu: `${i + 1}m` });
-  let looks = 0;
-  const first = Lane.prototype.first;
-  const spy = vi.spyOn(Lane.prototype, 'first').mockImplementation(function (search) {
-    return first.call(this, { ...search, mayMatch: (bounds) => (looks++, search.mayMatch(bounds)) });
-  });
+  const [lane] = cluster.engine.books.queues.get('q').line.lanes;
+  lane.looks = 0;
   cluster.submit('q/cpu', { cpu: 1 });
-  spy.mockRestore();
   expect(cluster.running()).toEqual(['q/gpu0', 'q/cpu']);
-  expect(looks).toBeGreaterThan(0);
-  expect(looks).toBeLessThan(100);
+  expect(lane.looks).toBeGreaterThan(0);
+  expect(lane.looks).toBeLessThan(100);
 });
 
 test('a pod that never finishes terminating is freed by a timer', () => {
