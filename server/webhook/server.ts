@@ -16,6 +16,7 @@ export class WebhookServer {
   readonly app: FastifyInstance<Server>;
   draining = false;
   #lastReviewAt = 0;
+  #unanswered = 0;
 
   constructor(log: Logger, metrics: Metrics) {
     this.app = fastify({
@@ -28,6 +29,10 @@ export class WebhookServer {
       keepAliveTimeout: LIMITS.idleSeconds * 1000,
       requestTimeout: REQUEST_MS,
       return503OnClosing: false,
+    });
+    this.app.server.on('request', (_, response) => {
+      this.#unanswered++;
+      response.once('close', () => this.#unanswered--);
     });
     const bodies = new BodyReader();
     this.app.removeAllContentTypeParsers();
@@ -67,8 +72,12 @@ export class WebhookServer {
       await sleep(DRAIN.leastMs);
       while (performance.now() < Math.min(deadline, this.#lastReviewAt + DRAIN.quietMs)) await sleep(100);
     }
-    const impatient = setTimeout(() => this.app.server.closeAllConnections(), REQUEST_MS);
-    await this.app.close();
-    clearTimeout(impatient);
+    const closed = this.app.close();
+    const deadline = performance.now() + REQUEST_MS;
+    do await sleep(10);
+    while (this.#unanswered > 0 && performance.now() < deadline);
+    // The API server dials spare connections, and Node does not count one as idle before its first request.
+    this.app.server.closeAllConnections();
+    await closed;
   }
 }
