@@ -29,6 +29,7 @@ export interface ControlPlane {
   kubeconfigFor(namespace: string, serviceAccount: string): Promise<string>;
   /** Runs kubectl or Helm as the administrator, away from the user's own settings. */
   run(program: Program, args: string[]): Promise<string>;
+  apiServerPid: () => number | undefined;
   stopApiServer(): Promise<void>;
   /** Starts it again, on the same port and data. */
   startApiServer(): Promise<void>;
@@ -106,6 +107,7 @@ export async function startControlPlane(
       const env = { PATH: process.env.PATH, HOME: workspace.path('home'), KUBECONFIG: kubeconfig };
       return workspace.run(await finder.find(program), args, { env });
     },
+    apiServerPid: () => apiServer.pid,
     async stopApiServer() {
       await apiServer.kill();
     },

@@ -16,7 +16,7 @@ export function raiseTo<Key>(peak: Map<Key, bigint>, other: Amounts<Key>): Map<K
   return peak;
 }
 
-export function sameAmounts(a: Amounts, b: Amounts): boolean {
+export function sameAmounts<Key>(a: Amounts<Key>, b: Amounts<Key>): boolean {
   if (a === b) return true;
   if (a.size !== b.size) return false;
   for (const [key, amount] of a) if (b.get(key) !== amount) return false;

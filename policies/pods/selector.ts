@@ -36,6 +36,7 @@ export function selects({ matchLabels = {}, matchExpressions = [] }: LabelSelect
 
 /** Whether `name` fits a pattern in which `*` stands for any text. It never backtracks, unlike a RegExp. */
 export function fitsPattern(pattern: string, name: string): boolean {
+  if (pattern === '*' || pattern === name) return true;
   const [first = '', ...middle] = pattern.split('*');
   const last = middle.pop();
   if (last === undefined) return name === first;

@@ -1,7 +1,7 @@
 import type { Flavor } from '../config/policy.ts';
 import { flavorChoices } from './flavors.ts';
 import { byAge, compareText, type Census, type Cohort, type Group } from './group.ts';
-import type { Account, Cost } from './ledger.ts';
+import { available, unused, type Account, type Cost, type Room } from './ledger.ts';
 import type { Page } from './page.ts';
 import { everFits } from './queue.ts';
 import type { Standing } from './standing.ts';
@@ -57,19 +57,21 @@ export const compareAges = (a: Ask, b: Ask): number =>
 export const compareAsks = (a: Ask, b: Ask): number =>
   TURNS[a.kind] - TURNS[b.kind] || b.priority - a.priority || compareAges(a, b);
 
-export function fits({ accounts, amounts }: Ask, room = (account: Account): bigint => account.available()): boolean {
+export function fits({ accounts, amounts }: Ask, room = available): boolean {
   return accounts.every((account, i) => (amounts[i] ?? 0n) <= room(account));
 }
 
-/** What an ask of this kind may take of an account. */
-export const roomFor = ({ kind }: Pick<Ask, 'kind'>, account: Account): bigint =>
-  kind === 'surge' ? account.surgeRoom() : account.room();
+const surgeRoom: Room = (account) => account.surgeRoom();
+const plainRoom: Room = (account) => account.room();
 
-export const hasRoom = (ask: Ask): boolean => fits(ask, (account) => roomFor(ask, account));
+/** What an ask of this kind may take. */
+export const roomFor = ({ kind }: Pick<Ask, 'kind'>): Room => (kind === 'surge' ? surgeRoom : plainRoom);
 
-export const isWithinQuota = (ask: Ask): boolean => fits(ask, (account) => account.unused());
+export const hasRoom = (ask: Ask): boolean => fits(ask, roomFor(ask));
 
-export const riseOf = ({ accounts, amounts }: Pick<Ask, 'accounts' | 'amounts'>): Cost =>
+export const isWithinQuota = (ask: Ask): boolean => fits(ask, unused);
+
+export const riseOf = ({ accounts, amounts }: Ask): Cost =>
   new Map(accounts.map((account, i) => [account, amounts[i] ?? 0n]));
 
 /** How many members make a group whole. */
@@ -77,7 +79,7 @@ export const quorumOf = ({ size, succeeded, completionsLeft }: Census): number =
   Math.max(1, Math.min(size - succeeded, completionsLeft));
 
 function oldest(cohorts: readonly Cohort[], count: number): Part[] {
-  const [only] = cohorts;
+  const only = cohorts[0];
   if (only && cohorts.length === 1) return [{ cohort: only, count }];
   const chosen = cohorts
     .flatMap(({ members }) => members.slice(0, count))

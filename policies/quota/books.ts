@@ -1,5 +1,5 @@
 import { mayUse, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
-import { NOTHING } from '../pods/amounts.ts';
+import { NOTHING, sameAmounts } from '../pods/amounts.ts';
 import { asksOf, riseOf, type Ask } from './ask.ts';
 import { tally } from './collections.ts';
 import { NO_ASKS, type Group } from './group.ts';
@@ -99,7 +99,7 @@ export class Books {
 
   /** Says whether anything was freed. Freed quota helps a preemptor, and so does a new borrower to take from. */
   #charge(queue: Queue, old: Cost, next: Cost): boolean {
-    if (old === next) return false;
+    if (sameAmounts(old, next)) return false;
     queue.rebook(old, next);
     let freed = false;
     for (const [account, amount] of old) {

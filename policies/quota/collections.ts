@@ -20,3 +20,23 @@ export function drain<Item>(items: Iterable<Item> & { readonly size: number; cle
   items.clear();
   return all;
 }
+
+/** Things to look at again, each once and in no order. A Set that empties on every event reallocates as often. */
+export class Worklist<Item extends { listed: boolean }> {
+  readonly #items: Item[] = [];
+
+  get size(): number {
+    return this.#items.length;
+  }
+
+  add(item: Item): void {
+    if (!item.listed) this.#items.push(item);
+    item.listed = true;
+  }
+
+  take(): Item | undefined {
+    const item = this.#items.pop();
+    if (item) item.listed = false;
+    return item;
+  }
+}

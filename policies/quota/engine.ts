@@ -134,39 +134,44 @@ export class Engine {
       if (due instanceof Group) roster.changed.add(due);
       else this.#wake(due, now);
     }
-    let steps = 0;
-    for (const group of roster.changed) {
-      if ((this.#behind = steps++ === STEPS_A_CALL)) return now;
+    for (let steps = 0, group; steps < STEPS_A_CALL && (group = roster.changed.take()); steps++)
       this.#refresh(group, now);
-    }
-    this.#behind = false;
-    return roster.timers.next();
+    this.#behind = roster.changed.size > 0;
+    return this.#behind ? now : roster.timers.next();
   }
 
   decide(now: number): Ready {
     const decisions: Decision[] = [];
-    const busy = (): boolean => this.advance(now) <= now || decisions.length >= STEPS_A_CALL;
-    if (busy()) return { decisions, wakeAt: now };
-    if (!this.policy) return { decisions, wakeAt: this.roster.timers.next() };
+    if (!this.#decideAll(now, decisions)) return { decisions, wakeAt: now };
+    const wakeAt = Math.min(this.roster.timers.next(), this.#evictions.next(), Math.max(now, this.preemption.wakeAt));
+    return { decisions, wakeAt };
+  }
+
+  /** False if it had to stop with work left over. */
+  #decideAll(now: number, decisions: Decision[]): boolean {
+    if (!this.#mayGoOn(now, decisions)) return false;
+    if (!this.policy) return true;
     if (this.#resuming) this.#resume(now, decisions);
     for (const group of this.#reclaiming) {
-      if (busy()) return { decisions, wakeAt: now };
+      if (!this.#mayGoOn(now, decisions)) return false;
       this.#reclaiming.delete(group);
       this.preemption.resume(this.books, group, now, decisions);
     }
     for (const { write } of drain(this.#repeats)) if (write) decisions.push(write.release);
     this.#starts.decide(now, decisions);
-    if (busy()) return { decisions, wakeAt: now };
+    if (!this.#mayGoOn(now, decisions)) return false;
     this.preemption.wake(this.books, now);
     for (const tree of this.books.unsettled) {
-      while (this.#step(tree, now, decisions)) if (busy()) return { decisions, wakeAt: now };
+      while (this.#step(tree, now, decisions)) if (!this.#mayGoOn(now, decisions)) return false;
       this.books.unsettled.delete(tree);
     }
     this.#evictions.due(now, decisions);
-    return {
-      decisions,
-      wakeAt: Math.min(this.roster.timers.next(), this.#evictions.next(), Math.max(now, this.preemption.wakeAt)),
-    };
+    return true;
+  }
+
+  /** Books what has changed, since no decision may be made on stale books. */
+  #mayGoOn(now: number, decisions: readonly Decision[]): boolean {
+    return this.advance(now) > now && decisions.length < STEPS_A_CALL;
   }
 
   /** Takes up an earlier leader's preemptions from the stamps on their victims. */
@@ -214,7 +219,7 @@ export class Engine {
   #refresh(group: Group, now: number): void {
     const { roster } = this;
     if (group.claim && group.claim.until <= now) this.preemption.lose(group, now);
-    roster.changed.delete(group);
+
     roster.retire(group, now);
     const namespace = this.#namespaces.get(group.namespace) ?? { name: group.namespace, labels: {} };
     const changesAt = this.books.enter(group, namespace, now);

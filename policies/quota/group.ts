@@ -51,7 +51,8 @@ export const byAge = ({ pod: a }: Member, { pod: b }: Member): number =>
   a.queuedAt - b.queuedAt || compareText(a.name, b.name) || compareText(a.uid, b.uid);
 
 function placeOf(member: Member, members: readonly Member[]): number {
-  let [low, high] = [0, members.length];
+  let low = 0;
+  let high = members.length;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (byAge(members[middle] ?? member, member) < 0) low = middle + 1;
@@ -80,7 +81,8 @@ export class Group {
   readonly queueName: string;
   readonly owner: string | undefined;
   readonly revision: Revision | undefined;
-  readonly cohorts: Cohort[] = [];
+  /** Replaced, never edited: an array that was pushed to keeps room for 17, and most groups have one cohort. */
+  cohorts: readonly Cohort[] = [];
   completionsLeft = Infinity;
   /** Whether it replaces pods of its Deployment that still run, or that have just left. */
   rollout: 'surging' | 'finishing' | undefined;
@@ -90,6 +92,7 @@ export class Group {
   idleSince: number | undefined;
   /** True until the engine has seen it with a live member. */
   found = true;
+  listed = false;
 
   /** Quota that victims are making free for it. */
   claim: { readonly ask: Ask; readonly until: number } | undefined;
@@ -138,7 +141,7 @@ export class Group {
     else {
       const { flavor, pod } = member;
       member.cohort = { state, groupId: settledId(member, state), flavor, sample: pod, members: [member] };
-      this.cohorts.push(member.cohort);
+      this.cohorts = this.cohorts.length === 0 ? [member.cohort] : this.cohorts.concat(member.cohort);
     }
   }
 
@@ -146,7 +149,7 @@ export class Group {
   remove(member: Member): void {
     const { cohort } = member;
     if (!cohort) return;
-    if (cohort.members.length === 1) this.cohorts.splice(this.cohorts.indexOf(cohort), 1);
+    if (cohort.members.length === 1) this.cohorts = this.cohorts.filter((other) => other !== cohort);
     else cohort.members.splice(placeOf(member, cohort.members), 1);
     member.cohort = undefined;
   }
@@ -160,7 +163,7 @@ export class Group {
         this.id = groupId;
         return;
       }
-      const [first] = members;
+      const first = members[0];
       if (isAlive(state) && first?.groupId !== undefined && (!oldest || byAge(first, oldest) < 0)) oldest = first;
     }
     this.id = oldest?.groupId ?? this.id;
@@ -168,6 +171,7 @@ export class Group {
 
   /** A workflow has no live pod between two steps, so its age reaches back over gaps no longer than `grace`. */
   ageAcross(grace: number, { age }: Census): number {
+    if (!this.has('succeeded')) return age;
     const endOf = ({ members }: Cohort): number => members.at(-1)?.finishedAt ?? 0;
     const earlier = this.cohorts.filter(({ state, groupId }) => state === 'succeeded' && groupId !== this.id);
     for (const step of earlier.sort((a, b) => endOf(b) - endOf(a))) {

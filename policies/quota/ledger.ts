@@ -96,12 +96,18 @@ export class Account {
   }
 }
 
+/** How much of an account an ask may take. */
+export type Room = (account: Account) => bigint;
+
+export const available: Room = (account) => account.available();
+export const unused: Room = (account) => account.unused();
+
 export type Cost = Amounts<Account>;
 
 export function book(cost: Cost): void {
-  for (const [account, amount] of cost) account.charge(amount);
+  cost.forEach((amount, account) => account.charge(amount));
 }
 
 export function refund(cost: Cost): void {
-  for (const [account, amount] of cost) account.charge(-amount);
+  cost.forEach((amount, account) => account.charge(-amount));
 }

@@ -1,25 +1,16 @@
 import { max } from '../pods/amounts.ts';
-import { hasRoom, type Ask } from './ask.ts';
-import { Lane, within, type Search } from './lane.ts';
-import type { Account, Slot } from './ledger.ts';
+import { hasRoom, roomFor, type Ask } from './ask.ts';
+import { Lane, type Condition } from './lane.ts';
+import { available, unused, type Account, type Room, type Slot } from './ledger.ts';
 
-const availableOf = (account: Account): bigint => account.available();
-const roomOf = (account: Account): bigint => account.room();
-const surgeRoomOf = (account: Account): bigint => account.surgeRoom();
-const unusedOf = (account: Account): bigint => account.unused();
+const owned: Room = ({ owns }) => owns;
+const reach: Room = (account) => account.reach();
+const either: Room = (account) => max(account.owns, account.reach());
 
 /** A group holds its queue up only if it is within the queue's own quota, or would fit once the queue's work ended. */
 function mayBlock({ group, accounts, amounts }: Ask): boolean {
-  const total = accounts.map((account, i) => (group.charge.get(account) ?? 0n) + (amounts[i] ?? 0n));
-  return (
-    within(
-      total,
-      accounts.map(({ owns }) => owns),
-    ) ||
-    within(
-      total,
-      accounts.map((account) => account.reach()),
-    )
+  return [owned, reach].some((room) =>
+    accounts.every((account, i) => (group.charge.get(account) ?? 0n) + (amounts[i] ?? 0n) <= room(account)),
   );
 }
 
@@ -57,7 +48,7 @@ export class Line {
   nextOwed(): Ask | undefined {
     let best: Ask | undefined;
     for (const lane of this.lanes) {
-      if (lane.kind === 'owed') best = lane.first({ room: lane.accounts.map(availableOf), before: best }) ?? best;
+      if (lane.kind === 'owed') best = lane.first(available, best) ?? best;
     }
     return best;
   }
@@ -66,31 +57,28 @@ export class Line {
   next(now: number): Ask | undefined {
     let best: Ask | undefined;
     for (const lane of this.lanes) {
-      const surges = lane.kind === 'surge';
-      if (!surges && this.repaying) continue;
-      const ask = lane.first({ room: lane.accounts.map(surges ? surgeRoomOf : roomOf), before: best });
-      if (ask && !this.blockerOf(ask, now)) best = ask;
+      const ask = lane.first(roomFor(lane), best);
+      if (ask && (lane.kind === 'surge' || !this.repaying) && !this.blockerOf(ask, now)) best = ask;
     }
     return best && this.#ownFlavor(best, now);
   }
 
   /** Whether any ask fits the queue's own unused quota. */
   hasEntitled(): boolean {
-    return this.lanes.some((lane) => lane.first({ room: lane.accounts.map(unusedOf) }));
+    return this.lanes.some((lane) => lane.first(unused));
   }
 
   /** Adds what such asks lack, because it is lent out. */
   addLacking(lacking: Slot[]): void {
     for (const lane of this.lanes) {
-      const room = lane.accounts.map(unusedOf);
       lane.accounts.forEach((account, i) => {
         if (lacking.includes(account.slot)) return;
         const free = max(0n, account.available());
-        const where: Search['where'] = {
+        const lacks: Condition = {
           mayMatch: (page, row) => page.most(row, i) > free,
           matches: ({ amounts }) => (amounts[i] ?? 0n) > free,
         };
-        if (free < account.unused() && lane.first({ room, where })) lacking.push(account.slot);
+        if (free < account.unused() && lane.first(unused, undefined, lacks)) lacking.push(account.slot);
       });
     }
   }
@@ -103,17 +91,13 @@ export class Line {
     for (const lane of this.lanes) {
       if (lane.since > overdue) continue;
       const free = lane.accounts.map((account) => (ask.accounts.includes(account) ? account.room() : Infinity));
-      const blocker = lane.first({
-        room: lane.accounts.map((account) => max(account.owns, account.reach())),
-        before: ask,
-        where: {
-          mayMatch: (page, row) => page.since(row) <= overdue && free.some((room, i) => page.most(row, i) > room),
-          matches: (other) =>
-            other.since <= overdue &&
-            other.key !== ask.key &&
-            free.some((room, i) => (other.amounts[i] ?? 0n) > room) &&
-            mayBlock(other),
-        },
+      const blocker = lane.first(either, ask, {
+        mayMatch: (page, row) => page.since(row) <= overdue && free.some((room, i) => page.most(row, i) > room),
+        matches: (other) =>
+          other.since <= overdue &&
+          other.key !== ask.key &&
+          free.some((room, i) => (other.amounts[i] ?? 0n) > room) &&
+          mayBlock(other),
       });
       if (!blocker) continue;
       this.onHeldUp();
@@ -126,10 +110,10 @@ export class Line {
   #ownFlavor(first: Ask, now: number): Ask {
     const { asks, queue } = first.group;
     if (asks.length === 1 || queue?.policy.borrowBeforeNextFlavor) return first;
-    const owned = ({ accounts, amounts }: Ask): boolean =>
+    const isOwned = ({ accounts, amounts }: Ask): boolean =>
       accounts.every((account, i) => account.slot.flavor === undefined || (amounts[i] ?? 0n) <= account.unused());
     return (
-      asks.find((ask) => ask.key === first.key && owned(ask) && hasRoom(ask) && !this.blockerOf(ask, now)) ?? first
+      asks.find((ask) => ask.key === first.key && isOwned(ask) && hasRoom(ask) && !this.blockerOf(ask, now)) ?? first
     );
   }
 

@@ -1,12 +1,16 @@
 import { compareAsks, type Ask } from './ask.ts';
 
-// The columns of a row. After them come two for each account: the least amount, and the most, negated.
+// The columns of a row. Three more follow for each account.
 const PLACE = 0;
 const SINCE = 1;
 /** The negated priority and the age of the row's head. */
 const RANK = 2;
 const AGE = 3;
-const AMOUNTS = 4;
+const ACCOUNTS = 4;
+// The head's amount, the least amount, and the most, negated.
+const OWN = 0;
+const LEAST = 1;
+const MOST = 2;
 
 /** Bounds are doubles, which compare far faster than bigints. They are rounded outward, so they hide no ask. */
 function below(amount: bigint): number {
@@ -15,19 +19,17 @@ function below(amount: bigint): number {
 }
 
 /** A place on the Z-order curve, so that asks of about one size are neighbours. Only speed depends on it. */
-function placeOf(row: readonly number[]): number {
-  const bits = Math.min(20, Math.floor(104 / (row.length - AMOUNTS)));
-  const cells: number[] = [];
-  for (let i = AMOUNTS; i < row.length; i += 2) cells.push(Math.floor(Math.log2((row[i] ?? 0) + 1) * 2 ** (bits - 7)));
+function placeOf(amounts: readonly number[]): number {
+  const bits = Math.min(16, Math.floor(52 / amounts.length));
+  const cells = amounts.map((amount) => (Math.log2(amount + 1) * (1 << bits)) >> 7);
   let place = 0;
   for (let bit = bits - 1; bit >= 0; bit--) for (const cell of cells) place = place * 2 + ((cell >> bit) & 1);
   return place;
 }
 
 export function rowOf({ since, priority, age, amounts }: Ask): number[] {
-  const row = [0, since, -priority, age];
-  for (const amount of amounts) row.push(below(amount), below(-amount));
-  row[PLACE] = placeOf(row);
+  const row = [placeOf(amounts.map(Number)), since, -priority, age];
+  for (const amount of amounts) row.push(Number(amount), below(amount), below(-amount));
   return row;
 }
 
@@ -38,91 +40,120 @@ export function rowOf({ since, priority, age, amounts }: Ask): number[] {
  */
 export class Page {
   parent: Page | undefined;
+  rows = 0;
   heads: Ask[] = [];
-  /** Empty in a page of asks. */
-  children: Page[] = [];
+  /** Unset in a page of asks. */
+  children: Page[] | undefined;
   #cells: number[] = [];
 
   constructor(readonly width: number) {}
+
+  /** Its row in its parent. */
+  get index(): number {
+    return this.parent?.children?.indexOf(this) ?? 0;
+  }
 
   since(row: number): number {
     return this.#cell(row, SINCE);
   }
 
   least(row: number, account: number): number {
-    return this.#cell(row, AMOUNTS + 2 * account);
+    return this.#cell(row, ACCOUNTS + 3 * account + LEAST);
   }
 
   most(row: number, account: number): number {
-    return -this.#cell(row, AMOUNTS + 2 * account + 1);
+    return -this.#cell(row, ACCOUNTS + 3 * account + MOST);
+  }
+
+  /** False only if no ask of the row is within the limits. */
+  mayFit(row: number, limits: readonly number[]): boolean {
+    return this.#excess(row, LEAST, limits) <= 0;
+  }
+
+  /** By how much the row's head is over the limits at worst. At 0 only its exact amounts can tell. */
+  excess(row: number, limits: readonly number[]): number {
+    return this.#excess(row, OWN, limits);
   }
 
   /** Whether a row's head goes before another row's. Most are told apart without a look at the asks themselves. */
   isAhead(row: number, page: Page, other: number): boolean {
     const order = this.#cell(row, RANK) - page.#cell(other, RANK) || this.#cell(row, AGE) - page.#cell(other, AGE);
     if (order !== 0) return order < 0;
-    const [ours, theirs] = [this.heads[row], page.heads[other]];
-    return ours !== undefined && theirs !== undefined && compareAsks(ours, theirs) < 0;
+    const ours = this.heads[row];
+    const theirs = page.heads[other];
+    return ours !== theirs && ours !== undefined && theirs !== undefined && compareAsks(ours, theirs) < 0;
   }
 
   /** How many rows belong before this one. */
   indexFor(row: readonly number[]): number {
-    let index = this.heads.length;
+    let index = this.rows;
     while (index > 0 && this.#cell(index - 1, PLACE) > (row[PLACE] ?? 0)) index--;
     return index;
   }
 
-  insert(index: number, row: readonly number[], head: Ask, child?: Page): void {
+  insert(index: number, row: readonly number[], head: Ask): void {
+    this.rows++;
     this.#cells.splice(index * this.width, 0, ...row);
     this.heads.splice(index, 0, head);
-    if (child) this.children.splice(index, 0, child);
-    if (child) child.parent = this;
-    else head.page = this;
+  }
+
+  /** Inserts a row for a child page. */
+  adopt(index: number, child: Page): void {
+    const head = child.heads[0];
+    if (!head) return;
+    this.insert(index, child.#cells.slice(0, this.width), head);
+    (this.children ??= []).splice(index, 0, child);
+    child.parent = this;
+    this.gather(child);
   }
 
   remove(index: number): void {
+    this.rows--;
     this.#cells.splice(index * this.width, this.width);
     this.heads.splice(index, 1);
-    this.children.splice(index, 1);
+    this.children?.splice(index, 1);
   }
 
   /** Moves the second half of the rows to a new page. */
   split(): Page {
-    const half = this.heads.length >> 1;
     const next = new Page(this.width);
-    next.#cells = this.#cells.splice(half * this.width);
-    next.heads = this.heads.splice(half);
-    next.children = this.children.splice(half);
-    for (const child of next.children) child.parent = next;
-    if (next.children.length === 0) for (const ask of next.heads) ask.page = next;
+    next.rows = this.rows >> 1;
+    this.rows -= next.rows;
+    next.#cells = this.#cells.splice(this.rows * this.width);
+    next.heads = this.heads.splice(this.rows);
+    next.children = this.children?.splice(this.rows);
+    if (next.children) for (const child of next.children) child.parent = next;
+    else for (const ask of next.heads) ask.page = next;
     return next;
-  }
-
-  /** Adds a row for a child page. */
-  adopt(index: number, child: Page): void {
-    const [head] = child.heads;
-    if (head) this.insert(index, child.#cells.slice(0, this.width), head, child);
-    this.gather(child);
   }
 
   /** Works a child's row out again, and says whether it changed. */
   gather(child: Page): boolean {
     const { width } = this;
-    const [from, to, index] = [child.#cells, this.#cells, this.children.indexOf(child)];
+    const { index, rows } = child;
     let first = 0;
-    for (let row = 1; row < child.heads.length; row++) if (child.isAhead(row, child, first)) first = row;
+    for (let row = 1; row < rows; row++) if (child.isAhead(row, child, first)) first = row;
     const head = child.heads[first];
     let changed = head !== this.heads[index];
-    if (head) this.heads[index] = head;
+    if (head !== undefined) this.heads[index] = head;
     for (let column = 0; column < width; column++) {
       let value = child.#cell(first, column);
-      if (column !== RANK && column !== AGE) {
-        for (let at = column; at < from.length; at += width) if ((from[at] ?? 0) < value) value = from[at] ?? 0;
-      }
-      changed ||= value !== to[index * width + column];
-      to[index * width + column] = value;
+      const isBound = column < RANK || (column >= ACCOUNTS && (column - ACCOUNTS) % 3 !== OWN);
+      for (let row = 0; isBound && row < rows; row++)
+        if (child.#cell(row, column) < value) value = child.#cell(row, column);
+      changed ||= value !== this.#cell(index, column);
+      this.#cells[index * width + column] = value;
     }
     return changed;
+  }
+
+  #excess(row: number, column: number, limits: readonly number[]): number {
+    let worst = -1;
+    for (let i = 0; i < limits.length && worst <= 0; i++) {
+      const excess = this.#cell(row, ACCOUNTS + 3 * i + column) - (limits[i] ?? 0);
+      if (excess > worst) worst = excess;
+    }
+    return worst;
   }
 
   #cell(row: number, column: number): number {

@@ -44,7 +44,8 @@ export class Preemption {
 
   /** Gives that turn, if it is due. */
   wake(books: Books, now: number): void {
-    for (const tree of this.#pace.allows(now) ? this.#deferred.keys() : []) {
+    if (this.wakeAt > now) return;
+    for (const tree of this.#deferred.keys()) {
       if (books.trees.includes(tree)) return void books.unsettled.add(tree);
       this.#deferred.delete(tree);
     }

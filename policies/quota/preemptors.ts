@@ -1,27 +1,31 @@
 import { compareAsks, type Ask } from './ask.ts';
-import { within, type Lane } from './lane.ts';
+import type { Lane } from './lane.ts';
+import { unused, type Room } from './ledger.ts';
 import type { Queue } from './queue.ts';
 
 /** How many asks of one lane may search in turn. Each must need less of something than all that failed before it. */
 const MOST_TRIES = 4;
+
+const ceiling: Room = (account) => account.ceiling();
+
+const within = (amounts: readonly bigint[], room: readonly bigint[]): boolean =>
+  amounts.every((amount, i) => amount <= (room[i] ?? 0n));
+
+const richestRivalOf = (node: Queue): number =>
+  (node.parent?.children ?? []).reduce((most, other) => (other === node ? most : Math.max(most, other.share())), 0);
 
 /** A quick test that most asks fail, and that every ask with a victim passes. It is true of any smaller amounts too. */
 function hopeOf(queue: Queue, { accounts }: Lane, head: Ask): (amounts: readonly bigint[]) => boolean {
   const { lowerPriority, reclaim, fairShare } = queue.policy.preemption;
   if (lowerPriority && queue.ranks.hasBelow(head)) return () => true;
   if (!queue.parent) return () => false;
-  const unused = accounts.map((account) => account.unused());
-  const rivals = fairShare
-    ? queue
-        .lineage()
-        .map((node) =>
-          (node.parent?.children ?? []).reduce((most, c) => (c === node ? most : Math.max(most, c.share())), 0),
-        )
-    : [];
-  const poorer = queue.lineage().filter((node, i) => node.share() < (rivals[i] ?? 0));
+  const own = accounts.map(unused);
+  const contests = (fairShare ? queue.lineage() : [])
+    .map((node) => ({ node, rival: richestRivalOf(node) }))
+    .filter(({ node, rival }) => node.share() < rival);
   return (amounts) =>
-    (reclaim && within(amounts, unused)) ||
-    poorer.some((node) => node.shareWith({ accounts, amounts }) < (rivals[queue.lineage().indexOf(node)] ?? 0));
+    (reclaim && within(amounts, own)) ||
+    contests.some(({ node, rival }) => node.shareWith({ accounts, amounts }) < rival);
 }
 
 /** The blocked asks of a queue that are worth a search for victims. Ask for the next only after one has failed. */
@@ -36,12 +40,9 @@ export function* preemptorsOf(queue: Queue, now: number, before?: Ask): Generato
     const worthTrying = (amounts: readonly bigint[]): boolean =>
       !failed.some((less) => within(less, amounts)) && hopeful(amounts);
     while (failed.length < MOST_TRIES) {
-      const ask = lane.first({
-        before,
-        where: {
-          mayMatch: (page, row) => worthTrying(lane.accounts.map((_, i) => BigInt(page.least(row, i)))),
-          matches: ({ amounts }) => worthTrying(amounts),
-        },
+      const ask = lane.first(ceiling, before, {
+        mayMatch: (page, row) => worthTrying(lane.accounts.map((_, i) => BigInt(page.least(row, i)))),
+        matches: ({ amounts }) => worthTrying(amounts),
       });
       if (!ask || queue.line.blockerOf(ask, now)) break;
       if (!ask.group.claim) yield ask;

@@ -3,7 +3,7 @@ import type { Amounts } from '../pods/amounts.ts';
 import type { Ask } from './ask.ts';
 import { include } from './collections.ts';
 import type { Group } from './group.ts';
-import { Account, type Bounds, type Cost, type Slot } from './ledger.ts';
+import { Account, book, refund, type Bounds, type Cost, type Slot } from './ledger.ts';
 import { Line } from './line.ts';
 
 import { Ranks } from './ranks.ts';
@@ -43,10 +43,11 @@ export class Queue {
   readonly namespaces = new Map<string, number>();
   /** The tree's `openings` when nothing here could be released. */
   closedAt = -1;
-  /** Whether its line or charge changed since the tree last chose an ask. */
-  touched = false;
+  listed = false;
   readonly #flavored: readonly string[];
+  // Both are kept until the subtree's charge changes.
   #share: number | undefined;
+  #shareWith: { ask: object; share: number } | undefined;
   #lineage: readonly Queue[] | undefined;
 
   constructor(
@@ -103,10 +104,12 @@ export class Queue {
   }
 
   /** What that would be once a queue of this subtree had released an ask. */
-  shareWith({ accounts, amounts }: Pick<Ask, 'accounts' | 'amounts'>): number {
-    accounts.forEach((account, i) => account.charge(amounts[i] ?? 0n));
+  shareWith(ask: Pick<Ask, 'accounts' | 'amounts'>): number {
+    if (this.#shareWith?.ask === ask) return this.#shareWith.share;
+    ask.accounts.forEach((account, i) => account.charge(ask.amounts[i] ?? 0n));
     const share = this.#measureShare();
-    accounts.forEach((account, i) => account.charge(-(amounts[i] ?? 0n)));
+    ask.accounts.forEach((account, i) => account.charge(-(ask.amounts[i] ?? 0n)));
+    this.#shareWith = { ask, share };
     return share;
   }
 
@@ -125,9 +128,9 @@ export class Queue {
 
   /** Replaces one cost with another. */
   rebook(old: Cost, next: Cost): void {
-    for (const [account, amount] of old) account.charge(-amount);
-    for (const [account, amount] of next) account.charge(amount);
-    for (const queue of this.lineage()) queue.#share = undefined;
+    refund(old);
+    book(next);
+    for (const queue of this.lineage()) queue.#share = queue.#shareWith = undefined;
   }
 
   /** This queue, then each of its ancestors. */

@@ -19,7 +19,8 @@ export class Ranks {
   readonly #specPriorities = new Map<number, number>();
 
   update(group: Group, stays: boolean): void {
-    let [priority, specPriority] = [Infinity, Infinity];
+    let priority = Infinity;
+    let specPriority = Infinity;
     for (const { state, sample } of group.cohorts) {
       if (!stays || !(group.claim ?? isCharged(state))) continue;
       priority = Math.min(priority, sample.priority);

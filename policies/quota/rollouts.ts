@@ -1,4 +1,4 @@
-import { include } from './collections.ts';
+import { include, type Worklist } from './collections.ts';
 import type { Group } from './group.ts';
 
 interface Rollout {
@@ -11,7 +11,7 @@ interface Rollout {
 export class Rollouts {
   readonly #byDeployment = new Map<string, Rollout>();
 
-  constructor(private readonly changed: Set<Group>) {}
+  constructor(private readonly changed: Worklist<Group>) {}
 
   update(group: Group): void {
     if (!group.revision) return;

@@ -1,7 +1,7 @@
 import type { Policy } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { conditionHolds } from '../pods/release.ts';
-import { include } from './collections.ts';
+import { include, Worklist } from './collections.ts';
 import { belongs, Group, type Cohort } from './group.ts';
 import { Holds } from './holds.ts';
 import { delay, isAlive, isCharged, Member, REPEAT, type MemberState } from './member.ts';
@@ -21,7 +21,7 @@ export class Roster {
   readonly members = new Map<string, Member>();
   readonly groups = new Map<string, Group>();
   /** Groups whose charge and asks must be worked out again. */
-  readonly changed = new Set<Group>();
+  readonly changed = new Worklist<Group>();
   readonly rollouts = new Rollouts(this.changed);
   readonly timers = new Timers<Member | Group>();
   readonly #byNamespace = new Map<string, Set<Group>>();
@@ -148,7 +148,7 @@ export class Roster {
   #enrol(pod: PodRecord, now: number): Member {
     const known = this.groups.get(pod.group.key);
     if (known) this.retire(known, now);
-    let group = this.groups.get(pod.group.key);
+    let group = known && this.groups.get(pod.group.key);
     if (!group) {
       group = new Group(pod);
       if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(lineageOf(pod));
@@ -157,7 +157,7 @@ export class Roster {
         this.#byOwner.set(group.owner, group);
         group.completionsLeft = this.#completionsLeft.get(group.owner) ?? Infinity;
       }
-      this.#byNamespace.set(pod.namespace, (this.#byNamespace.get(pod.namespace) ?? new Set<Group>()).add(group));
+      if (!this.#byNamespace.get(pod.namespace)?.add(group)) this.#byNamespace.set(pod.namespace, new Set([group]));
     }
     const member = new Member(pod, group);
     if (pod.groupId !== undefined && this.hasEnded(pod.groupId)) member.deadId = pod.groupId;

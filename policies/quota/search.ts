@@ -134,8 +134,8 @@ export class Search {
       const amount = ask.amounts[i] ?? 0n;
       const theirs = own ? account : queue.accountOf(account.slot);
       if (!theirs || !(group.charge.has(theirs) || group.claimed.has(theirs))) return false;
-      if (!own) return amount > roomFor(ask, account) && borrows(branch, account);
-      return amount > roomFor(ask, account) || (rule === 'reclaim' && amount > account.unused());
+      if (!own) return amount > roomFor(ask)(account) && borrows(branch, account);
+      return amount > roomFor(ask)(account) || (rule === 'reclaim' && amount > account.unused());
     });
   }
 

@@ -2,10 +2,12 @@ import type { Flavor } from '../config/policy.ts';
 import { addTo, max, NOTHING, raiseTo } from '../pods/amounts.ts';
 import type { Ask, Part } from './ask.ts';
 import type { Census, Cohort, Group } from './group.ts';
+import type { Hold } from './holds.ts';
 import type { Account, Cost } from './ledger.ts';
 import { isAlive, isCharged } from './member.ts';
 import type { Queue } from './queue.ts';
 
+const NO_HOLDS: readonly Hold[] = [];
 const everyone = ({ members }: Cohort): number => members.length;
 
 /** What a group is charged now: its released members and held shares, or its reserve if that is more. And how much more members would add. */
@@ -31,7 +33,7 @@ export class Standing {
     this.age = this.census.waiting > 0 ? group.ageAcross(grace, this.census) : this.census.age;
     this.#pinned =
       this.census.size > 1 && group.cohorts.some(({ state, sample }) => isAlive(state) && !sample.preemptible);
-    for (const { amounts, flavor, until = Infinity } of group.holds?.inForce(now) ?? []) {
+    for (const { amounts, flavor, until = Infinity } of group.holds?.inForce(now) ?? NO_HOLDS) {
       this.#held = queue.addCost(new Map(this.#held), amounts, 1, { flavor, pinned: this.#pinned });
       this.changesAt = Math.min(this.changesAt, until);
     }
@@ -54,12 +56,14 @@ export class Standing {
     parts: readonly Part[],
     flavors: readonly (Flavor | undefined)[],
   ): Pick<Ask, 'cost' | 'accounts' | 'amounts'> {
-    let [requests, reserve]: [Cost, Cost] = [NOTHING, NOTHING];
+    let requests: Cost = NOTHING;
+    let reserve: Cost = NOTHING;
     for (const [i, { cohort, count }] of parts.entries()) {
       requests = this.#with(requests, cohort, count, flavors[i]?.name, 'requests');
       reserve = this.#with(reserve, cohort, count, flavors[i]?.name, 'reserve');
     }
     const cost = reserve.size === 0 ? requests : raiseTo(new Map(requests), reserve);
+    if (this.charge.size === 0) return { cost, accounts: [...cost.keys()], amounts: [...cost.values()] };
     const accounts: Account[] = [];
     const amounts: bigint[] = [];
     for (const account of cost.keys()) {
@@ -86,6 +90,7 @@ export class Standing {
     const placing = { flavor, pinned: this.#pinned || !sample.preemptible };
     const cost = new Map<Account, bigint>();
     this.queue.addCost(cost, sample[of], of === 'requests' ? count : 1, placing);
+    if (sum.size === 0) return cost;
     return of === 'requests' ? addTo(cost, sum) : raiseTo(cost, sum);
   }
 }

@@ -20,11 +20,13 @@ export class Starts {
 
   /** Returns when the group will next be overdue. */
   check(group: Group, now: number): number {
-    let [late, deadline]: [Member | undefined, number] = [undefined, Infinity];
+    let late: Member | undefined;
+    let deadline = Infinity;
     for (const { state, sample, members } of group.cohorts) {
       if (state !== 'running' || sample.scheduled) continue;
       const at = (members[0]?.admittedAt ?? Infinity) + (group.queue?.policy.startTimeout.after ?? Infinity);
-      if (at < deadline) [late, deadline] = [members[0], at];
+      if (at < deadline) late = members[0];
+      deadline = Math.min(at, deadline);
     }
     if (late && deadline <= now) this.#overdue.set(group, late);
     else this.#overdue.delete(group);

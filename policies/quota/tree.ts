@@ -1,6 +1,6 @@
 import type { Policy, QueuePolicy } from '../config/policy.ts';
 import { compareAges, fits, hasRoom, isWithinQuota, type Ask } from './ask.ts';
-import { drain, include } from './collections.ts';
+import { drain, include, Worklist } from './collections.ts';
 import type { Group } from './group.ts';
 import { book, refund, type Slot } from './ledger.ts';
 import { Queue } from './queue.ts';
@@ -42,7 +42,8 @@ export class Tree {
   /** Queues where an earlier ask was found to hold up a later one. */
   readonly heldUp = new Set<Queue>();
 
-  readonly #touched: Queue[] = [];
+  /** Queues whose line or charge changed since the last `next`. */
+  readonly #touched = new Worklist<Queue>();
   /** Queues with an ask that is owed, and those with one that fits their own unused quota. */
   readonly #owed = new Set<Queue>();
   readonly #entitled = new Set<Queue>();
@@ -69,8 +70,7 @@ export class Tree {
   }
 
   touch(queue: Queue, freed: boolean): void {
-    if (!queue.touched) this.#touched.push(queue);
-    queue.touched = true;
+    this.#touched.add(queue);
     queue.changes++;
     if (freed) this.#openings++;
     for (const node of queue.lineage()) node.closedAt = -1;
@@ -83,8 +83,7 @@ export class Tree {
 
   /** What is owed, then work within its own quota, then the lowest share. */
   next(now: number): Ask | undefined {
-    for (let queue; (queue = this.#touched.pop());) {
-      queue.touched = false;
+    for (let queue; (queue = this.#touched.take());) {
       include(this.#owed, queue, queue.line.hasOwed);
       include(this.#entitled, queue, queue.parent !== undefined && queue.line.hasEntitled());
     }
@@ -137,8 +136,9 @@ export class Tree {
     for (const child of queue.children) {
       if (child.closedAt === this.#openings || child.share() > lowest) continue;
       const head = this.#headOf(child, now);
-      if (head && (!best || child.share() < lowest || compareAges(head, best) < 0))
-        [best, lowest] = [head, child.share()];
+      if (!head || (best && child.share() === lowest && compareAges(head, best) >= 0)) continue;
+      best = head;
+      lowest = child.share();
     }
     if (!best) queue.closedAt = this.#openings;
     return best;

@@ -13,6 +13,8 @@ export interface Victim {
   readonly priority: number;
   readonly specPriority: number;
   readonly releasedAt: number;
+  /** A member has no controller to replace it. */
+  readonly bare: boolean;
 }
 
 const CONFIRM_MS = 1000;
@@ -37,6 +39,7 @@ export function victimsIn(group: Group, queue: Queue): Victim[] {
     priority: most(members, ({ pod }) => pod.priority),
     specPriority: most(members, ({ pod }) => pod.specPriority),
     releasedAt: most(timed, ({ admittedAt, pod }) => admittedAt ?? pod.queuedAt),
+    bare: kind !== 'claim' && members.some(({ pod }) => pod.owner === undefined),
   });
   const preemptible = (members: readonly Member[]): boolean =>
     members.length > 0 && members.every(({ pod }) => pod.preemptible);
@@ -67,13 +70,13 @@ export function safeUntil(
 /** What costs least to take comes first. Pods that an earlier leader stamped are taken before any others. */
 export function byCheapness(own: Queue): (a: Victim, b: Victim) => number {
   const stamped = ({ members }: Victim): number => Number(members.every(({ pod }) => pod.evictedFor !== undefined));
-  const bare = ({ members }: Victim): number => Number(members.some(({ pod }) => pod.owner === undefined));
+
   return (a, b) =>
     stamped(b) - stamped(a) ||
     Number(a.queue === own) - Number(b.queue === own) ||
     a.priority - b.priority ||
     KINDS[a.kind] - KINDS[b.kind] ||
-    bare(a) - bare(b) ||
+    Number(a.bare) - Number(b.bare) ||
     b.releasedAt - a.releasedAt ||
     (a.members[0] && b.members[0] ? byAge(b.members[0], a.members[0]) : compareText(a.group.key, b.group.key));
 }

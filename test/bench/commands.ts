@@ -10,9 +10,12 @@ const [node, main] = builtPodgate;
 const policy = join(packageRoot, 'deploy', 'examples', 'policies', 'gpu-research.yaml');
 const commands = { 'podgate --help': [main, '--help'], 'podgate policy check': [main, 'policy', 'check', policy] };
 
+/** Settings such as NODE_EXTRA_CA_CERTS slow every start of Node.js, which would flatter the ratio. */
+const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('NODE_')));
+
 async function startMs(args: string[], starts: number) {
   const times: number[] = [];
-  while (times.length < starts) times.push(await timeMs(() => execFileSync(node, args, { stdio: 'pipe' })));
+  while (times.length < starts) times.push(await timeMs(() => execFileSync(node, args, { stdio: 'pipe', env })));
   return median(times);
 }
 

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 // The built engine, since the loader that runs these sources slows down every closure.
 import { UNIT } from '../../dist/policies/pods/quantity.js';
 import { loneGroup } from '../../dist/policies/pods/identity.js';
@@ -5,14 +7,20 @@ import { recordOf } from '../../dist/policies/pods/record.js';
 import { Engine } from '../../dist/policies/quota/engine.js';
 import { parent, podOf, policyOf, queue } from '../support/engine.ts';
 
-const CASES = [
-  { pods: 1000, queues: 10, leaves: 10 },
-  { pods: 10_000, queues: 10, leaves: 10 },
-  { pods: 100_000, queues: 10, leaves: 10 },
-  { pods: 10_000, queues: 100, leaves: 10 },
-  { pods: 100_000, queues: 1000, leaves: 10 },
-  { pods: 100_000, queues: 1000, leaves: 1000 },
-];
+export interface Shape {
+  pods: number;
+  queues: number;
+  /** Queues a tree. */
+  leaves: number;
+  /** The backlog has waited out `backfillFor`, so its oldest pods hold their queues up. */
+  overdue?: boolean;
+  /** The engine's clock jumps a second at each turn, so the search for victims is never paced. */
+  calm?: boolean;
+}
+
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
+const HOUR_MS = 3_600_000;
 const ROUND_MS = 1000;
 const template = recordOf(podOf('q/pod', { cpu: 1 }, { gates: ['podgate.dev/admission'] }));
 
@@ -43,15 +51,15 @@ class Load {
   #seed = 1;
   #serial = 0;
 
-  constructor(readonly shape: (typeof CASES)[number]) {
+  constructor(readonly shape: Shape) {
     this.engine.setPolicy(policyFor(shape.queues, shape.leaves), 0);
-    for (let i = 0; i < shape.pods; i++)
-      this.engine.setPod(this.#pod(`q${i % shape.queues}`, this.now - shape.pods + i), this.now);
+    const first = this.now - shape.pods - (shape.overdue ? HOUR_MS : 0);
+    for (let i = 0; i < shape.pods; i++) this.engine.setPod(this.#pod(`q${i % shape.queues}`, first + i), this.now);
     this.#decide();
   }
 
   turn() {
-    this.now = performance.now();
+    this.now = this.shape.calm ? this.now + 1000 : performance.now();
     const index = this.#random(this.running.length);
     const pod = this.running[index];
     this.running[index] = this.running.at(-1);
@@ -108,17 +116,17 @@ class Load {
   }
 }
 
-export function benchEngine(rounds: number, cases = CASES) {
-  return cases.map((shape) => {
-    const load = new Load(shape);
-    // The engine looks for preemptions after every event of a burst, and paces itself in a sustained flood.
-    while (load.engine.preemption.wakeAt === Infinity && load.events < 20_000) load.turn();
-    const [, ...eventsPerSecond] = Array.from({ length: rounds + 1 }, () => {
-      const [began, before] = [performance.now(), load.events];
-      while (performance.now() - began < ROUND_MS) load.turn();
-      return ((load.events - before) * 1000) / (performance.now() - began);
-    });
-    const { pods, queues, leaves } = shape;
-    return { name: `${pods} pods, ${queues} queues in trees of ${leaves}`, pods, queues, eventsPerSecond };
+/** Events a second, over one second after one of warming up. */
+export function engineRate(shape: Shape) {
+  // The last case's pods must not be collected on this one's time.
+  collectGarbage();
+  const load = new Load(shape);
+  // The engine looks for preemptions after every event of a burst, and paces itself in a sustained flood.
+  while (!shape.calm && load.engine.preemption.wakeAt === Infinity && load.events < 20_000) load.turn();
+  const [, rate] = ['warm', 'timed'].map(() => {
+    const [began, before] = [performance.now(), load.events];
+    while (performance.now() - began < ROUND_MS) load.turn();
+    return ((load.events - before) * 1000) / (performance.now() - began);
   });
+  return rate;
 }

@@ -22,7 +22,7 @@ function scale(text: string) {
 }
 
 export function readOptions() {
-  const kueueHelp = 'drive a Kueue that already runs, in place of podgate. This has not been run against a real Kueue';
+  const kueueHelp = 'drive a Kueue that already runs, in place of podgate';
   const command = new Command('make bench')
     .usage("BENCH='[options]'")
     .description('Measures podgate against the least that a scheduling gate can cost. See docs/performance.md.')

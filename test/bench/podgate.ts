@@ -62,5 +62,5 @@ export async function stagePodgate(workspace: Workspace, command?: [string, ...s
     pod: (name, plan) => buildPod(name, { ...plan, spec: unscheduled }),
   } satisfies Side;
   const floor = floorSide(client, 'floor', () => setWebhooks(false));
-  return { client, kubeconfig, installation, subject, floor };
+  return { client, kubeconfig, installation, subject, floor, apiServerPid: plane.apiServerPid };
 }

@@ -9,7 +9,7 @@ export interface Measurement {
 
 export interface Target {
   text: string;
-  isMet: (value: number, base: number) => boolean;
+  isMet: (value: number, base: number, ratio: number) => boolean;
 }
 
 export type Report = (measurement: Measurement) => void;
@@ -20,7 +20,7 @@ export const below = (limit: number): Target => ({ text: `below ${limit}`, isMet
 
 export const ofRatio = ({ text, isMet }: Target): Target => ({
   text: `ratio ${text}`,
-  isMet: (value, base) => isMet(value / base, 1),
+  isMet: (_value, _base, ratio) => isMet(ratio, 1, ratio),
 });
 
 export function median(samples: number[]) {
@@ -37,14 +37,17 @@ const spread = (samples: number[]) => ({
 
 export function rowOf({ name, unit, samples, base, target }: Measurement) {
   const [value, baseValue] = [median(samples), base ? median(base.samples) : NaN];
+  // A shared machine's speed drifts, and the two samples of one round are taken closest in time.
+  const ratios = base && spread(samples.map((sample, round) => sample / base.samples[round]));
   return {
     name,
     unit,
     ...spread(samples),
     base: base && { name: base.name, ...spread(base.samples) },
-    ratio: base && value / baseValue,
+    ratio: ratios?.median,
+    ratios,
     target: target?.text,
-    met: target?.isMet(value, baseValue),
+    met: target?.isMet(value, baseValue, ratios?.median),
   };
 }
 
@@ -54,7 +57,7 @@ const figure = (value: number) => value.toLocaleString('en-US', { maximumSignifi
 const range = ({ median, min, max }) => figure(median) + (min === max ? '' : ` (${figure(min)}-${figure(max)})`);
 
 // The widths are fixed because each row is printed before the next is known.
-const widths = [64, 28, 30, 5, 28, 6];
+const widths = [76, 28, 30, 20, 24, 6];
 const line = (cells: string[]) => `| ${cells.map((cell, index) => cell.padEnd(widths[index])).join(' | ')} |`;
 
 export const tableHead = (subject: string) =>
@@ -70,7 +73,7 @@ export const tableLine = (row: Row) =>
     `${row.name} (${row.unit})`,
     range(row),
     row.base ? `${row.base.name} ${range(row.base)}` : '',
-    row.ratio?.toFixed(2) ?? '',
+    row.ratios ? range(row.ratios) : '',
     row.target ?? '',
     row.met === undefined ? '' : row.met ? 'met' : 'MISSED',
   ]);

@@ -10,6 +10,8 @@ export interface Stage {
   kubeconfig: string;
   subject: Side;
   floor: Side;
+  /** Known only for a control plane that the benchmark started. */
+  apiServerPid?: () => number;
 }
 
 export interface Settings {
@@ -21,6 +23,7 @@ export interface Settings {
 
 /** Status and Events are written a little after the release that they tell of. */
 export const lateWritesMs = 1500;
+const groupsATurn = 4;
 
 /** Which side goes first changes every round, so that a drift in the machine's speed favours neither. */
 async function alternate<T>(stage: Stage, rounds: number, turn: (side: Side) => Promise<T>) {
@@ -39,6 +42,8 @@ async function alternate<T>(stage: Stage, rounds: number, turn: (side: Side) => 
   });
 }
 
+const cpuOf = (pid?: () => number) => (pid ? cpuMs(pid()) : NaN);
+
 export const burstOf = (run: Run, pods: number) => Promise.all([run.create(pods), run.untilReleased(pods)]);
 
 const warm = ({ client }: Stage, side: Side, pods: number) =>
@@ -52,11 +57,10 @@ async function burst(stage: Stage, { rounds, sized, report }: Settings) {
   const pods = sized(1000);
   const compare = await alternate(stage, rounds, (side) =>
     Run.of(stage.client, side, { queue: 'wide' }, async (run) => {
-      const cpuSoFar = () => (side.pid ? cpuMs(side.pid()) : NaN);
-      const before = { writes: await writesSoFar(stage.kubeconfig), cpu: cpuSoFar() };
+      const before = { writes: await writesSoFar(stage.kubeconfig), cpu: cpuOf(side.pid) };
       const ms = await timeMs(() => burstOf(run, pods));
       await sleep(lateWritesMs);
-      const cpu = (cpuSoFar() - before.cpu) / pods;
+      const cpu = (cpuOf(side.pid) - before.cpu) / pods;
       const writes = ((await writesSoFar(stage.kubeconfig)) - before.writes - pods) / pods;
       return { rate: (1000 * pods) / ms, cpu, writes };
     }),
@@ -75,15 +79,18 @@ async function drain(stage: Stage, { rounds, sized, report }: Settings) {
   const compare = await alternate(stage, rounds, (side) =>
     Run.of(stage.client, side, { queue: 'narrow' }, async (run) => {
       await Promise.all([run.create(pods), run.untilSeen(pods), run.untilReleased(quotas.narrow)]);
+      const before = cpuOf(stage.apiServerPid);
       const ms = await timeMs(() => {
         run.endOnRelease();
         return run.untilEnded(pods);
       });
-      return (1000 * pods) / ms;
+      return { rate: (1000 * pods) / ms, cpu: (cpuOf(stage.apiServerPid) - before) / pods };
     }),
   );
   const name = `Drain: ${pods} pods behind ${quotas.narrow} slots`;
-  report({ name, unit: 'pods/s', ...compare(), target: ofRatio(atLeast(0.85)) });
+  report({ name, unit: 'pods/s', ...compare(({ rate }) => rate), target: ofRatio(atLeast(0.85)) });
+  if (stage.apiServerPid)
+    report({ name: "The API server's CPU a pod in the drain", unit: 'ms', ...compare(({ cpu }) => cpu) });
 }
 
 async function single(stage: Stage, { rounds, sized, report }: Settings) {
@@ -101,12 +108,17 @@ async function single(stage: Stage, { rounds, sized, report }: Settings) {
 
 async function group(stage: Stage, { rounds, sized, report }: Settings) {
   const groupSize = sized(256);
-  const compare = await alternate(stage, rounds, (side) =>
+  const timeOne = (side: Side) =>
     Run.of(stage.client, side, { queue: 'wide', groupSize }, async (run) => {
       await Promise.all([run.create(groupSize - 1), run.untilSeen(groupSize - 1)]);
       return timeMs(() => Promise.all([run.create(1), run.untilReleased(groupSize)]));
-    }),
-  );
+    });
+  // One garbage collection in the API server doubles a group's time, so a turn takes the mean of several.
+  const compare = await alternate(stage, rounds, async (side) => {
+    let total = 0;
+    for (let i = 0; i < groupsATurn; i++) total += await timeOne(side);
+    return total / groupsATurn;
+  });
   const name = `A group of ${groupSize}, last creation to last release`;
   report({ name, unit: 'ms', ...compare(), target: ofRatio(atMost(1.7)) });
 }

@@ -19,7 +19,7 @@ export interface Side {
   /** Makes the cluster ready for this side's turn. */
   enter?: () => Promise<void>;
   pod: (name: string, plan: Plan) => Pod;
-  /** For a side that has no watch of its own: gives a function to call with each pod event of one run. */
+  /** Gives a function to call with each pod event of one run. The floor releases through it, and Kueue's groups end. */
   drive?: (plan: Plan, fail: (error: unknown) => void) => (pod: Pod) => void;
 }
 

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compareAsks } from '../../policies/quota/ask.ts';
-import { Lane, within } from '../../policies/quota/lane.ts';
+import { Lane } from '../../policies/quota/lane.ts';
 
+const accounts = [0, 1];
 const askOf = (serial, amounts, priority = 0, age = serial) => ({
   kind: 'new',
   key: `pod-${serial}`,
@@ -10,6 +11,7 @@ const askOf = (serial, amounts, priority = 0, age = serial) => ({
   priority,
   age,
   since: age,
+  accounts,
   amounts,
 });
 
@@ -23,15 +25,15 @@ const step = fc.record({ amounts: pair, room: pair, priority: fc.nat(1), age: fc
 
 test('a lane finds what a sorted list would, as it grows and empties', () => {
   const story = (steps) => {
-    const lane = new Lane('new', 0, '', []);
+    const lane = new Lane('new', 0, '', accounts);
     const list = [];
     const compare = ({ room, amounts: [floor], pick }) => {
       list.sort(compareAsks);
       const matches = ({ amounts }) => amounts[0] > floor;
       const where = { matches, mayMatch: (page, row) => page.most(row, 0) > floor };
-      const fitting = (asks) => asks.filter(({ amounts }) => within(amounts, room));
+      const fitting = (asks) => asks.filter(({ amounts }) => amounts.every((amount, i) => amount <= room[i]));
       const before = list[pick % list.length];
-      const found = [lane.head, lane.first({ room }), lane.first({ room, where, before })];
+      const found = [lane.head, lane.first((i) => room[i]), lane.first((i) => room[i], before, where)];
       const earlier = list.slice(0, pick % list.length);
       const wanted = [list[0], fitting(list)[0], fitting(earlier).find(matches)];
       expect(found.map((ask) => ask?.key)).toEqual(wanted.map((ask) => ask?.key));
@@ -60,10 +62,11 @@ test('finding the first that fits takes under twice the looks in ten times the b
   const looksAmong = (count) => {
     let seed = 1;
     const size = () => BigInt((seed = (seed * 48271) % 2147483647) % 10_000) + 1000n;
-    const lane = new Lane('new', 0, '', []);
+    const lane = new Lane('new', 0, '', accounts);
     for (let i = 0; i < count; i++) lane.add(askOf(i, [size(), size()]));
     for (let i = 0; i < 1000; i++) {
-      const found = lane.first({ room: [size(), size()] });
+      const room = [size(), size()];
+      const found = lane.first((i) => room[i]);
       if (found) lane.delete(found);
       lane.add(askOf(count + i, [size(), size()]));
     }
