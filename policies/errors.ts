@@ -21,7 +21,7 @@ export const ERROR_CODES = [
   'MalformedReview',
 ] as const;
 
-export type ErrorCode = (typeof ERROR_CODES)[number];
+type ErrorCode = (typeof ERROR_CODES)[number];
 
 /** Bad input. `detail` names the cause and the remedy. */
 export class Refusal extends Error {

@@ -18,7 +18,7 @@ export interface Eviction {
 }
 
 /** Remove `evicted-for` from a pod that is not to be evicted after all. */
-export interface Reprieve {
+interface Reprieve {
   readonly kind: 'reprieve';
   readonly pod: PodRecord;
 }

@@ -7,7 +7,7 @@ import { messageOf } from '../kube/errors.ts';
 import { OutageReporter } from '../kube/retry.ts';
 import type { CertificateOptions, Certificates } from './certificates.ts';
 
-export interface CertificateFileOptions extends Omit<CertificateOptions, 'client' | 'namespace'> {
+interface CertificateFileOptions extends Omit<CertificateOptions, 'client' | 'namespace'> {
   folder: string;
 }
 

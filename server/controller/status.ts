@@ -22,7 +22,7 @@ function fit(status: Status, bytes: number): string {
   return fit({ ...status, queues, omittedQueues }, bytes);
 }
 
-export interface StatusSource {
+interface StatusSource {
   mayWrite(): boolean;
   read(): Promise<{ policy: string | undefined; status: Status }>;
   onSeen(status: ConfigMap): void;

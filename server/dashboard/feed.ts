@@ -94,7 +94,7 @@ export class Feed {
       cluster: this.client.server,
       scope: this.#scope,
       outage: this.#outages.current,
-      notices: [this.#down ? NO_LEADER : [], this.#notice ?? []].flat(),
+      notice: [this.#down && NO_LEADER, this.#notice].filter(Boolean).join(' ') || undefined,
       queues: this.#queues,
       history: this.#history.of(queue),
       waiting: listingOf(this.#currentRows(), {

@@ -6,7 +6,7 @@ import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
 import { isOlder } from './versions.ts';
 import { Watcher } from './watcher.ts';
 
-export interface LeaseTimings {
+interface LeaseTimings {
   /** How long others wait after the last renewal that they saw. */
   durationMs: number;
   /** How long the leader acts after sending its last successful renewal. */
@@ -14,7 +14,7 @@ export interface LeaseTimings {
   renewEveryMs: number;
 }
 
-export interface LeaderElectionOptions {
+interface LeaderElectionOptions {
   client: KubeClient;
   namespace: string;
   name: string;

@@ -4,14 +4,14 @@ import { ApiError, hasCode, messageOf, refusal } from './errors.ts';
 import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
 import { isOlder } from './versions.ts';
 
-export interface Identity {
+interface Identity {
   uid: string;
   /** Empty for an object of the whole cluster. */
   namespace: string;
   name: string;
 }
 
-export interface WatcherOptions<T> {
+interface WatcherOptions<T> {
   client: KubeClient;
   path: string;
   query?: Query;

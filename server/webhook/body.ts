@@ -8,7 +8,7 @@ const [QUOTE, BACKSLASH, COMMA, BRACKET, BRACE] = Buffer.from('"\\,[{');
 const mebibytes = (bytes: number): string => `${bytes / 2 ** 20} MiB`;
 
 /** A body that was not read, with the HTTP status that says why. */
-export class BodyRefusal extends Refusal {
+class BodyRefusal extends Refusal {
   constructor(
     readonly statusCode: number,
     detail: string,

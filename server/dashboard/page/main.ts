@@ -13,11 +13,11 @@ let asked = 0;
 let timer: number | undefined;
 let shownAt: number | undefined;
 
-function showState(outage: string | undefined, notices: string[] = []): void {
+function showState(outage: string | undefined, notice?: string): void {
   document.body.classList.toggle('stale', outage !== undefined);
   if (outage) document.title = 'Disconnected · podgate';
   show('state', outage ? 'Disconnected' : 'Live');
-  show('alerts', ...[outage, ...notices].flatMap((text) => (text ? h('p', {}, text) : [])));
+  show('alerts', ...[outage, notice].flatMap((text) => (text ? h('p', {}, text) : [])));
 }
 
 function render(view: View): void {
@@ -27,7 +27,7 @@ function render(view: View): void {
   showQueues(view, queue);
   showCharts(view, queue, choices.get('range') ?? '');
   showWaiting(view, choices);
-  showState(view.outage && `Cannot read the cluster, so this may be old. Still trying. ${view.outage}`, view.notices);
+  showState(view.outage && `Cannot read the cluster, so this may be old. Still trying. ${view.outage}`, view.notice);
 }
 
 async function refresh(): Promise<void> {

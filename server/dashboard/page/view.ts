@@ -67,7 +67,7 @@ export interface View {
   /** Whose pods are listed. */
   scope: string;
   outage: string | undefined;
-  notices: string[];
+  notice: string | undefined;
   queues: QueueRow[];
   history: Series[];
   waiting: Listing;
