@@ -21,22 +21,27 @@ export function drain<Item>(items: Iterable<Item> & { readonly size: number; cle
   return all;
 }
 
-/** Things to look at again, each once and in no order. A Set that empties on every event reallocates as often. */
+/** Things to look at again, each once and oldest first. A Set that empties on every event reallocates as often. */
 export class Worklist<Item extends { listed: boolean }> {
-  readonly #items: Item[] = [];
+  readonly #items: (Item | undefined)[] = [];
+  #first = 0;
+  #end = 0;
 
   get size(): number {
-    return this.#items.length;
+    return this.#end - this.#first;
   }
 
   add(item: Item): void {
-    if (!item.listed) this.#items.push(item);
+    if (!item.listed) this.#items[this.#end++] = item;
     item.listed = true;
   }
 
   take(): Item | undefined {
-    const item = this.#items.pop();
-    if (item) item.listed = false;
+    const item = this.size > 0 ? this.#items[this.#first] : undefined;
+    if (!item) return undefined;
+    item.listed = false;
+    this.#items[this.#first++] = undefined;
+    if (this.size === 0) this.#first = this.#end = 0;
     return item;
   }
 }

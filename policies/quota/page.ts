@@ -20,7 +20,7 @@ function below(amount: bigint): number {
 
 /** A place on the Z-order curve, so that asks of about one size are neighbours. Only speed depends on it. */
 function placeOf(amounts: readonly number[]): number {
-  const bits = Math.min(16, Math.floor(52 / amounts.length));
+  const bits = Math.min(24, Math.floor(52 / amounts.length));
   const cells = amounts.map((amount) => (Math.log2(amount + 1) * (1 << bits)) >> 7);
   let place = 0;
   for (let bit = bits - 1; bit >= 0; bit--) for (const cell of cells) place = place * 2 + ((cell >> bit) & 1);

@@ -63,7 +63,7 @@ export class Search {
       const trial = new Trial(this.world.books, this.queue.tree, this.world.now);
       const found = this.#attempt(trial, rule, first ? new Set([first, ...candidates]) : candidates, keptOut);
       trial.end();
-      this.steps += trial.steps;
+      this.steps += candidates.length + this.queue.tree.queues.length / 4;
       if (found) return candidates.filter((victim) => trial.taken.has(victim));
       if (++tries === MOST_ATTEMPTS) break;
     }
@@ -109,9 +109,8 @@ export class Search {
     };
     const victims: Victim[] = [];
     for (const other of rule === 'lowerPriority' ? [queue] : queue.tree.queues) {
-      this.steps++;
       if (other.occupants.size === 0 || !mayYield(other)) continue;
-      this.steps += other.occupants.size;
+
       for (const group of other.occupants) {
         for (const victim of (group.victims ??= victimsIn(group, other))) {
           if (group === ask.group || (other === queue && !outranks(ask, victim))) continue;

@@ -15,8 +15,7 @@ const sum = (a: Cost, b: Cost): Cost => (b.size === 0 ? a : addTo(new Map(a), b)
 export class Trial {
   /** In the order of taking. */
   readonly taken = new Set<Victim>();
-  /** How often it has booked a group anew. */
-  steps = 0;
+
   readonly #groups = new Map<Group, { queue: Queue; booked: Cost; victims: readonly Victim[] }>();
 
   constructor(
@@ -44,7 +43,6 @@ export class Trial {
   }
 
   #rebook(group: Group, queue: Queue, victims: readonly Victim[]): void {
-    this.steps++;
     const claimed = victims.some(({ kind }) => kind === 'claim') ? NOTHING : group.claimed;
     const booked = sum(this.#chargeWithout(victims, group, queue), claimed);
     queue.rebook(this.#groups.get(group)?.booked ?? sum(group.charge, group.claimed), booked);

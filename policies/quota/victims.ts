@@ -13,8 +13,6 @@ export interface Victim {
   readonly priority: number;
   readonly specPriority: number;
   readonly releasedAt: number;
-  /** A member has no controller to replace it. */
-  readonly bare: boolean;
 }
 
 const CONFIRM_MS = 1000;
@@ -29,7 +27,7 @@ export function runningIn({ cohorts }: Group): Member[] {
 const most = (members: readonly Member[], read: (member: Member) => number): number =>
   members.reduce((largest, member) => Math.max(largest, read(member)), -Infinity);
 
-/** What could be taken of one group. That holds until the group is booked anew. */
+/** What could be taken of one group. It is kept until the group is booked anew, so it copies only what cohorts compare. */
 export function victimsIn(group: Group, queue: Queue): Victim[] {
   const victim = (kind: Victim['kind'], members: readonly Member[], timed = members): Victim => ({
     group,
@@ -39,7 +37,6 @@ export function victimsIn(group: Group, queue: Queue): Victim[] {
     priority: most(members, ({ pod }) => pod.priority),
     specPriority: most(members, ({ pod }) => pod.specPriority),
     releasedAt: most(timed, ({ admittedAt, pod }) => admittedAt ?? pod.queuedAt),
-    bare: kind !== 'claim' && members.some(({ pod }) => pod.owner === undefined),
   });
   const preemptible = (members: readonly Member[]): boolean =>
     members.length > 0 && members.every(({ pod }) => pod.preemptible);
@@ -71,12 +68,13 @@ export function safeUntil(
 export function byCheapness(own: Queue): (a: Victim, b: Victim) => number {
   const stamped = ({ members }: Victim): number => Number(members.every(({ pod }) => pod.evictedFor !== undefined));
 
+  const bare = ({ members }: Victim): number => Number(members.some(({ pod }) => pod.owner === undefined));
   return (a, b) =>
     stamped(b) - stamped(a) ||
     Number(a.queue === own) - Number(b.queue === own) ||
     a.priority - b.priority ||
     KINDS[a.kind] - KINDS[b.kind] ||
-    Number(a.bare) - Number(b.bare) ||
+    bare(a) - bare(b) ||
     b.releasedAt - a.releasedAt ||
     (a.members[0] && b.members[0] ? byAge(b.members[0], a.members[0]) : compareText(a.group.key, b.group.key));
 }

@@ -1,4 +1,5 @@
 import type { Server } from 'node:https';
+import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fastify, type FastifyError, type FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
@@ -17,6 +18,7 @@ export class WebhookServer {
   draining = false;
   #lastReviewAt = 0;
   #unanswered = 0;
+  readonly #sockets = new Set<Duplex>();
 
   constructor(log: Logger, metrics: Metrics) {
     this.app = fastify({
@@ -29,6 +31,9 @@ export class WebhookServer {
       keepAliveTimeout: LIMITS.idleSeconds * 1000,
       requestTimeout: REQUEST_MS,
       return503OnClosing: false,
+    });
+    this.app.server.on('connection', (socket: Duplex) => {
+      this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
     });
     this.app.server.on('request', (_, response) => {
       this.#unanswered++;
@@ -74,10 +79,9 @@ export class WebhookServer {
     }
     const closed = this.app.close();
     const deadline = performance.now() + REQUEST_MS;
-    do await sleep(10);
-    while (this.#unanswered > 0 && performance.now() < deadline);
-    // The API server dials spare connections, and Node does not count one as idle before its first request.
-    this.app.server.closeAllConnections();
+    while (this.app.server.listening || (this.#unanswered > 0 && performance.now() < deadline)) await sleep(10);
+    // The API server dials spare connections, and Node closes none that is in its handshake or has sent no request.
+    for (const socket of this.#sockets) socket.destroy();
     await closed;
   }
 }

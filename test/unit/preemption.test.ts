@@ -224,3 +224,25 @@ test('in a flood of events one search covers many, and a timer brings the last',
   expect(cluster.engine.preemption.searches).toBeLessThan(500);
   expect(cluster.finish('q/safe').wait('1s').terminating()).toHaveLength(400);
 });
+
+test('a policy edit keeps the order of claims', () => {
+  const cluster = given(ranked(2)).submit('q/a', gpu).submit('q/b', gpu);
+  cluster.submit('q/high', gpu, urgent).submit('q/middle', gpu, { priority: 5 });
+  expect(cluster.edit(ranked(2)).delete('q/b').running()).toEqual(['q/high']);
+});
+
+test('a pod that has lost its controller since the last search counts as bare', () => {
+  const cluster = given(ranked(3));
+  for (const name of ['a', 'b', 'c']) cluster.submit(`q/${name}`, gpu, { owner: name });
+  cluster.submit('q/first', gpu, urgent).delete('q/c');
+  cluster.change('q/b', (pod) => delete pod.metadata.ownerReferences);
+  expect(cluster.submit('q/second', gpu, urgent).terminating()).toEqual(['q/a']);
+});
+
+test('pods that are no candidates do not slow a run of preemptions', () => {
+  const cluster = given(ranked(1150));
+  for (let i = 0; i < 1000; i++) cluster.submit(`q/equal${i}`, gpu, urgent);
+  for (let i = 0; i < 150; i++) cluster.submit(`q/low${i}`, gpu);
+  for (let i = 0; i < 150; i++) cluster.submit(`q/high${i}`, gpu, urgent);
+  expect(cluster.terminating()).toHaveLength(150);
+});
