@@ -97,25 +97,44 @@ function entryOf({ group, cohort, wait }: Waiting, index: number): LineEntry {
   return { groupId, place: index + 1, pods: members.length, since, priority: sample.priority, ...wait, figures };
 }
 
-function describeLine(status: QueueStatus, waits: readonly Waiting[], length: number): void {
-  const reasons = new Map<Reason, number>();
-  const head: Waiting[] = [];
-  let oldest = Infinity;
-  for (const waiting of waits) {
-    const { members } = waiting.cohort;
-    tally(reasons, waiting.wait.reason, members.length);
-    oldest = Math.min(oldest, members[0]?.pod.queuedAt ?? Infinity);
-    const last = head[length - 1];
-    if (length === 0 || (last && compareWaiting(waiting, last) >= 0)) continue;
-    head.splice(head.findLastIndex((other) => compareWaiting(other, waiting) <= 0) + 1, 0, waiting);
-    head.length = Math.min(head.length, length);
-  }
-  status.reasons = REASONS.flatMap((reason) => (reasons.has(reason) ? { reason, pods: reasons.get(reason) ?? 0 } : []));
-  status.oldestSince = oldest < Infinity ? new Date(oldest).toISOString() : undefined;
-  status.line = head.map(entryOf);
+interface LineSummary {
+  readonly reasons: Map<Reason, number>;
+  readonly head: Waiting[];
+  oldest: number;
 }
 
-export function statusOf({ books, roster }: Engine, waits: readonly Waiting[] = []): Status {
+/** Each queue's waiting line, summed up one wait at a time, so that a long backlog can be taken in parts. */
+export class Lines {
+  readonly byQueue = new Map<string, LineSummary>();
+
+  constructor(waits: Iterable<Waiting> = []) {
+    for (const waiting of waits) this.add(waiting);
+  }
+
+  add(waiting: Waiting): void {
+    const name = waiting.group.queue?.policy.name;
+    if (name === undefined) return;
+    const line = this.byQueue.get(name) ?? { reasons: new Map<Reason, number>(), head: [], oldest: Infinity };
+    this.byQueue.set(name, line);
+    const { head } = line;
+    const { members } = waiting.cohort;
+    tally(line.reasons, waiting.wait.reason, members.length);
+    line.oldest = Math.min(line.oldest, members[0]?.pod.queuedAt ?? Infinity);
+    const last = head.at(LINE.aQueue - 1);
+    if (last && compareWaiting(waiting, last) >= 0) return;
+    head.splice(head.findLastIndex((other) => compareWaiting(other, waiting) <= 0) + 1, 0, waiting);
+    head.length = Math.min(head.length, LINE.aQueue);
+  }
+}
+
+function describeLine(status: QueueStatus, { reasons, head, oldest }: LineSummary, length: number): void {
+  status.reasons = REASONS.flatMap((reason) => (reasons.has(reason) ? { reason, pods: reasons.get(reason) ?? 0 } : []));
+  status.oldestSince = oldest < Infinity ? new Date(oldest).toISOString() : undefined;
+  const current = head.filter(({ group, cohort }) => group.cohorts.includes(cohort));
+  status.line = current.slice(0, length).map(entryOf);
+}
+
+export function statusOf({ books, roster }: Engine, { byQueue } = new Lines()): Status {
   const queues = new Map<Queue | undefined, QueueStatus>();
   for (const [name, queue] of books.queues) {
     const parent = queue.parent?.policy.name;
@@ -140,12 +159,10 @@ export function statusOf({ books, roster }: Engine, waits: readonly Waiting[] = 
       if (state === 'waiting' || state === 'held') status.waiting += members.length;
     }
   }
-  const lines = new Map<QueueStatus, Waiting[]>();
-  for (const waiting of waits) {
-    const status = queues.get(waiting.group.queue);
-    if (status && !lines.get(status)?.push(waiting)) lines.set(status, [waiting]);
+  const length = Math.min(LINE.aQueue, Math.floor(LINE.inAll / byQueue.size));
+  for (const status of queues.values()) {
+    const line = byQueue.get(status.name);
+    if (line && status.waiting > 0) describeLine(status, line, length);
   }
-  for (const [status, line] of lines)
-    describeLine(status, line, Math.min(LINE.aQueue, Math.floor(LINE.inAll / lines.size)));
   return { version: 1, strayPods, queues: [...queues.values()] };
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import TinyQueue from 'tinyqueue';
 import { byAge } from '../../policies/quota/group.ts';
 import type { Member } from '../../policies/quota/member.ts';
 import { waitNotice, type Notice } from '../../policies/quota/notices.ts';
@@ -17,13 +18,19 @@ const RATE = { everyMs: 100, burst: 50 };
 const GIVE_WAY = { quietMs: 100, mostMs: 500 };
 const MOST_URGENT = 5000;
 
+/** The waits that one survey found no Event for, oldest pod first. */
+export class Untold {
+  readonly due = new TinyQueue<{ member: Member; wait: Wait }>([], (a, b) => byAge(a.member, b.member));
+  /** When a pod that is too young now will be due. */
+  dueAt = Infinity;
+}
+
 /** Writes Events one at a time, at a bounded rate, on a path that no release waits for. */
 export class Events {
   readonly #told = new WeakMap<Member, { reason: string; count: number }>();
   readonly #urgent: Notice[] = [];
   readonly #outage: OutageReporter;
-  /** The oldest pod is last. */
-  #due: { member: Member; wait: Wait }[] = [];
+  #due = new Untold().due;
   #sending = false;
   #warned = false;
   #nextAt = -Infinity;
@@ -46,20 +53,18 @@ export class Events {
     void this.#send();
   }
 
-  /** Replaces the waits to tell of. Returns when a pod that is too young now will be due. */
-  survey(waits: readonly Waiting[], now: number): number {
-    let next = Infinity;
-    this.#due = [];
-    for (const { cohort, wait } of waits) {
-      for (const member of cohort.members) {
-        const dueAt = member.pod.queuedAt + QUIET_MS;
-        if (dueAt > now) next = Math.min(next, dueAt);
-        else if (this.#told.get(member)?.reason !== wait.reason) this.#due.push({ member, wait });
-      }
+  note({ cohort, wait }: Waiting, untold: Untold, now: number): void {
+    for (const member of cohort.members) {
+      const dueAt = member.pod.queuedAt + QUIET_MS;
+      if (dueAt > now) untold.dueAt = Math.min(untold.dueAt, dueAt);
+      else if (this.#told.get(member)?.reason !== wait.reason) untold.due.push({ member, wait });
     }
-    this.#due.sort((a, b) => byAge(b.member, a.member));
+  }
+
+  /** Replaces the waits to tell of. */
+  replace({ due }: Untold): void {
+    this.#due = due;
     void this.#send();
-    return next;
   }
 
   async #send(): Promise<void> {
@@ -88,7 +93,7 @@ export class Events {
       return;
     }
     const due = this.#due;
-    const { member, wait } = due.at(-1) ?? {};
+    const { member, wait } = due.peek() ?? {};
     const told = member && this.#told.get(member);
     if (member?.cohort && member.pod.gated && wait && told?.reason !== wait.reason) {
       const count = (told?.count ?? 0) + 1;

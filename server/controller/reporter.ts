@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Engine } from '../../policies/quota/engine.ts';
-import { statusOf, type Status } from '../../policies/quota/status.ts';
-import { waitsOf, type Waiting } from '../../policies/quota/survey.ts';
-import type { Events } from './events.ts';
+import { Lines, statusOf, type Status } from '../../policies/quota/status.ts';
+import { waitsOf } from '../../policies/quota/survey.ts';
+import { Untold, type Events } from './events.ts';
 
 const WAITS_A_TURN = 250;
 
@@ -17,15 +17,19 @@ export class Reporter {
   ) {}
 
   async survey(): Promise<Status> {
-    const waits: Waiting[] = [];
+    const lines = new Lines();
+    const untold = new Untold();
+    let count = 0;
     for (const waiting of waitsOf(this.engine, Date.now())) {
-      if (waits.push(waiting) % WAITS_A_TURN === 0) await nextTurn();
+      lines.add(waiting);
+      this.events.note(waiting, untold, Date.now());
+      if (++count % WAITS_A_TURN === 0) await nextTurn();
     }
-    const current = waits.filter(({ group, cohort }) => group.cohorts.includes(cohort));
-    const dueAt = this.events.survey(current, Date.now());
+    this.events.replace(untold);
+    const { dueAt } = untold;
     clearTimeout(this.#timer);
     if (dueAt < Infinity) this.#timer = setTimeout(this.surveyAgain, Math.min(dueAt - Date.now(), 60_000)).unref();
     await nextTurn();
-    return statusOf(this.engine, current);
+    return statusOf(this.engine, lines);
   }
 }

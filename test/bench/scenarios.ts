@@ -97,7 +97,7 @@ async function single(stage: Stage, { rounds, sized, report }: Settings) {
   const compare = await alternate(stage, rounds, (side) =>
     Run.of(stage.client, side, { queue: 'wide' }, async (run) => {
       const times: number[] = [];
-      for (let count = 1; count <= sized(100); count++) {
+      for (let count = 1; count <= sized(400); count++) {
         times.push(await timeMs(() => Promise.all([run.create(1), run.untilReleased(count)])));
       }
       return median(times);

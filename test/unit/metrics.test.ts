@@ -7,7 +7,7 @@ import { helm, promtool } from '../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { needsPerson, REASONS } from '../../policies/quota/reason-traits.ts';
-import { statusOf } from '../../policies/quota/status.ts';
+import { Lines, statusOf } from '../../policies/quota/status.ts';
 import { waitsOf } from '../../policies/quota/survey.ts';
 import { Metrics } from '../../server/metrics/metrics.ts';
 import { parent, policyOf, queue, Story } from '../support/engine.ts';
@@ -26,7 +26,7 @@ function given() {
     leading: true,
     lastContactAt: story.now,
     get status() {
-      return statusOf(engine, [...waitsOf(engine, story.now)]);
+      return statusOf(engine, new Lines(waitsOf(engine, story.now)));
     },
   };
   const metrics = new Metrics({ controller, certificateExpiresAt: () => story.expiresAt, now: () => story.now });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 
-import { statusOf } from '../../policies/quota/status.ts';
+import { Lines, statusOf } from '../../policies/quota/status.ts';
 import { waitsOf } from '../../policies/quota/survey.ts';
 import { given, queue } from '../support/engine.ts';
 
@@ -150,7 +150,7 @@ test('the status names no pod, not even in a refusal, and counts pods whose queu
   const cluster = given(queue('q', {}));
   cluster.intercept = () => ({ kind: 'refused', message: 'pods "secret" is forbidden' });
   const { engine, now } = cluster.submit('q/secret', { cpu: 1 }).submit('gone/other', { cpu: 1 });
-  const status = statusOf(engine, [...waitsOf(engine, now)]);
+  const status = statusOf(engine, new Lines(waitsOf(engine, now)));
   expect(status).toMatchObject({ strayPods: 1, queues: [{ line: [{ reason: 'ReleaseRefused' }] }] });
   expect(JSON.stringify(status)).not.toContain('secret');
 });
@@ -159,4 +159,12 @@ test.each([499, 500, 501, 1000, 1001])('a policy edit releases a backlog of %i w
   const cluster = given(queue('q', {}, { paused: true }));
   for (let i = 0; i < count; i++) cluster.submit(`q/p${i}`, { cpu: 1 });
   expect(cluster.edit(queue('q', {})).running()).toHaveLength(count);
+});
+
+test('a survey that is taken in parts lists no group that has left the line meanwhile', () => {
+  const cluster = given(queue('q', { cpu: 1 }));
+  for (const name of ['running', 'next', 'last']) cluster.submit(`q/${name}`, { cpu: 1 });
+  const lines = new Lines(waitsOf(cluster.engine, cluster.now));
+  const [status] = statusOf(cluster.finish('q/running').engine, lines).queues;
+  expect(status).toMatchObject({ running: 1, waiting: 1, line: [{ place: 1, pods: 1 }] });
 });
