@@ -80,6 +80,8 @@ function steer({ placement, hasTolerations }: PodRecord, { nodeLabels, toleratio
 export function evictedForPatch(pod: PodRecord, value: string | undefined): Operation[] {
   const path = pointer('/metadata/annotations', EVICTED_FOR);
   const patch: Operation[] = [{ op: 'test', path: '/metadata/uid', value: pod.uid }];
+  // An eviction whose reply was lost may have landed after all, and that victim keeps its stamp.
+  if (value === undefined) patch.push({ op: 'test', path: '/metadata/deletionTimestamp', value: null });
   if (!pod.annotated) {
     patch.push(
       { op: 'test', path: '/metadata/annotations', value: null },

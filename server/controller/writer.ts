@@ -35,7 +35,8 @@ export function failureOf(error: unknown): Failure {
 /** Carries out the engine's decisions, a few at a time, and tells it of those that fail. */
 export class Writer {
   readonly #limit = pLimit(WRITES_AT_ONCE);
-  readonly #pending = new Set<Promise<void>>();
+  /** Each write that is not over, with its kind. */
+  readonly #pending = new Map<Promise<void>, Decision['kind']>();
   readonly #outage: OutageReporter;
   readonly #backoffs = new WeakMap<Decision, Backoff>();
 
@@ -48,12 +49,18 @@ export class Writer {
   }
 
   submit(decision: Decision): void {
-    const done = this.#limit(() => this.#write(decision)).finally(() => this.#pending.delete(done));
-    this.#pending.add(done);
+    // A reprieve that is still on its way could take off the stamp that this eviction writes.
+    const reprieves = decision.kind === 'evict' ? [...this.#pending].filter(([, kind]) => kind === 'reprieve') : [];
+    const write = async (): Promise<void> => {
+      for (const [reprieve] of reprieves) await reprieve;
+      await this.#write(decision);
+    };
+    const done = this.#limit(write).finally(() => this.#pending.delete(done));
+    this.#pending.set(done, decision.kind);
   }
 
   async idle(): Promise<void> {
-    await Promise.all(this.#pending);
+    await Promise.all(this.#pending.keys());
   }
 
   async #write(decision: Decision): Promise<void> {

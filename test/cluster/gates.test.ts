@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { recordOf } from '../../policies/pods/record.ts';
-import { releasePatch } from '../../policies/pods/release.ts';
+import { evictedForPatch, releasePatch } from '../../policies/pods/release.ts';
 import { failureOf } from '../../server/controller/writer.ts';
 import { connect } from '../../server/kube/client.ts';
 import { groupId, isGated, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
@@ -213,6 +213,20 @@ test('a pod whose release another webhook refuses steps aside, and is tried agai
   refusing = false;
   await team.finish('next');
   await team.untilReleased('refused');
+});
+
+test('a reprieve leaves the stamp on a victim that is already terminating', async () => {
+  const team = await cluster.team({ paused: true });
+  const metadata = { finalizers: ['example.test/linger'] };
+  const pod = recordOf(await team.submit('victim', { queue: undefined, metadata }));
+  await cluster.client.patch(team.path('victim'), evictedForPatch(pod, 'preemptor'));
+  const reprieve = () =>
+    cluster.client.patch(team.path('victim'), evictedForPatch({ ...pod, annotated: true }, undefined), {
+      dryRun: 'All',
+    });
+  expect((await reprieve()).metadata.annotations ?? {}).toEqual({});
+  await cluster.client.delete(team.path('victim'));
+  expect(await reprieve().catch(failureOf)).toEqual({ kind: 'conflict' });
 });
 
 test("the API server's answers to a release are told apart", async () => {
