@@ -56,4 +56,15 @@ test('the auditor reports usage over its limit, a group that starts early and a 
   await until(() => auditor.evicted.size > 0);
   expect(auditor.violations).toContain(`${team.name}/large was evicted while it was gated`);
   expect(auditor.violations).toContain(`${team.name}/large was evicted with no evicted-for stamp`);
+
+  await team.submit('lingering', { requests: { cpu: 2 }, metadata: { finalizers: ['example.test/linger'] } });
+  const stamp = (value) =>
+    cluster.client.mergePatch(team.path('lingering'), {
+      metadata: { annotations: { 'podgate.dev/evicted-for': value } },
+    });
+  await stamp('preemptor');
+  await cluster.client.delete(team.path('lingering'));
+  await stamp(null);
+  const lost = `${team.name}/lingering lost its evicted-for stamp while it was terminating`;
+  await until(() => auditor.violations.includes(lost), 'the auditor to notice the lost stamp');
 });

@@ -34,6 +34,7 @@ function read({ metadata, spec, status }) {
     gated: (spec.schedulingGates ?? []).some(({ name }) => name === 'podgate.dev/admission'),
     phase: status.phase,
     evicted: (status.conditions ?? []).some(({ reason }) => reason === 'EvictionByEvictionAPI'),
+    terminating: metadata.deletionTimestamp !== undefined,
     stamped: metadata.annotations?.['podgate.dev/evicted-for'] !== undefined,
     requests,
   };
@@ -130,7 +131,12 @@ export class Auditor extends EventEmitter {
       this.emit('gone', this.#pods.get(uid).name);
       this.#pods.delete(uid);
     }
-    for (const pod of changed) this.#pods.set(pod.metadata.uid, read(pod));
+    for (const pod of changed) {
+      const [before, after] = [this.#pods.get(pod.metadata.uid), read(pod)];
+      if (before?.terminating && before.stamped && !after.stamped)
+        this.violations.push(`${after.name} lost its evicted-for stamp while it was terminating`);
+      this.#pods.set(pod.metadata.uid, after);
+    }
     for (const { uid } of changed.map(({ metadata }) => metadata)) {
       const pod = this.#pods.get(uid);
       if (pod.evicted) this.#checkVictim(uid, pod);
