@@ -5,7 +5,6 @@ import { tally } from './collections.ts';
 import { NO_ASKS, type Group } from './group.ts';
 import type { Cost } from './ledger.ts';
 import { everFits, type Queue } from './queue.ts';
-
 import { Standing } from './standing.ts';
 import { treesOf, type Tree } from './tree.ts';
 

@@ -5,7 +5,6 @@ import { include } from './collections.ts';
 import type { Group } from './group.ts';
 import { Account, book, refund, type Bounds, type Cost, type Slot } from './ledger.ts';
 import { Line } from './line.ts';
-
 import { Ranks } from './ranks.ts';
 import type { Tree } from './tree.ts';
 
