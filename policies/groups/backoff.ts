@@ -15,4 +15,4 @@ export function lengthened(last: GroupBackoff | undefined, backoff: Backoff, now
 
 /** What a pod's replacement has in common with it, even if that forms a new group. */
 export const originOf = ({ group, owner, namespace, name }: PodRecord): string =>
-  group.kind === 'lone' ? (owner ?? `${namespace}/${name}`) : group.key;
+  group.kind === 'lone' ? (owner?.uid ?? `${namespace}/${name}`) : group.key;

@@ -47,7 +47,7 @@ export class Group {
   unprovisioned: Map<string, GroupBackoff & { readonly cause: string }> | undefined;
 
   constructor({ group, namespace, queue, owner, revision }: PodRecord) {
-    this.owner = group.kind === 'owned' ? owner : undefined;
+    this.owner = group.kind === 'owned' ? owner?.uid : undefined;
     this.revision = group.kind === 'named' ? undefined : revision;
     this.kind = group.kind;
     this.key = group.key;

@@ -10,7 +10,7 @@ export class Jobs {
   constructor(private readonly roster: Roster) {}
 
   termsFor(pod: PodRecord): PodRecord {
-    return underJob(pod, this.#changed.get(pod.owner));
+    return underJob(pod, this.#changed.get(pod.owner?.uid));
   }
 
   put(job: JobRecord, now: number): void {
@@ -22,6 +22,6 @@ export class Jobs {
     else this.#changed.set(uid, job);
     // People make such changes, so they are too rare to be worth an index of pods by owner.
     for (const member of this.roster.members.values())
-      if (member.pod.owner === uid) this.roster.update(member, now, this.termsFor(member.pod));
+      if (member.pod.owner?.uid === uid) this.roster.update(member, now, this.termsFor(member.pod));
   }
 }

@@ -28,6 +28,7 @@ import { effectiveRequests } from './requests.ts';
 import { ranOutOfTime, type RunLimit } from './run-limit.ts';
 import type { Labels } from './selector.ts';
 import { readTerms } from './terms.ts';
+import { ownerOf, workloadIn, type Owner, type WorkloadName } from './workload.ts';
 
 /** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
 export interface PodRecord extends RunLimit {
@@ -50,8 +51,9 @@ export interface PodRecord extends RunLimit {
   readonly preemptible: boolean;
   /** False with `preemptionPolicy: Never`. */
   readonly preempts: boolean;
-  /** Its controller's UID. */
-  readonly owner: string | undefined;
+  /** Its controller. */
+  readonly owner: Owner | undefined;
+  readonly workload: WorkloadName | undefined;
   /** For disruption budgets, and the anti-affinity of other members. A lone pod that waits keeps none. */
   readonly labels: Labels;
   readonly placement: Placement | undefined;
@@ -183,7 +185,8 @@ export function recordOf(pod: Pod): PodRecord {
     specPriority,
     preemptible: terms.preemptible,
     preempts: spec.preemptionPolicy !== 'Never',
-    owner: controllerOf(metadata)?.uid,
+    owner: ownerOf(metadata),
+    workload: workloadIn(metadata),
     labels: gates.includes(GATE) && group.kind === 'lone' ? NO_LABELS : labels,
     ...nodeFieldsOf(pod, gates.includes(GATE)),
     hasTolerations: spec.tolerations !== undefined,

@@ -1,32 +1,21 @@
 import { ensure } from '../../../policies/collections.ts';
 import { listOf } from '../../../policies/errors.ts';
-import type { Pod } from '../../../policies/kubernetes.ts';
-import { controllerOf } from '../../../policies/pods/identity.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
+import { workloadOf } from '../../../policies/pods/workload.ts';
 import { hasLimits } from '../../../policies/simulation/estimable.ts';
 import { estimate } from '../../../policies/simulation/estimate.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { named, resourcePath } from '../../kube/paths.ts';
-import { ifAllowed } from '../cluster/rights.ts';
 import { readSight, type Sight } from '../cluster/sight.ts';
 import { knowledgeFor } from './future.ts';
 import { describeStart, type Start, type Workload } from './start.ts';
 
 const NAMED = 3;
 
-/** A record keeps only its controller's UID, so the pod is listed again. */
-async function workloadOf(client: KubeClient, { namespace, name, revision }: PodRecord): Promise<Workload> {
-  const deployment = revision?.deployment.split('/').at(-1);
-  if (deployment) return { kind: 'Deployment', namespace, name: deployment };
-  const pods = await ifAllowed(client.list<Pod>(resourcePath('v1/pods', { namespace }), named(name)));
-  const owner = controllerOf(pods?.[0]?.metadata ?? {});
-  return { kind: owner?.kind ?? 'Pod', namespace, name: owner?.name ?? name };
-}
-
-async function blockedBy(client: KubeClient, pods: readonly PodRecord[]): Promise<Start> {
+function blockedBy(pods: readonly PodRecord[]): Start {
   if (pods.length === 0) return { noEstimate: 'it would still wait after all the work ahead of it has ended' };
-  const samples = [...new Map(pods.map((pod) => [pod.revision?.deployment ?? pod.owner ?? pod.uid, pod])).values()];
-  const unlimited = await Promise.all(samples.slice(0, NAMED).map((pod) => workloadOf(client, pod)));
+  const workloads = pods.map((pod): Workload => ({ ...workloadOf(pod), namespace: pod.namespace }));
+  const samples = [...new Map(workloads.map((each) => [JSON.stringify(each), each])).values()];
+  const unlimited = samples.slice(0, NAMED);
   const names = listOf(unlimited.map(({ kind, namespace, name }) => `${kind} ${namespace}/${name}`));
   const more = samples.length > NAMED ? ` and ${samples.length - NAMED} more` : '';
   return { noEstimate: `${names}${more} ${samples.length > 1 ? 'have' : 'has'} no run limit`, unlimited };
@@ -50,12 +39,16 @@ export async function startsOf(
       for (const uid of uids) starts.set(uid, { ...knowledge });
       continue;
     }
-    const blocked = new Map<readonly PodRecord[], Promise<Start>>();
+    const blocked = new Map<readonly PodRecord[], Start>();
     for (const [uid, found] of estimate(knowledge.inputs, uids, Date.now())) {
       if ('needsAutoscaler' in found)
         starts.set(uid, { noEstimate: 'it depends on when the autoscaler provides nodes' });
       else if (found.startsBy !== undefined) starts.set(uid, { startsBy: timeOf(found.startsBy) });
-      else starts.set(uid, await ensure(blocked, found.unlimited, () => blockedBy(client, found.unlimited)));
+      else
+        starts.set(
+          uid,
+          ensure(blocked, found.unlimited, () => blockedBy(found.unlimited)),
+        );
     }
   }
   return starts;
