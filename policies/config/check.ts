@@ -11,6 +11,7 @@ export const KINDS = new Map([
   ['object', 'a map of keys and values'],
   ['array', 'a list, such as [a, b]'],
   ['boolean', 'true or false'],
+  ['boolean,string', 'true, false or a text'],
   ['integer', 'a whole number'],
   ['number', 'a number'],
 ]);

@@ -10,8 +10,9 @@ import type { Path, Report } from './document.ts';
 import { parseDuration } from '../pods/duration.ts';
 import { parentsFirst } from './family.ts';
 import { leafSettingsOf, observing } from './leaf-settings.ts';
+import { readPause } from './pause.ts';
 import { isPercentage, parsePercentage } from './percentages.ts';
-import type { Allowance, Flavor, Policy, QueuePolicy, Toleration } from './policy.ts';
+import type { Allowance, Flavor, Pausable, Policy, QueuePolicy, Toleration } from './policy.ts';
 import { checkQuotaCount } from './quotas.ts';
 import { type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
 
@@ -129,6 +130,7 @@ class Compiler {
     const minRuntime = this.#duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
     const after = this.#duration([...path, 'startTimeout', 'after'], file.startTimeout.after);
     if (after <= 0) this.report([...path, 'startTimeout', 'after'], 'startTimeout.after must be more than 0s.');
+    const { paused, pausedBecause } = this.#pause(path, file.paused);
     return {
       name,
       parent,
@@ -156,8 +158,14 @@ class Compiler {
       startTimeout: { after, evict: file.startTimeout.evict },
       placement: file.placement,
       enforce: file.enforce ?? parent?.enforce ?? true,
-      paused: file.paused || parent?.paused === true,
+      paused: paused || parent?.paused === true,
+      pausedBecause,
     };
+  }
+
+  #pause(owner: Path, written: boolean | string | undefined): Pausable {
+    const path = [...owner, 'paused'];
+    return readPause(written, (problem) => this.report(path, `${nameOf(path)} ${problem}`));
   }
 
   #checkRole(queue: QueuePolicy, { namespaces, namespaceSelector }: QueueFile): void {
@@ -198,7 +206,7 @@ class Compiler {
           [...path, 'quota', resource],
           `${lists}, whose nodes come on demand. Write a quantity, not a percentage of them.`,
         );
-      return flavor ? { flavor, ...allowance } : [];
+      return flavor ? { flavor, ...allowance, ...this.#pause(path, entry.paused) } : [];
     });
   }
 

@@ -17,14 +17,20 @@ export interface Allowance {
   readonly lendLimit: Amounts;
 }
 
+export interface Pausable {
+  readonly paused: boolean;
+  /** The text that waiting users are shown, where it was written. `pauseOf` also finds an ancestor's. */
+  readonly pausedBecause: string | undefined;
+}
+
 /** Durations are milliseconds. */
-export interface QueuePolicy extends Allowance {
+export interface QueuePolicy extends Allowance, Pausable {
   readonly name: string;
   readonly parent: QueuePolicy | undefined;
   readonly isLeaf: boolean;
   readonly namespaces: readonly string[];
   readonly namespaceSelector: LabelSelector | undefined;
-  readonly flavors: readonly (Allowance & { readonly flavor: Flavor })[];
+  readonly flavors: readonly (Allowance & Pausable & { readonly flavor: Flavor })[];
   readonly borrowBeforeNextFlavor: boolean;
   readonly weight: number;
   readonly rolloutSurge: Amounts;

@@ -29,6 +29,8 @@ const toleration = {
 
 const off = { type: 'boolean', default: false } as const;
 
+const paused = { type: ['boolean', 'string'], maxLength: 200 } as const;
+
 const topology = { type: 'array', items: qualifiedName, uniqueItems: true, maxItems: LIMITS.topologyLevels } as const;
 
 const flavor = {
@@ -91,10 +93,14 @@ const queue = {
         type: 'object',
         additionalProperties: false,
         required: ['name'],
-        properties: { name: labelValue, ...allowance },
+        properties: {
+          name: labelValue,
+          ...allowance,
+          paused: { ...paused, description: 'Release nothing in this flavor, here or in any descendant.' },
+        },
       },
       description:
-        'The flavors it may use, tried in order. Each has a `name`, and takes `quota`, `borrowLimit` and `lendLimit`.',
+        'The flavors it may use, tried in order. Each has a `name`, and takes `quota`, `borrowLimit`, `lendLimit` and `paused`.',
     },
     borrowBeforeNextFlavor: {
       ...off,
@@ -181,7 +187,12 @@ const queue = {
       description:
         "With `false`, podgate releases every pod at once, evicts nothing, and notes what would have waited. The default is the parent's, or else `true`.",
     },
-    paused: { ...off, description: 'Release nothing here or in any descendant. Running pods are left alone.' },
+    paused: {
+      ...paused,
+      default: false,
+      description:
+        'With `true`, or a text that waiting users are shown, release nothing here or in any descendant. Running pods are left alone.',
+    },
   },
 } as const;
 

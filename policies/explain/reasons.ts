@@ -1,5 +1,5 @@
 import { ensure } from '../collections.ts';
-import { lineageOf, mayUse, type NamespaceRecord } from '../config/policy.ts';
+import { mayUse, type NamespaceRecord } from '../config/policy.ts';
 import { preempts } from '../engine/tree-books.ts';
 import type { View } from '../engine/view.ts';
 import { quote } from '../errors.ts';
@@ -9,8 +9,9 @@ import { oneOf } from '../groups/next.ts';
 import type { PodSet } from '../groups/pod-set.ts';
 import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { isClaim, type Candidate } from '../order/candidate.ts';
-import type { GroupInQueue } from '../order/group-in-queue.ts';
+import type { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
 import type { PodRecord } from '../pods/record.ts';
+import { pausedFlavors, pausedQueue } from './pauses.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
 import { timeOf, wait, type Wait } from './wait.ts';
@@ -30,9 +31,7 @@ function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespa
     return wait('NamespaceNotAllowed', figures, `Allow it in the policy, or change the label ${QUEUE}.`);
   }
   if (awaitsNodes && books.treeOf(found).needsNodes) return NODES_UNKNOWN;
-  const paused = queue.enforce ? lineageOf(queue).findLast((one) => one.paused) : undefined;
-  const which = paused === queue ? `queue ${name}` : `queue ${quote(paused?.name ?? '')}, which ${name} is part of,`;
-  return paused && wait('QueuePaused', `${which} is paused`, 'An operator must resume it.');
+  return pausedQueue(queue, queueName);
 }
 
 const RELEASING = wait(
@@ -112,12 +111,12 @@ function withPatience(found: Wait | undefined, candidate: Candidate | undefined,
     : found;
 }
 
+type Obstacles = (podSet: PodSet) => Wait | undefined;
+
 /** What keeps each pod set of an open queue waiting. What holds for the whole group is worked out once. */
-function obstaclesIn(view: View, charged: GroupInQueue, now: number): (podSet: PodSet) => Wait | undefined {
+function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueue, now: number): Obstacles {
   const { group, queue } = charged;
-  if (!queue.policy.enforce) return () => undefined;
   const { state } = view.books.treeOf(queue);
-  const candidates = view.books.candidatesFor(charged, now);
   const ofGroup = groupObstacle(charged, now);
   const all = ofGroup ? [] : candidates.next();
   const choices = new Map<PodSet | undefined, Candidate[]>();
@@ -139,6 +138,31 @@ function obstaclesIn(view: View, charged: GroupInQueue, now: number): (podSet: P
   };
 }
 
+const isOutOfReach = (found: Wait | undefined): boolean =>
+  ['NoMatchingFlavor', 'NeverFits', 'NoSuchNodes'].includes(found?.reason ?? '');
+
+/** A paused flavor is the reason where no other would ever do. Where another would, it is told beside the reason. */
+function obstaclesIn(view: View, charged: GroupInQueue, now: number): Obstacles {
+  const { group, queue } = charged;
+  if (!queue.policy.enforce) return () => undefined;
+  const candidates = view.books.candidatesFor(charged, now);
+  const asItIs = obstaclesAmong(candidates, view, charged, now);
+  if (queue.pausedFlavors.size === 0) return asItIs;
+  const resumed = candidates.resumed();
+  const ifResumed = obstaclesAmong(resumed, view, charged, now);
+  const ofGroup = pausedFlavors(resumed.next(), queue, group.queueName);
+  return (podSet) => {
+    const found = asItIs(podSet);
+    const pause = pausedFlavors(resumed.for(oneOf(podSet)), queue, group.queueName);
+    if (isOutOfReach(found)) {
+      const other = ifResumed(podSet);
+      return isOutOfReach(other) ? other : (pause ?? ofGroup ?? found);
+    }
+    const isFull = found?.reason === 'QuotaFull' || found?.reason === 'NoRoom';
+    return isFull && pause ? { ...found, figures: `${found.figures}; ${pause.figures}` } : found;
+  };
+}
+
 /** Why each gated pod set of a group waits. It has no entry for those that are next to be released. */
 export function explainGroup(
   view: View,
@@ -148,7 +172,7 @@ export function explainGroup(
 ): Map<PodSet, Wait> {
   const waits = new Map<PodSet, Wait>();
   const closed = closedQueue(view, group, namespace);
-  let obstacleOf: ReturnType<typeof obstaclesIn> | undefined;
+  let obstacleOf: Obstacles | undefined;
   const obstacles = (): typeof obstacleOf => {
     const queue = view.books.queueFor(namespace, group.queueName);
     const charged = view.books.split(group, namespace).find((part) => part.queue === queue);

@@ -20,11 +20,14 @@ const queues = listOf(
     name: text,
     running: number,
     waiting: number,
-    resources: listOf({ resource: text, quota: text, used: text, borrowed: text }, { flavor: text }),
+    resources: listOf(
+      { resource: text, quota: text, used: text, borrowed: text },
+      { flavor: text, lent: text, ceiling: text, pausedBecause: text },
+    ),
     reasons: listOf({ reason: text, pods: number }),
     line: listOf({ reason: text, figures: text, remedy: text, place: number, pods: number, since: text }),
   },
-  { parent: text, oldestSince: text, wouldWait: listOf({ reason: text, pods: number }) },
+  { parent: text, pausedBecause: text, oldestSince: text, wouldWait: listOf({ reason: text, pods: number }) },
 );
 const nodes = listOf(
   { count: number, resources: listOf({ resource: text, offered: text }, { free: text, wholeNodesFree: number }) },

@@ -1,11 +1,14 @@
 import { ensure, tally } from '../collections.ts';
+import { pauseOf } from '../config/pause.ts';
 import type { View } from '../engine/view.ts';
 import { STATES } from '../groups/member.ts';
 import { oldestIn } from '../groups/pod-set.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
+import type { Slot } from '../quota/slots.ts';
 import { capacityOf, type Capacity } from './capacity.ts';
+import { lentIn } from './lent.ts';
 import { REASONS, type Reason } from './reason-traits.ts';
 import { compareWaiting, type Waiting } from './survey.ts';
 import { totalsIn, type Totals } from './totals.ts';
@@ -19,6 +22,13 @@ export interface ResourceStatus {
   readonly quota: string;
   readonly used: string;
   readonly borrowed: string;
+  /** How much of its idle quota is in use outside its subtree. Left out if none is. */
+  readonly lent?: string;
+  /** The most that it could hold if nothing else ran. Left out if that is its quota. */
+  readonly ceiling?: string;
+  /** Set if the flavor is paused here or in an ancestor, whether or not the whole queue is. */
+  readonly paused?: true;
+  readonly pausedBecause?: string;
 }
 
 /** Gated members of one group that wait for one reason. */
@@ -38,6 +48,8 @@ export interface QueueStatus {
   /** How many more did not fit in the ConfigMap. */
   readonly omittedResources?: number;
   readonly paused: boolean;
+  /** The text of its own pause, or else of the nearest ancestor's. */
+  readonly pausedBecause?: string;
   /** Set in a queue that only observes. */
   readonly enforce?: false;
   /** There, its own running pods that would have waited. */
@@ -65,17 +77,35 @@ export interface Status extends Capacity {
   readonly queues: QueueStatus[];
 }
 
+function pauseText({ policy }: Queue, flavor?: string): { pausedBecause?: string } {
+  const pausedBecause = pauseOf(policy, flavor)?.because;
+  return pausedBecause === undefined ? {} : { pausedBecause };
+}
+
 /** In the order in which the tree's policy first names them. */
-function resourcesOf(totals: Totals = new Map()): ResourceStatus[] {
+function resourcesOf(
+  queue: Queue,
+  totals: Totals = new Map(),
+  lentBySlot?: ReadonlyMap<Slot, bigint>,
+): ResourceStatus[] {
   return [...totals]
     .sort(([a], [b]) => a.id - b.id)
-    .map(([{ resource, flavor }, { quota, used }]) => ({
-      resource,
-      flavor,
-      quota: formatQuantity(quota, resource),
-      used: formatQuantity(used, resource),
-      borrowed: formatQuantity(max(0n, used - quota), resource),
-    }));
+    .map(([slot, { quota, used }]) => {
+      const { resource, flavor } = slot;
+      const lent = lentBySlot?.get(slot);
+      // A parent's `quota` also has what its descendants never lend, which its bounds leave out.
+      const headroom = queue.ceiling(slot) - queue.bounds(slot).owns;
+      return {
+        resource,
+        flavor,
+        quota: formatQuantity(quota, resource),
+        used: formatQuantity(used, resource),
+        borrowed: formatQuantity(max(0n, used - quota), resource),
+        ...(lent !== undefined && { lent: formatQuantity(lent, resource) }),
+        ...(headroom !== 0n && { ceiling: formatQuantity(quota + headroom, resource) }),
+        ...(queue.pausedFlavors.has(flavor) && { paused: true, ...pauseText(queue, flavor) }),
+      };
+    });
 }
 
 const LINE = { aQueue: 20, inAll: 200 };
@@ -153,14 +183,18 @@ function describeWouldWait(view: View, queues: ReadonlyMap<Queue | undefined, Qu
 
 export function statusOf(view: View, { byQueue } = new Lines()): Status {
   const queues = new Map<Queue | undefined, QueueStatus>();
-  const trees = new Map<Queue, Map<Queue, Totals>>();
+  const trees = new Map<Queue, { totals: Map<Queue, Totals>; lent: ReturnType<typeof lentIn> }>();
   for (const [name, queue] of view.books.queues) {
-    const totals = ensure(trees, queue.root, () => totalsIn(queue.root, view.books.treeOf(queue).present));
+    const { totals, lent } = ensure(trees, queue.root, () => {
+      const { present } = view.books.treeOf(queue);
+      return { totals: totalsIn(queue.root, present), lent: lentIn(queue.root, present) };
+    });
     queues.set(queue, {
       name,
       parent: queue.parent?.policy.name,
-      resources: resourcesOf(totals.get(queue)),
+      resources: resourcesOf(queue, totals.get(queue), lent.get(queue)),
       paused: queue.policy.paused,
+      ...pauseText(queue),
       ...(!queue.policy.enforce && { enforce: false, wouldWait: [] }),
       running: 0,
       waiting: 0,

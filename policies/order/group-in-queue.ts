@@ -74,13 +74,20 @@ export class Candidates {
     private readonly room: Room,
     private readonly autoscaler: Autoscaler,
     private readonly turn: Turn | undefined,
-    replacementGrace: number,
+    private readonly replacementGrace: number,
     private readonly now: number,
+    pausedFlavors = charged.queue.pausedFlavors,
   ) {
     const { group, census, queue } = charged;
-    this.#flavors = queue.flavors.length > 0 ? new FlavorChoices(group, queue) : undefined;
+    this.#flavors = queue.flavors.length > 0 ? new FlavorChoices(group, queue, pausedFlavors) : undefined;
     this.#age = group.ageAcross(replacementGrace, census);
     this.#interruptedAt = interruptedAt(group, census);
+  }
+
+  /** The group's candidates if no flavor were paused. */
+  resumed(): Candidates {
+    const { charged, rollout, room, autoscaler, turn, replacementGrace, now } = this;
+    return new Candidates(charged, rollout, room, autoscaler, turn, replacementGrace, now, new Set());
   }
 
   next(): Candidate[] {

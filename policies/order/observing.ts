@@ -15,7 +15,8 @@ function reasonOf({ cause, shortfalls }: Blocked): string {
  */
 export function wouldWait(candidate: Candidate, choices: readonly Candidate[], state: State): string | undefined {
   const { enforce, paused } = candidate.queue.policy;
-  if (enforce || paused) return enforce ? undefined : 'QueuePaused';
+  if (enforce) return undefined;
+  if (paused || candidate.parts.some(({ flavor }) => candidate.queue.pausedFlavors.has(flavor))) return 'QueuePaused';
   const refusals = choices
     .filter((choice) => sameMembers(choice, candidate))
     .map((choice) =>

@@ -25,6 +25,7 @@ export class FlavorChoices {
   constructor(
     group: Group,
     private readonly queue: Queue,
+    private readonly paused: Queue['pausedFlavors'],
   ) {
     this.#twins = new Set(
       group.in('running').map(({ flavor, sample }) => `${flavor ?? ''} ${textOf(sample.requests)}`),
@@ -60,8 +61,16 @@ export class FlavorChoices {
     return this.#optionsFor(podSet.sample).includes(flavor);
   }
 
-  /** In the queue's order: `[undefined]` if the pod needs no flavor, and `[]` if none suits it. */
+  /** A queue that only observes holds nothing back, so it takes a paused flavor when no other is left. */
   #optionsFor(pod: PodRecord): Choice[] {
+    const suitable = this.#suitableFor(pod);
+    if (this.paused.size === 0) return suitable;
+    const open = suitable.filter((flavor) => !this.paused.has(flavor));
+    return open.length > 0 || this.queue.policy.enforce ? open : suitable;
+  }
+
+  /** In the queue's order: `[undefined]` if the pod needs no flavor, and `[]` if none suits it. */
+  #suitableFor(pod: PodRecord): Choice[] {
     const { queue } = this;
     const beside = queue.flavors.find(({ name }) => name === pod.devices?.flavor);
     if (beside && suits(pod.placement, beside.nodeLabels)) return [beside.name];

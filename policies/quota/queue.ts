@@ -1,4 +1,5 @@
 import { ensure } from '../collections.ts';
+import { pauseOf } from '../config/pause.ts';
 import { pathOf, type Flavor, type Policy, type QueuePolicy } from '../config/policy.ts';
 import { namedBy } from '../config/quotas.ts';
 import { addTo, max, min, type Amounts } from '../pods/amounts.ts';
@@ -41,6 +42,8 @@ export class Queue {
   readonly named = new Map<Slot, Bounds>();
   /** In order of preference. A parent also has its descendants'. */
   readonly flavors: readonly Flavor[];
+  /** The names of those that it or an ancestor has paused. */
+  readonly pausedFlavors: ReadonlySet<string | undefined>;
   /** On the root, by resource: what reaches it, and what a branch's `lendLimit` keeps for its own queues to share. */
   readonly shared = new Map<string, bigint>();
 
@@ -67,6 +70,7 @@ export class Queue {
     }
     const own = policy.flavors.map(({ flavor }) => flavor);
     this.flavors = [...new Set([...own, ...this.children.flatMap(({ flavors }) => flavors)])];
+    this.pausedFlavors = new Set(this.flavors.flatMap(({ name }) => (pauseOf(policy, name) ? name : [])));
   }
 
   /** This queue and its descendants, children before parents. */

@@ -29,7 +29,7 @@ test.each([
   ['blank maps and quoted numbers', withQueue('quota: , weight: "2", preemption: '), 0],
   ['names that every object has', 'version: 1\nqueues: { constructor: { namespaces: [a] } }', 0],
   ['a misspelt key and value', `${withQueue('qouta: {}, __proto__: 1')}logLevel: inf`, 3],
-  ['wrong types and bounds', withQueue('paused: maybe, weight: 0, aliases: x'), 3],
+  ['wrong types and bounds', withQueue('placement: maybe, weight: 0, aliases: x'), 3],
   ['an infinite number', withQueue('weight: Infinity'), 1],
   ['a bad name and a missing key', 'queues: { "a b": {} }', 2],
   ['a blank selector', withQueue('namespaceSelector: '), 1],
@@ -45,7 +45,7 @@ test.each([
   ['inside the executable', ['policy', 'check', '-']],
   ['outside it', ['simulate', '--policy', '-', '--trace', 'unread.csv']],
 ])("a policy's problems take a line each, from a command %s", (_, args) => {
-  const input = withQueue('paused: maybe, weight: 0');
+  const input = withQueue('placement: maybe, weight: 0');
   const { stderr } = spawnSync(node, [main, ...args], { input, encoding: 'utf8' });
   expect(stderr.match(/standard input:3:\d+: .*\n/g)).toHaveLength(2);
 });

@@ -85,7 +85,7 @@ describe("the editors' schema", () => {
       expect(accepts(example.data ? parse(example.data['policy.yaml']) : example)).toBe(true);
   });
 
-  test.each(['qouta: {}', 'weight: 0', 'paused: maybe', 'quota: [1]', 'namespaceSelector: '])(
+  test.each(['qouta: {}', 'weight: 0', 'placement: maybe', 'quota: [1]', 'namespaceSelector: '])(
     'refuses, as podgate does, %j',
     (fields) => {
       expect(() => parsePolicy(withQueue(fields))).toThrow('InvalidPolicy');

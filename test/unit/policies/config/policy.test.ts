@@ -90,7 +90,7 @@ describe('refusing', () => {
     ["ResourceQuota's spelling", open('quota: { requests.cpu: 1 }'), /Write "cpu"/],
     ['a resource that no pod can request', open('quota: { gpu: 1 }'), /nvidia.com\/gpu/],
     ['a duration with no unit', open('backfillFor: 10'), /10s or 10m/],
-    ['an unclear boolean', open('paused: maybe'), /true or false/],
+    ['an unclear boolean', open('placement: maybe'), /true or false/],
     ['a selector left blank', withQueue('namespaceSelector: '), /namespaceSelector is blank/],
     ['labels left blank', withQueue('namespaceSelector: { matchLabels: }'), /matchLabels is blank/],
     ['a queue that nobody may use', withQueue('quota: { cpu: 1 }'), /:3:3: no namespace may use/],
