@@ -8,7 +8,7 @@ import { checkLeader } from './doctor/leader.ts';
 import { checkPolicy } from './doctor/policy.ts';
 import { checkReplicas } from './doctor/replicas.ts';
 import { checkWebhooks } from './doctor/webhooks.ts';
-import { print, type OutputOptions } from './terminal/output.ts';
+import { print, table, type OutputOptions } from './terminal/output.ts';
 
 export interface DoctorOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;
@@ -32,14 +32,11 @@ async function examine(client: KubeClient, home: string, namespace: string | und
   ];
 }
 
-function describe({ name, result, detail, cause, remedy }: Check): string[] {
-  const row = (first: string, second: string, text: string): string => first.padEnd(15) + second.padEnd(10) + text;
-  return [
-    row(name, result, detail),
-    ...(cause === undefined ? [] : [row('', 'Cause:', cause)]),
-    ...(remedy === undefined ? [] : [row('', 'Next:', remedy)]),
-  ];
-}
+const rowsOf = ({ name, result, detail, cause, remedy }: Check): string[][] => [
+  [name, result, detail],
+  ...(cause === undefined ? [] : [['', 'Cause:', cause]]),
+  ...(remedy === undefined ? [] : [['', 'Next:', remedy]]),
+];
 
 export async function doctor(options: DoctorOptions): Promise<void> {
   const client = await connect(options);
@@ -47,7 +44,8 @@ export async function doctor(options: DoctorOptions): Promise<void> {
     const home = await homeOf(client, options);
     const checks = await examine(client, home, options.namespace);
     const healthy = checks.every(({ result }) => result === 'ok' || result === 'warning');
-    print({ data: { namespace: home, healthy, checks }, lines: checks.flatMap(describe), complete: healthy }, options);
+    const [, ...lines] = table(['CHECK', 'RESULT', 'DETAIL'], checks.flatMap(rowsOf));
+    print({ data: { namespace: home, healthy, checks }, lines, complete: healthy }, options);
   } finally {
     client.close();
   }

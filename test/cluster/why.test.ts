@@ -139,11 +139,12 @@ test('status --watch shows a tenant the tree and a loan as it is made, and ends 
     onLine: (line) => lines.push(line.replace(/ +/g, ' ')),
   });
   const shows = (row) => until(() => lines.some((line) => row.test(line)), `${row}`);
-  await shows(/^└─ team-\d+ cpu ░{10} 0\/2 0 0$/);
+  await shows(/^└─ team-\d+ cpu ░{10} 0\/2 8$/);
   await team.submit('borrower', { requests: { cpu: 4 } });
   await team.submit('waiter', { requests: { cpu: 5 } });
-  await shows(/^└─ team-\d+ cpu █{5}▒{5} 4\/2 2 1 1 \d+m?s QuotaFull 1$/);
-  await shows(/^lab cpu █{5}░{5} 4\/8 1 1 \d+m?s$/);
+  await shows(/^└─ team-\d+ cpu █{5}▒{5} 4\/2 2 8$/);
+  await shows(/^└─ team-\d+ 1 1 \d+m?s QuotaFull 1$/);
+  await shows(/^lab 1 1 \d+m?s$/);
   process.kill(child.pid, 'SIGINT');
   expect((await child.exited).code).toBe(0);
 });

@@ -1,4 +1,5 @@
 import { plain } from '../../../policies/errors.ts';
+import { layOut } from './columns.ts';
 import { EXIT } from './exit.ts';
 
 export const OUTPUT_FORMATS = ['text', 'json'] as const;
@@ -17,13 +18,9 @@ export interface Report {
 
 export { plain };
 
-/** Aligned columns, as kubectl prints them. With no rows there is no heading either. */
+/** Aligned columns, as kubectl prints them, within 100 characters. With no rows there is no heading either. */
 export function table(heading: readonly string[], rows: readonly (readonly string[])[]): string[] {
-  if (rows.length === 0) return [];
-  const cells = [heading, ...rows].map((row) => row.map(plain));
-  const widths = heading.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
-  const align = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
-  return cells.map((row) => row.map(align).join('   ').trimEnd());
+  return rows.length === 0 ? [] : layOut([heading, ...rows].map((row) => row.map(plain)));
 }
 
 export function counted(count: number, noun: string): string {
@@ -42,12 +39,17 @@ export function render({ data, lines }: Report, { output }: OutputOptions): stri
   return shown.map((line) => `${plain(line)}\n`).join('');
 }
 
-/** Prints the report and sets the exit status. */
-export function print(report: Report, options: OutputOptions): void {
-  process.exitCode = report.complete ? EXIT.done : EXIT.incomplete;
+/** Prints text as it is, with nothing escaped. */
+export function printText(text: string): void {
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
     // A reader such as `head` may leave early.
     if (error.code !== 'EPIPE') throw error;
   });
-  process.stdout.write(render(report, options));
+  process.stdout.write(text);
+}
+
+/** Prints the report and sets the exit status. */
+export function print(report: Report, options: OutputOptions): void {
+  process.exitCode = report.complete ? EXIT.done : EXIT.incomplete;
+  printText(render(report, options));
 }
