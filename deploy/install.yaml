@@ -236,6 +236,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/managed-by: Helm
   namespace: "podgate-system"
+  annotations:
+    # Tells `podgate policy apply` whether an upgrade would undo its edit.
+    podgate.dev/policy-owner: user
 spec:
   replicas: 2
   strategy:

@@ -9,6 +9,14 @@ import { inLineOrder } from './problems.ts';
 /** A ConfigMap indents or escapes its policy, and may hold a copy in kubectl's last-applied annotation. */
 export const MANIFEST_BYTES = 4 * LIMITS.policyBytes;
 
+/** A policy from a file, with what it takes to store it. */
+export interface FiledPolicy extends WrittenPolicy {
+  /** The policy itself, without a ConfigMap around it. */
+  readonly text: string;
+  /** That of the ConfigMap, if the file was saved from a cluster. */
+  readonly resourceVersion?: string | undefined;
+}
+
 /** By a scalar's first character: its header, and what spells one character in it. Group 1 is a visible one. */
 const STYLES = [
   { header: /^[|>].*/, unit: /\s|(.)/gu },
@@ -40,7 +48,7 @@ function textsOf(value: unknown): Record<string, string> {
   return Object.fromEntries(entries.map(([key, text]) => [key, typeof text === 'string' ? text : '']));
 }
 
-function embedded(document: SourceDocument, manifest: Record<string, unknown>, file: string): WrittenPolicy {
+function embedded(document: SourceDocument, manifest: Record<string, unknown>, file: string): FiledPolicy {
   if (document.duplicates.length > 0) throw new InvalidPolicy(inLineOrder(document.duplicates, 'errors'), file);
   const refuse = (path: string[], message: string): InvalidPolicy =>
     new InvalidPolicy([document.problem(path, message, 'key')], file);
@@ -59,20 +67,22 @@ function embedded(document: SourceDocument, manifest: Record<string, unknown>, f
   }
   const text = orRefusal(() => policyTextOf({ data: textsOf(data), binaryData: textsOf(binaryData) }));
   if (text instanceof Refusal) throw refuse(['data'], text.detail);
-  if (inline === undefined) return readPolicy(text, `${file} (binaryData, decoded)`);
+  const source = { text, resourceVersion: textsOf(manifest.metadata).resourceVersion };
+  if (inline === undefined) return { ...readPolicy(text, `${file} (binaryData, decoded)`), ...source };
   const relocate = relocator(text, document.written(['data', POLICY_FILE]));
   const inner = orRefusal(() => readPolicy(text));
   if (inner instanceof InvalidPolicy) throw new InvalidPolicy(inner.problems.map(relocate), file);
   if (inner instanceof Refusal) throw inner;
-  return { policy: inner.policy, file, problem: (...place) => relocate(inner.problem(...place)) };
+  return { ...source, policy: inner.policy, file, problem: (...place) => relocate(inner.problem(...place)) };
 }
 
 /** Reads a bare policy or its ConfigMap. Throws `InvalidPolicy`, with lines and columns of `text` itself. */
-export function readPolicyOrConfigMap(text: string, file: string): WrittenPolicy {
+export function readPolicyOrConfigMap(text: string, file: string): FiledPolicy {
   const document = readDocument(text, MANIFEST_BYTES);
   if (!('data' in document)) throw new InvalidPolicy([document], file);
   const { data } = document;
   if (isRecord(data) && !('queues' in data) && ('kind' in data || 'data' in data))
     return embedded(document, data, file);
-  return Buffer.byteLength(text) > LIMITS.policyBytes ? readPolicy(text, file) : policyFrom(document, file);
+  const written = Buffer.byteLength(text) > LIMITS.policyBytes ? readPolicy(text, file) : policyFrom(document, file);
+  return { ...written, text };
 }

@@ -20,6 +20,7 @@ import { resourcePath } from '../kube/paths.ts';
 import { describeResumptions, resumeSuspended } from './adopt/resume.ts';
 import { explainRefusal, listPods, WRITES_AT_ONCE } from './cluster/gated-pods.ts';
 import { findInstallation } from './cluster/installation.ts';
+import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound, type PodOutcome } from './cluster/outcomes.ts';
 import { Owners } from './cluster/owners.ts';
 import { ifAllowed } from './cluster/rights.ts';
@@ -143,11 +144,13 @@ async function adoptPods(client: KubeClient, names: Set<string>, options: AdoptO
 }
 
 /** Charges pods that were running before podgate came. Running it again changes nothing more. */
-export async function adopt(names: string[], options: AdoptOptions): Promise<void> {
+export async function adopt(words: string[], options: AdoptOptions): Promise<void> {
   const { dryRun } = options;
   const client = await connect(options);
   try {
-    const namespace = options.namespace ?? (names.length > 0 ? client.namespace : undefined);
+    const namespace = options.namespace ?? (words.length > 0 ? client.namespace : undefined);
+    // The pods to adopt have no queue label yet, so a workload is sought among the owners of all pods.
+    const names = await podsNamedBy(client, namespace ?? client.namespace, words, {});
     const pods = await adoptPods(client, new Set(names), { ...options, namespace });
     // Only now, so that resumed work meets quotas that count what already runs.
     const workloads = options.resume ? await resumeSuspended(client, { namespace, dryRun }) : undefined;

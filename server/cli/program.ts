@@ -2,22 +2,16 @@ import { createRequire } from 'node:module';
 import { Argument, Command, Option } from 'commander';
 import { DATE_ORDERS, TIME_UNITS } from '../../policies/simulation/date-choices.ts';
 import { DECIMAL_MARKS } from '../../policies/simulation/numbers.ts';
-import type { AdoptOptions } from './adopt.ts';
+import type { Shell } from './completion.ts';
 import type { DoctorOptions } from './doctor.ts';
 import type { ImportOptions } from './import.ts';
+import type { ApplyOptions } from './policy-apply.ts';
 import type { DiffOptions } from './policy-diff.ts';
+import type { GetOptions } from './policy-get.ts';
 import type { SuggestOptions } from './policy-suggest.ts';
+import { addOverrides } from './program/overrides.ts';
 import { addWorkCommands } from './program/work.ts';
-import {
-  clusterCommand,
-  DRY_RUN,
-  HOME,
-  outputOption,
-  PODS_NAMESPACE,
-  POLICY_FILE,
-  reportingCommand,
-} from './program/shared.ts';
-import type { ReleaseOptions } from './release.ts';
+import { clusterCommand, DRY_RUN, HOME, outputOption, POLICY_FILE, reportingCommand } from './program/shared.ts';
 import type { ServeOptions } from './serve.ts';
 import type { SimulateOptions } from './simulate.ts';
 import type { StatusOptions } from './status.ts';
@@ -26,7 +20,6 @@ import { columns, duration, nonEmpty, oneOrTwoPolicies, port, seconds } from './
 import { OUTPUT_FORMATS, type OutputOptions } from './terminal/output.ts';
 import { untilSignalled } from './terminal/signals.ts';
 import type { UiOptions } from './ui.ts';
-import type { UninstallOptions } from './uninstall.ts';
 import type { UsageOptions } from './usage.ts';
 
 // Every command and flag is declared here, or in program/. An action imports the file of its command's name only when it runs,
@@ -49,7 +42,7 @@ function addServe(podgate: Command): void {
 function addStatus(podgate: Command): void {
   reportingCommand(podgate, 'status')
     .option('--podgate-namespace <name>', HOME, nonEmpty)
-    .description('show the queue tree with its usage, borrowing and waiting work')
+    .description('show the queue tree with its usage, borrowing, lending and waiting work')
     .argument('[queue]', 'only this queue and its descendants')
     .option('-w, --watch', 'keep showing it as it changes', false)
     .action(async (queue: string | undefined, options: StatusOptions) =>
@@ -92,45 +85,6 @@ function addDoctor(podgate: Command): void {
     .action(async (options: DoctorOptions) => (await import('./doctor.ts')).doctor(options));
 }
 
-function addRelease(podgate: Command): void {
-  reportingCommand(podgate, 'release')
-    .description('let waiting pods run now, whatever the quota; works while podgate is down')
-    .argument('[pod...]', 'the pods to release, or workloads as in job/train')
-    .option('-n, --namespace <name>', PODS_NAMESPACE, nonEmpty)
-    .option('--queue <name>', 'release every pod that waits in this queue', nonEmpty)
-    .option('--all', "release every pod that has podgate's gate")
-    .option('--dry-run', DRY_RUN, false)
-    .action(async (names: string[], options: ReleaseOptions, command: Command) => {
-      const choices = [names.length > 0, options.queue !== undefined, options.all].filter(Boolean);
-      if (choices.length !== 1) command.error('error: give exactly one of pod names, --queue and --all');
-      await (await import('./release.ts')).release(names, options);
-    });
-}
-
-function addAdopt(podgate: Command): void {
-  reportingCommand(podgate, 'adopt')
-    .description('charge pods that were running before podgate came, without restarting them')
-    .argument('[pod...]', 'the pods to adopt (default: each that would be queued if it were created now)')
-    .option('-n, --namespace <name>', PODS_NAMESPACE, nonEmpty)
-    .option('--queue <name>', "the queue for pods that name none (default: their namespace's default-queue)", nonEmpty)
-    .option('--resume', 'also resume the workloads that Kueue left suspended, so that their pods queue')
-    .option('--dry-run', DRY_RUN, false)
-    .action(async (names: string[], options: AdoptOptions, command: Command) => {
-      if (options.queue !== undefined && options.namespace === undefined && names.length === 0)
-        command.error('error: with --queue, give --namespace or pod names');
-      await (await import('./adopt.ts')).adopt(names, options);
-    });
-}
-
-function addUninstall(podgate: Command): void {
-  reportingCommand(podgate, 'uninstall')
-    .description("delete podgate's webhooks, then release every waiting pod")
-    .option('--podgate-namespace <name>', 'refuse unless podgate is installed here (default: wherever it is)', nonEmpty)
-    .option('--settle <seconds>', 'how long to wait for pods that were being created', seconds, 10)
-    .option('--dry-run', DRY_RUN, false)
-    .action(async (options: UninstallOptions) => (await import('./uninstall.ts')).uninstall(options));
-}
-
 function addImport(podgate: Command): void {
   clusterCommand(podgate, 'import')
     .description("turn Kueue's objects into a policy, and list what will differ")
@@ -146,7 +100,7 @@ function addImport(podgate: Command): void {
 }
 
 function addPolicy(podgate: Command): void {
-  const policy = podgate.command('policy').description('try a policy before it is applied');
+  const policy = podgate.command('policy').description('read, try and apply the policy');
 
   clusterCommand(policy, 'suggest')
     .description('print a first policy, which only observes, from the cluster as it is; needs no install')
@@ -168,10 +122,25 @@ function addPolicy(podgate: Command): void {
     );
 
   reportingCommand(policy, 'diff')
-    .description("list the cluster's pods that a policy would release, block or evict")
+    .description('show what a policy changes for each queue, and the pods that it would release, block or evict')
     .argument('<file>', POLICY_FILE, nonEmpty)
     .option('--podgate-namespace <name>', HOME, nonEmpty)
     .action(async (file: string, options: DiffOptions) => (await import('./policy-diff.ts')).diffPolicy(file, options));
+
+  clusterCommand(policy, 'get')
+    .description("print the cluster's policy as it was written")
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .action(async (options: GetOptions) => (await import('./policy-get.ts')).getPolicy(options));
+
+  reportingCommand(policy, 'apply')
+    .description('check a policy, show what it changes, write it, and wait until it is in force')
+    .argument('<file>', POLICY_FILE, nonEmpty)
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .option('--timeout <seconds>', 'how long to wait for it to be in force', seconds, 30)
+    .option('--dry-run', DRY_RUN, false)
+    .action(async (file: string, options: ApplyOptions) =>
+      (await import('./policy-apply.ts')).applyPolicy(file, options),
+    );
 
   policy
     .command('schema')
@@ -199,6 +168,17 @@ function addSimulate(podgate: Command): void {
     .action(async (options: SimulateOptions) => (await import('./simulate.ts')).simulate(options));
 }
 
+function addCompletion(podgate: Command): void {
+  podgate
+    .command('completion')
+    .description('print the script that completes commands and flags in a shell')
+    .addArgument(new Argument('<shell>', 'the shell to print it for').choices(['bash', 'zsh', 'fish']))
+    .argument('[word...]', 'for the script itself: after --, a command line to complete')
+    .action(async (shell: Shell, words: string[]) =>
+      (await import('./completion.ts')).completion(podgate, shell, words),
+    );
+}
+
 export function program(): Command {
   const load: (name: string) => { version: string } = createRequire(import.meta.url);
   const podgate = new Command('podgate')
@@ -212,12 +192,11 @@ export function program(): Command {
     addUsage,
     addUi,
     addDoctor,
-    addRelease,
-    addAdopt,
-    addUninstall,
+    addOverrides,
     addImport,
     addPolicy,
     addSimulate,
+    addCompletion,
   ];
   for (const add of commands) add(podgate);
   return podgate;

@@ -3,9 +3,8 @@ import { QUEUE } from '../../policies/keys.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { forceRelease, listPods, type Outcome } from './cluster/gated-pods.ts';
+import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound } from './cluster/outcomes.ts';
-import { podsOf } from './cluster/target.ts';
-import { target } from './terminal/flags.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 
 export interface ReleaseOptions extends ClusterChoice, OutputOptions {
@@ -13,22 +12,6 @@ export interface ReleaseOptions extends ClusterChoice, OutputOptions {
   queue?: string;
   all?: boolean;
   dryRun: boolean;
-}
-
-/** Each word names a pod or a workload. Two words of which the first names neither may be `KIND NAME`. */
-async function podsNamedBy(client: KubeClient, namespace: string, words: readonly string[]): Promise<string[]> {
-  const find = async (first: string, second?: string): Promise<string[]> =>
-    (await podsOf(client, namespace, target(first, second))).flatMap(({ metadata }) => metadata?.name ?? []);
-  const [first = '', second] = words;
-  const isPair = words.length === 2 && !words.join().includes('/') && (await find(first)).length === 0;
-  const ofKind = isPair ? await find(first, second) : [];
-  if (ofKind.length > 0) return ofKind;
-  const names: string[] = [];
-  for (const word of words) {
-    const found = /^([^/]+\/)?[^/.][^/]*$/.test(word) ? await find(word) : [];
-    names.push(...(found.length > 0 ? found : [word]));
-  }
-  return names;
 }
 
 async function releaseNamed(client: KubeClient, words: readonly string[], options: ReleaseOptions): Promise<Outcome[]> {

@@ -13,7 +13,7 @@ const docs = readdirSync('docs')
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`);
 const pages = ['README.md', ...docs];
-const choicesOf = (command) => command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []);
+const choicesOf = (command) => command.registeredArguments.flatMap(({ argChoices }) => argChoices?.[0] ?? []);
 const leavesOf = (parent, prefix = '') =>
   parent.commands.flatMap((command) =>
     command.commands.length > 0

@@ -12,6 +12,7 @@ export interface PodOutcome<Result extends string> {
 
 const WORDS = {
   release: { done: 'Released', planned: 'WouldRelease' },
+  evict: { done: 'Evicted', planned: 'WouldEvict' },
   adopt: { done: 'Adopted', planned: 'WouldAdopt' },
 };
 

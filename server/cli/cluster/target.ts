@@ -1,7 +1,7 @@
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
 import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Owners } from './owners.ts';
 import { ifAllowed } from './rights.ts';
@@ -23,14 +23,19 @@ export function isKind(target: Target, kind = ''): boolean {
   return [singular, `${singular}s`, `${singular}es`].includes(SHORT_NAMES.get(typed) ?? typed);
 }
 
-/** A workload's pods are found by their chain of controllers, so any kind will do. */
-export async function podsOf(client: KubeClient, namespace: string, target: Target): Promise<Pod[]> {
+/** A workload's pods are found by their chain of controllers, so any kind will do. A bare name is sought `among` some. */
+export async function podsOf(
+  client: KubeClient,
+  namespace: string,
+  target: Target,
+  among: Query = { labelSelector: QUEUE },
+): Promise<Pod[]> {
   const { name } = target;
   if (isKind(target, 'Pod')) {
     const pod = await client.find<Pod>(resourcePath('v1/pods', { namespace, name }));
     if (pod ?? target.kind) return pod ? [pod] : [];
   }
-  const list = client.list<Pod>(resourcePath('v1/pods', { namespace }), target.kind ? {} : { labelSelector: QUEUE });
+  const list = client.list<Pod>(resourcePath('v1/pods', { namespace }), target.kind ? {} : among);
   const pods = (await (target.kind ? list : ifAllowed(list))) ?? [];
   if (isKind(target, 'Group')) return pods.filter(({ metadata }) => metadata?.labels?.[GROUP] === name);
   const isChild = (meta: ObjectMeta): boolean => {

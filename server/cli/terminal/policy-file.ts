@@ -1,6 +1,6 @@
 import type { Problem } from '../../../policies/config/document.ts';
-import { MANIFEST_BYTES, readPolicyOrConfigMap } from '../../../policies/config/manifest.ts';
-import { InvalidPolicy, type WrittenPolicy } from '../../../policies/config/parse.ts';
+import { MANIFEST_BYTES, readPolicyOrConfigMap, type FiledPolicy } from '../../../policies/config/manifest.ts';
+import { InvalidPolicy } from '../../../policies/config/parse.ts';
 import type { Policy } from '../../../policies/config/policy.ts';
 import { EXIT } from './exit.ts';
 import { nameOfFile, readInput } from './input.ts';
@@ -10,7 +10,7 @@ import { print, type OutputOptions } from './output.ts';
 const MOST_BYTES = 2 * MANIFEST_BYTES;
 
 /** Reads a bare policy or its ConfigMap; `-` is standard input. Throws `InvalidPolicy` for a file that it could read. */
-async function readWritten(path: string): Promise<WrittenPolicy> {
+async function readWritten(path: string): Promise<FiledPolicy> {
   const text = await readInput(path, 'Name a policy or its ConfigMap.', MOST_BYTES);
   return readPolicyOrConfigMap(text, nameOfFile(path));
 }
@@ -25,7 +25,7 @@ export const warningFields = (
 });
 
 /** The file's policy. With JSON output, an invalid one is reported on standard output, and there is none. */
-export async function checkedPolicy(path: string, options: OutputOptions): Promise<WrittenPolicy | undefined> {
+export async function checkedPolicy(path: string, options: OutputOptions): Promise<FiledPolicy | undefined> {
   try {
     return await readWritten(path);
   } catch (error) {

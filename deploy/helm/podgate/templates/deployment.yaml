@@ -10,6 +10,9 @@
 apiVersion: apps/v1
 kind: Deployment
 {{ include "podgate.metadata" (list . "podgate") }}
+  annotations:
+    # Tells `podgate policy apply` whether an upgrade would undo its edit.
+    podgate.dev/policy-owner: {{ if .Values.policy }}Helm{{ else }}user{{ end }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
