@@ -9,7 +9,7 @@ import { notesOnNodes } from '../../../../server/cli/simulate/nodes.ts';
 import { sheetOf } from '../../../../server/cli/simulate/sheet.ts';
 import { policyOf, queue } from '../../../support/engine.ts';
 
-const [pools] = /pools:[^`]*/.exec(readFileSync('docs/policy.md', 'utf8'));
+const [pools] = /pools:[^`]*/.exec(readFileSync('docs/simulate.md', 'utf8'));
 const nodes = readNodes(pools, 'pools.yaml');
 const levels = { topology: ['example.com/block', 'example.com/rack'] };
 const placing = policyOf(levels, queue('q', { gpu: '100%' }, { placement: true }));
