@@ -1,5 +1,5 @@
 import { orRefusal, Refusal } from '../errors.ts';
-import { forecast } from '../explain/reasons.ts';
+import { forecast } from '../explain/forecast.ts';
 import { describeWait } from '../explain/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
 import { addTo } from '../pods/amounts.ts';

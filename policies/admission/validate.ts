@@ -31,7 +31,7 @@ import { groupByKeys } from '../pods/identity.ts';
 import { valueOf, type Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { View } from '../engine/view.ts';
-import { forecast } from '../explain/reasons.ts';
+import { forecast, forecastGated } from '../explain/forecast.ts';
 import { describeWait } from '../explain/wait.ts';
 import { JOBSET_UID } from './gang.ts';
 import { KUEUE_TOPOLOGY } from './kueue.ts';
@@ -213,7 +213,7 @@ const refuseMissingGate: Rule = (subject) => {
 };
 
 const warnOfWait: Rule = ({ view, record, namespace, now }) => {
-  const wait = forecast(view, record, namespace, now);
+  const wait = forecastGated(view, record, namespace, now);
   return wait && `the pod will wait. ${describeWait(wait)}`;
 };
 

@@ -2,6 +2,7 @@ import type { NamespaceRecord, Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Roster } from '../groups/roster.ts';
 import type { History } from '../order/history.ts';
+import type { Scene } from '../preempt/search.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Books } from './books.ts';
 import type { Decision } from './decision.ts';
@@ -21,7 +22,7 @@ export class View {
     readonly history: Pick<History, 'version' | 'recordAt'>,
     readonly devices: Pick<Devices, 'charged'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
-    private readonly evictions: Pick<Evictions, 'stands'>,
+    private readonly evictions: Pick<Evictions, 'stands' | 'budgets' | 'underWay'>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
     readonly stalled: ReadonlyMap<Queue, Group>,
     /** Whether so much has changed, as after a policy edit, that the books are far from up to date. */
@@ -42,6 +43,13 @@ export class View {
   /** Where a group's members wait, or with a stamp where they are charged. */
   queueOf({ namespace, queueName }: Group, chargedTo?: string): Queue | undefined {
     return this.books.queueFor(this.namespace(namespace), queueName, chargedTo);
+  }
+
+  /** What a search for victims in a queue's tree reads. */
+  sceneOf(queue: Queue, now: number): Scene {
+    const { state, victims = new Map() } = this.books.treeOf(queue);
+    const { budgets, underWay } = this.evictions;
+    return { planned: state.planned, victims, budgets, underWay, now };
   }
 
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */

@@ -3,14 +3,13 @@ import { mayUse, type NamespaceRecord } from '../config/policy.ts';
 import { preempts } from '../engine/tree-books.ts';
 import type { View } from '../engine/view.ts';
 import { quote } from '../errors.ts';
-import { Group } from '../groups/group.ts';
+import type { Group } from '../groups/group.ts';
 import { STATES, type Member } from '../groups/member.ts';
 import { oneOf } from '../groups/next.ts';
 import type { PodSet } from '../groups/pod-set.ts';
 import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { isClaim, type Candidate } from '../order/candidate.ts';
 import type { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
-import type { PodRecord } from '../pods/record.ts';
 import { pausedFlavors, pausedQueue } from './pauses.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
@@ -205,18 +204,4 @@ export function explainer(view: View, now: number): (uid: string) => Wait | unde
       ? (ownObstacle(member, view, now) ?? found)
       : found;
   };
-}
-
-/** Why a pod that does not exist yet would wait, if it would. It is tried, gated, in a copy of its group, beside any `others`. */
-export function forecast(
-  view: View,
-  pod: PodRecord,
-  namespace: NamespaceRecord,
-  now: number,
-  others: readonly PodRecord[] = [],
-): Wait | undefined {
-  const known = view.roster.groups.get(pod.group.key) ?? new Group(pod);
-  const group = [...others, pod].reduce((copy, one) => copy.with(view.devices.charged({ ...one, gated: true })), known);
-  const podSet = group.podSets.at(-1);
-  return podSet && explainGroup(view, group, now, namespace).get(podSet);
 }

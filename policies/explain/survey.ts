@@ -5,6 +5,7 @@ import type { PodSet } from '../groups/pod-set.ts';
 import { compareCandidates, type Candidate } from '../order/candidate.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Queue } from '../quota/queue.ts';
+import { isInLine } from './reason-traits.ts';
 import { explainGroup } from './reasons.ts';
 import { wait, type Wait } from './wait.ts';
 
@@ -56,10 +57,8 @@ export function unreportedRoom(view: View, { namespace, queue }: PodRecord): Wai
 
 /** The order in a queue's line. What cannot ask for quota yet, such as an incomplete group, comes last. */
 export function compareWaiting(a: Waiting, b: Waiting): number {
-  const order =
-    a.candidate && b.candidate
-      ? compareCandidates(a.candidate, b.candidate)
-      : Number(!a.candidate) - Number(!b.candidate);
+  const [one, other] = [a, b].map(({ candidate, wait }) => (isInLine(wait.reason) ? candidate : undefined));
+  const order = one && other ? compareCandidates(one, other) : Number(!one) - Number(!other);
   const [first, second] = [a.podSet.members.first, b.podSet.members.first];
   return order || (first && second ? byAge(first, second) : 0);
 }

@@ -22,7 +22,7 @@ import { explainRefusal, listPods, WRITES_AT_ONCE } from './cluster/gated-pods.t
 import { findInstallation } from './cluster/installation.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound, type PodOutcome } from './cluster/outcomes.ts';
-import { Owners } from './cluster/owners.ts';
+import { Owners } from '../controller/owners.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 

@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QUEUE } from '../../policies/keys.ts';
-import { recordOf } from '../../policies/pods/record.ts';
-import { waitsForOtherWork } from '../../policies/simulation/estimable.ts';
+import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
-import type { InstallationChoice } from './cluster/installation.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { readSight, type Sight } from './cluster/sight.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 import { explainAbsence } from './why/absence.ts';
 import { describeAnswer, fold, pastTheGate, type SharedAnswer } from './why/answer.ts';
-import { explainGated } from './why/gated.ts';
-import { startsOf } from './why/starts.ts';
+import { explainGated, type Explained } from './why/gated.ts';
+import { describePreemptions, preemptionsOf } from './why/preemptions.ts';
+import { startsOfWaiting } from './why/starts.ts';
 import { podsOf, type Target } from './cluster/target.ts';
 
 export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
@@ -25,43 +26,30 @@ async function answersFor(
   namespace: string,
   target: Target,
   choice: InstallationChoice,
-): Promise<SharedAnswer[]> {
+): Promise<{ answers: SharedAnswer[]; records: PodRecord[] }> {
   const deadline = Date.now() + PATIENCE_MS;
+  const look = async (): Promise<Sight> => readSight(client, await homeOf(client, choice), [namespace]);
   for (;;) {
     const late = Date.now() >= deadline;
     const pods = await podsOf(client, namespace, target);
-    if (pods.length === 0) return [await explainAbsence(client, namespace, target)];
-    const { waits, sight } = await explainGated(
-      client,
-      namespace,
-      pods.filter((pod) => !pastTheGate(pod)),
-      choice,
-    );
+    if (pods.length === 0) return { answers: [await explainAbsence(client, namespace, target)], records: [] };
+    const gated = pods.filter((pod) => !pastTheGate(pod)).map(recordOf);
+    const explained: Explained = gated.length > 0 ? await explainGated(client, gated, look) : { waits: new Map() };
+    const { waits } = explained;
     if (!late && [...waits.values()].some(({ settled }) => !settled)) {
       await sleep(PAUSE_MS);
       continue;
     }
-    const estimable = [...waits].flatMap(([pod, { reason }]) => (waitsForOtherWork(reason) ? recordOf(pod) : []));
-    const starts = sight && (await startsOf(client, sight, estimable));
-    return fold(
-      pods.flatMap((pod) => {
-        const answer = waits.get(pod) ?? pastTheGate(pod);
-        if (!answer) return [];
-        const { reason, figures, remedy, place, placeAfter } = answer;
-        const { name = '', uid = '', labels } = pod.metadata ?? {};
-        return {
-          pods: [name],
-          queue: labels?.[QUEUE],
-          gated: waits.has(pod),
-          reason,
-          figures,
-          remedy,
-          place,
-          placeAfter,
-          ...starts?.get(uid),
-        };
-      }),
-    );
+    const starts = await startsOfWaiting(client, explained, gated);
+    const answers = pods.flatMap((pod) => {
+      const { name = '', uid = '', labels } = pod.metadata ?? {};
+      const answer = waits.get(uid) ?? pastTheGate(pod);
+      if (!answer) return [];
+      const { reason, figures, remedy, place, placeAfter } = answer;
+      const about = { pods: [name], queue: labels?.[QUEUE], gated: waits.has(uid) };
+      return { ...about, reason, figures, remedy, place, placeAfter, ...starts.get(uid) };
+    });
+    return { answers: fold(answers), records: pods.map(recordOf) };
   }
 }
 
@@ -69,9 +57,13 @@ export async function why(target: Target, options: WhyOptions): Promise<void> {
   const client = await connect(options);
   try {
     const { namespace = client.namespace } = options;
-    const answers = await answersFor(client, namespace, target, options);
-    const lines = answers.flatMap((answer) => ['', ...describeAnswer(answer, Date.now())]).slice(1);
-    print({ data: { namespace, answers }, lines, complete: true }, options);
+    const { answers, records } = await answersFor(client, namespace, target, options);
+    const preemptions = await preemptionsOf(client, namespace, records);
+    const lines = [
+      ...answers.flatMap((answer) => ['', ...describeAnswer(answer, Date.now())]).slice(1),
+      ...describePreemptions(preemptions, Date.now()),
+    ];
+    print({ data: { namespace, answers, preemptions }, lines, complete: true }, options);
   } finally {
     client.close();
   }

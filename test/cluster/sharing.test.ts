@@ -350,6 +350,6 @@ test('Events say why a pod waits, once for each reason, and who took the place o
     expect.stringContaining('QuotaFull: cpu: needs 1, 0 of 1 free.'),
   ]);
   expect(await told('low')).toEqual([
-    `Preempted: Evicted under the rule lowerPriority, to make room for pod high of namespace ${team.name} in queue ${team.name}.`,
+    `Preempted: Evicted under the rule lowerPriority, to make room for pod/high in queue ${team.name}.`,
   ]);
 });

@@ -32,21 +32,38 @@ export interface Sight {
 
 type Listed = 'all' | readonly string[];
 
+export interface Found<Item> {
+  readonly items: Item[];
+  readonly listed: Listed;
+}
+
 /** Lists the whole cluster, or else those of the namespaces that the caller may. */
 export async function listWhereAllowed<T>(
   namespaces: readonly string[],
   list: (namespace?: string) => Promise<T[]>,
-): Promise<{ items: T[]; listed: Listed }> {
+): Promise<Found<T>> {
   const all = await ifAllowed(list());
   if (all) return { items: all, listed: 'all' };
   const parts = await Promise.all(namespaces.map((namespace) => ifAllowed(list(namespace))));
   return { items: parts.flatMap((part) => part ?? []), listed: namespaces.filter((_, i) => parts[i]) };
 }
 
-export async function readSight(client: KubeClient, home: string, namespaces: readonly string[]): Promise<Sight> {
+export const podsInSight = (
+  client: KubeClient,
+  home: string,
+  namespaces: readonly string[],
+): Promise<Found<PodRecord>> => listWhereAllowed(namespaces, (namespace) => managedPods(client, home, namespace));
+
+/** `known` is what `podsInSight` gave, if the caller has asked already. */
+export async function readSight(
+  client: KubeClient,
+  home: string,
+  namespaces: readonly string[],
+  known?: Found<PodRecord>,
+): Promise<Sight> {
   const { status, policyText } = await readPublished(client, home);
   const [pods, labelled, jobs] = await Promise.all([
-    listWhereAllowed(namespaces, (namespace) => managedPods(client, home, namespace)),
+    known ?? podsInSight(client, home, namespaces),
     listWhereAllowed(namespaces, async (name) =>
       name === undefined
         ? client.list<Namespace>(resourcePath('v1/namespaces'))

@@ -3,7 +3,7 @@ import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { Owners } from './owners.ts';
+import { Owners } from '../../controller/owners.ts';
 import { ifAllowed } from './rights.ts';
 
 /** `kind` is as the user typed it. A bare name is a pod's, or else that of a managed pod's owner. */

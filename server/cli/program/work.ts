@@ -1,12 +1,13 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { HOLD, PRIORITY } from '../../../policies/keys.ts';
 import type { AnnotateOptions } from '../annotate.ts';
 import type { Target } from '../cluster/target.ts';
+import type { ListOptions } from '../list.ts';
 import { nonEmpty, target } from '../terminal/flags.ts';
 import type { WhyOptions } from '../why.ts';
-import { HOME, reportingCommand } from './shared.ts';
+import { clusterCommand, HOME, outputOption, reportingCommand } from './shared.ts';
 
-// The commands that are about one pod or workload.
+// The commands for people who submit work.
 
 const TARGET = "a pod's or a workload's name, KIND/NAME as in job/train, or KIND NAME";
 
@@ -25,7 +26,23 @@ function targetIn([first = '', second, extra]: readonly string[], command: Comma
   }
 }
 
+function addList(podgate: Command): void {
+  clusterCommand(podgate, 'list')
+    .description('list the work that runs and waits, in order of turn')
+    .option('-n, --namespace <name>', "the namespace to list (default: the context's)", nonEmpty)
+    .addOption(new Option('-A, --all-namespaces', 'list every namespace').conflicts('namespace'))
+    .option('--queue <name>', 'only this queue and its descendants', nonEmpty)
+    .option('--user <name>', "only this user's work", nonEmpty)
+    .addOption(new Option('--waiting', 'only work with a pod that waits').conflicts('running'))
+    .option('--running', 'only work with a pod that is released')
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
+    .addOption(outputOption().choices(['text', 'wide', 'json']))
+    .action(async (options: ListOptions) => (await import('../list.ts')).list(options));
+}
+
 export function addWorkCommands(podgate: Command): void {
+  addList(podgate);
+
   workCommand(podgate, 'why', 'say why a pod waits, its place in line, and what would end the wait')
     .argument('<target...>', TARGET)
     .option('--podgate-namespace <name>', HOME, nonEmpty)

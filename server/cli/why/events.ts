@@ -11,7 +11,7 @@ interface SeenEvent {
   lastTimestamp?: string | null;
 }
 
-const timeOf = ({ lastTimestamp, metadata }: SeenEvent): number =>
+export const timeOf = ({ lastTimestamp, metadata }: SeenEvent): number =>
   Date.parse(lastTimestamp ?? metadata.creationTimestamp ?? '');
 
 // Times are in whole seconds, so the order of the writes breaks a tie.
@@ -21,7 +21,7 @@ const byAge = (a: SeenEvent, b: SeenEvent): number =>
 /** Oldest first. None, if the caller may not list Events. */
 export async function eventsWhere(
   client: KubeClient,
-  namespace: string,
+  namespace: string | undefined,
   fields: Record<string, string>,
 ): Promise<SeenEvent[]> {
   const terms = Object.entries(fields).map(([field, value]) => `${field}=${value.replace(/[\\,=]/g, '\\$&')}`);

@@ -1,5 +1,6 @@
 import type { QueuePolicy } from '../../../policies/config/policy.ts';
 import type { Input } from '../../../policies/engine/input.ts';
+import type { View } from '../../../policies/engine/view.ts';
 import { listOf } from '../../../policies/errors.ts';
 import { parseUsage } from '../../../policies/explain/usage-record.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../../policies/keys.ts';
@@ -55,8 +56,12 @@ function namespacesToAdd({ namespaces }: Sight, tree: readonly QueuePolicy[]): s
 }
 
 /** Reads what an estimate needs for the tree that `pod` waits in. */
-export async function knowledgeFor(client: KubeClient, sight: Sight, pod: PodRecord): Promise<Knowledge> {
-  const { view } = rebuildBooks(sight, [pod], Date.now());
+export async function knowledgeFor(
+  client: KubeClient,
+  sight: Sight,
+  pod: PodRecord,
+  view: View = rebuildBooks(sight, [pod], Date.now()).view,
+): Promise<Knowledge> {
   const root = rootOf(view, pod);
   if (!root) return { noEstimate: 'its queue is not in the policy' };
   if (!sight.seesClaims) return { noEstimate: 'it depends on device claims that you may not list' };

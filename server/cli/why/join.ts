@@ -1,7 +1,7 @@
 import { places } from '../../../policies/config/policy.ts';
 import type { Group } from '../../../policies/groups/group.ts';
 import type { PodSet } from '../../../policies/groups/pod-set.ts';
-import { traitsOf } from '../../../policies/explain/reason-traits.ts';
+import { isInLine, traitsOf } from '../../../policies/explain/reason-traits.ts';
 import { explainer } from '../../../policies/explain/reasons.ts';
 import type { Wait } from '../../../policies/explain/wait.ts';
 import type { LineEntry, QueueStatus, Status } from '../../../policies/explain/status.ts';
@@ -72,9 +72,9 @@ export class Join {
     const { reason, figures, remedy } = this.#choose(group, own, told) ?? this.#unexplained(group, cutShort);
     const position = this.#position(podSet, queue, entry, cutShort);
     const heard = entry !== undefined || cutShort;
-    const sure = own !== undefined && followsFromGroup(own) && position.place !== undefined;
+    const sure = followsFromGroup(own ?? RELEASING) && position.place !== undefined;
     const settled = sure || (heard && this.#isFinal(own, told));
-    return { reason, figures, remedy, ...position, settled };
+    return { reason, figures, remedy, ...(isInLine(reason) && position), settled };
   }
 
   #isFinal(own: Wait | undefined, told: Answer | undefined): boolean {

@@ -2,11 +2,13 @@ import { ensure } from '../../../policies/collections.ts';
 import { listOf } from '../../../policies/errors.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { workloadOf } from '../../../policies/pods/workload.ts';
-import { hasLimits } from '../../../policies/simulation/estimable.ts';
+import { hasLimits, rootOf, waitsForOtherWork } from '../../../policies/simulation/estimable.ts';
 import { estimate } from '../../../policies/simulation/estimate.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { readSight, type Sight } from '../cluster/sight.ts';
+import { rebuildBooks, type LocalBooks } from './books.ts';
 import { knowledgeFor } from './future.ts';
+import type { Explained } from './gated.ts';
 import { describeStart, type Start, type Workload } from './start.ts';
 
 const NAMED = 3;
@@ -23,18 +25,21 @@ function blockedBy(pods: readonly PodRecord[]): Start {
 
 const timeOf = (at: number): string => new Date(Math.ceil(at / 1000) * 1000).toISOString().replace('.000', '');
 
-/** By UID, when these waiting pods of one namespace start. Empty if nothing in sight has a run limit. */
+/** By UID, when these waiting pods start. Empty if nothing in sight has a run limit. */
 export async function startsOf(
   client: KubeClient,
   sight: Sight,
   pods: readonly PodRecord[],
+  books?: LocalBooks,
 ): Promise<Map<string, Start>> {
   const starts = new Map<string, Start>();
-  if (!hasLimits(sight.policy, sight.pods)) return starts;
-  for (const queue of new Set(pods.map(({ queue }) => queue))) {
-    const own = pods.filter((pod) => pod.queue === queue);
+  if (pods.length === 0 || !hasLimits(sight.policy, sight.pods)) return starts;
+  const { view } = books ?? rebuildBooks(sight, pods, Date.now());
+  const trees = new Map<unknown, PodRecord[]>();
+  for (const pod of pods) ensure(trees, rootOf(view, pod), () => []).push(pod);
+  for (const own of trees.values()) {
     const uids = own.map(({ uid }) => uid);
-    const knowledge = own[0] && (await knowledgeFor(client, sight, own[0]));
+    const knowledge = own[0] && (await knowledgeFor(client, sight, own[0], view));
     if (!knowledge || 'noEstimate' in knowledge) {
       for (const uid of uids) starts.set(uid, { ...knowledge });
       continue;
@@ -52,6 +57,16 @@ export async function startsOf(
     }
   }
   return starts;
+}
+
+/** The same, for those of the explained pods that wait for other work to end. */
+export async function startsOfWaiting(
+  client: KubeClient,
+  { waits, sight, books }: Explained,
+  pods: readonly PodRecord[],
+): Promise<Map<string, Start>> {
+  const estimable = pods.filter(({ uid }) => waitsForOtherWork(waits.get(uid)?.reason ?? ''));
+  return sight ? startsOf(client, sight, estimable, books) : new Map();
 }
 
 /** When one pod starts, in words, from a fresh look at the cluster. */

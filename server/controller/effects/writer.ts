@@ -3,7 +3,7 @@ import type { PodRecord } from '../../../policies/pods/record.ts';
 import { releasePatch } from '../../../policies/pods/release.ts';
 import type { Decision, Eviction, Failure, ReleaseDecision } from '../../../policies/engine/decision.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
-import { lateNotice, victimNotice, type Notice } from '../../../policies/explain/notices.ts';
+import { lateNotice, victimNotices, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
 import { jsonPatchType } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -30,7 +30,12 @@ export class Writer {
   constructor(
     private readonly context: Context,
     private readonly engine: Engine,
-    private readonly leader: { mayWrite(): boolean; changed(): void; activity: Activity; tell(notice: Notice): void },
+    private readonly leader: {
+      mayWrite(): boolean;
+      changed(): void;
+      activity: Activity;
+      tell(notice: Notice | WorkloadNotice): void;
+    },
   ) {
     this.#outage = new OutageReporter(context.log, 'release pods');
     this.#evictor = new Evictor(context, () => performance.now());
@@ -103,7 +108,7 @@ export class Writer {
         stands: () => engine.view().stands(eviction),
         isGone,
         evicted: (pod, rule) => {
-          leader.tell(victimNotice(pod, rule, eviction, engine.view()));
+          for (const notice of victimNotices(pod, rule, eviction, engine.view())) leader.tell(notice);
           leader.activity.emit('evicted', pod, rule);
         },
       });

@@ -2,13 +2,16 @@ import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import TinyQueue from 'tinyqueue';
 import { byAge, type Member } from '../../../policies/groups/member.ts';
-import { waitNotice, type JobNotice, type Notice } from '../../../policies/explain/notices.ts';
+import { waitingNotice, waitNotice, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
 import type { Wait } from '../../../policies/explain/wait.ts';
 import type { Waiting } from '../../../policies/explain/survey.ts';
+import { controllerOf } from '../../../policies/pods/identity.ts';
+import { ownerOf, type Owner, type WorkloadName } from '../../../policies/pods/workload.ts';
 import { hasCause, hasCode, messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
+import { Owners } from '../owners.ts';
 
 /** Most waits are shorter than this, and cost no write. */
 const QUIET_MS = 5000;
@@ -17,9 +20,18 @@ const RATE = { everyMs: 100, burst: 50 };
 const GIVE_WAY = { quietMs: 100, mostMs: 500 };
 const MOST_URGENT = 5000;
 
-/** The waits that one survey found no Event for, oldest pod first. */
+interface Due {
+  readonly member: Member;
+  readonly wait: Wait;
+  /** Set if the Event is for the pod's workload: the UID of its controller. */
+  readonly owner?: string;
+}
+
+/** The waits that one survey found no Event for: workloads first, and then the oldest pod. */
 export class Untold {
-  readonly due = new TinyQueue<{ member: Member; wait: Wait }>([], (a, b) => byAge(a.member, b.member));
+  readonly due = new TinyQueue<Due>([], (a, b) => Number(!a.owner) - Number(!b.owner) || byAge(a.member, b.member));
+  /** The controllers whose pods wait. */
+  readonly owners = new Set<string>();
   /** When a pod that is too young now will be due. */
   dueAt = Infinity;
 }
@@ -27,8 +39,10 @@ export class Untold {
 /** Writes Events one at a time, at a bounded rate, on a path that no release waits for. */
 export class Events {
   readonly #told = new WeakMap<Member, { reason: string; count: number }>();
-  readonly #urgent: (Notice | JobNotice)[] = [];
+  readonly #toldOwners = new Set<string>();
+  readonly #urgent: (Notice | WorkloadNotice)[] = [];
   readonly #outage: OutageReporter;
+  #lastOccasion = '';
   #due = new Untold().due;
   #sending = false;
   #warned = false;
@@ -48,7 +62,13 @@ export class Events {
     this.#releasedAt = performance.now();
   }
 
-  tell(notice: Notice | JobNotice): void {
+  tell(notice: Notice | WorkloadNotice): void {
+    if ('owner' in notice) {
+      // A group's members are evicted one after another.
+      const occasion = `${notice.owner.uid} ${notice.reason} ${notice.occasion}`;
+      if (occasion === this.#lastOccasion) return;
+      this.#lastOccasion = occasion;
+    }
     if (this.#urgent.length < MOST_URGENT) this.#urgent.push(notice);
     void this.#send();
   }
@@ -56,13 +76,21 @@ export class Events {
   note({ podSet, wait }: Waiting, untold: Untold, now: number): void {
     for (const member of podSet.members) {
       const dueAt = member.pod.queuedAt + QUIET_MS;
-      if (dueAt > now) untold.dueAt = Math.min(untold.dueAt, dueAt);
-      else if (this.#told.get(member)?.reason !== wait.reason) untold.due.push({ member, wait });
+      if (dueAt > now) {
+        untold.dueAt = Math.min(untold.dueAt, dueAt);
+        continue;
+      }
+      if (this.#told.get(member)?.reason !== wait.reason) untold.due.push({ member, wait });
+      const owner = member.pod.owner?.uid;
+      if (owner === undefined || untold.owners.has(owner)) continue;
+      untold.owners.add(owner);
+      if (!this.#toldOwners.has(owner)) untold.due.push({ member, wait, owner });
     }
   }
 
   /** Replaces the waits to tell of. */
-  replace({ due }: Untold): void {
+  replace({ due, owners }: Untold): void {
+    for (const owner of this.#toldOwners) if (!owners.has(owner)) this.#toldOwners.delete(owner);
     this.#due = due;
     void this.#send();
   }
@@ -88,33 +116,56 @@ export class Events {
   async #sendNext(): Promise<void> {
     const [urgent] = this.#urgent;
     if (urgent) {
-      await this.#write(urgent, 'job' in urgent ? '' : urgent.message);
+      await this.#write(urgent, 'owner' in urgent ? urgent.occasion : urgent.message);
       this.#urgent.shift();
       return;
     }
     const due = this.#due;
-    const { member, wait } = due.peek() ?? {};
-    const told = member && this.#told.get(member);
-    if (member && this.isGated(member) && wait && told?.reason !== wait.reason) {
-      const count = (told?.count ?? 0) + 1;
-      await this.#write(waitNotice(member.pod, wait), String(count));
-      this.#told.set(member, { reason: wait.reason, count });
-    }
+    const next = due.peek();
+    if (next && this.isGated(next.member)) await this.#tellOfWait(next);
     due.pop();
   }
 
+  async #tellOfWait({ member, wait, owner }: Due): Promise<void> {
+    if (owner !== undefined) {
+      const notice = this.#toldOwners.has(owner) ? undefined : waitingNotice(member.pod, wait);
+      if (notice) await this.#write(notice, notice.occasion);
+      this.#toldOwners.add(owner);
+      return;
+    }
+    const told = this.#told.get(member);
+    if (told?.reason === wait.reason) return;
+    const count = (told?.count ?? 0) + 1;
+    await this.#write(waitNotice(member.pod, wait), String(count));
+    this.#told.set(member, { reason: wait.reason, count });
+  }
+
+  /** A workload above the pod's controller, such as a Deployment, is looked up. Failing that, the controller stands in. */
+  async #subjectOf(notice: Notice | WorkloadNotice): Promise<Owner & { namespace: string }> {
+    if ('pod' in notice) {
+      const { namespace, name, uid } = notice.pod;
+      return { apiVersion: 'v1', kind: 'Pod', namespace, name, uid };
+    }
+    const { namespace, owner, workload } = notice;
+    const isIt = (one?: WorkloadName): boolean => one?.kind === workload.kind && one.name === workload.name;
+    const below = await new Owners(this.context.client)
+      .nearest({ namespace, ownerReferences: [{ ...owner, controller: true }] }, (meta) => isIt(controllerOf(meta)))
+      .catch(() => undefined);
+    return { ...((below && ownerOf(below)) ?? owner), namespace };
+  }
+
   /** The name follows from the contents, so a repeat or a new leader adds no duplicate. */
-  async #write(notice: Notice | JobNotice, occasion: string): Promise<void> {
+  async #write(notice: Notice | WorkloadNotice, occasion: string): Promise<void> {
     const { type, reason, message } = notice;
-    const { uid, namespace, name } = 'job' in notice ? notice.job : notice.pod;
-    const kind = 'job' in notice ? { apiVersion: 'batch/v1', kind: 'Job' } : { apiVersion: 'v1', kind: 'Pod' };
+    const involvedObject = await this.#subjectOf(notice);
+    const { uid, namespace, name } = involvedObject;
     const suffix = createHash('sha256').update(`${uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
     const time = new Date().toISOString();
     this.#wroteAt = performance.now();
     this.#nextAt = Math.max(this.#nextAt, performance.now() - RATE.burst * RATE.everyMs) + RATE.everyMs;
     const body = {
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix}` },
-      involvedObject: { ...kind, namespace, name, uid },
+      involvedObject,
       source: { component: 'podgate' },
       ...{ type, reason, message: message.slice(0, 1000), count: 1, firstTimestamp: time, lastTimestamp: time },
     };

@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { explainer, forecast } from '../../../../policies/explain/reasons.ts';
+import { forecast, forecastGated } from '../../../../policies/explain/forecast.ts';
+import { explainer } from '../../../../policies/explain/reasons.ts';
 import { recordOf } from '../../../../policies/pods/record.ts';
 import { Queue } from '../../../../policies/quota/queue.ts';
 import { waitInEvent, waitNotice } from '../../../../policies/explain/notices.ts';
@@ -190,4 +191,17 @@ test('asking why, and what a new pod would meet, changes nothing', () => {
     expect(forecast(cluster.view, pod, cluster.view.namespace('team'), cluster.now)).toBeDefined();
   }
   expect(cluster.settle().status).toEqual(before);
+});
+
+test.each([
+  [{ priority: 5 }, {}, 'AwaitingVictims'],
+  [{}, {}, 'QuotaFull'],
+  [{ priority: 5 }, { after: '1m' }, 'QuotaFull'],
+  [{ priority: 5, spec: { preemptionPolicy: 'Never' } }, {}, 'QuotaFull'],
+])('a new pod with %j under preemption %j is told %s', (terms, preemption, reason) => {
+  const cluster = small({ preemption: { lowerPriority: true, ...preemption } }).submit('q/low', { cpu: 2 });
+  const pod = { ...recordOf(podOf('q/new', one, terms)), queuedAt: cluster.now };
+  expect(forecastGated(cluster.view, pod, cluster.view.namespace('team'), cluster.now).reason).toBe(reason);
+  expect(cluster.settle().terminating()).toEqual([]);
+  expect(cluster.submit('q/new', one, terms).why('q/new').reason).toBe(reason);
 });

@@ -1,7 +1,7 @@
-import type { KubeObject, ObjectMeta } from '../../../policies/kubernetes.ts';
-import { controllerOf } from '../../../policies/pods/identity.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { resourcePath } from '../../kube/paths.ts';
+import type { KubeObject, ObjectMeta } from '../../policies/kubernetes.ts';
+import { controllerOf } from '../../policies/pods/identity.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { resourcePath } from '../kube/paths.ts';
 
 type Reference = NonNullable<ReturnType<typeof controllerOf>>;
 interface Discovery {

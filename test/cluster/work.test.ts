@@ -4,6 +4,7 @@ import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
 import * as make from '../support/manifests.ts';
 import { statusOf } from '../support/observer.ts';
+import { tenantOf } from '../support/tenant.ts';
 
 const cluster = useCluster({ controllerManager: true });
 
@@ -80,4 +81,67 @@ test('release takes a workload in each spelling, and status one queue', async ()
   const { stdout } = await runPodgate(cluster.plane, ['status', team.name, '-o', 'json']);
   expect(JSON.parse(stdout).queues.map(({ name }) => name)).toEqual([team.name]);
   expect((await runPodgate(cluster.plane, ['status', 'nowhere'])).stderr).toContain('no queue "nowhere"');
+});
+
+const eventsOn = async (team, kind, name) =>
+  (await cluster.client.list(resourcePath('v1/events', { namespace: team.name }))).filter(
+    ({ source, involvedObject }) =>
+      source.component === 'podgate' && involvedObject.kind === kind && involvedObject.name === name,
+  );
+
+test('list has a row a workload in order of turn, and shows a tenant nothing of a neighbour', async () => {
+  const team = await cluster.team({ namespaces: ['*'], quota: { cpu: 2 }, maxRuntime: '1h' });
+  const tenant = await tenantOf(cluster, await cluster.namespace());
+  const queue = team.name;
+  await team.submit('secret');
+  await tenant.submit('first', { queue });
+  await tenant.untilReleased('first');
+  await tenant.submit('half', { queue, group: 'pair', groupSize: 2 });
+  await tenant.submit('old', { queue });
+  await submitJob(team, 'secret-job', { 'podgate.dev/priority': '5' });
+  await untilHead(team, ({ priority }) => priority === 5);
+  const list = async (...args) =>
+    JSON.parse((await runPodgate(cluster.plane, ['list', '--queue', queue, '-o', 'json', ...args])).stdout).items;
+
+  const startsBy = expect.stringMatching(/^\d{4}-.*Z$/);
+  const all = await list('-A');
+  expect(all).toMatchObject([
+    { kind: 'Job', name: 'secret-job', namespace: team.name, queue, waiting: 1, running: 0, place: 1, startsBy },
+    { kind: 'Pod', name: 'old', namespace: tenant.name, reason: 'QuotaFull', place: 2, resources: { cpu: '1' } },
+    { kind: 'Group', name: 'pair', reason: 'Incomplete' },
+    { name: 'secret', waiting: 0, running: 1 },
+    { name: 'first', waiting: 0, running: 1 },
+  ]);
+  expect(all[2]).not.toHaveProperty('place');
+  expect(await list('-A', '--running', '--user', all[1].user)).toMatchObject([{ name: 'first' }]);
+  expect(await list('-n', team.name, '--waiting')).toMatchObject([{ name: 'secret-job' }]);
+  expect((await podgate(team, 'list', '--queue', 'nowhere')).stderr).toContain('no queue "nowhere"');
+
+  const own = await runPodgate(cluster.plane, ['list', '-A', '-n', tenant.name]);
+  expect(own.code).toBe(2);
+  const { stdout } = await runPodgate(cluster.plane, ['list', '-n', tenant.name], tenant.kubeconfig);
+  expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2$/m);
+  expect(stdout).not.toContain('secret');
+});
+
+test('a workload gets one Event when it starts to wait, and one when it is preempted', async () => {
+  const team = await cluster.team({ quota: { cpu: 2 }, preemption: { lowerPriority: true } });
+  const queue = team.name;
+  const named = (name, workload) => ({ ...workload, metadata: { ...workload.metadata, name } });
+  await cluster.client.create(jobPath(team), named('sweep', make.job({ queue, gang: 'true' }, { parallelism: 2 })));
+  await until(async () => (await team.released()).length === 2, 'the sweep');
+  await submitJob(team, 'urgent', { 'podgate.dev/priority': '9' });
+  const web = named('web', make.deployment({ queue, priority: '-1' }, { replicas: 2 }));
+  await cluster.client.create(resourcePath('apps/v1/deployments', { namespace: team.name }), web);
+
+  await until(async () => (await eventsOn(team, 'Deployment', 'web')).length > 0, 'the Event of the wait');
+  await until(async () => (await eventsOn(team, 'Job', 'sweep')).length > 0, 'the Event of the preemption');
+  const message = `Evicted under the rule lowerPriority, to make room for job/urgent in queue ${team.name}.`;
+  const preempted = (await eventsOn(team, 'Job', 'sweep')).filter(({ reason }) => reason === 'Preempted');
+  expect(preempted).toMatchObject([{ message }]);
+  expect(await eventsOn(team, 'Deployment', 'web')).toMatchObject([
+    { reason: 'Waiting', message: expect.stringContaining('why deployment/web') },
+  ]);
+  expect(await cluster.kubectl('describe', 'deployment', 'web', '-n', team.name)).toContain('It began to wait');
+  expect((await podgate(team, 'why', 'job/sweep')).stdout).toContain(message);
 });

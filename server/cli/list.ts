@@ -1,0 +1,88 @@
+import { lineageOf, type Policy } from '../../policies/config/policy.ts';
+import { didYouMean, quote } from '../../policies/errors.ts';
+import { workOf, type WorkItem } from '../../policies/explain/work.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { connect, type KubeClient } from '../kube/client.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { podsInSight, readSight, type Found } from './cluster/sight.ts';
+import { describeRows, rowOf, type ListFormat } from './list/rows.ts';
+import { print, printNotes } from './terminal/output.ts';
+import { explainGated, type Explained } from './why/gated.ts';
+import { startsOfWaiting } from './why/starts.ts';
+
+export interface ListOptions extends ClusterChoice, InstallationChoice {
+  namespace?: string;
+  allNamespaces?: boolean;
+  queue?: string;
+  user?: string;
+  waiting?: boolean;
+  running?: boolean;
+  output: ListFormat;
+}
+
+const UNKNOWN = { reason: 'Unknown', figures: '', remedy: '' };
+
+function itemsOf(pods: readonly PodRecord[], { waits, books }: Explained): WorkItem[] {
+  return workOf(pods, {
+    turnOf: ({ uid }) => waits.get(uid) ?? UNKNOWN,
+    queueOf: ({ namespace, queue, gated, chargedTo }) =>
+      books?.view.books.queueFor(books.view.namespace(namespace), queue, gated ? undefined : chargedTo)?.policy.name,
+  });
+}
+
+/** A parent stands for all its descendants. A name that the policy has lost still finds the pods that carry it. */
+function inQueue(name: string, items: readonly WorkItem[], policy: Policy | undefined): WorkItem[] {
+  const found = items.filter(({ queue }) => {
+    const own = policy?.queues.get(queue);
+    return own ? lineageOf(own).some((one) => one.name === name) : queue === name;
+  });
+  if (found.length > 0 || !policy || policy.queues.has(name)) return found;
+  const hint = didYouMean(name, policy.queues.keys()) || ' Run podgate status to list them.';
+  throw new Error(`The policy has no queue ${quote(name)}.${hint}`);
+}
+
+function shownOf({ items, listed }: Found<PodRecord>, namespace: string, everywhere: boolean): PodRecord[] {
+  if (listed !== 'all' && listed.length === 0)
+    throw new Error(`You may not list pods in namespace ${quote(namespace)}. Name yours with --namespace.`);
+  if (everywhere && listed !== 'all')
+    printNotes([`you may not list all pods, so this is namespace ${namespace} only.`]);
+  return everywhere ? items : items.filter((pod) => pod.namespace === namespace);
+}
+
+async function report(client: KubeClient, options: ListOptions): Promise<void> {
+  const { namespace = client.namespace, allNamespaces = false, queue, user, output } = options;
+  const home = await homeOf(client, options);
+  const found = await podsInSight(client, home, [namespace]);
+  const pods = shownOf(found, namespace, allNamespaces).filter((pod) => user === undefined || pod.user === user);
+  const gated = pods.filter((pod) => pod.gated && !pod.outcome && pod.deletedAt === undefined);
+  const explained = await explainGated(client, gated, () => readSight(client, home, [namespace], found));
+  const all = itemsOf(pods, explained);
+  const items = (queue === undefined ? all : inQueue(queue, all, explained.sight?.policy)).filter(
+    ({ waiting, running }) => (!options.waiting || waiting.length > 0) && (!options.running || running.length > 0),
+  );
+  const starts = await startsOfWaiting(
+    client,
+    explained,
+    items.flatMap(({ next }) => next?.pod ?? []),
+  );
+  const rows = items.map((item) => rowOf(item, starts.get(item.next?.pod.uid ?? '')));
+  if (rows.length === 0 && output !== 'json') {
+    const isFiltered =
+      queue !== undefined || user !== undefined || options.waiting === true || options.running === true;
+    const where = allNamespaces ? '' : ` in namespace ${namespace}. For all namespaces, add -A`;
+    printNotes([`no ${isFiltered ? 'such ' : ''}work runs or waits${where}.`]);
+  }
+  const view = { wide: output === 'wide', allNamespaces, status: explained.sight?.status, now: Date.now() };
+  const lines = output === 'json' ? [] : describeRows(rows, view);
+  print({ data: { items: rows }, lines, complete: true }, { output: output === 'json' ? 'json' : 'text' });
+}
+
+export async function list(options: ListOptions): Promise<void> {
+  const client = await connect(options);
+  try {
+    await report(client, options);
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,89 @@
+import type { Status } from '../../../policies/explain/status.ts';
+import type { WorkItem } from '../../../policies/explain/work.ts';
+import { formatDuration } from '../../../policies/pods/duration.ts';
+import { formatQuantity } from '../../../policies/pods/quantity.ts';
+import { formatWorkload, type WorkloadName } from '../../../policies/pods/workload.ts';
+import { table } from '../terminal/output.ts';
+import type { Start } from '../why/start.ts';
+
+export type ListFormat = 'text' | 'wide' | 'json';
+
+/** An item of `list -o json`. The reason, place and start are those of its next pod. */
+export interface Row extends WorkloadName {
+  namespace: string;
+  queue: string;
+  user: string | undefined;
+  waiting: number;
+  running: number;
+  resources: Record<string, string>;
+  since: string;
+  priority: number | undefined;
+  groupIds: string[];
+  reason: string | undefined;
+  figures: string | undefined;
+  place: number | undefined;
+  startsBy: string | undefined;
+}
+
+export function rowOf(item: WorkItem, start: Start | undefined): Row {
+  const { kind, name, namespace, queue, user, waiting, running, requests, since, next } = item;
+  const pods = [...waiting, ...running];
+  const { reason, figures, place } = next?.turn ?? {};
+  return {
+    ...{ kind, name, namespace, queue, user: user || undefined, waiting: waiting.length, running: running.length },
+    resources: Object.fromEntries(
+      [...requests].map(([resource, amount]) => [resource, formatQuantity(amount, resource)]),
+    ),
+    since: new Date(since).toISOString(),
+    priority: (next?.pod ?? running[0])?.priority,
+    groupIds: [...new Set(pods.flatMap(({ groupId }) => groupId ?? []))],
+    ...{ reason, figures, place, startsBy: start?.startsBy },
+  };
+}
+
+/** For each queue, the resources that its tree limits. The rest of a pod's requests decide nothing. */
+function limitedIn(status: Status | undefined): Map<string, Set<string>> {
+  return new Map(
+    status?.queues.map(({ name, resources }) => [name, new Set(resources.map(({ resource }) => resource))]),
+  );
+}
+
+function sizeOf({ resources }: Row, limited: ReadonlySet<string> | undefined, wide: boolean): string {
+  const all = Object.entries(resources).filter(([resource]) => resource !== 'pods');
+  const counted = all.filter(([resource]) => limited?.has(resource));
+  const shown = wide || counted.length === 0 ? all : counted;
+  return shown.map(([resource, amount]) => `${amount} ${wide ? resource : resource.replace(/.*\//, '')}`).join(', ');
+}
+
+interface Layout {
+  wide: boolean;
+  allNamespaces: boolean;
+  status: Status | undefined;
+  now: number;
+}
+
+/** A column that would be empty in every row is left out. */
+export function describeRows(rows: readonly Row[], { wide, allNamespaces, status, now }: Layout): string[] {
+  const limited = limitedIn(status);
+  const columns: [heading: string, cell: (row: Row) => string | false | undefined][] = [
+    ['NAMESPACE', (row) => allNamespaces && row.namespace],
+    ['NAME', formatWorkload],
+    ['QUEUE', (row) => row.queue],
+    ['USER', ({ user }) => (wide ? user : user?.replace(/^system:serviceaccount:[^:]+:/, 'sa:'))],
+    ['PODS', ({ running, waiting }) => `${running}/${running + waiting}`],
+    ['RESOURCES', (row) => sizeOf(row, limited.get(row.queue), wide)],
+    ['AGE', ({ since }) => formatDuration(Math.max(0, now - Date.parse(since)))],
+    ['PRIORITY', (row) => wide && row.priority?.toString()],
+    ['REASON', ({ reason, place }) => (reason ?? 'Running') + (place ? ` #${place}` : '')],
+    [
+      'STARTS',
+      ({ startsBy }) => startsBy && (wide ? startsBy : `in ${formatDuration(Math.max(0, Date.parse(startsBy) - now))}`),
+    ],
+    ['GROUP', ({ groupIds: [id, ...more] }) => wide && id && id + (more.length > 0 ? ` +${more.length}` : '')],
+    ['DETAILS', (row) => wide && row.figures],
+  ];
+  const cells = rows.map((row) => columns.map(([, cell]) => cell(row) || ''));
+  const isUsed = columns.map((_, column) => cells.some((row) => row[column]));
+  const used = (row: readonly string[]): string[] => row.filter((_, column) => isUsed[column]);
+  return table(used(columns.map(([heading]) => heading)), cells.map(used));
+}
