@@ -44,7 +44,7 @@ export async function doctor(options: DoctorOptions): Promise<void> {
     const home = await homeOf(client, options);
     const checks = await examine(client, home, options.namespace);
     const healthy = checks.every(({ result }) => result === 'ok' || result === 'warning');
-    const [, ...lines] = table(['CHECK', 'RESULT', 'DETAIL'], checks.flatMap(rowsOf));
+    const [, ...lines] = table(['CHECK', 'OUTCOME', 'DETAIL'], checks.flatMap(rowsOf));
     print({ data: { namespace: home, healthy, checks }, lines, complete: healthy }, options);
   } finally {
     client.close();

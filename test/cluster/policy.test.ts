@@ -168,7 +168,7 @@ test('a first install: suggest, observe, look, enforce', async () => {
   await team.submit('new', { queue: undefined, requests });
   await team.untilReleased('new');
   const shown =
-    /vision \(observed\) .* 8\/4 .* would have waited: QuotaFull 1\n.*\(h100\) .* 8\/4 .*\n.*\(l4\) .* 0\/0/;
+    /vision .* 8\/4 .*\n.*\(h100\) .* 8\/4 .*\n.*\(l4\) .* 0\/0[^]*vision \(observed\) .* would have waited: QuotaFull 1/;
   await until(async () => shown.test(await podgate('status')), 'the status to show what would have waited');
 
   const enforced = policy.replace(/(vision:\n +enforce:) false/, '$1 true');
