@@ -9,6 +9,7 @@ import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { connect } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { Team, until } from '../support/cluster.ts';
+import { shellFor, steady, stepsOf } from '../support/transcript.ts';
 
 let workspace: Workspace;
 beforeEach(() => {
@@ -77,11 +78,32 @@ test('even a killed demo leaves no process and no file', async () => {
   await until(() => leftovers().length === 0);
 });
 
-test('the sandbox runs the examples to completion, and Ctrl-C cleans up', async () => {
+/** A command that only reads is repeated until the cluster has caught up with the page. */
+async function follow(page, shell) {
+  const steps = stepsOf(page);
+  expect(steps.length).toBeGreaterThan(5);
+  for (const { file, text, command, output } of steps) {
+    const run = () => shell(command).then((result) => ({ ...result, command, output: steady(result.output) }));
+    const expected = { command, failed: false, output: steady(output ?? '') };
+    if (file) workspace.write(file, text);
+    else if (/^podgate (list|why|status|usage)/.test(command))
+      await expect.poll(run, { timeout: 90_000, interval: 250 }).toEqual(expected);
+    else expect(await run()).toEqual(expected);
+  }
+}
+
+test("the sandbox runs the manual's two paths and the examples, and Ctrl-C cleans up", async () => {
   const { child, output, untilItSays } = launch('sandbox');
   await untilItSays('Ctrl-C');
-  const client = await connect({ kubeconfig: /^export KUBECONFIG=(.+)$/m.exec(output())[1] });
+  const [, kubeconfig] = /^export KUBECONFIG=(.+)$/m.exec(output());
+  const client = await connect({ kubeconfig });
   workspace.onClose(() => client.close());
+
+  const shell = await shellFor(workspace, kubeconfig);
+  await follow('docs/running.md', shell);
+  await follow('docs/submitting.md', shell);
+  await shell('kubectl delete deployment web -n vision --cascade foreground');
+  await until(async () => (await client.list(resourcePath('v1/pods', { namespace: 'default' }))).length === 0);
 
   const jobs = resourcePath('batch/v1/jobs', { namespace: 'default' });
   const example = (name) => readFileSync(join(packageRoot, 'deploy', 'examples', name), 'utf8');
@@ -100,7 +122,7 @@ test('the sandbox runs the examples to completion, and Ctrl-C cleans up', async 
   expect(nodes).toEqual(['h100-r1-1', 'h100-r1-2', 'h100-r1-3']);
 
   await installation.setPolicy(example('policies/gpu-research.yaml'));
-  await client.create(resourcePath('v1/namespaces'), { metadata: { name: 'vision' } });
+  await shell('kubectl label namespace vision podgate.dev/default-queue-');
   const vision = new Team(client, 'vision');
   await client.create(resourcePath('v1/nodes'), { metadata: { name: 'added', labels: { mine: 'yes' } } });
   await vision.submit('h100', { requests: { 'nvidia.com/gpu': 8 } });
