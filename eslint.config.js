@@ -4,7 +4,7 @@ import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const source = ['server/**/*.ts', 'policies/**/*.ts', 'certs/**/*.ts', 'deploy/**/*.ts'];
+const source = ['server/**/*.{ts,tsx}', 'policies/**/*.ts', 'certs/**/*.ts', 'deploy/**/*.ts'];
 const forbidImports = (...patterns) => ({ '@typescript-eslint/no-restricted-imports': ['error', { patterns }] });
 const folders = (names, message) => ({ regex: `^(\\.\\./)+(${names})/`, message });
 const impure = 'policies/ is pure: take the time, ids and data as arguments.';
@@ -51,7 +51,7 @@ export default defineConfig(
   {
     files: source,
     plugins: { 'import-x': importX },
-    settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },
+    settings: { 'import-x/extensions': ['.ts', '.tsx'], 'import-x/resolver-next': [createNodeResolver()] },
     rules: { 'import-x/no-cycle': ['error', { includeTypes: true, ignoreExternal: true }] },
   },
   {

@@ -29,7 +29,8 @@ const plugin: Plugin = {
   },
 };
 
-const licences = LIBRARIES.map((file) => `/* ${file}\n${readFileSync(`node_modules/${file}`, 'utf8')}*/`);
+const licencesOf = (files: readonly string[]): string =>
+  files.map((file) => `/* ${file}\n${readFileSync(`node_modules/${file}`, 'utf8')}*/`).join('\n');
 
 const { metafile } = await build({
   entryPoints: ['server/main.ts'],
@@ -41,7 +42,7 @@ const { metafile } = await build({
   metafile: true,
   // The libraries are CommonJS, and ask for Node's own modules with `require`.
   banner: { js: "const require = (await import('node:module')).createRequire(import.meta.url);" },
-  footer: { js: licences.join('\n') },
+  footer: { js: licencesOf(LIBRARIES) },
   plugins: [plugin],
 });
 
@@ -51,3 +52,15 @@ const strays = Object.keys(metafile.inputs).filter(
   (path) => path.includes('node_modules/') && !allowed.some((name) => path.includes(`node_modules/${name}/`)),
 );
 if (strays.length > 0) throw new Error(`${strays[0]} got into main.js. Import it only from a command's own file.`);
+
+// The script and the style of `podgate ui` and of the simulator's report, with their libraries, so that neither loads
+// anything from the network.
+await build({
+  entryPoints: ['main.tsx', 'main.css', 'report.tsx', 'report.css'].map((file) => `server/dashboard/page/${file}`),
+  outdir: 'dist/server/dashboard/assets',
+  bundle: true,
+  format: 'iife',
+  target: 'es2022',
+  minify: true,
+  footer: { js: licencesOf(['preact/LICENSE', 'uplot/LICENSE']), css: licencesOf(['uplot/LICENSE']) },
+});

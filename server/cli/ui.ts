@@ -1,15 +1,15 @@
 import { STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { estimatorFor } from '../dashboard/estimator.ts';
 import { Feed } from '../dashboard/feed.ts';
 import { dashboardSite } from '../dashboard/site.ts';
 import { connect } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
-import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { selectCluster, type ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { seemsDown } from './cluster/status-source.ts';
 import { EXIT } from './terminal/exit.ts';
 import { untilSignalled } from './terminal/signals.ts';
-import { startOfPod } from './why/starts.ts';
 
 export interface UiOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;
@@ -17,6 +17,7 @@ export interface UiOptions extends ClusterChoice, InstallationChoice {
 }
 
 export async function ui(options: UiOptions): Promise<void> {
+  const selection = selectCluster(options);
   const client = await connect(options);
   const namespace = await homeOf(client, options);
   // A watch would wait out a server that cannot be reached, in silence.
@@ -26,7 +27,7 @@ export async function ui(options: UiOptions): Promise<void> {
   });
   const feed = new Feed(client, namespace, () => seemsDown(client, namespace));
   await feed.start(options.namespace);
-  const site = dashboardSite(feed, (pod) => startOfPod(client, namespace, pod.namespace, pod.pod));
+  const site = dashboardSite(feed, estimatorFor(selection, namespace));
   const url = await site.listen({ host: '127.0.0.1', port: options.port }).catch((error: unknown) => {
     throw new Error(`${messageOf(error)}. Choose another with --port, or any free one with --port 0.`);
   });

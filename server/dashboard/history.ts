@@ -52,9 +52,14 @@ export class History {
     if (roots.length > 0) add(ALL, roots);
   }
 
+  /** Opens a gap at the time of the last read. That is known only later, so what was recorded since is dropped. */
   interrupt(at: number): void {
     for (const series of this.#queues.values()) {
-      for (const points of series.values()) append(points, { at, used: null, quota: points.at(-1)?.quota ?? 0 });
+      for (const points of series.values()) {
+        const quota = points.at(-1)?.quota ?? 0;
+        while ((points.at(-1)?.at ?? 0) > at) points.pop();
+        append(points, { at, used: null, quota });
+      }
     }
   }
 

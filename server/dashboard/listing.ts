@@ -1,6 +1,7 @@
 import { needsPerson } from '../../policies/explain/reason-traits.ts';
 import { waitsForOtherWork } from '../../policies/simulation/estimable.ts';
 import type { Listing, WaitRow } from './page/view.ts';
+import { pageOf } from './paging.ts';
 
 const PAGE_ROWS = 50;
 const SHOWN_PODS = 3;
@@ -25,13 +26,12 @@ export function listingOf(all: readonly WaitRow[], { search, queues, reason, pag
   const reasons = new Map<string, number>(reason ? [[reason, 0]] : []);
   for (const row of found) reasons.set(row.reason, (reasons.get(row.reason) ?? 0) + row.pods);
   const chosen = reason ? found.filter((row) => row.reason === reason) : found;
-  const pages = Math.max(1, Math.ceil(chosen.length / PAGE_ROWS));
-  const shown = Math.min(page, pages);
-  const rows = chosen.slice((shown - 1) * PAGE_ROWS, shown * PAGE_ROWS).map((row) => ({
+  const shown = pageOf(chosen, page, PAGE_ROWS);
+  const rows = shown.rows.map((row) => ({
     ...row,
     podNames: row.podNames.slice(0, SHOWN_PODS),
     needsPerson: needsPerson(row.reason),
     estimable: waitsForOtherWork(row.reason),
   }));
-  return { rows, total: chosen.length, page: shown, pages, reasons: [...reasons].sort((a, b) => b[1] - a[1]) };
+  return { ...shown, rows, reasons: [...reasons].sort((a, b) => b[1] - a[1]) };
 }

@@ -8,8 +8,6 @@ const INFO = 30;
 export class Outages {
   readonly #failing = new Map<Logger, string>();
 
-  constructor(private readonly changed: () => void) {}
-
   get current(): string | undefined {
     return [...this.#failing.values()][0];
   }
@@ -21,7 +19,6 @@ export class Outages {
       if (level === WARN) this.#failing.set(log, cause);
       else if (level === INFO) this.#failing.delete(log);
       else process.stderr.write(line);
-      this.changed();
     };
     const log: Logger = pino({}, { write });
     return log;

@@ -1,4 +1,5 @@
 import type { CoreV1Event } from '@kubernetes/client-node';
+import { queueAt, queueFor, type Policy, type QueuePolicy } from '../../policies/config/policy.ts';
 import type { Wire } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { waitInEvent } from '../../policies/explain/notices.ts';
@@ -20,17 +21,20 @@ export class ReportedWaits implements WaitSource {
   readonly watchers: WaitSource['watchers'];
   /** Apart from `watchers`, since a viewer may lack the right to it. */
   readonly events: Watcher<Wire<CoreV1Event>>;
+  readonly #pods = new Map<string, PodRecord>();
   readonly #gated = new Map<string, { pod: PodRecord; title: string }>();
   readonly #told = new Map<string, Told>();
 
   constructor(context: () => Context, namespace: string, changed: () => void) {
     const remove = (uid: string): void => {
+      this.#pods.delete(uid);
       this.#gated.delete(uid);
       this.#told.delete(uid);
       changed();
     };
     const put = (pod: PodRecord, title: string): void => {
       remove(pod.uid);
+      this.#pods.set(pod.uid, pod);
       if (pod.gated && pod.deletedAt === undefined && !pod.outcome) this.#gated.set(pod.uid, { pod, title });
     };
     this.watchers = [watchPods(context(), namespace, put, remove)];
@@ -48,6 +52,15 @@ export class ReportedWaits implements WaitSource {
       },
       onRemove: ({ uid }) => remove(uid),
     });
+  }
+
+  pods(): Iterable<PodRecord> {
+    return this.#pods.values();
+  }
+
+  queueOf({ namespace, queue, gated, chargedTo }: PodRecord, policy: Policy): QueuePolicy | undefined {
+    if (!gated && chargedTo !== undefined) return queueAt(policy, chargedTo, namespace);
+    return queueFor(policy, { name: namespace, labels: {} }, queue);
   }
 
   rows(line: ReadonlyMap<string, LineEntry>): WaitRow[] {

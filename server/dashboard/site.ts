@@ -1,10 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { fastify, type FastifyInstance } from 'fastify';
-import pLimit from 'p-limit';
 import { messageOf } from '../kube/errors.ts';
-import type { Feed, Question } from './feed.ts';
+import { assetOf } from './assets.ts';
+import type { Estimator, Subject } from './estimator.ts';
+import type { Choices, Feed, Question } from './feed.ts';
 import { SHELL } from './shell.ts';
-import { STYLE } from './style.ts';
 
 const HEADERS = {
   'content-security-policy':
@@ -16,29 +15,27 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
-const text = { type: 'string', maxLength: 500, default: '' };
-const querystring = {
-  type: 'object',
-  properties: { search: text, queue: text, reason: text, page: { type: 'integer', minimum: 1, default: 1 } },
-};
-
+const text = { type: 'string', maxLength: 2000, default: '' };
+const page = { type: 'integer', minimum: 1, default: 1 };
 const objectName = { type: 'string', pattern: '^[a-z0-9][a-z0-9.-]{0,252}$' };
-const podQuery = {
-  type: 'object',
-  properties: { namespace: objectName, pod: objectName },
-  required: ['namespace', 'pod'],
+const workload = { type: 'string', maxLength: 2000, pattern: '^[a-z0-9][a-z0-9-]*/[^/]+/.+$' };
+const taking = (properties: object, rules: object = {}): { schema: object } => ({
+  schema: { querystring: { type: 'object', properties, ...rules } },
+});
+
+const question = { search: text, queue: text, reason: text, page };
+const choices = {
+  ...question,
+  ...{ workload: text, runningPage: page, memberPage: page, nodePage: page, nodeResource: text, useResource: text },
+  by: { type: 'string', enum: ['queue', 'user'], default: 'queue' },
 };
+const subject = taking(
+  { namespace: objectName, pod: objectName, workload },
+  { anyOf: [{ required: ['namespace', 'pod'] }, { required: ['workload'] }] },
+);
 
-interface PodQuery {
-  namespace: string;
-  pod: string;
-}
-
-/** The page, its scripts and its data. */
-export function dashboardSite(
-  feed: Pick<Feed, 'view'>,
-  startOf: (query: PodQuery) => Promise<string>,
-): FastifyInstance {
+/** The page, its script and its data. */
+export function dashboardSite(feed: Feed, estimator: Estimator): FastifyInstance {
   const site = fastify({ forceCloseConnections: true });
   site.addHook('onRequest', (request, reply, done) => {
     void reply.headers(HEADERS);
@@ -50,16 +47,19 @@ export function dashboardSite(
   const serve = (path: string, type: string, body: string): void =>
     void site.get(path, (_, reply) => reply.type(`${type}; charset=utf-8`).send(body));
   serve('/', 'text/html', SHELL);
-  serve('/style.css', 'text/css', STYLE);
-  const scripts = new URL('page/', import.meta.url);
-  for (const name of readdirSync(scripts).filter((file) => file.endsWith('.js'))) {
-    serve(`/${name}`, 'text/javascript', readFileSync(new URL(name, scripts), 'utf8'));
-  }
-  site.get<{ Querystring: Question }>('/view', { schema: { querystring } }, ({ query }) => feed.view(query));
-  // Each estimate holds a copy of the cluster's pods.
-  const inTurn = pLimit(1);
-  site.get<{ Querystring: PodQuery }>('/start', { schema: { querystring: podQuery } }, ({ query }) =>
-    inTurn(startOf, query).catch((error: unknown) => `no estimate: ${messageOf(error)}`),
+  serve('/style.css', 'text/css', assetOf('main.css'));
+  serve('/main.js', 'text/javascript', assetOf('main.js'));
+  site.get<{ Querystring: Question }>('/view', taking(question), ({ query }) => feed.view(query));
+  site.get<{ Querystring: Choices }>('/overview', taking(choices), ({ query }) => feed.overview(query));
+  site.get<{ Querystring: { workload: string } }>(
+    '/evictions',
+    taking({ workload }, { required: ['workload'] }),
+    ({ query }) => feed.evictions(query.workload),
   );
+  site.get<{ Querystring: Subject }>('/start', subject, ({ query }, reply) => {
+    const left = new AbortController();
+    reply.raw.on('close', () => left.abort());
+    return estimator(query, left.signal).catch((error: unknown) => `no estimate: ${messageOf(error)}`);
+  });
   return site;
 }

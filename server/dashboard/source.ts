@@ -1,5 +1,5 @@
 import { isNeverManaged } from '../../policies/admission/mutate.ts';
-import type { Policy } from '../../policies/config/policy.ts';
+import type { Policy, QueuePolicy } from '../../policies/config/policy.ts';
 import { GROUP, QUEUE } from '../../policies/keys.ts';
 import type { Pod } from '../../policies/kubernetes.ts';
 import { controllerOf } from '../../policies/pods/identity.ts';
@@ -8,13 +8,18 @@ import type { LineEntry } from '../../policies/explain/status.ts';
 import type { Context } from '../controller/context.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
+import type { Watch } from './freshness.ts';
 import type { WaitRow } from './page/view.ts';
 
 export const UNTOLD = { reason: 'Not reported', figures: '', remedy: 'Ask "podgate why" about one of its pods.' };
 
-/** A way to learn which groups wait, and why. */
+/** A way to learn which pods run, which groups wait, and why. */
 export interface WaitSource {
-  readonly watchers: readonly { start(): Promise<void>; stop(): void }[];
+  readonly watchers: readonly Watch[];
+  /** The managed pods in sight. */
+  pods(): Iterable<PodRecord>;
+  /** The queue of the policy that a pod waits in or is charged to. */
+  queueOf(pod: PodRecord, policy: Policy): QueuePolicy | undefined;
   /** `line` is the head of each queue's line as the leader reports it, by group id. */
   rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[];
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { places, type Policy } from '../../policies/config/policy.ts';
+import { places, type Policy, type QueuePolicy } from '../../policies/config/policy.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/engine/engine.ts';
 import type { Group } from '../../policies/groups/group.ts';
@@ -43,6 +43,15 @@ export class SurveyedWaits implements WaitSource {
       watchJobs(context(), engine, changed),
       watchPods(context(), undefined, put, remove),
     ];
+  }
+
+  *pods(): Iterable<PodRecord> {
+    for (const { pod } of this.#engine.view().roster.members.values()) yield pod;
+  }
+
+  queueOf({ namespace, queue, gated, chargedTo }: PodRecord): QueuePolicy | undefined {
+    const view = this.#engine.view();
+    return view.books.queueFor(view.namespace(namespace), queue, gated ? undefined : chargedTo)?.policy;
   }
 
   rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[] {

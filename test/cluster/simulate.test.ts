@@ -58,8 +58,16 @@ test('the report compares two policies, loads nothing, and shows names as text',
   const text = await page.locator('body').innerText();
   expect(text).toContain('B: <img src=x onerror="alert(1)">\\u001b[2J.yaml');
   expect(text).toContain('NeverFits');
-  const widths = await page.locator('polyline').evaluateAll((lines) => lines.map((line) => line.getBBox().width));
-  expect(widths).toEqual(new Array(12).fill(300));
-  expect(await page.locator('img, script').count()).toBe(0);
+  const hasOrange = (canvas) => {
+    const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+    return data.some((red, at) => at % 4 === 0 && red > 200 && data[at + 2] < 40);
+  };
+  await expect.poll(() => page.locator('.chart canvas').count(), { timeout: 20_000 }).toBe(6);
+  for (const canvas of await page.locator('.chart canvas').all())
+    await expect.poll(() => canvas.evaluate(hasOrange), { timeout: 20_000 }).toBe(true);
+  await page.locator('.u-over').first().hover();
+  await page.getByText(/: A [\d.]+, of 4, B [\d.]+, of 8/).waitFor();
+  expect([await page.locator('img').count(), await page.locator('script').count()]).toEqual([0, 1]);
+  expect(await page.content()).toContain('uplot/LICENSE');
   expect([errors, requests]).toEqual([[], [url]]);
 });

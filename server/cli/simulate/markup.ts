@@ -1,6 +1,6 @@
 import { plain } from '../terminal/output.ts';
 
-/** Markup that is safe to embed. Only `markup` makes it. */
+/** Markup that is safe to embed. Only this file makes it. */
 class Markup {
   constructor(readonly source: string) {}
 }
@@ -19,3 +19,6 @@ function embed(part: Part): string {
 export function markup(strings: TemplateStringsArray, ...parts: Part[]): Markup {
   return new Markup(strings.map((text, i) => text + embed(parts[i] ?? '')).join(''));
 }
+
+/** An element with a script or a style that the build has made. Nothing of a user's may come this way. */
+export const inline = (tag: 'script' | 'style', code: string): Markup => new Markup(`<${tag}>${code}</${tag}>`);

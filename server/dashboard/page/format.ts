@@ -17,3 +17,14 @@ export function age(ms: number): string {
 }
 
 export const clock = (at: number): string => new Date(at).toLocaleTimeString();
+
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+/** Short enough for an axis. */
+export const brief = (value: number, resource = ''): string =>
+  value >= 1024 && /memory|storage|^hugepages-/.test(resource) ? amount(value, resource) : compact.format(value);
+
+/** `nvidia.com/gpu` is a gpu. */
+export const shortName = (resource: string): string => resource.slice(resource.lastIndexOf('/') + 1);
+
+export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;

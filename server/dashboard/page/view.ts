@@ -6,12 +6,23 @@ export interface Usage {
   used: number;
   quota: number;
   borrowed: number;
+  /** The part of its unused quota that other queues hold. */
+  lent: number;
+  /** The most that it could use, where that is not its quota. */
+  ceiling: number | undefined;
+  /** Its flavor is paused. */
+  paused: boolean;
+  pausedBecause: string | undefined;
 }
 
 export interface QueueRow {
   name: string;
   depth: number;
+  isLeaf: boolean;
   paused: boolean;
+  pausedBecause: string | undefined;
+  /** Its own pods wait for quota, or it has reached a ceiling. */
+  full: boolean;
   /** Set if it only observes: what would have waited, or empty for nothing. */
   observed: string | undefined;
   usage: Usage[];
@@ -66,9 +77,12 @@ export interface Listing {
   reasons: [string, number][];
 }
 
-export interface View {
+/** What every answer about the whole cluster holds. */
+export interface Common {
   now: number;
   startedAt: number;
+  /** When the cluster was last read in full. */
+  readAt: number;
   cluster: string;
   /** Whose pods are listed. */
   scope: string;
@@ -76,5 +90,146 @@ export interface View {
   notice: string | undefined;
   queues: QueueRow[];
   history: Series[];
+}
+
+/** The answer of `/view`, which lists waiting groups. */
+export interface View extends Common {
   waiting: Listing;
+}
+
+/** One page of a list. */
+export interface Paged<Row> {
+  rows: Row[];
+  /** Rows on all pages. */
+  total: number;
+  page: number;
+  pages: number;
+}
+
+export interface Why {
+  reason: string;
+  figures: string;
+  remedy: string;
+  place: number | undefined;
+  needsPerson: boolean;
+  estimable: boolean;
+}
+
+/** The pods of one workload in one queue. */
+export interface WorkRow {
+  /** As `namespace/Kind/name`. */
+  id: string;
+  /** As `job/train`. */
+  title: string;
+  namespace: string;
+  queue: string;
+  /** Its queue is not in the policy. */
+  stray: boolean;
+  user: string;
+  running: number;
+  waiting: number;
+  priority: number;
+  /** What its pods request together, devices first. */
+  size: [resource: string, amount: number][];
+  since: number;
+  /** When its first running pod was released. */
+  releasedAt: number | undefined;
+  why: Why | undefined;
+  /** The first few nodes of its running pods, and how many there are. */
+  nodes: string[];
+  nodeCount: number;
+  /** The first few members that the search found, where the workload's own name does not match. */
+  found: string[];
+}
+
+export interface MemberRow {
+  name: string;
+  /** The reason for which it waits, or else how far it has come. */
+  state: string;
+  waits: boolean;
+  node: string | undefined;
+  since: number;
+  found: boolean;
+}
+
+export interface WorkloadView {
+  /** One for each queue that it has pods in. None, once they have all ended. */
+  parts: WorkRow[];
+  members: Paged<MemberRow>;
+}
+
+export interface EvictionRow {
+  at: number;
+  reason: string;
+  /** What the Event is on, as `pod/train-0`. */
+  about: string;
+  message: string;
+}
+
+/** Without `rows`, the viewer may not list Events. */
+export interface Evictions {
+  rows?: EvictionRow[];
+}
+
+export interface NodeRow {
+  name: string;
+  /** The values of its topology labels, widest first. */
+  rack: string;
+  total: number;
+  /** A share with no queue is that of pods that podgate does not manage. */
+  shares: { queue: string; amount: number; workload: string; id: string }[];
+  unusable: string | undefined;
+  /** The queues whose overdue groups have reserved it. */
+  reservedFor: string[];
+}
+
+/** Of a rack's usable nodes, on all pages. */
+export interface RackRow {
+  name: string;
+  total: number;
+  free: number;
+  wholeNodesFree: number;
+}
+
+export interface NodeMap extends Paged<NodeRow> {
+  resource: string;
+  resources: string[];
+  racks: RackRow[];
+}
+
+/** Resource-hours on each day in UTC, oldest day first. */
+export interface UseByDay {
+  resource: string;
+  resources: string[];
+  days: number[];
+  series: { name: string; hours: number[] }[];
+}
+
+/** Said in place of what the viewer cannot have. */
+export interface Absent {
+  note: string;
+}
+
+export interface Totals {
+  running: number;
+  waiting: number;
+  /** The part of those that belongs to no queue of the policy. */
+  stray: number;
+  oldest: number | undefined;
+  borrowers: number;
+}
+
+/** The answer of `/overview`: all that the page shows. */
+export interface Overview extends Common {
+  totals: Totals;
+  /** Set during a search: the queues that it leaves. */
+  foundQueues: string[] | undefined;
+  /** Waiting pods by reason, before the filter on reason. */
+  reasons: [string, number][];
+  waiting: Paged<WorkRow>;
+  running: Paged<WorkRow>;
+  workload: WorkloadView | undefined;
+  /** Only if the policy uses `placement`. */
+  nodes: NodeMap | Absent | undefined;
+  use: UseByDay | Absent;
 }

@@ -1,7 +1,13 @@
 import { expect, test } from 'vitest';
+import { buildPod } from '../../../../deploy/sandbox/pods.ts';
+import { recordOf } from '../../../../policies/pods/record.ts';
+import { Freshness } from '../../../../server/dashboard/freshness.ts';
 import { History } from '../../../../server/dashboard/history.ts';
 import { listingOf } from '../../../../server/dashboard/listing.ts';
-import { treeOf } from '../../../../server/dashboard/tree.ts';
+import { nodeMapOf } from '../../../../server/dashboard/racks.ts';
+import { totalsOf, treeOf } from '../../../../server/dashboard/tree.ts';
+import { useByDay } from '../../../../server/dashboard/use.ts';
+import { Work } from '../../../../server/dashboard/work.ts';
 
 test('ten thousand waiting groups are searched whole and sent a page at a time', () => {
   const rows = Array.from({ length: 10_000 }, (_, n) => ({
@@ -23,7 +29,7 @@ test('a row says whether its wait needs a person', () => {
 
 test("a parent's row counts its whole subtree", () => {
   const queue = (name, parent, waiting, second?) => ({
-    ...{ name, parent, resources: [], running: 1, waiting },
+    ...{ name, parent, resources: [], reasons: [], running: 1, waiting },
     oldestSince: second && new Date(second * 1000).toISOString(),
   });
   const queues = [queue('b', 'org', 1, 20), queue('org', undefined, 0), queue('b1', 'b', 2, 10), queue('a', 'org', 0)];
@@ -45,4 +51,85 @@ test('history stays bounded, and keeps its peaks and gaps', () => {
   const values = history.of('batch')[0].points.map(({ used }) => used);
   expect(values).toHaveLength(600);
   expect(values).toEqual(expect.arrayContaining([99, null]));
+});
+
+test('a gap begins at the last read, though that is known only later', () => {
+  const history = new History();
+  const record = (waiting, at) => history.record([{ name: 'batch', depth: 0, usage: [], waiting }], at);
+  record(1, 1000);
+  record(2, 6000);
+  history.interrupt(5000);
+  record(2, 20_000);
+  expect(history.of('batch')[0].points.map(({ at, used }) => [at, used])).toEqual([
+    [1000, 1],
+    [5000, null],
+    [20_000, 2],
+  ]);
+});
+
+test('one silent watch, or a list that is under way, makes the figures old', async () => {
+  const now = Date.now();
+  const [pods, status] = [0, 1].map(() => ({ start: async () => {}, current: true, lastContactAt: now + 1000 }));
+  const freshness = new Freshness();
+  await freshness.start([pods, status]);
+  const isOld = () => (freshness.update(), freshness.isOld(now + 9000));
+  status.lastContactAt = now + 9000;
+  expect([isOld(), freshness.readAt]).toEqual([true, now + 1000]);
+  Object.assign(pods, { lastContactAt: now + 9000, current: false });
+  expect(isOld()).toBe(true);
+  pods.current = true;
+  expect(isOld()).toBe(false);
+});
+
+test('a parent that borrows for its child is not counted, and pods with no queue are', () => {
+  const resources = [{ resource: 'cpu', quota: '1', used: '2', borrowed: '1', ceiling: '4' }];
+  const queue = (name, parent?) => ({ name, parent, resources, reasons: [], running: Number(!!parent), waiting: 0 });
+  const rows = treeOf({ queues: [queue('org'), queue('team', 'org')] });
+  expect(totalsOf(rows, { strayPods: 5, unchargedPods: 2 })).toMatchObject({ borrowers: 1, running: 3, waiting: 3 });
+});
+
+function podOf(name, kind, owner, spec = {}) {
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind, name: owner, uid: owner, controller: true }];
+  return recordOf(buildPod(name, { queue: 'batch', spec, metadata: { namespace: 'lab', uid: name, ownerReferences } }));
+}
+
+test("a search takes kubectl's ways to name a workload, and puts a whole name first", () => {
+  const pods = [podOf('x-0', 'Job', 'a-train'), podOf('y-0', 'Job', 'train'), podOf('db-0', 'StatefulSet', 'db')];
+  const work = new Work([...pods, podOf('db-1', 'StatefulSet', 'db')], [], () => 'batch');
+  const find = (search) => work.list({ search, reason: '', page: 1, runningPage: 1 }, []).running.rows;
+  const titles = (search) => find(search).map(({ title }) => title);
+  for (const search of ['job/train', 'Jobs/train', 'job.batch/train', 'lab/train'])
+    expect(titles(search)).toEqual(['job/train']);
+  expect(titles('job train')).toEqual(['job/train', 'job/a-train']);
+  expect(find('sts/db')).toMatchObject([{ running: 2, found: [] }]);
+  expect(find('pod/db-1')).toMatchObject([{ title: 'statefulset/db', found: ['db-1'] }]);
+  expect(find('.*')).toEqual([]);
+});
+
+test("a rack's free room leaves out unmanaged pods and unusable nodes", () => {
+  const node = (name, unusable?) => [name, { name, labels: { rack: 'r' }, allocatable: [['cpu', 4000]], unusable }];
+  const map = nodeMapOf(
+    {
+      nodes: new Map([node('n10'), node('n2'), node('n3', 'cordoned')]),
+      outsiders: new Map([['uid', { node: 'n2', takes: [['cpu', 500]] }]]),
+      work: new Work([podOf('x-0', 'Job', 'x', { nodeName: 'n2' })], [], () => 'batch').items,
+      ...{ policy: { topology: ['rack'], flavors: new Map() }, status: {} },
+    },
+    '',
+    1,
+  );
+  expect(map.racks).toEqual([{ name: 'r', total: 8, free: 6.5, wholeNodesFree: 1 }]);
+  expect(map.rows.map(({ name }) => name)).toEqual(['n2', 'n3', 'n10']);
+  expect(map.rows[0].shares).toMatchObject([
+    { queue: '', amount: 0.5 },
+    { queue: 'batch', amount: 1 },
+  ]);
+});
+
+test('use by day takes the smallest users together, and loses no hour', () => {
+  const rows = Array.from({ length: 10 }, (_, n) => ({ queue: 'batch', user: `u${n}`, hours: { cpu: [n, 1] } }));
+  const { series, days } = useByDay({ at: 86_400_000 * 20.5, rows }, { by: 'user', resource: '' });
+  expect([series.length, days.at(-1)]).toEqual([9, 86_400_000 * 20]);
+  expect(series.at(0)).toEqual({ name: 'u9', hours: [0, 0, 0, 0, 0, 1, 9] });
+  expect(series.at(-1)).toEqual({ name: '(others)', hours: [0, 0, 0, 0, 0, 2, 1] });
 });

@@ -1,0 +1,133 @@
+import type { VNode } from 'preact';
+import { Link, Pager, Swatch, type PartProps } from './controls.tsx';
+import { age, amount, count, counted, shortName } from './format.ts';
+import type { Why, WorkRow } from './view.ts';
+
+export const sizeOf = ({ size }: WorkRow): string[] =>
+  size.map(([resource, value]) => `${amount(value, resource)} ${shortName(resource)}`);
+
+export function Reason({ why }: { why: Why }): VNode {
+  return (
+    <>
+      <span class={why.needsPerson ? 'tag act' : 'tag'}>{why.reason}</span> {why.figures}
+    </>
+  );
+}
+
+export function QueueName({ row, colourOf }: { row: WorkRow } & Pick<PartProps, 'colourOf'>): VNode {
+  return (
+    <>
+      <Swatch colour={colourOf(row.queue)} />
+      {row.queue} {row.stray && <span class="tag act">not in the policy</span>}
+    </>
+  );
+}
+
+type State = 'waiting' | 'running';
+
+function Row({ row, state, view, choices, colourOf }: PartProps & { row: WorkRow; state: State }): VNode {
+  const { id, title, namespace, user, running, waiting, why, nodes, nodeCount, found } = row;
+  const since = state === 'waiting' ? row.since : (row.releasedAt ?? row.since);
+  const pods = counted(running + waiting, 'pod');
+  return (
+    <tr>
+      <td>
+        <Link choices={choices} to={{ workload: id }}>
+          {title}
+        </Link>
+        <div class="soft">{[namespace, user].filter(Boolean).join(' · ')}</div>
+        {found.map((name) => (
+          <div key={name}>
+            <mark>{name}</mark>
+          </div>
+        ))}
+      </td>
+      <td>
+        <QueueName row={row} colourOf={colourOf} />
+        {state === 'waiting' && (
+          <div class="soft">
+            {[why?.place && `place ${count(why.place)}`, row.priority && `priority ${count(row.priority)}`]
+              .filter(Boolean)
+              .join(' · ')}
+          </div>
+        )}
+      </td>
+      <td>
+        {sizeOf(row).slice(0, 2).join(', ') || '–'}
+        <div class="soft">{running > 0 && waiting > 0 ? `${count(row[state])} of ${pods}` : pods}</div>
+      </td>
+      <td title={new Date(since).toLocaleString()}>{age(view.now - since)}</td>
+      <td>
+        {state === 'waiting' && why && <Reason why={why} />}
+        {state === 'running' && (nodes.join(', ') || <span class="soft">no node yet</span>)}
+        {state === 'running' && nodeCount > nodes.length && ` and ${count(nodeCount - nodes.length)} more`}
+      </td>
+    </tr>
+  );
+}
+
+function Filters({ view, choices }: PartProps): VNode {
+  const [queue, chosen] = [choices.get('queue'), choices.get('reason')];
+  return (
+    <div id="filters">
+      {queue && (
+        <button aria-pressed onClick={() => choices.set({ queue: '' })}>
+          Queue {queue} ×
+        </button>
+      )}
+      {view.reasons.map(([reason, pods]) => (
+        <button
+          key={reason}
+          aria-pressed={reason === chosen}
+          onClick={() => choices.set({ reason: reason === chosen ? '' : reason })}
+        >
+          {reason} {count(pods)}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+const WORDS = {
+  waiting: { title: 'Waiting', page: 'page', columns: ['Waited', 'Why'], none: 'No waiting pods to show.' },
+  running: { title: 'Running', page: 'runningPage', columns: ['Running', 'Nodes'], none: 'No running pods to show.' },
+};
+
+/** A workload of which a part runs and a part waits is in both lists. */
+export function WorkList({ state, ...props }: PartProps & { state: State }): VNode {
+  const { view, choices } = props;
+  const [list, { title, page, columns, none }] = [view[state], WORDS[state]];
+  const isFiltered = ['search', 'queue', ...(state === 'waiting' ? ['reason'] : [])].some(choices.get);
+  return (
+    <section id={state} class={list.pages > 1 ? 'paged' : ''}>
+      <div class="head">
+        <h2>
+          {title}{' '}
+          <span class="soft" id={state === 'waiting' ? 'scope' : undefined}>
+            {view.scope.startsWith('in ') ? counted(list.total, 'workload') : 'workloads'} {view.scope}
+          </span>
+        </h2>
+        <Pager choices={choices} name={page} label={`Pages of ${state} work`} list={list} />
+      </div>
+      {state === 'waiting' && <Filters {...props} />}
+      {list.total === 0 ? (
+        <p class="empty">{isFiltered ? 'Nothing matches.' : none}</p>
+      ) : (
+        <table class="work">
+          <thead>
+            <tr>
+              {['Workload', 'Queue', 'Size', ...columns].map((text) => (
+                <th key={text}>{text}</th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {list.rows.map((row) => (
+              <Row key={`${row.id} ${row.queue}`} row={row} state={state} {...props} />
+            ))}
+          </tbody>
+        </table>
+      )}
+    </section>
+  );
+}
