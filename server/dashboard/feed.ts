@@ -18,6 +18,7 @@ import { Watcher } from '../kube/watcher.ts';
 import { evictionsOf } from './evictions.ts';
 import { Freshness, WATCH_SECONDS } from './freshness.ts';
 import { History } from './history.ts';
+import { Latest } from './latest.ts';
 import { listingOf, type Filter } from './listing.ts';
 import { NodeWatch } from './node-watch.ts';
 import { Outages } from './outages.ts';
@@ -43,8 +44,11 @@ export interface Choices extends Question {
   by: 'queue' | 'user';
 }
 
-/** Reasons also change with time alone, as when a backoff ends. */
-const ROWS_LAST_MS = 5000;
+interface Survey {
+  rows: WaitRow[];
+  work: Work;
+}
+
 /** A tenant may read the Lease, but not watch it. */
 const LEASE_POLL_MS = 5000;
 const NO_LEADER = 'No replica of podgate leads, so no pod is released and these figures may be old.';
@@ -71,8 +75,7 @@ export class Feed {
   /** Only a viewer of all namespaces has one, since the nodes would otherwise look emptier than they are. */
   #nodes: NodeWatch | undefined;
   #scope = '';
-  #survey: { rows: WaitRow[]; work: Work; at: number; rest: number } | undefined;
-  #changed = true;
+  readonly #surveys = new Latest(() => this.#survey());
   #interrupted = false;
 
   constructor(
@@ -91,7 +94,7 @@ export class Feed {
       ...{ client, namespace: home, log: this.#outages.log() },
       watchSeconds: WATCH_SECONDS,
     });
-    const changed = (): void => void (this.#changed = true);
+    const changed = (): void => this.#surveys.touch();
     this.#read(undefined);
     const status = new Watcher<ConfigMap>({
       ...context(),
@@ -114,20 +117,22 @@ export class Feed {
       [this.#source, this.#scope] = [reported, `in namespace ${namespace}`];
       await freshness.startIfAllowed([reported.events]);
     } else this.#scope = `are hidden: you may not list pods in namespace ${namespace}. Name yours with --namespace.`;
+    await this.#surveys.get();
     // The engine must keep up while no page is open, or the groups that have ended would pile up in it.
-    setInterval(() => this.#surveyed(), 60_000).unref();
+    setInterval(() => void this.#surveys.get(), 60_000).unref();
   }
 
-  view({ queue, ...filter }: Question): View {
+  async view({ queue, ...filter }: Question): Promise<View> {
+    const { rows } = await this.#surveys.get();
     const queues = queue ? subtreeOf(this.#queues, queue) : undefined;
-    return { ...this.#common(queue), waiting: listingOf(this.#surveyed().rows, { ...filter, queues }) };
+    return { ...this.#common(queue), waiting: listingOf(rows, { ...filter, queues }) };
   }
 
-  overview(choices: Choices): Overview {
+  async overview(choices: Choices): Promise<Overview> {
+    const { work } = await this.#surveys.get();
     const { queue, search, workload } = choices;
     const common = this.#common(queue);
     const queues = queue ? subtreeOf(this.#queues, queue) : undefined;
-    const { work } = this.#surveyed();
     const { foundIn, ...lists } = work.list({ ...choices, queues }, this.#queues);
     return {
       ...common,
@@ -140,8 +145,9 @@ export class Feed {
     };
   }
 
-  evictions(id: string): Promise<Evictions> {
-    return evictionsOf(this.client, id, this.#surveyed().work.podsOf(id));
+  async evictions(id: string): Promise<Evictions> {
+    const { work } = await this.#surveys.get();
+    return evictionsOf(this.client, id, work.podsOf(id));
   }
 
   #common(queue: string): Common {
@@ -181,23 +187,16 @@ export class Feed {
     setTimeout(() => void this.#followLease(), LEASE_POLL_MS).unref();
   }
 
-  /** A long backlog is slow to survey, so it is surveyed less often, and requests find the process free. */
-  #surveyed(): { rows: WaitRow[]; work: Work } {
-    const [last, began] = [this.#survey, performance.now()];
-    if (last && began - last.at < (this.#changed ? last.rest : ROWS_LAST_MS)) return last;
+  async #survey(): Promise<Survey> {
     const [source, policy] = [this.#source, this.#policy?.parsed];
-    const rows = source?.rows(this.#line, policy) ?? [];
-    const work = new Work(source?.pods() ?? [], rows, (pod) => policy && source?.queueOf(pod, policy)?.name);
-    const at = performance.now();
-    this.#changed = false;
-    this.#survey = { rows, work, at, rest: Math.min(1000, 2 * (at - began)) };
-    return this.#survey;
+    const rows = (await source?.rows(this.#line, policy)) ?? [];
+    return { rows, work: new Work(source?.pods() ?? [], rows, (pod) => policy && source?.queueOf(pod, policy)?.name) };
   }
 
   #read(configMap: ConfigMap | undefined): void {
     const where = `ConfigMap ${STATUS_CONFIGMAP} in namespace ${this.home}`;
     const { [STATUS_FILE]: json, [POLICY_FILE]: text } = configMap?.data ?? {};
-    this.#changed = true;
+    this.#surveys.touch();
     try {
       const status = json === undefined ? NO_STATUS : parseStatus(json);
       if (!status) throw new Error('it is in another format');

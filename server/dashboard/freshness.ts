@@ -6,7 +6,7 @@ export type Watch = Pick<Watcher<KubeObject>, 'start' | 'stop' | 'current' | 'la
 
 /** A quiet watch and a dead one look alike. Each is opened anew within a second more than this, which tells them apart. */
 export const WATCH_SECONDS = 3;
-const OLD_AFTER_MS = 7000;
+const OLD_AFTER_MS = 8000;
 
 /** Knows when the cluster was last read: the latest time by which every watch had heard from the API server. */
 export class Freshness {

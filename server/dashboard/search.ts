@@ -20,7 +20,7 @@ const namesOf = (namespace: string, kind: string, name: string): string =>
 
 /** A pod is also found by its own controller, which may be only a part of its workload. */
 const textOfPod = ({ namespace, name, owner, node = '' }: PodRecord): string =>
-  `${namesOf(namespace, 'pod', name)} ${owner ? formatWorkload(owner) : ''} ${node}`.toLowerCase();
+  `${namesOf(namespace, 'pod', name)} ${owner ? formatWorkload(owner) : ''} ${node}`;
 
 function textOfItem({ namespace, kind, name, queue, user, next }: WorkItem): string {
   return [namesOf(namespace, kind, name), queue, user, next?.turn.reason, next?.turn.figures].join(' ').toLowerCase();

@@ -21,7 +21,7 @@ export interface WaitSource {
   /** The queue of the policy that a pod waits in or is charged to. */
   queueOf(pod: PodRecord, policy: Policy): QueuePolicy | undefined;
   /** `line` is the head of each queue's line as the leader reports it, by group id. */
-  rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[];
+  rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[] | Promise<WaitRow[]>;
 }
 
 /** The managed pods of one namespace, or of all. `title` is what people call the pod's group. */

@@ -1,17 +1,27 @@
 import { randomUUID } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { places, type Policy, type QueuePolicy } from '../../policies/config/policy.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { Engine } from '../../policies/engine/engine.ts';
 import type { Group } from '../../policies/groups/group.ts';
 import { traitsOf } from '../../policies/explain/reason-traits.ts';
 import type { LineEntry } from '../../policies/explain/status.ts';
-import { compareWaiting, ROOM_UNREPORTED, unreportedRoom, waitsOf } from '../../policies/explain/survey.ts';
+import {
+  compareWaiting,
+  ROOM_UNREPORTED,
+  unreportedRoom,
+  waitsOf,
+  type Waiting,
+} from '../../policies/explain/survey.ts';
 import type { Wait } from '../../policies/explain/wait.ts';
 import type { Context } from '../controller/context.ts';
 import { watchJobs } from '../controller/sources/jobs.ts';
 import { Namespaces } from '../controller/sources/namespaces.ts';
 import type { WaitRow } from './page/view.ts';
 import { UNTOLD, watchPods, type WaitSource } from './source.ts';
+
+/** Between two turns, the watches and the page's requests are served. */
+const WAITS_A_TURN = 200;
 
 /** Room on nodes also decides who holds up whom, so with `lacksNodes` the leader is right about that too. */
 function choose(own: Wait, told: Wait | undefined, lacksNodes: boolean): typeof UNTOLD {
@@ -54,16 +64,20 @@ export class SurveyedWaits implements WaitSource {
     return view.books.queueFor(view.namespace(namespace), queue, gated ? undefined : chargedTo)?.policy;
   }
 
-  rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): WaitRow[] {
+  async rows(line: ReadonlyMap<string, LineEntry>, policy: Policy | undefined): Promise<WaitRow[]> {
     const engine = this.#engine;
     const now = Date.now();
     if (policy && policy !== engine.view().policy) engine.apply({ kind: 'policy', policy }, now);
-    while (engine.advance(now) <= now);
+    while (engine.advance(now) <= now) await nextTurn();
     const lines = new Map<string, Map<Group, number>>();
     const view = engine.view();
-    const waits = waitsOf(view, now, (pod) => line.get(pod.groupId ?? '') ?? unreportedRoom(view, pod));
+    const waits: Waiting[] = [];
+    for (const waiting of waitsOf(view, now, (pod) => line.get(pod.groupId ?? '') ?? unreportedRoom(view, pod)))
+      if (waits.push(waiting) % WAITS_A_TURN === 0) await nextTurn();
+    // Pods may have gone between two turns.
+    const current = waits.filter(({ podSet }) => podSet.members.size > 0);
     const lacksNodes = policy !== undefined && places(policy);
-    return [...waits].sort(compareWaiting).map(({ group, podSet: { sample, members }, wait }) => {
+    return current.sort(compareWaiting).map(({ group, podSet: { sample, members }, wait }) => {
       const inLine = lines.get(group.queueName) ?? new Map<Group, number>();
       const place = inLine.get(group) ?? inLine.size + 1;
       lines.set(group.queueName, inLine.set(group, place));

@@ -295,7 +295,7 @@ test('within 10 s the page says that the API server is frozen, or that podgate u
     await shows(page, '#charts', `not read from ${lastRead}`);
 
     // A shorter pause leaves no gap once it is over.
-    await until(() => Date.now() - frozenAt > 7500, 'a pause that counts');
+    await until(() => Date.now() - frozenAt > 8500, 'a pause that counts');
     const thawedAt = Date.now();
     thaw();
     await shows(page, '#state', 'Live');

@@ -72,7 +72,7 @@ test('one silent watch, or a list that is under way, makes the figures old', asy
   const [pods, status] = [0, 1].map(() => ({ start: async () => {}, current: true, lastContactAt: now + 1000 }));
   const freshness = new Freshness();
   await freshness.start([pods, status]);
-  const isOld = () => (freshness.update(), freshness.isOld(now + 9000));
+  const isOld = () => (freshness.update(), freshness.isOld(now + 9500));
   status.lastContactAt = now + 9000;
   expect([isOld(), freshness.readAt]).toEqual([true, now + 1000]);
   Object.assign(pods, { lastContactAt: now + 9000, current: false });
