@@ -35,7 +35,14 @@ export interface ExcessQuota {
   readonly offered: string;
 }
 
+/** The nodes that are kept for a queue's overdue group. */
+export interface NodeReservation {
+  readonly queue: string;
+  readonly nodes: string[];
+}
+
 export interface Capacity {
+  readonly reservations?: NodeReservation[];
   readonly nodes?: NodesStatus[];
   readonly excessQuotas?: ExcessQuota[];
 }
@@ -47,7 +54,7 @@ interface Pool {
 }
 
 /** These keep the status small, whatever the nodes offer. */
-const MOST = { devices: 16, excessQuotas: 20 };
+const MOST = { devices: 16, excessQuotas: 20, reservedNodes: 1000 };
 
 function poolOf(flavor: Flavor | undefined, nodes: readonly Node[]): Pool {
   const offered = new Map<string, bigint>();
@@ -124,6 +131,16 @@ function freeOn(nodes: readonly Node[], resource: string): Pick<NodeResourceStat
   };
 }
 
+function reservationsOf({ books }: View): NodeReservation[] {
+  const { holds } = books.room;
+  const most = Math.ceil(MOST.reservedNodes / holds.size);
+  const reservations = [...holds].map(([queue, { taken }]) => {
+    const nodes = [...taken.amounts.keys()].map(({ name }) => name);
+    return { queue: queue.policy.name, nodes: nodes.sort(compareText).slice(0, most) };
+  });
+  return reservations.sort((a, b) => compareText(a.queue, b.queue));
+}
+
 const outlines = new WeakMap<Layout, Outline>();
 
 /** What the nodes offer and have free. Nothing, unless the engine knows them. */
@@ -147,5 +164,6 @@ export function capacityOf(view: View): Capacity {
       })),
     })),
     ...(excessQuotas.length > 0 && { excessQuotas }),
+    ...(books.room.holds.size > 0 && { reservations: reservationsOf(view) }),
   };
 }

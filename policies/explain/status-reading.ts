@@ -35,9 +35,10 @@ const nodes = listOf(
 );
 const excessQuotas = listOf({ queue: text, resource: text, quota: text, offered: text }, { flavor: text });
 const unmanaged = listOf({ resource: text, held: text });
+const reservations = listOf({ queue: text, nodes: { type: 'array', items: text } });
 const schema = {
   type: 'object',
-  properties: { version: { const: 1 }, policyProblem: text, queues, nodes, excessQuotas, unmanaged },
+  properties: { version: { const: 1 }, policyProblem: text, queues, nodes, excessQuotas, unmanaged, reservations },
   required: ['version', 'queues'],
 };
 let isStatus: ValidateFunction<Status> | undefined;

@@ -15,7 +15,7 @@ const naturally = new Intl.Collator('en', { numeric: true });
 
 interface Cluster extends SeenNodes {
   readonly policy: Policy;
-  readonly status: Status & { readonly reservations?: readonly { queue: string; nodes: readonly string[] }[] };
+  readonly status: Pick<Status, 'reservations'>;
   readonly work: readonly WorkItem[];
 }
 

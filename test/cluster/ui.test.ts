@@ -126,6 +126,7 @@ test('the page shows queues, work, racks and past use, and follows them', async 
   await shows(page, '#waiting', /speech · chen\s+speech\s+3 gpu[^]*Incomplete\s*3 of 4 members/);
   await shows(page, '#nodes', /rack-1\s+12 of 32 free · 0 whole nodes[^]*rack-4/);
   expect(await page.getByRole('img', { name: /5 for job\/transcribe in speech/ }).count()).toBe(4);
+  await expect.poll(() => page.getByRole('img', { name: /reserved for agents/ }).count(), { timeout: 40_000 }).toBe(3);
   await shows(page, '#use', /14 days[^]*vision[^]*agents[^]*speech/);
   await shows(page, '#charts', /nvidia.com\/gpu\s+peak 102[^]*waiting pods\s+peak 8/);
   expect(await cutOff(page)).toEqual([]);
