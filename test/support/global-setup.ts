@@ -9,9 +9,7 @@ export default async function setup() {
   const workspace = new Workspace();
   try {
     const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-    for (const project of ['.', 'server/dashboard/page']) {
-      await workspace.run(process.execPath, [tsc, '--noCheck', '--project', project], { cwd: packageRoot });
-    }
+    await workspace.run(process.execPath, [tsc, '--noCheck'], { cwd: packageRoot });
     await workspace.run(process.execPath, ['dist/deploy/bundle.js'], { cwd: packageRoot });
     const finder = new ProgramFinder(workspace);
     for (const program of [etcd, kubernetes('kube-apiserver'), kubernetes('kubectl'), helm]) await finder.find(program);

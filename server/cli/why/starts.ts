@@ -5,11 +5,11 @@ import { workloadOf } from '../../../policies/pods/workload.ts';
 import { hasLimits, rootOf, waitsForOtherWork } from '../../../policies/simulation/estimable.ts';
 import { estimate } from '../../../policies/simulation/estimate.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { readSight, type Sight } from '../cluster/sight.ts';
+import type { Sight } from '../cluster/sight.ts';
 import { rebuildBooks, type LocalBooks } from './books.ts';
 import { knowledgeFor } from './future.ts';
 import type { Explained } from './gated.ts';
-import { describeStart, type Start, type Workload } from './start.ts';
+import type { Start, Workload } from './start.ts';
 
 const NAMED = 3;
 
@@ -67,13 +67,4 @@ export async function startsOfWaiting(
 ): Promise<Map<string, Start>> {
   const estimable = pods.filter(({ uid }) => waitsForOtherWork(waits.get(uid)?.reason ?? ''));
   return sight ? startsOf(client, sight, estimable, books) : new Map();
-}
-
-/** When one pod starts, in words, from a fresh look at the cluster. */
-export async function startOfPod(client: KubeClient, home: string, namespace: string, name: string): Promise<string> {
-  const sight = await readSight(client, home, [namespace]);
-  const pod = sight.pods.find((each) => each.namespace === namespace && each.name === name);
-  if (!pod?.gated) return 'it no longer waits';
-  const start = (await startsOf(client, sight, [pod])).get(pod.uid);
-  return describeStart(start ?? { noEstimate: 'no queue and no pod in sight has a run limit' }, Date.now());
 }
