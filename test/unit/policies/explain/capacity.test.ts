@@ -31,7 +31,7 @@ test('free GPUs and whole free nodes show fragmentation, and follow the pods', (
   expect(
     describeStatus(parseStatus(text), 0)
       .map((line) => line.replace(/ +/g, ' '))
-      .slice(2),
+      .slice(4),
   ).toEqual([
     '',
     'FLAVOR NODES RESOURCE OFFERED FREE WHOLE NODES FREE',

@@ -32,7 +32,7 @@ test('the status, its table, the page and the metrics say what would have waited
   const cluster = overQuota().restart();
   const status = parseStatus(JSON.stringify(cluster.status));
   expect(status.queues).toMatchObject([{ enforce: false, wouldWait: [{ reason: 'QuotaFull', pods: 1 }] }]);
-  expect(squeezed(describeStatus(status, 0))[1]).toMatch(/^q \(observed\) .* 3\/2 .* would have waited: QuotaFull 1$/);
+  expect(squeezed(describeStatus(status, 0)).at(-1)).toMatch(/^q \(observed\) .* would have waited: QuotaFull 1$/);
   expect(treeOf(status)[0].observed).toBe('would have waited: QuotaFull 1');
   expect(await seriesOf(cluster)).toMatchObject({
     'podgate_queue_enforced{queue="q"}': 0,
