@@ -1,8 +1,10 @@
 import pLimit from 'p-limit';
 import { quote } from '../../policies/errors.ts';
-import { QUEUE } from '../../policies/keys.ts';
-import type { Job, KubeObject } from '../../policies/kubernetes.ts';
+import { HOLD, QUEUE } from '../../policies/keys.ts';
+import type { Job, KubeObject, Pod } from '../../policies/kubernetes.ts';
+import { jobRecordOf } from '../../policies/pods/job.ts';
 import { recordOf } from '../../policies/pods/record.ts';
+import { ownerOf } from '../../policies/pods/workload.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
@@ -10,7 +12,7 @@ import { resourcePath } from '../kube/paths.ts';
 import { WRITES_AT_ONCE } from './cluster/gated-pods.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { isKind, podsOf, type Target } from './cluster/target.ts';
-import { print, table, type OutputOptions } from './terminal/output.ts';
+import { print, printNotes, table, type OutputOptions } from './terminal/output.ts';
 
 // `hold`, `unhold` and `prioritize` each set one annotation.
 
@@ -27,17 +29,38 @@ interface Subject {
 
 const nameOf = ({ metadata }: KubeObject): string => metadata?.name ?? '';
 
+/** Refuses pods whose Job overrules them, since a change to those would do nothing. */
+async function unlessOverruled(
+  client: KubeClient,
+  namespace: string,
+  pods: readonly Pod[],
+  key: string,
+): Promise<Subject[]> {
+  const owners = pods.map(({ metadata }) => ownerOf(metadata ?? {}));
+  for (const name of new Set(owners.flatMap((owner) => (owner?.kind === 'Job' ? owner.name : [])))) {
+    const job = await ifAllowed(client.find<Job>(resourcePath(RESOURCES.Job, { namespace, name })));
+    const record = job?.metadata?.labels?.[QUEUE] === undefined ? undefined : jobRecordOf(job);
+    if ((key === HOLD ? record?.hold : record?.priority) !== undefined)
+      throw new Error(`The Job's own ${key} overrules that of its pods. Run the command on job/${name} instead.`);
+  }
+  return pods.map((pod) => ({ kind: 'Pod', name: nameOf(pod) }));
+}
+
 /** A Job that names its queue passes the annotation on to its later pods too. For all else, the waiting pods get it. */
-async function subjectsOf(client: KubeClient, namespace: string, target: Target): Promise<Subject[]> {
+async function subjectsOf(client: KubeClient, namespace: string, target: Target, key: string): Promise<Subject[]> {
   const { kind, name } = target;
   const pods = await podsOf(client, namespace, target);
   const mayBeJob = kind ? isKind(target, 'Job') : !pods.some((pod) => nameOf(pod) === name);
   const job = mayBeJob
     ? await ifAllowed(client.find<Job>(resourcePath(RESOURCES.Job, { namespace, name })))
     : undefined;
-  if (job?.metadata?.labels?.[QUEUE] !== undefined) return [{ kind: 'Job', name }];
   const waiting = pods.filter((pod) => recordOf(pod).gated);
-  if (waiting.length > 0) return waiting.map((pod) => ({ kind: 'Pod', name: nameOf(pod) }));
+  if (job?.metadata?.labels?.[QUEUE] !== undefined) {
+    if (pods.length > 0 && waiting.length === 0)
+      printNotes([`no pod of job/${name} waits. Those that run are left alone, so this is for its later pods only.`]);
+    return [{ kind: 'Job', name }];
+  }
+  if (waiting.length > 0) return unlessOverruled(client, namespace, waiting, key);
   const what = quote(kind ? `${kind}/${name}` : name);
   throw new Error(
     pods.length > 0
@@ -50,11 +73,14 @@ export async function annotate(target: Target, key: string, value: string, optio
   const client = await connect(options);
   try {
     const { namespace = client.namespace } = options;
-    const items = await pLimit(WRITES_AT_ONCE).map(await subjectsOf(client, namespace, target), async (subject) => {
-      const path = resourcePath(RESOURCES[subject.kind], { namespace, name: subject.name });
-      const patched = client.mergePatch(path, { metadata: { annotations: { [key]: value } } });
-      return { ...subject, error: await patched.then(() => undefined, messageOf) };
-    });
+    const items = await pLimit(WRITES_AT_ONCE).map(
+      await subjectsOf(client, namespace, target, key),
+      async (subject) => {
+        const path = resourcePath(RESOURCES[subject.kind], { namespace, name: subject.name });
+        const patched = client.mergePatch(path, { metadata: { annotations: { [key]: value } } });
+        return { ...subject, error: await patched.then(() => undefined, messageOf) };
+      },
+    );
     const rows = items.map(({ kind, name, error }) => [kind, name, error ?? `${key}: ${value}`]);
     const complete = items.every(({ error }) => error === undefined);
     print(

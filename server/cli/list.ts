@@ -6,7 +6,7 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { podsInSight, readSight, type Found } from './cluster/sight.ts';
-import { describeRows, rowOf, type ListFormat } from './list/rows.ts';
+import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
 import { explainGated, type Explained } from './why/gated.ts';
 import { startsOfWaiting } from './why/starts.ts';
@@ -54,7 +54,9 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const { namespace = client.namespace, allNamespaces = false, queue, user, output } = options;
   const home = await homeOf(client, options);
   const found = await podsInSight(client, home, [namespace]);
-  const pods = shownOf(found, namespace, allNamespaces).filter((pod) => user === undefined || pod.user === user);
+  const pods = shownOf(found, namespace, allNamespaces).filter(
+    (pod) => user === undefined || [pod.user, shortUser(pod.user)].includes(user),
+  );
   const gated = pods.filter((pod) => pod.gated && !pod.outcome && pod.deletedAt === undefined);
   const explained = await explainGated(client, gated, () => readSight(client, home, [namespace], found));
   const all = itemsOf(pods, explained);

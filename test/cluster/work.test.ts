@@ -41,11 +41,13 @@ test("a Job's priority can be changed while it waits, and its pod keeps that onc
   expect(await refusalOf(annotate(team, 'urgent', { 'podgate.dev/priority': 'high' }))).toContain('[InvalidValue]');
   await annotate(team, 'urgent', { 'podgate.dev/priority': '7' });
   expect(await podgate(team, 'prioritize', 'job', 'urgent', '100')).toMatchObject({ code: 0, stderr: '' });
+  expect((await podgate(team, 'prioritize', pod, '3')).stderr).toContain('Run the command on job/urgent');
   await untilHead(team, ({ priority }) => priority === 100);
   await team.finish('running');
   await team.untilReleased(pod);
   expect((await team.get(pod)).metadata.annotations['podgate.dev/priority']).toBe('100');
   expect(await team.gated()).toEqual(['older']);
+  expect((await podgate(team, 'hold', 'urgent')).stderr).toContain('for its later pods only');
 });
 
 test('a held pod holds up nobody in strict order, and keeps its age', async () => {
@@ -122,6 +124,8 @@ test('list has a row a workload in order of turn, and shows a tenant nothing of 
   const { stdout } = await runPodgate(cluster.plane, ['list', '-n', tenant.name], tenant.kubeconfig);
   expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2$/m);
   expect(stdout).not.toContain('secret');
+  expect(await list('-A', '--running', '--user', 'sa:tenant')).toMatchObject([{ name: 'first' }]);
+  expect(await reasonOf(tenant, 'pair')).toBe('Incomplete');
 });
 
 test('a workload gets one Event when it starts to wait, and one when it is preempted', async () => {
@@ -144,4 +148,7 @@ test('a workload gets one Event when it starts to wait, and one when it is preem
   ]);
   expect(await cluster.kubectl('describe', 'deployment', 'web', '-n', team.name)).toContain('It began to wait');
   expect((await podgate(team, 'why', 'job/sweep')).stdout).toContain(message);
+  await cluster.kubectl('delete', 'job', 'sweep', '-n', team.name);
+  await until(async () => (await team.list()).every(({ metadata }) => !metadata.name.startsWith('sweep')), 'its end');
+  expect((await podgate(team, 'why', 'sweep')).stdout).toContain(`it has no pods; last Event: Preempted: ${message}`);
 });

@@ -6,7 +6,7 @@ import { resourcePath } from '../../kube/paths.ts';
 import { Owners } from '../../controller/owners.ts';
 import { ifAllowed } from './rights.ts';
 
-/** `kind` is as the user typed it. A bare name is a pod's, or else that of a managed pod's owner. */
+/** `kind` is as the user typed it. A bare name is a pod's, or else that of a managed pod's owner or group. */
 export interface Target {
   kind: string | undefined;
   name: string;
@@ -37,7 +37,8 @@ export async function podsOf(
   }
   const list = client.list<Pod>(resourcePath('v1/pods', { namespace }), target.kind ? {} : among);
   const pods = (await (target.kind ? list : ifAllowed(list))) ?? [];
-  if (isKind(target, 'Group')) return pods.filter(({ metadata }) => metadata?.labels?.[GROUP] === name);
+  const members = pods.filter(({ metadata }) => metadata?.labels?.[GROUP] === name);
+  if (isKind(target, 'Group')) return members;
   const isChild = (meta: ObjectMeta): boolean => {
     const owner = controllerOf(meta);
     return owner?.name === name && (!target.kind || isKind(target, owner.kind));
@@ -45,5 +46,5 @@ export async function podsOf(
   const owners = new Owners(client);
   const found: Pod[] = [];
   for (const pod of pods) if (await ifAllowed(owners.nearest(pod.metadata ?? {}, isChild))) found.push(pod);
-  return found;
+  return found.length > 0 || target.kind ? found : members;
 }

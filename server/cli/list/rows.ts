@@ -3,7 +3,8 @@ import type { WorkItem } from '../../../policies/explain/work.ts';
 import { formatDuration } from '../../../policies/pods/duration.ts';
 import { formatQuantity } from '../../../policies/pods/quantity.ts';
 import { formatWorkload, type WorkloadName } from '../../../policies/pods/workload.ts';
-import { table } from '../terminal/output.ts';
+import { fitsUnwrapped, WIDTH } from '../terminal/columns.ts';
+import { plain, table } from '../terminal/output.ts';
 import type { Start } from '../why/start.ts';
 
 export type ListFormat = 'text' | 'wide' | 'json';
@@ -55,6 +56,27 @@ function sizeOf({ resources }: Row, limited: ReadonlySet<string> | undefined, wi
   return shown.map(([resource, amount]) => `${amount} ${wide ? resource : resource.replace(/.*\//, '')}`).join(', ');
 }
 
+export const shortUser = (user: string): string => user.replace(/^system:serviceaccount:[^:]+:/, 'sa:');
+
+/** A name too long for its column gets a line of its own, so that one such name does not fold every row. */
+function tableOfNames(heading: readonly string[], rows: readonly (readonly string[])[]): string[] {
+  const column = heading.indexOf('NAME');
+  const names = rows.map((row) => plain(row[column] ?? ''));
+  const upTo = (room: number): string[][] =>
+    rows.map((row, i) => row.map((cell, j) => (j === column && (names[i]?.length ?? 0) > room ? '' : plain(cell))));
+  const lengths = [...new Set([0, ...names.map(({ length }) => length)])].sort((a, b) => b - a);
+  const room = lengths.find((length) => fitsUnwrapped([heading, ...upTo(length)]));
+  if (room === undefined) return table(heading, rows);
+  const [top = '', ...lines] = table(heading, upTo(room));
+  const start = top.search(/\bNAME\b/);
+  if (lines.length === 0 || start + (lengths[0] ?? 0) > WIDTH) return table(heading, rows);
+  const unfolded = lines.flatMap((line, i) => {
+    const name = names[i] ?? '';
+    return name.length > room ? [line.slice(0, start) + name, ' '.repeat(start) + line.slice(start)] : [line];
+  });
+  return [top, ...unfolded];
+}
+
 interface Layout {
   wide: boolean;
   allNamespaces: boolean;
@@ -69,7 +91,7 @@ export function describeRows(rows: readonly Row[], { wide, allNamespaces, status
     ['NAMESPACE', (row) => allNamespaces && row.namespace],
     ['NAME', formatWorkload],
     ['QUEUE', (row) => row.queue],
-    ['USER', ({ user }) => (wide ? user : user?.replace(/^system:serviceaccount:[^:]+:/, 'sa:'))],
+    ['USER', ({ user }) => (wide ? user : user && shortUser(user))],
     ['PODS', ({ running, waiting }) => `${running}/${running + waiting}`],
     ['RESOURCES', (row) => sizeOf(row, limited.get(row.queue), wide)],
     ['AGE', ({ since }) => formatDuration(Math.max(0, now - Date.parse(since)))],
@@ -85,5 +107,5 @@ export function describeRows(rows: readonly Row[], { wide, allNamespaces, status
   const cells = rows.map((row) => columns.map(([, cell]) => cell(row) || ''));
   const isUsed = columns.map((_, column) => cells.some((row) => row[column]));
   const used = (row: readonly string[]): string[] => row.filter((_, column) => isUsed[column]);
-  return table(used(columns.map(([heading]) => heading)), cells.map(used));
+  return tableOfNames(used(columns.map(([heading]) => heading)), cells.map(used));
 }

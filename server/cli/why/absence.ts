@@ -16,9 +16,10 @@ const WORKLOADS = [
 /** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
 export async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
   const all = await eventsWhere(client, namespace, { 'involvedObject.name': target.name });
-  const events = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
+  const ofKind = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
+  const events = ofKind.length > 0 || target.kind ? ofKind : all.filter(({ reason }) => reason === 'Preempted');
   const last = events.filter(({ reason }) => reason === 'Preempted').at(-1) ?? events.at(-1);
-  const isPod = isKind(target, 'Pod');
+  const isPod = last ? last.involvedObject.kind === 'Pod' : isKind(target, 'Pod');
   const resource = WORKLOADS.find(([kind]) => isKind(target, kind))?.[1];
   if (!last && resource && (await ifAllowed(client.find(resourcePath(resource, { namespace, name: target.name }))))) {
     return {
