@@ -22,8 +22,14 @@ export async function evictionsOf(client: KubeClient, id: string, pods: readonly
   if (!events) return {};
   const parts = pods.flatMap(({ name, owner }) => [{ kind: 'Pod', name }, ...(owner ? [owner] : [])]);
   const own = new Set([workload, ...parts].map(formatWorkload));
+  const owners = pods.flatMap(({ owner }) => owner ?? []);
+  const [names, uids] = [new Set(owners.map(formatWorkload)), new Set(owners.map(({ uid }) => uid))];
+  // Events outlive a Job, and the next one may take its name.
+  const isOfNamesake = ({ involvedObject: { kind = '', name = '', uid = '' } }: Wire<CoreV1Event>): boolean =>
+    names.has(formatWorkload({ kind, name })) && !uids.has(uid);
   const rows = events
     .flat()
+    .filter((event) => !isOfNamesake(event))
     .map(
       ({
         involvedObject: { kind = '', name = '' },

@@ -170,6 +170,14 @@ test('the page shows queues, work, racks and past use, and follows them', async 
   expect(requests.filter((request) => !request.startsWith(url))).toEqual([]);
 });
 
+test('a paused flavor is marked on each of its rows, and its text is shown once', async () => {
+  const flavors = [{ name: 'l4', quota: { cpu: 4, memory: '8Gi' }, paused: 'New <b>drivers</b>.' }];
+  const queues = { lab: { namespaces: ['default'], flavors } };
+  await cluster.setPolicy(JSON.stringify({ version: 1, flavors: { l4: { nodeLabels: { model: 'l4' } } }, queues }));
+  const { page } = await browser.open(await adminUi());
+  await shows(page, '[data-queue=lab]', /paused\s*0 of 4\s*memory \(l4\) paused\s*0 of 8Gi\s*New <b>drivers<\/b>\.$/);
+});
+
 test('with fifty queues, a few keys reach any of them, and paging keeps the scroll position and the focus', async () => {
   const team = await cluster.namespace();
   const queues = Array.from({ length: 50 }, (_, n) => [`q${n + 10}`, { namespaces: [team.name], quota: { cpu: 1 } }]);
@@ -235,6 +243,22 @@ test("a tenant sees every queue, and only their own namespace's pods", async () 
 
   await page.goto((await startUi([], kubeconfig)).url);
   await shows(page, '#scope', /you may not list pods in namespace .* --namespace/);
+});
+
+test('a Job shows its own preemptions, and not those of an earlier Job of its name', async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const job = { apiVersion: 'batch/v1', kind: 'Job', name: 'train', uid: randomUUID() };
+  const pod = team.pod('train-0');
+  await team.create({ ...pod, metadata: { ...pod.metadata, ownerReferences: [{ ...job, controller: true }] } });
+  for (const [message, uid] of Object.entries({ earlier: randomUUID(), own: job.uid }))
+    await team.client.create(resourcePath('v1/events', { namespace: team.name }), {
+      ...{ metadata: { name: message }, reason: 'Preempted', message, source: { component: 'podgate' } },
+      involvedObject: { ...job, namespace: team.name, uid },
+    });
+  const { page } = await browser.open(await adminUi());
+  await page.getByRole('searchbox').fill(team.name);
+  await page.getByRole('link', { name: 'job/train', exact: true }).click();
+  await shows(page, '#evictions', /^Preempted own job\/train, \w+ ago$/);
 });
 
 test('it answers only to its own name, takes no write, and names a port that is taken', async () => {

@@ -2,8 +2,15 @@ const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 3 });
 
 export const count = (value: number): string => numbers.format(value);
 
+const isBytes = (resource: string): boolean => /memory|storage|^hugepages-/.test(resource);
+
+const POWERS_OF_TWO = Array.from({ length: 64 }, (_, power) => 2 ** power);
+
+/** Bytes are written in Ki, Mi and Gi, so an axis of them needs other ticks than round numbers. */
+export const ticksFor = (resource = ''): number[] | undefined => (isBytes(resource) ? POWERS_OF_TWO : undefined);
+
 export function amount(value: number, resource: string): string {
-  if (value < 1024 || !/memory|storage|^hugepages-/.test(resource)) return count(value);
+  if (value < 1024 || !isBytes(resource)) return count(value);
   const power = Math.min(6, Math.floor(Math.log2(value) / 10));
   return `${count(Math.round((value / 1024 ** power) * 10) / 10)}${'KMGTPE'.charAt(power - 1)}i`;
 }
@@ -22,7 +29,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignif
 
 /** Short enough for an axis. */
 export const brief = (value: number, resource = ''): string =>
-  value >= 1024 && /memory|storage|^hugepages-/.test(resource) ? amount(value, resource) : compact.format(value);
+  value >= 1024 && isBytes(resource) ? amount(value, resource) : compact.format(value);
 
 /** `nvidia.com/gpu` is a gpu. */
 export const shortName = (resource: string): string => resource.slice(resource.lastIndexOf('/') + 1);

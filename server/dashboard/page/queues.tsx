@@ -4,13 +4,13 @@ import { Swatch, type PartProps } from './controls.tsx';
 import { age, amount, count } from './format.ts';
 import type { QueueRow, Usage } from './view.ts';
 
-function UsageBar({ name, used, quota, borrowed, lent, ceiling, paused, pausedBecause }: Usage): VNode {
+function UsageBar({ name, used, quota, borrowed, lent, ceiling, paused }: Usage): VNode {
   const width = (value: number): { width: string } => ({ width: `${(100 * value) / (Math.max(used, quota) || 1)}%` });
   const own = Math.min(used, quota);
   return (
     <span class="usage" title={ceiling === undefined ? undefined : `It may use at most ${amount(ceiling, name)}.`}>
       <span class="soft">
-        {name} {paused && <span class="tag act">paused</span>} {pausedBecause}
+        {name} {paused && <span class="tag act">paused</span>}
       </span>
       <span>
         {amount(used, name)} of {amount(quota, name)}
@@ -29,6 +29,8 @@ function UsageBar({ name, used, quota, borrowed, lent, ceiling, paused, pausedBe
 
 function Figures({ queue, colour, now }: { queue: QueueRow; colour: string; now: number }): VNode {
   const { name, isLeaf, paused, pausedBecause, full, observed, usage, usageNote, running, waiting, oldest } = queue;
+  // Each resource of a paused flavor carries the same text.
+  const pauses = new Set([pausedBecause, ...usage.map((each) => each.pausedBecause)]);
   return (
     <>
       <span class="title">
@@ -44,7 +46,7 @@ function Figures({ queue, colour, now }: { queue: QueueRow; colour: string; now:
       {usage.map((each) => (
         <UsageBar key={each.name} {...each} />
       ))}
-      {[pausedBecause, usageNote, observed].map((note) => note && <span class="soft note">{note}</span>)}
+      {[...pauses, usageNote, observed].map((note) => note && <span class="soft note">{note}</span>)}
     </>
   );
 }

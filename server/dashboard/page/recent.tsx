@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { Chart, TIME_TICKS, type Line } from './chart.tsx';
 import { colourAt, GREY } from './colours.ts';
 import { Select, type PartProps } from './controls.tsx';
-import { age, amount, brief, clock } from './format.ts';
+import { age, amount, brief, clock, ticksFor } from './format.ts';
 import type { Point, Series } from './view.ts';
 
 const RANGES = new Map([
@@ -48,6 +48,7 @@ function RecentChart({
       xs={points.map(({ at }) => at / 1000)}
       lines={lines}
       xTicks={TIME_TICKS}
+      yTicks={ticksFor(name)}
       xText={(x) => new Date(x * 1000).toLocaleTimeString([], time)}
       yText={(y) => brief(y, name)}
       height={110}

@@ -1,7 +1,7 @@
 import { render } from 'preact';
 import { Chart, TIME_TICKS, type ChartProps, type Line } from './chart.tsx';
 import { GREY } from './colours.ts';
-import { age, brief } from './format.ts';
+import { age, brief, ticksFor } from './format.ts';
 import type { Plot } from './plot.ts';
 
 // The script of the simulator's report.
@@ -24,7 +24,7 @@ function propsOf({ title, series, span, resource }: Plot): ChartProps {
   const common = { title, xs, lines, height: 150 };
   return span === undefined
     ? { ...common, xText: (x) => `p${Math.round(x)}`, yText: spell, yTicks: TIME_TICKS }
-    : { ...common, xText: spell, xTicks: TIME_TICKS, yText: (y) => brief(y, resource) };
+    : { ...common, xText: spell, xTicks: TIME_TICKS, yText: (y) => brief(y, resource), yTicks: ticksFor(resource) };
 }
 
 function draw(element: Element): void {
