@@ -1,18 +1,19 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { faults } from './support/chaos-faults.ts';
-import { changingNodes, flatQueues, preemptingTree } from './support/chaos-scenarios.ts';
+import { changingNodes, everything, flatQueues, preemptingTree } from './support/chaos-scenarios.ts';
 import { runChaos } from './support/chaos.ts';
 import { Cluster } from './support/cluster.ts';
 import { checkProperty, properties } from './support/model/properties.ts';
 
 /** The time limit is for shrinking a history that has failed. */
 const EACH_SEED = { numRuns: 20, interruptAfterTimeLimit: 60_000 };
-const defaults = { seed: String(randomInt(2 ** 30)), minutes: '10', pods: '20000', faults: '50' };
+const defaults = { seed: String(randomInt(2 ** 30)), minutes: '1', pods: '20000', faults: '50' };
 const options = Object.entries(defaults).map(([name, value]) => [name, { type: 'string', default: value }]);
 const { values } = parseArgs({
   options: {
     ...Object.fromEntries(options),
+    flat: { type: 'boolean' },
     tree: { type: 'boolean' },
     nodes: { type: 'boolean' },
     only: { type: 'string' },
@@ -52,16 +53,20 @@ function soakEngine() {
 }
 
 async function soakCluster(seed) {
-  const kinds = Object.keys(faults);
+  const narrower = { nodes: changingNodes, tree: preemptingTree, flat: flatQueues };
+  const scenario = narrower[Object.keys(narrower).find((name) => values[name])] ?? { ...everything, backlog: 100 };
+  const kinds = Object.keys(faults).filter((name) => scenario.nodes ?? name !== 'lostNodes');
   const cluster = new Cluster();
   let passed = false;
   try {
     report(`Running ${pods} pods under ${length} faults, with seed ${seed}`);
     await cluster.start({ replicas: 0 });
     const plan = Array.from({ length }, (_, index) => kinds[index % kinds.length]);
-    const scenario = values.nodes ? changingNodes : values.tree ? preemptingTree : flatQueues;
-    const result = await runChaos(cluster, { ...scenario, seed, pods, faults: plan, longestFaultMs: 20_000, report });
-    passed = result.violations.length + result.errors.length + result.crashes === 0 && result.ran === pods;
+    const run = { seed, pods, faults: plan, longestFaultMs: 6000, calmShare: 0.35, report };
+    const { peaks, ...result } = await runChaos(cluster, { ...scenario, ...run });
+    const { violations, errors, crashes, ran, memory } = result;
+    passed = violations.length + errors.length + crashes === 0 && ran === pods && memory.every(({ flat }) => flat);
+    report(`The most of each limit that was used: ${peaks.map((peak) => peak.toFixed(2)).join(' ')}`);
     report(`${passed ? 'Passed' : 'FAILED'} with seed ${seed}: ${JSON.stringify(result, undefined, 2)}`);
     return passed;
   } finally {

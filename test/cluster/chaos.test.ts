@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { addNode } from '../../deploy/sandbox/nodes.ts';
 import { Auditor } from '../support/auditor.ts';
+import { judgeMemory, samplesWanted } from '../support/chaos-memory.ts';
 import { changingNodes, flatQueues, preemptingTree } from '../support/chaos-scenarios.ts';
 import { runChaos } from '../support/chaos.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
@@ -15,13 +16,23 @@ async function endReplicas() {
 }
 
 test('under faults, no quota is exceeded, no group starts early and every pod runs', async () => {
-  const faults = ['SIGKILL', 'SIGTERM', 'resets', 'silence', 'lostReplies', '410', '429', 'repeatedEvents'];
+  const faults = [
+    'staleAfterSIGKILL',
+    'staleAfterSIGTERM',
+    'resets',
+    'silence',
+    'lostReplies',
+    '410',
+    '429',
+    'repeatedEvents',
+  ];
   const result = await runChaos(cluster, { ...flatQueues, seed: 1, pods: 300, faults, longestFaultMs: 1500 });
   expect(result).toMatchObject({
     violations: [],
     errors: [],
     crashes: 0,
-    released: 300,
+    // Each stale successor meets two pods of its own.
+    released: 304,
     evicted: 0,
     faults: faults.length,
   });
@@ -66,6 +77,54 @@ test('the auditor reports a node that is promised too much, and a release with n
   expect(auditor.violations[0]).toBe('node overstated was promised 2 cpu of 1');
   await unplaced.submit('loose');
   await until(() => auditor.violations.includes(`${unplaced.name}/loose was released with no pin to a node`));
+});
+
+test('the auditor reports a user over their limit, devices over a quota, and a group that is left half placed', async () => {
+  if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
+  const [team, paused] = [await cluster.team(), await cluster.team({ paused: true })];
+  const limits = [
+    { queues: [team.name], labels: { user: 'ada' }, max: { cpu: 1 } },
+    { queues: [team.name], max: { 'cpu+devices': 5 } },
+  ];
+  const options = { templates: { two: 2 }, halfPlacedMs: 100 };
+  const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), limits, options).start();
+  onTestFinished(async () => {
+    auditor.stop();
+    await Promise.all([team.clear(), paused.clear()]);
+  });
+
+  for (const [name, user] of Object.entries({ a: 'bo', b: 'ada', c: 'ada' }))
+    await team.submit(name, { labels: { user } });
+  await team.submit('d', { spec: { resourceClaims: [{ name: 'claim', resourceClaimTemplateName: 'two' }] } });
+  for (const name of ['early', 'late']) await paused.submit(name, { group: 'pair', groupSize: 2 });
+  await cluster.client.patch(paused.path('early'), [{ op: 'remove', path: '/spec/schedulingGates' }]);
+  await until(() => new Set(auditor.violations).size >= 3);
+  expect([...new Set(auditor.violations)].sort()).toEqual(
+    [
+      `ada in ${team.name} used 2 cpu of 1`,
+      `${team.name} used 6 cpu+devices of 5`,
+      `${paused.name}/late was left gated after ${paused.name}/early was released`,
+    ].sort(),
+  );
+});
+
+test('memory that keeps growing is not flat, and memory that only warms up is', () => {
+  const judge = (liveMiB, residentMiB = () => 100) => {
+    const sample = (_, index) => ({
+      msg: 'Memory',
+      live: liveMiB(index) * 2 ** 20,
+      resident: residentMiB(index) * 2 ** 20,
+    });
+    return judgeMemory({ logs: Array.from({ length: samplesWanted }, sample) }).flat;
+  };
+  expect(judge((index) => 20 + Math.min(index, 4))).toBe(true);
+  expect(judge((index) => 20 + index / 5)).toBe(false);
+  expect(
+    judge(
+      () => 20,
+      (index) => 100 + 5 * index,
+    ),
+  ).toBe(false);
 });
 
 test('after etcd is restored from a backup, usage is that of the restored pods', async () => {

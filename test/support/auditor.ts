@@ -8,8 +8,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /**
  * The most that these queues may use together, or that may be promised on this node. A parent in a tree is a limit
  * that names all its leaves. Where any limit names a node, each released pod must be pinned to one that is named.
+ * With `labels`, only the pods that have them count, such as one user's. The resource `devices` is what pods claim
+ * through templates, and `a+b` is the sum of two resources.
  */
-export type Limit = ({ queues: string[] } | { node: string }) & { max: Record<string, string | number> };
+export type Limit = ({ queues: string[]; labels?: Record<string, string> } | { node: string }) & {
+  max: Record<string, string | number>;
+};
+
+interface AuditorOptions {
+  /** How many devices each ResourceClaimTemplate asks for. */
+  templates?: Record<string, number>;
+  /** The queues whose pods need no pin. */
+  unplaced?: string[];
+  /** How long a member may keep its gate after its group has started. The default outlasts a killed leader's Lease. */
+  halfPlacedMs?: number;
+}
 
 const thousandths = { m: 1n, '': 1000n, k: 10n ** 6n, Mi: 1000n << 20n, Gi: 1000n << 30n };
 
@@ -19,11 +32,14 @@ function amount(quantity) {
   return BigInt(digits) * thousandths[unit];
 }
 
-function read({ metadata, spec, status }) {
+function read({ metadata, spec, status }, templates) {
   if (spec.initContainers || spec.overhead || spec.resources) throw new Error('The auditor adds up containers only.');
   const requests = new Map([['pods', 1000n]]);
   for (const [name, quantity] of spec.containers.flatMap(({ resources }) => Object.entries(resources.requests ?? {}))) {
     requests.set(name, (requests.get(name) ?? 0n) + amount(quantity));
+  }
+  for (const { resourceClaimTemplateName: template } of spec.resourceClaims ?? []) {
+    requests.set('devices', (requests.get('devices') ?? 0n) + amount(templates?.[template]));
   }
   const group = metadata.labels['podgate.dev/group'] ?? metadata.ownerReferences?.[0].uid ?? metadata.uid;
   const [term] = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
@@ -31,6 +47,7 @@ function read({ metadata, spec, status }) {
     node: term?.matchFields?.[0].values[0],
     stampedNode: metadata.annotations?.['podgate.dev/node'],
     name: `${metadata.namespace}/${metadata.name}`,
+    labels: metadata.labels,
     queue: metadata.labels['podgate.dev/queue'],
     group: `${metadata.namespace}/${group}`,
     size: Number(metadata.annotations?.['podgate.dev/group-size'] ?? 1),
@@ -42,6 +59,8 @@ function read({ metadata, spec, status }) {
     requests,
   };
 }
+
+const isCharged = ({ gated, phase }) => !gated && phase !== 'Succeeded' && phase !== 'Failed';
 
 /**
  * Watches managed pods and checks the limits and the groups after every event. It emits `released` and `gone` with
@@ -59,12 +78,15 @@ export class Auditor extends EventEmitter {
   gaps = 0;
   #pods = new Map();
   #started = new Set();
+  /** A timer for each gated pod whose group has started without it, by UID. */
+  #leftBehind = new Map();
   #version;
   #stop = new AbortController();
 
   constructor(
     private access,
     private limits: Limit[],
+    private options: AuditorOptions = {},
   ) {
     super();
     this.peaks = limits.map(() => 0);
@@ -78,6 +100,7 @@ export class Auditor extends EventEmitter {
 
   stop() {
     this.#stop.abort();
+    for (const timer of this.#leftBehind.values()) clearTimeout(timer);
   }
 
   async #open(query) {
@@ -133,9 +156,10 @@ export class Auditor extends EventEmitter {
     for (const uid of gone) {
       this.emit('gone', this.#pods.get(uid).name);
       this.#pods.delete(uid);
+      this.#stopAwaiting(uid);
     }
     for (const pod of changed) {
-      const [before, after] = [this.#pods.get(pod.metadata.uid), read(pod)];
+      const [before, after] = [this.#pods.get(pod.metadata.uid), read(pod, this.options.templates)];
       if (before?.terminating && before.stamped && !after.stamped)
         this.violations.push(`${after.name} lost its evicted-for stamp while it was terminating`);
       this.#pods.set(pod.metadata.uid, after);
@@ -144,12 +168,15 @@ export class Auditor extends EventEmitter {
       const pod = this.#pods.get(uid);
       if (pod.evicted) this.#checkVictim(uid, pod);
       if (pod.gated || this.released.has(uid)) continue;
+      this.#stopAwaiting(uid);
+      if (pod.size > 1) this.#awaitRest(pod);
       this.released.add(uid);
       this.#checkGroup(pod);
       this.#checkPin(pod);
       this.emit('released', pod.name);
     }
-    this.limits.forEach((limit, index) => this.#checkLimit(limit, index));
+    const charged = [...this.#pods.values()].filter(isCharged);
+    this.limits.forEach((limit, index) => this.#checkLimit(limit, index, charged));
   }
 
   #checkVictim(uid, { name, gated, stamped }) {
@@ -165,7 +192,24 @@ export class Auditor extends EventEmitter {
     if (length < size) this.violations.push(`${name} was released with ${length} of ${size} members`);
   }
 
-  #checkPin({ name, node, stampedNode }) {
+  /** A group starts, or starts over, when a member is released while no other runs. All that wait then must follow. */
+  #awaitRest({ group, name }) {
+    const members = [...this.#pods].filter(([, pod]) => pod.group === group);
+    if (members.some(([uid, pod]) => this.released.has(uid) && isCharged(pod))) return;
+    const { halfPlacedMs = 40_000 } = this.options;
+    for (const [uid, pod] of members.filter(([uid, { gated }]) => gated && !this.#leftBehind.has(uid))) {
+      const complain = () => this.violations.push(`${pod.name} was left gated after ${name} was released`);
+      this.#leftBehind.set(uid, setTimeout(complain, halfPlacedMs));
+    }
+  }
+
+  #stopAwaiting(uid) {
+    clearTimeout(this.#leftBehind.get(uid));
+    this.#leftBehind.delete(uid);
+  }
+
+  #checkPin({ name, queue, node, stampedNode }) {
+    if (this.options.unplaced?.includes(queue)) return;
     const nodes = this.limits.flatMap((limit) => limit.node ?? []);
     if (nodes.length > 0 && !nodes.includes(node)) this.violations.push(`${name} was released with no pin to a node`);
     if (node !== stampedNode) this.violations.push(`${name} is pinned to ${node} and stamped with ${stampedNode}`);
@@ -176,17 +220,20 @@ export class Auditor extends EventEmitter {
     return [...this.#pods.values()].filter((pod) => pod.node === node).map(({ name }) => name);
   }
 
-  #checkLimit({ queues, node, max }, index) {
-    const counts = (pod) => (queues ? queues.includes(pod.queue) : pod.node === node);
-    const charged = [...this.#pods.values()].filter(
-      (pod) => !pod.gated && counts(pod) && pod.phase !== 'Succeeded' && pod.phase !== 'Failed',
-    );
+  #checkLimit({ queues, labels = {}, node, max }, index, charged) {
+    const wanted = Object.entries(labels);
+    const counted = charged
+      .filter((pod) => (queues ? queues.includes(pod.queue) : pod.node === node))
+      .filter((pod) => wanted.every(([key, value]) => pod.labels[key] === value));
     for (const [resource, quantity] of Object.entries(max)) {
-      const used = charged.reduce((sum, { requests }) => sum + (requests.get(resource) ?? 0n), 0n);
+      const amounts = resource.split('+').flatMap((part) => counted.map(({ requests }) => requests.get(part) ?? 0n));
+      const used = amounts.reduce((sum, each) => sum + each, 0n);
       const most = amount(quantity);
       if (most > 0n) this.peaks[index] = Math.max(this.peaks[index], Number(used) / Number(most));
       if (used <= most) continue;
-      const who = queues ? `${queues.join('+')} used` : `node ${node} was promised`;
+      const who = queues
+        ? `${[...Object.values(labels), queues.join('+')].join(' in ')} used`
+        : `node ${node} was promised`;
       this.violations.push(`${who} ${Number(used) / 1000} ${resource} of ${quantity}`);
     }
   }

@@ -1,3 +1,4 @@
+import { deviceClass } from './chaos-devices.ts';
 import type { Scenario } from './chaos.ts';
 
 const gpu = 'nvidia.com/gpu';
@@ -81,6 +82,7 @@ export const changingNodes: Scenario = {
     },
   },
   nodes,
+  podsBetweenNodeLosses: 10,
   limits: [
     { queues: placed, max: { [gpu]: 24 } },
     ...nodes.map(({ name, capacity }) => ({ node: name, max: capacity })),
@@ -92,4 +94,69 @@ export const changingNodes: Scenario = {
     { weight: 1, queues: placed, sizes: [2, 3], requests: large, annotations: inOneRack, losesMember: true },
     { weight: 1, queues: placed, sizes: [1, 2], requests: large, priorities: [5], lateMs: 600 },
   ],
+};
+
+const userLabel = 'example.com/user';
+const people = ['ada', 'ada', 'ada', 'bo', 'cy', 'di'].map((name) => ({ [userLabel]: name }));
+const fleet = ['r1', 'r2', 'r3'].flatMap((rackName) =>
+  [4, 8, 8].map((gpus, index) => ({
+    name: `${rackName}-${index}`,
+    labels: { [block]: 'b1', [rack]: rackName },
+    capacity: { cpu: '24', memory: '48Gi', pods: '16', [gpu]: String(gpus) },
+  })),
+);
+const devices = { onEachNode: 2, templates: { one: 1, two: 2 } };
+const anyGpu = `${gpu}+devices`;
+const shared = { ...placing, users: { fair: true, label: userLabel, limit: { cpu: 20, [gpu]: 12 } } };
+const leaves = [...research, 'ci'];
+
+/** A tree with preemption, on nodes with devices, shared by users. Quota, room and a user's limit each bind at times. */
+export const everything: Scenario = {
+  policy: {
+    version: 1,
+    backoff: { base: '1s', max: '2s' },
+    topology: [block, rack],
+    deviceClasses: { [deviceClass]: gpu },
+    queues: {
+      company: { quota: { cpu: 8 }, usageHalfLife: '1h' },
+      research: { parent: 'company' },
+      ...leaf('vision', 'research', { cpu: 32, [gpu]: 24 }, { ...shared, borrowLimit: { [gpu]: 4 } }),
+      ...leaf(
+        'speech',
+        'research',
+        { cpu: 32, [gpu]: 24 },
+        { ...shared, preemption: { ...reclaiming, fairShare: true } },
+      ),
+      ...leaf('ci', 'company', { cpu: 24 }, { ...shared, lendLimit: { cpu: 8 } }),
+      ...leaf('contested', undefined, { cpu: 1 }, { preemption: { lowerPriority: true } }),
+    },
+  },
+  contested: 'contested',
+  nodes: fleet,
+  podsBetweenNodeLosses: 250,
+  devices,
+  limits: [
+    { queues: leaves, max: { cpu: 96, [anyGpu]: 48 } },
+    { queues: research, max: { cpu: 80 } },
+    { queues: ['vision'], max: { [anyGpu]: 28 } },
+    { queues: ['contested'], max: { cpu: 1 } },
+    ...leaves.flatMap((queue) =>
+      [...new Set(people.map((labels) => labels[userLabel]))].map((name) => ({
+        queues: [queue],
+        labels: { [userLabel]: name },
+        max: { cpu: 20, [anyGpu]: 12 },
+      })),
+    ),
+    ...fleet.map(({ name, capacity }) => ({ node: name, max: { ...capacity, devices: devices.onEachNode } })),
+  ],
+  mix: [
+    { weight: 8, queues: leaves, sizes: [1], requests: small, longestRunMs: 1500 },
+    { weight: 3, queues: ['ci'], sizes: [2, 3, 5], requests: small, owned: true, longestRunMs: 1500 },
+    { weight: 3, queues: research, sizes: [2, 3, 4], requests: large, annotations: inOneRack, longestRunMs: 1000 },
+    { weight: 1, queues: research, sizes: [2, 3], requests: [{ [gpu]: 4 }], annotations: close, owned: true },
+    { weight: 3, queues: research, sizes: [1, 1, 3], requests: small, templates: ['one', 'two'], longestRunMs: 1000 },
+    { weight: 1, queues: research, sizes: [2, 3], requests: large, annotations: inOneRack, losesMember: true },
+    { weight: 1, queues: research, sizes: [1, 2], requests: large, priorities: [5, 9], lateMs: 600 },
+    { weight: 1, queues: leaves, sizes: [1, 3], requests: small, priorities: [5, 9], lateMs: 600 },
+  ].map((work) => ({ ...work, labels: people })),
 };

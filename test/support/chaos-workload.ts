@@ -17,6 +17,10 @@ export interface Work {
   /** The first member fails once the group runs, and is replaced. */
   losesMember?: boolean;
   annotations?: Record<string, string>;
+  /** Each group draws one set. */
+  labels?: Record<string, string>[];
+  /** Each group draws one ResourceClaimTemplate, which all its members name. */
+  templates?: string[];
   /** Default 300. */
   longestRunMs?: number;
   /** It arrives this much later than the work drawn with it, and so finds that work running. */
@@ -43,6 +47,8 @@ export function drawGroups(mix: Work[], total: number, { next, pick }) {
       owned,
       losesMember,
       annotations,
+      labels: labelSets,
+      templates,
       longestRunMs = 300,
       lateMs = 0,
     } = pick(weighted);
@@ -51,8 +57,10 @@ export function drawGroups(mix: Work[], total: number, { next, pick }) {
     const owner = { apiVersion: 'batch/v1', kind: 'Job', name, uid: `uid-${name}`, controller: true };
     const grouping = size > 1 && { groupSize: size, group: owned ? undefined : name };
     const metadata = { namespace: queue, ...(owned && { ownerReferences: [owner] }) };
+    const labels = labelSets && pick(labelSets);
+    const spec = templates && { resourceClaims: [{ name: 'claim', resourceClaimTemplateName: pick(templates) }] };
     const member = (suffix, requests) =>
-      buildPod(`${name}-${suffix}`, { queue, priority, requests, annotations, metadata, ...grouping });
+      buildPod(`${name}-${suffix}`, { queue, priority, requests, labels, annotations, metadata, spec, ...grouping });
     const asks = Array.from({ length: size }, () => pick(requests));
     const members = asks.map((ask, index) => member(index, ask));
     const replacement = losesMember && size < left ? member('again', asks[0]) : undefined;

@@ -3,7 +3,9 @@ import { stringify } from 'yaml';
 import type { NodeOptions } from '../../deploy/sandbox/nodes.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { Auditor, type Limit } from './auditor.ts';
-import { faults, type FaultName } from './chaos-faults.ts';
+import { addDevices, type Devices } from './chaos-devices.ts';
+import { baitQueue, faults, leads, withBait, type FaultName } from './chaos-faults.ts';
+import { judgeMemory, probedPodgate, sampleMemory, samplesWanted } from './chaos-memory.ts';
 import { drawGroups, seeded, Workload, type Work } from './chaos-workload.ts';
 import { podgateNamespace, until, type Cluster } from './cluster.ts';
 import { accessOf } from './observer.ts';
@@ -16,8 +18,10 @@ export interface Scenario {
   limits: Limit[];
   /** A queue outside the mix, with one CPU and `lowerPriority`. One preemption in it begins with each fault. */
   contested?: string;
-  /** Throughout the run, one after another goes with its pods and comes back. */
   nodes?: (NodeOptions & { name: string })[];
+  /** Throughout the run, one node after another goes with its pods and comes back. */
+  podsBetweenNodeLosses?: number;
+  devices?: Devices;
 }
 
 export interface ChaosOptions extends Scenario {
@@ -29,15 +33,17 @@ export interface ChaosOptions extends Scenario {
   replicas?: number;
   /** How many groups exist at once. */
   backlog?: number;
+  /** The share of the pods that run after the last fault, while each replica's memory is sampled. Default: none. */
+  calmShare?: number;
   report?: (line: string) => void;
 }
 
 const stuckAfterMs = 90_000;
-const podsBetweenNodeLosses = 10;
 
 /** Churns the mix through replicas of its own. The cluster must have none. Throws if the work stops moving. */
 export async function runChaos(cluster: Cluster, options: ChaosOptions) {
-  const { pods, mix, contested, nodes = [], replicas = 3, backlog = 40, report } = options;
+  const { pods, mix, contested, nodes = [], podsBetweenNodeLosses = Infinity, replicas = 3, backlog = 40 } = options;
+  const { calmShare = 0, report } = options;
   const random = seeded(options.seed);
   const groups = drawGroups(mix, pods, random);
   const plan = options.faults
@@ -45,12 +51,8 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     .map((fault) => ({ ...fault, follower: random.next() < 0.2 }))
     .sort((a, b) => a.order - b.order);
 
-  const seats = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster)));
-  for (const name of new Set([...mix.flatMap(({ queues }) => queues), ...(contested ? [contested] : [])])) {
-    await cluster.client.create(resourcePath('v1/namespaces'), { metadata: { name } });
-  }
-  await cluster.setPolicy(stringify(options.policy, { aliasDuplicateObjects: false }));
-  const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), options.limits).start();
+  const seats = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster, calmShare > 0)));
+  const { policy, setPolicy, auditor } = await prepare(cluster, options);
   const ended = new AbortController();
   const workload = new Workload(cluster.client, auditor, ended);
   const wait = (condition, what) =>
@@ -58,13 +60,28 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
       const state = { waiting: [...workload.waiting.keys()].slice(0, 30), violations: auditor.violations.slice(0, 5) };
       throw new Error(`Seed ${options.seed}: ${error.message}\n${JSON.stringify(state)}`, { cause: error });
     });
+  async function untilRan(count) {
+    while (workload.ran < count) {
+      const before = workload.ran;
+      await wait(() => workload.ran > before, 'a release');
+    }
+  }
+  let nodesLost = 0;
+  async function loseNode(node, ms) {
+    await workload.removeNode(node.name, () => auditor.pinnedTo(node.name));
+    await sleep(ms);
+    await workload.addNode(node);
+    nodesLost++;
+  }
+  const stage = { cluster, seats, workload, policy, setPolicy, nodes, loseNode, wait };
 
   // Work and faults wait for each other, so that every fault meets churn on a machine of any speed.
-  const share = pods / (plan.length + 1);
+  const share = ((1 - calmShare) * pods) / (plan.length + 1);
   let [submitted, struck, live] = [0, 0, 0];
   async function submit() {
     for (const group of groups) {
-      await wait(() => live < backlog && submitted < (struck + 2) * share, 'room for more work');
+      const isDue = () => struck === plan.length || submitted < (struck + 2) * share;
+      await wait(() => live < backlog && isDue(), 'room for more work');
       submitted += group.count;
       live++;
       workload.play(group).then(
@@ -82,15 +99,12 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
       const contender = (role, priority) => workload.addExtra(`${role}-${struck}`, contested, priority);
       // The victim never ends by itself, so only an eviction lets its preemptor run.
       if (contested) await wait(await contender('victim', 0), 'a victim to run');
-      while (workload.ran < (struck + 0.5) * share) {
-        const before = workload.ran;
-        await wait(() => workload.ran > before, 'a release');
-      }
-      const seat = await wait(() => seats.find(({ replica }) => leads(replica) !== follower), 'a leader');
+      await untilRan((struck + 0.5) * share);
+      const seat = await wait(() => seats.find((seat) => leads(seat) !== follower), 'a leader');
       report?.(`${workload.ran} pods ran. Fault ${struck + 1}: ${name}, on ${follower ? 'a follower' : 'the leader'}`);
       const [hasRun] = await Promise.all([
         contested && contender('preemptor', 1),
-        faults[name]({ ...seat, cluster, ms }),
+        faults[name]({ ...seat, ...stage, ms, serial: struck }),
       ]);
       if (contested) {
         await wait(hasRun, 'a preemptor to run');
@@ -99,22 +113,25 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
       struck++;
     }
   }
-  let nodesLost = 0;
+  async function sampleCalm() {
+    if (calmShare === 0) return;
+    const from = workload.ran;
+    report?.(`${from} pods ran. The rest run with no fault, and memory is sampled`);
+    for (let taken = 1; taken <= samplesWanted; taken++) {
+      await untilRan(from + Math.floor(((pods - from) * taken) / samplesWanted));
+      await Promise.all(seats.map(({ replica }) => sampleMemory(replica)));
+    }
+  }
   async function churnNodes() {
-    if (nodes.length === 0) return;
     for (const node of nodes) await workload.addNode(node);
     for (let due = podsBetweenNodeLosses; due < pods; due += podsBetweenNodeLosses) {
-      await wait(() => workload.ran >= due, 'a release');
-      const node = random.pick(nodes);
-      await workload.removeNode(node.name, () => auditor.pinnedTo(node.name));
-      await sleep(random.next() * 400);
-      await workload.addNode(node);
-      nodesLost++;
+      await untilRan(due);
+      await loseNode(random.pick(nodes), random.next() * 400);
     }
   }
 
   try {
-    await Promise.all([submit(), strike(), churnNodes()]);
+    await Promise.all([submit(), strike().then(sampleCalm), churnNodes()]);
     await wait(() => isIdle(cluster), "podgate's status to show no usage");
   } finally {
     ended.abort();
@@ -123,26 +140,52 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   const { violations, released, evicted, peaks, events, gaps } = auditor;
   const errors = cluster.problems().filter(({ level }) => level !== 40);
   const crashes = seats.filter(({ replica }) => !replica.process.running).length;
+  const memory = calmShare > 0 ? seats.map((seat) => ({ leader: leads(seat), ...judgeMemory(seat.replica) })) : [];
   const counts = {
+    faults: struck,
+    retries: workload.retries,
     nodesLost,
     ran: workload.ran,
     released: released.size,
     evicted: evicted.size,
     groups: groups.length,
   };
-  return { violations, errors, crashes, ...counts, faults: struck, retries: workload.retries, peaks, events, gaps };
+  return { violations, errors, crashes, memory, ...counts, peaks, events, gaps };
+}
+
+/** Creates the namespaces and devices, puts the policy in force, and starts the auditor. */
+async function prepare(cluster: Cluster, { mix, contested, nodes, devices, limits, ...options }: ChaosOptions) {
+  const baited = options.faults.some((name) => name.startsWith('stale'));
+  const unplaced = [contested, baited && baitQueue].filter(Boolean);
+  const namespaces = [...new Set(mix.flatMap(({ queues }) => queues))];
+  for (const name of [...namespaces, ...unplaced]) {
+    await cluster.client.create(resourcePath('v1/namespaces'), { metadata: { name } });
+  }
+  if (devices)
+    await addDevices(
+      cluster.client,
+      devices,
+      nodes.map(({ name }) => name),
+      namespaces,
+    );
+  const policy = baited ? withBait(options.policy) : options.policy;
+  const setPolicy = (policy) => cluster.setPolicy(stringify(policy, { aliasDuplicateObjects: false }));
+  await setPolicy(policy);
+  const audited = baited ? [...limits, { queues: [baitQueue], max: { cpu: 1 } }] : limits;
+  const access = accessOf(cluster.plane.kubeconfig);
+  const auditor = await new Auditor(access, audited, { templates: devices?.templates, unplaced }).start();
+  return { policy, setPolicy, auditor };
 }
 
 /** A relay, and the replica that is behind it now. */
-async function startSeat(cluster) {
+async function startSeat(cluster, probed) {
   const relay = await startRelay(cluster);
-  const restart = async () => (seat.replica = await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig }));
+  const options = { kubeconfig: relay.kubeconfig, ...(probed && { command: probedPodgate }) };
+  const restart = async () => (seat.replica = await cluster.podgate.startReplica(options));
   const seat = { relay, restart, replica: undefined };
   await restart();
   return seat;
 }
-
-const leads = ({ logs }) => logs.findLast(({ msg }) => msg?.endsWith(' the leader'))?.msg === 'Became the leader';
 
 async function isIdle({ client }) {
   const path = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: 'podgate-status' });

@@ -3,6 +3,7 @@ import { readFileSync, renameSync } from 'node:fs';
 import { Agent, createServer, request } from 'node:https';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { podgateNamespace, type Cluster, type Team } from './cluster.ts';
 import { accessOf } from './observer.ts';
 
@@ -17,10 +18,15 @@ export const isPodWatch = (call) => readsPods(call) && call.url.includes('watch=
 /** The read by which a watch that was cut off checks that the server has not gone back. */
 export const isPodProbe = (call) => call.method === 'GET' && /\/pods\?.*(metadata\.name|limit=1$)/.test(call.url);
 export const isPodList = (call) => readsPods(call) && !isPodWatch(call) && !isPodProbe(call);
-export const isRelease = ({ method, url }) => method === 'PATCH' && url.includes('/pods/');
+const patchesPod = ({ method, url }) => method === 'PATCH' && url.includes('/pods/');
+/** The write by which a new leader learns that its watch has caught up. */
+export const isTermMark = (call) =>
+  patchesPod(call) && call.body.includes('leader.podgate.dev') && !call.body.includes('schedulingGates');
+export const isRelease = (call) => patchesPod(call) && !isTermMark(call);
 export const isEviction = ({ url, body }) => url.endsWith('/eviction') && !body.includes('dryRun');
 
 const eventsKept = 100;
+const linesKeptAWatch = 2000;
 
 const failure = (code) => ({ kind: 'Status', status: 'Failure', code, message: 'injected by the relay' });
 
@@ -41,6 +47,7 @@ export async function startRelay({ plane }: Cluster) {
   const barriers = new Set();
   const events = [];
   let valid = first;
+  let lag;
 
   function faultFor(call) {
     const rule = [...rules].find(({ when, hits, times }) => hits.length < times && when(call));
@@ -50,19 +57,22 @@ export async function startRelay({ plane }: Cluster) {
 
   /** Whole lines are passed on, so that a repeated event never lands inside another. */
   function carryEvents(reply, outgoing) {
-    const watch = { text: '', stalled: false, outgoing };
+    const watch = { lines: [], stalled: false, outgoing };
+    let passed = Promise.resolve();
+    const inTurn = (step) => void (passed = Promise.all([passed, lag?.()]).then(step));
+    function pass(line) {
+      if (watch.lines.push(line) > linesKeptAWatch) watch.lines.shift();
+      if (watch.stalled) return;
+      outgoing.write(`${line}\n`);
+      if (/^\{"type":"(ADDED|MODIFIED|DELETED)"/.test(line) && events.push(line) > eventsKept) events.shift();
+    }
     podWatches.add(watch);
     outgoing.on('close', () => podWatches.delete(watch));
     reply.on('error', () => watch.stalled || outgoing.destroy());
     createInterface({ input: reply })
       .on('error', () => undefined)
-      .on('close', () => watch.stalled || outgoing.end())
-      .on('line', (line) => {
-        watch.text += line;
-        if (watch.stalled) return;
-        outgoing.write(`${line}\n`);
-        if (/^\{"type":"(ADDED|MODIFIED|DELETED)"/.test(line) && events.push(line) > eventsKept) events.shift();
-      });
+      .on('close', () => inTurn(() => void (watch.stalled || outgoing.end())))
+      .on('line', (line) => inTurn(() => pass(line)));
   }
 
   function carry(url, reply, outgoing) {
@@ -81,7 +91,7 @@ export async function startRelay({ plane }: Cluster) {
     if (fault === 'reset') return void outgoing.destroy();
     if (fault === 'expired') return void outgoing.end(`${JSON.stringify({ type: 'ERROR', object: failure(410) })}\n`);
     if (fault?.code) return refuse(outgoing, fault);
-    const hold = method === 'PATCH' ? holds.get(url) : undefined;
+    const hold = isRelease({ method, url, body }) ? holds.get(url) : undefined;
     if (hold) {
       holds.delete(url);
       await hold.meanwhile();
@@ -176,8 +186,25 @@ export async function startRelay({ plane }: Cluster) {
     /** Whether a watch of pods is open and delivering. */
     isWatching: () => [...podWatches].some(({ stalled }) => !stalled),
 
-    /** Whether every open watch of pods has carried this text. */
-    hasShown: (text: string) => [...podWatches].every((watch) => watch.text.includes(text)),
+    /** Whether every open watch of pods has lately carried this text. */
+    hasShown: (text: string) => [...podWatches].every(({ lines }) => lines.some((line) => line.includes(text))),
+
+    /** Whether any has. With placement, a second watch carries only unmanaged pods. */
+    hasCarried: (text: string) => [...podWatches].some(({ lines }) => lines.some((line) => line.includes(text))),
+
+    /**
+     * Every watch of pods, open or yet to open, delivers each event `ms` late, or without `ms` none. The function that
+     * it returns ends that and lets the late events through, in order.
+     */
+    lagPodWatches(ms?: number) {
+      let catchUp;
+      const ended = new Promise((resolve) => (catchUp = resolve));
+      lag = () => (ms === undefined ? ended : Promise.race([ended, sleep(ms)]));
+      return () => {
+        lag = undefined;
+        catchUp();
+      };
+    },
 
     /** The watches of pods that are open now stay open and deliver nothing more. */
     stallWatches() {
