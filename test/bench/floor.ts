@@ -7,6 +7,8 @@ import { quotas, unscheduled, type Side } from './side.ts';
 /** With no bound, a large group would open a TLS connection for each member and make the floor look slow. */
 const patchesAtOnce = 32;
 const body = [{ op: 'remove', path: '/spec/schedulingGates' }];
+export const floorLabel = 'example.test/floor';
+const spec = { ...unscheduled, schedulingGates: [{ name: 'example.test/floor' }] };
 
 /** The least that any gate can cost: the pod comes with it, and one patch takes it off. */
 export function floorSide(client: KubeClient, namespace: string, enter?: Side['enter']): Side {
@@ -17,7 +19,7 @@ export function floorSide(client: KubeClient, namespace: string, enter?: Side['e
     name: 'floor',
     namespace,
     enter,
-    pod: (name) => buildPod(name, { spec: { ...unscheduled, schedulingGates: [{ name: 'example.test/floor' }] } }),
+    pod: (name) => buildPod(name, { labels: { [floorLabel]: 'true' }, spec }),
     drive({ queue, groupSize = 1 }, fail) {
       const seen = new Set();
       const running = new Set();

@@ -7,7 +7,7 @@ import { freePort } from '../../deploy/sandbox/ports.ts';
 import { until } from '../../deploy/sandbox/until.ts';
 import type { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { floorSide } from './floor.ts';
+import { floorLabel, floorSide } from './floor.ts';
 import { quotas, unscheduled, type Side } from './side.ts';
 
 const namespace = 'bench';
@@ -24,6 +24,13 @@ export function policyWith(others: Record<string, number | string> = {}, fields 
   return stringify({ version: 1, queues: Object.fromEntries(queues) });
 }
 
+/** The guard, never called. It selects the floor's pods by a label of their own, so that podgate does not watch them. */
+const doingNothing = (guard) => ({
+  ...guard,
+  objectSelector: { matchExpressions: [{ key: floorLabel, operator: 'Exists' }] },
+  matchConditions: [{ name: 'never', expression: 'false' }],
+});
+
 export type PodgateStage = Awaited<ReturnType<typeof stagePodgate>>;
 
 /** A control plane and one replica, whose own port the Service names: a balancer would add a hop to each review. */
@@ -39,14 +46,19 @@ export async function stagePodgate(workspace: Workspace, command?: [string, ...s
   await installation.setPolicy(policyWith());
 
   const installed = await Promise.all(configurations.map(async (path) => (await client.get(path)).webhooks));
-  let hooked = true;
-  async function setWebhooks(wanted: boolean) {
-    if (hooked === wanted) return;
-    hooked = wanted;
+  const guard = installed[1].find(({ name }) => name === 'guard.podgate.dev');
+  const registrations = { podgate: installed, none: [null, null], idle: [null, [doingNothing(guard)]] };
+  let registered = 'podgate';
+  async function register(wanted: keyof typeof registrations) {
+    if (registered === wanted) return;
+    // Only a change to or from podgate's own webhooks shows in a dry run.
+    if (wanted !== 'podgate') await register('podgate');
+    registered = wanted;
     for (const [index, path] of configurations.entries()) {
-      await client.mergePatch(path, { webhooks: wanted ? installed[index] : null });
+      await client.mergePatch(path, { webhooks: registrations[wanted][index] });
     }
-    await (wanted ? installation.untilReviewing() : until(isUnreviewed, 'the API server to drop the webhooks'));
+    if (wanted === 'podgate') await installation.untilReviewing();
+    else await until(isUnreviewed, 'the API server to drop the webhooks');
   }
   const isUnreviewed = () =>
     client.create(resourcePath('v1/pods', { namespace }), buildPod('probe', { queue: 'wide' }), { dryRun: 'All' }).then(
@@ -58,9 +70,10 @@ export async function stagePodgate(workspace: Workspace, command?: [string, ...s
     name: 'podgate',
     namespace,
     pid: () => installation.replicas.at(-1).process.pid,
-    enter: () => setWebhooks(true),
+    enter: () => register('podgate'),
     pod: (name, plan) => buildPod(name, { ...plan, spec: unscheduled }),
   } satisfies Side;
-  const floor = floorSide(client, 'floor', () => setWebhooks(false));
-  return { client, kubeconfig, installation, subject, floor, apiServerPid: plane.apiServerPid };
+  const floor = floorSide(client, 'floor', () => register('none'));
+  const idleFloor = guard.matchConditions && { ...floor, name: 'idle guard', enter: () => register('idle') };
+  return { client, kubeconfig, installation, subject, floor, idleFloor, apiServerPid: plane.apiServerPid };
 }

@@ -10,6 +10,8 @@ export interface Stage {
   kubeconfig: string;
   subject: Side;
   floor: Side;
+  /** The floor under a guard whose one condition is `false`: what any guard costs before it has decided anything. */
+  idleFloor?: Side;
   /** Known only for a control plane that the benchmark started. */
   apiServerPid?: () => number;
 }
@@ -76,7 +78,7 @@ async function burst(stage: Stage, { rounds, sized, report }: Settings) {
 
 async function drain(stage: Stage, { rounds, sized, report }: Settings) {
   const pods = Math.max(sized(1000), 2 * quotas.narrow);
-  const compare = await alternate(stage, rounds, (side) =>
+  const turn = (side: Side) =>
     Run.of(stage.client, side, { queue: 'narrow' }, async (run) => {
       await Promise.all([run.create(pods), run.untilSeen(pods), run.untilReleased(quotas.narrow)]);
       const before = cpuOf(stage.apiServerPid);
@@ -85,12 +87,16 @@ async function drain(stage: Stage, { rounds, sized, report }: Settings) {
         return run.untilEnded(pods);
       });
       return { rate: (1000 * pods) / ms, cpu: (cpuOf(stage.apiServerPid) - before) / pods };
-    }),
-  );
+    });
+  const compare = await alternate(stage, rounds, turn);
   const name = `Drain: ${pods} pods behind ${quotas.narrow} slots`;
   report({ name, unit: 'pods/s', ...compare(({ rate }) => rate), target: ofRatio(atLeast(0.85)) });
   if (stage.apiServerPid)
     report({ name: "The API server's CPU a pod in the drain", unit: 'ms', ...compare(({ cpu }) => cpu) });
+  if (!stage.idleFloor) return;
+  const idle = await alternate({ ...stage, subject: stage.idleFloor }, rounds, turn);
+  report({ name: "The floor's drain under a guard that does nothing", unit: 'pods/s', ...idle(({ rate }) => rate) });
+  report({ name: "The API server's CPU a pod under that guard", unit: 'ms', ...idle(({ cpu }) => cpu) });
 }
 
 async function single(stage: Stage, { rounds, sized, report }: Settings) {
