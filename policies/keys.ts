@@ -65,6 +65,7 @@ export const USAGE_CONFIGMAP = 'podgate-usage';
 export const USAGE_FILE = 'usage.json';
 export const POLICY_FILE = 'policy.yaml';
 export const STATUS_FILE = 'status.json';
+export const WHOLE_STATUS_FILE = 'status.json.br';
 
 /** The last level of every topology. */
 export const HOSTNAME = 'kubernetes.io/hostname';

@@ -14,7 +14,7 @@ export function parsePercentage(text: string): bigint {
 }
 
 export const hasPercentages = (queue: QueuePolicy): boolean =>
-  [queue, ...queue.flavors].some(({ percentages }) => percentages.size > 0);
+  queue.percentages.size > 0 || queue.flavors.some(({ percentages }) => percentages.size > 0);
 
 export const usesPercentages = ({ queues }: Policy): boolean => [...queues.values()].some(hasPercentages);
 

@@ -153,9 +153,14 @@ export const places = ({ queues }: Policy): boolean => [...queues.values()].some
 /** Whether any quota or limit counts devices that come by a claim. */
 export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
   const mapped = new Set(deviceClasses.values());
-  return [...queues.values()]
-    .flatMap(({ quota, users, flavors }) => [quota, users.limit, ...flavors.map((entry) => entry.quota)])
-    .some((amounts) => [...amounts.keys()].some((resource) => isClassResource(resource) || mapped.has(resource)));
+  const named = new Set<string>();
+  const note = (amounts: Amounts): void => amounts.forEach((_, resource) => named.add(resource));
+  for (const { quota, users, flavors } of queues.values()) {
+    note(quota);
+    note(users.limit);
+    flavors.forEach((entry) => note(entry.quota));
+  }
+  return [...named].some((resource) => isClassResource(resource) || mapped.has(resource));
 }
 
 export const provisions = ({ queues }: Policy): boolean =>

@@ -5,12 +5,15 @@ import type { Report } from './document.ts';
 import { lineageOf, type QueuePolicy } from './policy.ts';
 
 /** What a queue's own settings name: its quotas, and each resource under its flavors in every one of them. */
-export function* namedBy({ quota, flavors }: QueuePolicy): Generator<[resource: string, flavor: string | undefined]> {
-  const flavored = new Set(flavors.flatMap((entry) => [...entry.quota.keys()]));
-  for (const resource of new Set([...quota.keys(), ...flavored])) {
-    if (quota.has(resource)) yield [resource, undefined];
-    if (flavored.has(resource)) for (const { flavor } of flavors) yield [resource, flavor.name];
+export function eachNamedBy({ quota, flavors }: QueuePolicy, visit: (resource: string, flavor?: string) => void): void {
+  const flavored = new Set<string>();
+  for (const entry of flavors) for (const resource of entry.quota.keys()) flavored.add(resource);
+  const inFlavors = (resource: string): void => flavors.forEach(({ flavor }) => visit(resource, flavor.name));
+  for (const resource of quota.keys()) {
+    visit(resource);
+    if (flavored.delete(resource)) inFlavors(resource);
   }
+  flavored.forEach(inFlavors);
 }
 
 const tooMany = (queue: string): string =>
@@ -25,16 +28,17 @@ export function checkQuotaCount(queues: Iterable<QueuePolicy>, report: Report): 
     const lineage = lineageOf(queue).map((above) =>
       ensure(counted, above, () => new Map<string | undefined, Set<string>>()),
     );
-    for (const [resource, flavor] of namedBy(queue)) {
+    eachNamedBy(queue, (resource, flavor) => {
+      if (count > LIMITS.quotas) return;
       for (const byFlavor of lineage) {
         const resources = ensure(byFlavor, flavor, () => new Set<string>());
         if (resources.has(resource)) break;
         resources.add(resource);
         count++;
       }
-      if (count <= LIMITS.quotas) continue;
-      report(['queues', queue.name], tooMany(queue.name), 'key');
-      return;
-    }
+    });
+    if (count <= LIMITS.quotas) continue;
+    report(['queues', queue.name], tooMany(queue.name), 'key');
+    return;
   }
 }

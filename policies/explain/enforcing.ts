@@ -6,6 +6,7 @@ import { sizeOf } from '../groups/pod-set.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import { labelOf } from './status-reading.ts';
+import { atOnce } from '../stepwise.ts';
 import { totalsIn, type Totals } from './totals.ts';
 
 function pinnedPods(view: View): Map<Queue | undefined, number> {
@@ -23,7 +24,7 @@ export function enforcingWarnings(view: View, before: Policy): string[] {
   const pinned = pinnedPods(view);
   return [...view.books.queues].flatMap(([name, queue]) => {
     if (!queue.policy.enforce || before.queues.get(name)?.enforce !== false) return [];
-    const totals = ensure(trees, queue.root, () => totalsIn(queue.root, view.books.treeOf(queue).present));
+    const totals = ensure(trees, queue.root, () => atOnce(totalsIn(queue.root, view.books.treeOf(queue).present)));
     const over = [...(totals.get(queue) ?? [])].flatMap(([slot, { quota, used }]) => {
       const most = queue.parent ? queue.ceiling(slot) : quota;
       if (used <= most || (queue.parent && !queue.policy.isLeaf)) return [];

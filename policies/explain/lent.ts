@@ -4,6 +4,7 @@ import { parseQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
+import type { Stepwise } from '../stepwise.ts';
 
 const UNITS = ['1Gi', '1Mi', '1', '1m'].map((unit) => parseQuantity(unit));
 
@@ -26,7 +27,7 @@ function split(total: bigint, weights: ReadonlyMap<Queue, bigint>, sum: bigint):
  * For each queue of a tree, how much of its idle quota is in use outside its subtree. The books name no lender. So what
  * is borrowed counts first against the parent's pool, and then against each sibling in proportion to what it offers.
  */
-export function lentIn(root: Queue, usage: Usage): Map<Queue, Map<Slot, bigint>> {
+export function* lentIn(root: Queue, usage: Usage): Stepwise<Map<Queue, Map<Slot, bigint>>> {
   const lent = new Map<Queue, Map<Slot, bigint>>();
   for (const parent of root.subtree().reverse()) {
     const offers = new Map<Slot, Map<Queue, bigint>>();
@@ -35,8 +36,10 @@ export function lentIn(root: Queue, usage: Usage): Map<Queue, Map<Slot, bigint>>
         const offer = owns - max(keeps, usage.used(child, slot));
         if (offer > 0n) ensure(offers, slot, () => new Map<Queue, bigint>()).set(child, offer);
       }
+      yield;
     }
     for (const [slot, byChild] of offers) {
+      yield;
       const offered = [...byChild.values()].reduce((sum, offer) => sum + offer, 0n);
       const stillIdle = usage.unused(parent, slot) - (lent.get(parent)?.get(slot) ?? 0n);
       if (offered <= stillIdle) continue;

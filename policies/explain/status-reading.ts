@@ -10,6 +10,9 @@ import type { QueueStatus, ResourceStatus, Status } from './status.ts';
 
 // For the commands and the page, which read what the leader has published.
 
+/** The most JSON that a compressed status holds, and so the most that a reader unpacks. */
+export const MOST_STATUS_BYTES = 64 * 2 ** 20;
+
 const [text, number] = [{ type: 'string' }, { type: 'number' }];
 const listOf = (required: object, optional: object = {}): object => ({
   type: 'array',

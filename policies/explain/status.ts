@@ -7,6 +7,7 @@ import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
+import { atOnce, type Stepwise } from '../stepwise.ts';
 import { capacityOf, type Capacity } from './capacity.ts';
 import { lentIn } from './lent.ts';
 import { REASONS, type Reason } from './reason-traits.ts';
@@ -181,18 +182,24 @@ function describeWouldWait(view: View, queues: ReadonlyMap<Queue | undefined, Qu
     );
 }
 
-export function statusOf(view: View, { byQueue } = new Lines()): Status {
+/** Each queue with its rows and no pods, from the usage as it was at the first step. */
+function* queuesIn({ books }: View): Stepwise<Map<Queue | undefined, QueueStatus>> {
+  const roots = [...books.queues.values()].filter(({ parent }) => !parent);
+  const usages = roots.map((root) => ({ root, usage: books.treeOf(root).present.snapshot(root.subtree()) }));
+  const rows = new Map<Queue, ResourceStatus[]>();
+  for (const { root, usage } of usages) {
+    const lent = yield* lentIn(root, usage);
+    for (const [queue, totals] of yield* totalsIn(root, usage)) {
+      rows.set(queue, resourcesOf(queue, totals, lent.get(queue)));
+      yield;
+    }
+  }
   const queues = new Map<Queue | undefined, QueueStatus>();
-  const trees = new Map<Queue, { totals: Map<Queue, Totals>; lent: ReturnType<typeof lentIn> }>();
-  for (const [name, queue] of view.books.queues) {
-    const { totals, lent } = ensure(trees, queue.root, () => {
-      const { present } = view.books.treeOf(queue);
-      return { totals: totalsIn(queue.root, present), lent: lentIn(queue.root, present) };
-    });
+  for (const [name, queue] of books.queues) {
     queues.set(queue, {
       name,
       parent: queue.parent?.policy.name,
-      resources: resourcesOf(queue, totals.get(queue), lent.get(queue)),
+      resources: rows.get(queue) ?? [],
       paused: queue.policy.paused,
       ...pauseText(queue),
       ...(!queue.policy.enforce && { enforce: false, wouldWait: [] }),
@@ -201,7 +208,16 @@ export function statusOf(view: View, { byQueue } = new Lines()): Status {
       reasons: [],
       line: [],
     });
+    yield;
   }
+  return queues;
+}
+
+export const statusOf = (view: View, lines?: Lines): Status => atOnce(statusInSteps(view, lines));
+
+/** The engine may go on between two steps. */
+export function* statusInSteps(view: View, { byQueue } = new Lines()): Stepwise<Status> {
+  const queues = yield* queuesIn(view);
   let [strayPods, unchargedPods] = [0, 0];
   for (const group of view.roster.groups.values()) {
     for (const { state, chargedTo, retried, members } of group.podSets) {

@@ -1,8 +1,7 @@
 import { ensure } from '../collections.ts';
-import { pauseOf } from '../config/pause.ts';
 import { pathOf, type Flavor, type Policy, type QueuePolicy } from '../config/policy.ts';
-import { namedBy } from '../config/quotas.ts';
-import { addTo, max, min, type Amounts } from '../pods/amounts.ts';
+import { eachNamedBy } from '../config/quotas.ts';
+import { max, min, type Amounts } from '../pods/amounts.ts';
 import { Slots, type Cost, type Slot } from './slots.ts';
 
 /** A parent's bounds work as a leaf's do: it owns its pool and what its children lend. */
@@ -22,11 +21,19 @@ function boundsOf(policy: QueuePolicy, { resource, flavor }: Slot, lent = 0n): B
   const own = flavor === undefined ? policy : policy.flavors.find((entry) => entry.flavor.name === flavor);
   const quota = own?.quota.get(resource) ?? 0n;
   const borrowLimit = own?.borrowLimit.get(resource) ?? policy.borrowLimit.get(resource);
-  const owns = quota + lent;
+  const owns = lent === 0n ? quota : quota + lent;
   if (owns === 0n && borrowLimit === undefined) return NO_BOUNDS;
-  const lendLimit = own?.lendLimit.get(resource) ?? policy.lendLimit.get(resource) ?? owns;
+  const lendLimit = own?.lendLimit.get(resource) ?? policy.lendLimit.get(resource);
   const most = borrowLimit === undefined ? undefined : owns + borrowLimit;
-  return { quota, owns, keeps: max(0n, owns - lendLimit), most };
+  return { quota, owns, keeps: lendLimit === undefined ? 0n : max(0n, owns - lendLimit), most };
+}
+
+const NONE_PAUSED: ReadonlySet<string> = new Set();
+
+function pausedAmong(flavors: readonly Flavor[], lineage: readonly Queue[]): ReadonlySet<string> {
+  const paused = new Set<Flavor>();
+  for (const { policy } of lineage) for (const entry of policy.flavors) if (entry.paused) paused.add(entry.flavor);
+  return paused.size === 0 ? NONE_PAUSED : new Set(flavors.filter((one) => paused.has(one)).map(({ name }) => name));
 }
 
 /** A node of a tree: a leaf, which pods go to, or a parent. It holds what the policy says, and never changes. */
@@ -57,25 +64,28 @@ export class Queue {
     this.path = pathOf(policy);
     this.slots = parent?.slots ?? new Slots();
     const lent = new Map<Slot, bigint>();
-    for (const [resource, flavor] of namedBy(policy)) lent.set(this.slots.add(resource, flavor), 0n);
+    eachNamedBy(policy, (resource, flavor) => lent.set(this.slots.add(resource, flavor), 0n));
     this.children = childrenOf(policy).map((child) => new Queue(child, this, childrenOf));
     for (const { named } of this.children) {
-      for (const [slot, { owns, keeps }] of named) lent.set(slot, (lent.get(slot) ?? 0n) + owns - keeps);
+      named.forEach(({ owns, keeps }, slot) => lent.set(slot, (lent.get(slot) ?? 0n) + owns - keeps));
     }
-    for (const [slot, amount] of lent) {
+    lent.forEach((amount, slot) => {
       const bounds = boundsOf(policy, slot, amount);
       this.named.set(slot, bounds);
       const shared = parent ? (policy.isLeaf ? 0n : bounds.keeps) : bounds.owns;
-      addTo(this.root.shared, new Map([[slot.resource, shared]]));
-    }
-    const own = policy.flavors.map(({ flavor }) => flavor);
-    this.flavors = [...new Set([...own, ...this.children.flatMap(({ flavors }) => flavors)])];
-    this.pausedFlavors = new Set(this.flavors.flatMap(({ name }) => (pauseOf(policy, name) ? name : [])));
+      if (shared > 0n) this.root.shared.set(slot.resource, shared + (this.root.shared.get(slot.resource) ?? 0n));
+    });
+    const flavors = new Set(policy.flavors.map(({ flavor }) => flavor));
+    for (const child of this.children) for (const flavor of child.flavors) flavors.add(flavor);
+    this.flavors = [...flavors];
+    this.pausedFlavors = pausedAmong(this.flavors, this.lineage);
   }
 
   /** This queue and its descendants, children before parents. */
-  subtree(): Queue[] {
-    return [...this.children.flatMap((child) => child.subtree()), this];
+  subtree(into: Queue[] = []): Queue[] {
+    for (const child of this.children) child.subtree(into);
+    into.push(this);
+    return into;
   }
 
   bounds(slot: Slot): Bounds {

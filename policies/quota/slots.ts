@@ -40,12 +40,13 @@ export class Slots {
   }
 
   add(resource: string, flavor?: string): Slot {
+    const known = this.get(resource, flavor);
+    if (known) return known;
     if (flavor !== undefined) this.add(resource);
     const byFlavor = ensure(this.#byResource, resource, () => new Map<string | undefined, Slot>());
-    return ensure(byFlavor, flavor, () => {
-      const slot: Slot = { id: this.#count++, resource, flavor };
-      slot.nonPreemptible = { id: this.#count++, resource, flavor, within: slot, isLocal: true };
-      return slot;
-    });
+    const slot: Slot = { id: this.#count++, resource, flavor };
+    slot.nonPreemptible = { id: this.#count++, resource, flavor, within: slot, isLocal: true };
+    byFlavor.set(flavor, slot);
+    return slot;
   }
 }

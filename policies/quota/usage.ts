@@ -19,6 +19,17 @@ export class Usage {
     return new Usage(this);
   }
 
+  /** A copy of what these queues use, which no later change reaches. */
+  snapshot(queues: Iterable<Queue>): Usage {
+    const copy = new Usage();
+    copy.#orphaned = this.#orphaned;
+    for (const queue of queues) {
+      const used = this.of(queue);
+      if (used.size > 0) copy.#used.set(queue, new Map(used));
+    }
+    return copy;
+  }
+
   /** Every slot that the queue has been charged in. */
   of(queue: Queue): Cost {
     return this.#used.get(queue) ?? this.base?.of(queue) ?? NOTHING;

@@ -127,6 +127,10 @@ export class Controller {
     return this.#policy.problem;
   }
 
+  get policyReader(): PolicySource['reader'] {
+    return this.#policy.reader;
+  }
+
   get lastContactAt(): number {
     return this.pods.watcher.lastContactAt;
   }
@@ -161,6 +165,7 @@ export class Controller {
   async #start(): Promise<void> {
     await this.#policy.watcher.start();
     await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start(), this.#jobs.start()]);
+    await this.#policy.settled();
     if (!this.engine.view().policy)
       this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
     await this.pods.watcher.start();
@@ -177,6 +182,7 @@ export class Controller {
     this.#role = leading ? 'listing' : 'follower';
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
     if (leading) await Promise.all([this.pods.watcher, this.#policy.watcher].map((watcher) => watcher.relist()));
+    if (leading) await this.#policy.settled();
     if (leading && term === this.#term)
       await Promise.all([
         this.#budgets.listedOrLate(),

@@ -3,13 +3,9 @@ import { outcomeOf } from '../../policies/config/percentages.ts';
 import { places, type Policy } from '../../policies/config/policy.ts';
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
-import {
-  describeExcess,
-  omissionsOf,
-  parseStatus,
-  withReportedPercentages,
-} from '../../policies/explain/status-reading.ts';
+import { describeExcess, omissionsOf, withReportedPercentages } from '../../policies/explain/status-reading.ts';
 import type { LineEntry, Status } from '../../policies/explain/status.ts';
+import { statusIn } from '../cli/cluster/status-source.ts';
 import type { Context } from '../controller/context.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
@@ -198,7 +194,7 @@ export class Feed {
     const { [STATUS_FILE]: json, [POLICY_FILE]: text } = configMap?.data ?? {};
     this.#surveys.touch();
     try {
-      const status = json === undefined ? NO_STATUS : parseStatus(json);
+      const status = configMap && json !== undefined ? statusIn(configMap) : NO_STATUS;
       if (!status) throw new Error('it is in another format');
       [this.#status, this.#queues] = [status, treeOf(status)];
       const entries = status.queues.flatMap(({ line }) => line).reverse();

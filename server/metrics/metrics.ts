@@ -17,7 +17,7 @@ interface MetricSources {
 /** What one replica tells Prometheus. A review or a write only adds to a count; the rest is worked out at a scrape. */
 export class Metrics {
   readonly registry = new Registry();
-  readonly #activity = new ActivityMetrics(this.registry);
+  readonly #activity = new ActivityMetrics();
   readonly #queues: QueueMetrics;
   readonly #reviews = new Histogram({
     name: 'podgate_review_seconds',
@@ -58,18 +58,19 @@ export class Metrics {
   }
 
   async scrape(): Promise<Readable> {
+    this.sample();
+    await this.#queues.publish();
     const { engine, leading } = this.sources.controller;
     const { queues } = engine.view().books;
-    this.sample();
-    this.#queues.publish();
     this.#activity.keepOnly(queues);
     if (leading) for (const [name, { children }] of queues) if (children.length === 0) this.#activity.open(name);
-    return Readable.from(this.#text(await this.registry.metrics()), { objectMode: false });
+    const texts = [this.#activity.text(), ...this.#queues.texts()];
+    return Readable.from(this.#text(await this.registry.metrics(), texts), { objectMode: false });
   }
 
-  async *#text(registered: string): AsyncGenerator<string> {
+  async *#text(registered: string, others: readonly AsyncGenerator<string>[]): AsyncGenerator<string> {
     yield registered;
-    yield* this.#queues.resources.text();
+    for (const text of others) yield* text;
   }
 
   /** A pod's label may be an alias, and only a queue's own name has series. */

@@ -1,7 +1,10 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { Engine } from '../../policies/engine/engine.ts';
-import type { Status } from '../../policies/explain/status.ts';
+import type { QueueStatus, Status } from '../../policies/explain/status.ts';
 import { parseQuantity } from '../../policies/pods/quantity.ts';
+import type { Stepwise } from '../../policies/stepwise.ts';
+import { inSlices } from '../controller/slices.ts';
+import { textOf, type Family } from './exposition.ts';
 import { NodeMetrics } from './nodes.ts';
 import { ResourceMetrics } from './resources.ts';
 import { toNumber } from './shares.ts';
@@ -9,11 +12,55 @@ import { toNumber } from './shares.ts';
 /** A longer gap between samples means that the process was frozen, and another replica may have counted that time. */
 const LONGEST_GAP_MS = 5000;
 
+interface Sample {
+  readonly queues: readonly QueueStatus[];
+  readonly at: number;
+}
+
+/** `values` gives one queue's: a number, or else one for each value of the label. */
+function byQueue(
+  name: string,
+  help: string,
+  values: (queue: QueueStatus, at: number) => number | [label: string, value: number][],
+  label?: string,
+): Family<Sample> {
+  return {
+    ...{ name, type: 'gauge', help, labelNames: label === undefined ? ['queue'] : ['queue', label] },
+    *series({ queues, at }) {
+      for (const queue of queues) {
+        const found = values(queue, at);
+        if (typeof found === 'number') yield `{queue="${queue.name}"} ${found}`;
+        else for (const [text, value] of found) yield `{queue="${queue.name}",${label}="${text}"} ${value}`;
+      }
+    },
+  };
+}
+
+const byReason = (counts: QueueStatus['wouldWait'] = []): [string, number][] =>
+  counts.map(({ reason, pods }) => [reason, pods]);
+
+export const QUEUE_METRICS = [
+  byQueue('podgate_queue_info', 'Always 1. Names the parent.', ({ parent = '' }) => [[parent, 1]], 'parent'),
+  byQueue('podgate_queue_paused', '1 while the queue is paused.', ({ paused }) => Number(paused)),
+  byQueue('podgate_queue_enforced', '0 while the queue only observes.', ({ enforce }) => Number(enforce !== false)),
+  byQueue(
+    'podgate_would_wait_pods',
+    'Running pods that would have waited, by reason.',
+    ({ wouldWait }) => byReason(wouldWait),
+    'reason',
+  ),
+  byQueue('podgate_running_pods', 'Released pods that are still charged.', ({ running }) => running),
+  byQueue('podgate_waiting_pods', 'Waiting pods, by reason.', ({ reasons }) => byReason(reasons), 'reason'),
+  byQueue('podgate_oldest_wait_seconds', 'The longest wait that has not ended, or 0.', ({ oldestSince }, at) =>
+    oldestSince ? Math.max(0, at - Date.parse(oldestSince)) / 1000 : 0,
+  ),
+];
+
 /** The series that only the leader has. Each scrape builds them afresh, so none outlives its queue or the Lease. */
 export class QueueMetrics {
   readonly #metrics;
   readonly #nodes: NodeMetrics;
-  readonly resources = new ResourceMetrics();
+  readonly #resources = new ResourceMetrics();
   #status: Status | undefined;
   #sampledAt = 0;
 
@@ -23,20 +70,10 @@ export class QueueMetrics {
   ) {
     this.#nodes = new NodeMetrics(registry);
     const registers = [registry];
-    const gauge = (name: string, help: string, labelNames: readonly string[] = ['queue']): Gauge =>
+    const gauge = (name: string, help: string, labelNames: readonly string[]): Gauge =>
       new Gauge({ name, help, labelNames, registers });
     this.#metrics = {
-      info: gauge('podgate_queue_info', 'Always 1. Names the parent.', ['queue', 'parent']),
-      paused: gauge('podgate_queue_paused', '1 while the queue is paused.'),
-      enforced: gauge('podgate_queue_enforced', '0 while the queue only observes.'),
-      wouldWait: gauge('podgate_would_wait_pods', 'Running pods that would have waited, by reason.', [
-        'queue',
-        'reason',
-      ]),
       unmanaged: gauge('podgate_unmanaged_usage', 'What pods that podgate does not manage hold.', ['resource']),
-      running: gauge('podgate_running_pods', 'Released pods that are still charged.'),
-      waiting: gauge('podgate_waiting_pods', 'Waiting pods, by reason.', ['queue', 'reason']),
-      oldest: gauge('podgate_oldest_wait_seconds', 'The longest wait that has not ended, or 0.'),
       strays: gauge('podgate_unknown_queue_pods', 'Waiting pods whose queue is not in the policy.', []),
     };
   }
@@ -44,38 +81,34 @@ export class QueueMetrics {
   /** Charges the time since the last sample at that sample's usage. A replica that does not lead has no `status`. */
   sample(status: Status | undefined, now: number): void {
     const seconds = Math.min(Math.max(now - this.#sampledAt, 0), LONGEST_GAP_MS) / 1000;
-    this.resources.sample(status, seconds);
+    this.#resources.sample(status, seconds);
     this.#status = status;
     this.#sampledAt = now;
   }
 
   /** Sets the registry's series from the last sample. */
-  publish(): void {
-    for (const metric of Object.values(this.#metrics)) metric.reset();
-    const { info, paused, enforced, wouldWait, unmanaged, running, waiting, oldest, strays } = this.#metrics;
-    // A gauge without labels is reset to 0, not to nothing.
-    strays.remove({});
+  async publish(): Promise<void> {
+    const pods = this.#status && (await inSlices(this.#strays()));
+    const { unmanaged, strays } = this.#metrics;
+    if (pods === undefined) strays.remove({});
+    else strays.set(pods);
     this.#nodes.publish(this.#status?.nodes);
-    if (!this.#status) return;
-    for (const { name: queue, parent = '', oldestSince, ...state } of this.#status.queues) {
-      info.set({ queue, parent }, 1);
-      paused.set({ queue }, Number(state.paused));
-      enforced.set({ queue }, Number(state.enforce !== false));
-      for (const { reason, pods } of state.wouldWait ?? []) wouldWait.set({ queue, reason }, pods);
-      running.set({ queue }, state.running);
-      oldest.set({ queue }, oldestSince ? Math.max(0, this.#sampledAt - Date.parse(oldestSince)) / 1000 : 0);
-      for (const { reason, pods } of state.reasons) waiting.set({ queue, reason }, pods);
-    }
-    for (const { resource, held } of this.#status.unmanaged ?? [])
+    unmanaged.reset();
+    for (const { resource, held } of this.#status?.unmanaged ?? [])
       unmanaged.set({ resource }, toNumber(parseQuantity(held)));
-    strays.set(this.#strays());
+  }
+
+  /** The series that are not in the registry, all from the last sample before this call. */
+  texts(): AsyncGenerator<string>[] {
+    return [textOf(QUEUE_METRICS, { queues: this.#status?.queues ?? [], at: this.#sampledAt }), this.#resources.text()];
   }
 
   /** Tenants choose these queue names, so they do not become labels. */
-  #strays(): number {
+  *#strays(): Stepwise<number> {
     let pods = 0;
     const view = this.engine.view();
     for (const group of view.roster.groups.values()) {
+      yield;
       if (view.queueOf(group)) continue;
       for (const { state, members } of group.podSets) if (state === 'waiting' || state === 'held') pods += members.size;
     }

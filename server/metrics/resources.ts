@@ -1,9 +1,21 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ensure } from '../../policies/collections.ts';
-import type { ResourceStatus, Status } from '../../policies/explain/status.ts';
+import type { QueueStatus, Status } from '../../policies/explain/status.ts';
+import { textOf, type Family } from './exposition.ts';
 import { sharesOf, type Share } from './shares.ts';
 
-const labelNames = ['queue', 'resource', 'flavor'];
+/** Usage multiplied by time, and the usage at which that grows. */
+interface Meter {
+  spent: number;
+  used: number;
+}
+
+/** By queue, flavor and resource. */
+type Meters = Map<string, Map<string, Map<string, Meter>>>;
+
+interface Sample {
+  readonly queues: readonly QueueStatus[];
+  readonly meters: Meters;
+}
 
 export const RESOURCE_METRICS = (
   [
@@ -12,67 +24,62 @@ export const RESOURCE_METRICS = (
     ['podgate_queue_borrowed', 'gauge', 'borrowed', 'The part of the usage that is over the quota.'],
     ['podgate_resource_seconds_total', 'counter', 'spent', 'Usage multiplied by time.'],
   ] as const
-).map(([name, type, field, help]) => ({ name, type, field, help, labelNames }));
+).map(([name, type, field, help]): Family<Sample> => ({
+  ...{ name, type, help, labelNames: ['queue', 'resource', 'flavor'] },
+  *series({ queues, meters }) {
+    for (const share of sharesOf(queues)) {
+      const { queue, resource, flavor } = share;
+      const value = field === 'spent' ? meters.get(queue)?.get(flavor)?.get(resource)?.spent : share[field];
+      yield `{queue="${queue}",resource="${resource}",flavor="${flavor}"} ${value ?? 0}`;
+    }
+  },
+}));
 
-const CHUNK_LENGTH = 2 ** 16;
+function meterIn(meters: Meters, { queue, flavor, resource }: Share): Meter {
+  const byFlavor = ensure(meters, queue, () => new Map<string, Map<string, Meter>>());
+  const byResource = ensure(byFlavor, flavor, () => new Map<string, Meter>());
+  return ensure(byResource, resource, () => ({ spent: 0, used: 0 }));
+}
 
-/** The policy's schema allows no character in these names that would need an escape. */
-const labelsOf = ({ resource, flavor = '' }: Pick<ResourceStatus, 'resource' | 'flavor'>): string =>
-  `resource="${resource}",flavor="${flavor}"`;
-
-/**
- * The series that a queue has for each resource. There can be a million, and prom-client would hold them and their text
- * all at once, so these are written straight from the status, a chunk at a time.
- */
+/** The series that a queue has for each resource. */
 export class ResourceMetrics {
-  /** By queue and labels. Kept while another replica leads, so that a counter that returns goes on from where it was. */
-  #spent = new Map<string, Map<string, number>>();
+  /** Kept while another replica leads, so that a counter that returns goes on from where it was. */
+  #meters: Meters = new Map();
   #status: Status | undefined;
-  #inUse: Share[] = [];
+  #inUse: Meter[] = [];
 
   /** Charges `seconds` at the last sample's usage. */
   sample(status: Status | undefined, seconds: number): void {
-    for (const share of this.#inUse) {
-      const spent = ensure(this.#spent, share.queue, () => new Map<string, number>());
-      const labels = labelsOf(share);
-      spent.set(labels, (spent.get(labels) ?? 0) + share.used * seconds);
-    }
+    for (const meter of this.#inUse) meter.spent += meter.used * seconds;
     if (status === this.#status) return;
     this.#status = status;
-    const queues = (status?.queues ?? []).map((queue) => ({
-      ...queue,
-      resources: queue.resources.filter(({ used }) => used !== '0'),
-    }));
-    this.#inUse = [...sharesOf(queues)].filter(({ used }) => used > 0);
-    if (status) this.#forgetAllBut(status);
-  }
-
-  /** Prometheus's text format, for the last sample. Other work has a turn after each chunk. */
-  async *text(): AsyncGenerator<string> {
-    const [queues, spent] = [this.#status?.queues ?? [], this.#spent];
-    for (const { name, type, field, help } of RESOURCE_METRICS) {
-      let chunk = `\n# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
-      for (const share of sharesOf(queues)) {
-        const labels = labelsOf(share);
-        const value = field === 'spent' ? spent.get(share.queue)?.get(labels) : share[field];
-        chunk += `${name}{queue="${share.queue}",${labels}} ${value ?? 0}\n`;
-        if (chunk.length < CHUNK_LENGTH) continue;
-        yield chunk;
-        chunk = '';
-        await nextTurn();
-      }
-      yield chunk;
+    this.#inUse = [];
+    if (!status) return;
+    this.#forgetAllBut(status);
+    for (const share of sharesOf(status.queues, ({ used }) => used !== '0')) {
+      const meter = meterIn(this.#meters, share);
+      meter.used = Math.max(0, share.used);
+      this.#inUse.push(meter);
     }
   }
 
+  text(): AsyncGenerator<string> {
+    return textOf(RESOURCE_METRICS, { queues: this.#status?.queues ?? [], meters: this.#meters });
+  }
+
+  /** A scrape in progress keeps the old maps, so none of its counters goes back to 0. */
   #forgetAllBut({ queues }: Status): void {
-    const before = this.#spent;
-    this.#spent = new Map();
+    const before = this.#meters;
+    this.#meters = new Map();
     for (const { name, resources } of queues) {
-      const spent = before.get(name);
-      if (!spent) continue;
-      const live = new Set(resources.map(labelsOf));
-      this.#spent.set(name, new Map([...spent].filter(([labels]) => live.has(labels))));
+      const old = before.get(name);
+      if (!old) continue;
+      const kept = new Map<string, Map<string, Meter>>();
+      for (const { resource, flavor = '' } of resources) {
+        const meter = old.get(flavor)?.get(resource);
+        if (meter) ensure(kept, flavor, () => new Map<string, Meter>()).set(resource, meter);
+      }
+      this.#meters.set(name, kept);
     }
   }
 }

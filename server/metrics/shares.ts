@@ -1,5 +1,5 @@
 import { ensure } from '../../policies/collections.ts';
-import type { QueueStatus } from '../../policies/explain/status.ts';
+import type { QueueStatus, ResourceStatus } from '../../policies/explain/status.ts';
 import { max } from '../../policies/pods/amounts.ts';
 import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
 
@@ -19,10 +19,14 @@ interface Sum {
   used: bigint;
 }
 
-export const toNumber = (amount: bigint): number => Number(amount / UNIT) + Number(amount % UNIT) / Number(UNIT);
+export const toNumber = (amount: bigint): number =>
+  amount === 0n ? 0 : Number(amount / UNIT) + Number(amount % UNIT) / Number(UNIT);
 
 /** The status gives a parent its subtree's totals. Here the children's are taken out, so that queues can be summed. */
-export function* sharesOf(queues: readonly QueueStatus[]): Generator<Share> {
+export function* sharesOf(
+  queues: readonly QueueStatus[],
+  wanted: (row: ResourceStatus) => boolean = () => true,
+): Generator<Share> {
   const amounts = new Map<string, bigint>();
   const read = (text: string): bigint => ensure(amounts, text, () => parseQuantity(text));
   const families = new Map<string | undefined, QueueStatus[]>();
@@ -30,14 +34,15 @@ export function* sharesOf(queues: readonly QueueStatus[]): Generator<Share> {
   for (const { name: queue, resources } of queues) {
     const below = new Map<string, Map<string, Sum>>();
     for (const child of families.get(queue) ?? []) {
-      for (const { resource, flavor = '', quota, used } of child.resources) {
+      for (const { resource, flavor = '', quota, used } of child.resources.filter(wanted)) {
         const sums = ensure(below, flavor, () => new Map<string, Sum>());
         const sum = ensure(sums, resource, () => ({ quota: 0n, used: 0n }));
         sum.quota += read(quota);
         sum.used += read(used);
       }
     }
-    for (const { resource, flavor = '', ...totals } of resources) {
+    for (const totals of resources.filter(wanted)) {
+      const { resource, flavor = '' } = totals;
       const children = below.get(flavor)?.get(resource);
       const quota = read(totals.quota) - (children?.quota ?? 0n);
       const used = read(totals.used) - (children?.used ?? 0n);

@@ -12,7 +12,6 @@ import {
 } from '../../policies/admission/review.ts';
 import type { AdmissionRequest, ReviewReader, UpdateRequest, Verdict } from '../../policies/admission/review.ts';
 import { cappedWarning, validatePod } from '../../policies/admission/validate.ts';
-import { reviewPolicyEdit } from '../../policies/config/edit.ts';
 import { orRefusal, plain, Refusal } from '../../policies/errors.ts';
 import { wouldWaitNow } from '../../policies/explain/would-wait.ts';
 import { QUEUE } from '../../policies/keys.ts';
@@ -21,6 +20,7 @@ import { recordOf } from '../../policies/pods/record.ts';
 import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
 import { mayOverride } from './override.ts';
+import { reviewPolicy } from './policy.ts';
 import { Users } from './users.ts';
 import { reviewJob, reviewScale, reviewUser, reviewWorkload } from './workloads.ts';
 
@@ -123,16 +123,5 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     return {};
   });
 
-  route('/validate/policy', readConfigMapReview, ({ object, oldObject }) => {
-    const { roster, namespaces } = engine.view();
-    const groups = [...roster.groups.values()].filter(({ alive }) => alive);
-    const podSets = groups.flatMap((group) => group.podSets);
-    const facts = {
-      queues: groups.map(({ queueName }) => queueName),
-      chargedTo: podSets.flatMap(({ chargedTo }) => chargedTo ?? []),
-      flavors: podSets.flatMap(({ flavor }) => flavor ?? []),
-      namespaces: namespaces.keys(),
-    };
-    return { warnings: reviewPolicyEdit(object, oldObject ?? undefined, facts) };
-  });
+  route('/validate/policy', readConfigMapReview, (request) => reviewPolicy(request, controller));
 }

@@ -10,6 +10,7 @@ import { readOptions } from './options.ts';
 import { placedBurst } from './placed-burst.ts';
 import { stagePodgate } from './podgate.ts';
 import { profileBurst, profiledPodgate, topOfProfile } from './profile.ts';
+import { queues } from './queues.ts';
 import { replay } from './replay.ts';
 import { rowOf, tableHead, tableLine, type Row } from './report.ts';
 import { comparisons, warmUp, type Settings } from './scenarios.ts';
@@ -41,7 +42,13 @@ await runInForeground(async (workspace) => {
   console.log(tableHead(subject));
 
   const chosen = Object.entries(comparisons).filter(([name]) => only.includes(name));
-  if (chosen.length > 0 || profile || only.includes('placement') || only.includes('backlog')) {
+  if (
+    chosen.length > 0 ||
+    profile ||
+    only.includes('placement') ||
+    only.includes('queues') ||
+    only.includes('backlog')
+  ) {
     const stage = kubeconfig
       ? await stageKueue(workspace, kubeconfig)
       : await stagePodgate(workspace, profileFile && profiledPodgate(profileFile));
@@ -50,6 +57,7 @@ await runInForeground(async (workspace) => {
     for (const [, scenario] of chosen) await scenario(stage, settings);
     if (profile) await profileBurst(stage, settings.sized(1000));
     if (only.includes('placement')) await placedBurst(stage, settings);
+    if (only.includes('queues')) await queues(stage, settings);
     if (only.includes('backlog')) await backlog(stage, settings);
   }
   // The rest should not share the cores with that cluster.

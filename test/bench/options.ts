@@ -3,7 +3,7 @@ import { nonEmpty } from '../../server/cli/terminal/flags.ts';
 import { comparisons } from './scenarios.ts';
 
 const compared = Object.keys(comparisons);
-const all = [...compared, 'placement', 'replay', 'backlog', 'commands', 'engine', 'nodes', 'sharing'];
+const all = [...compared, 'placement', 'replay', 'queues', 'backlog', 'commands', 'engine', 'nodes', 'sharing'];
 
 function scenarios(text: string) {
   const names = text.split(',');

@@ -5,10 +5,12 @@ import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import { beforeAll, expect, test } from 'vitest';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
+import { parseStatus } from '../../policies/explain/status-reading.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { buildPod, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
+import { flavoredPolicy } from '../support/flavored-policy.ts';
 import { seriesIn, sumOf } from '../support/metrics.ts';
 
 const [node, main] = builtPodgate;
@@ -185,6 +187,19 @@ test('the most leaves, each with a licence of its own, are served before and aft
   expect(stdout).toMatch(/└─ q1998 +example\.com\/l1998 /);
   expect(stdout).not.toContain('left out');
   await team.clear();
+});
+
+test('the most queues, with three flavors each, are all in the status, and an older reader finds a cut one', async () => {
+  const stored = () => cluster.client.get(`${policyPath}/podgate-status`);
+  await cluster.setPolicy(flavoredPolicy(LIMITS.queues, 'default'));
+  const whole = JSON.parse((await runPodgate(cluster.plane, ['status', '-o', 'json'])).stdout);
+  expect(whole.queues.map(({ resources }) => resources.length)).toEqual(Array(LIMITS.queues).fill(9));
+  const cut = parseStatus((await stored()).data['status.json']);
+  expect(cut.queues.length + (cut.omittedQueues ?? 0)).toBe(LIMITS.queues);
+  expect(cut.queues.at(-1).omittedResources).toBeGreaterThan(0);
+
+  await cluster.setPolicy(queues(1));
+  expect((await stored()).binaryData).toBeUndefined();
 });
 
 test('an idle connection is told how long it is kept', async () => {

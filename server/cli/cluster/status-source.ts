@@ -1,7 +1,8 @@
+import { brotliDecompressSync } from 'node:zlib';
 import { quote } from '../../../policies/errors.ts';
-import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../../policies/keys.ts';
+import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE, WHOLE_STATUS_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap, Lease } from '../../../policies/kubernetes.ts';
-import { parseStatus } from '../../../policies/explain/status-reading.ts';
+import { MOST_STATUS_BYTES, parseStatus } from '../../../policies/explain/status-reading.ts';
 import type { Status } from '../../../policies/explain/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
@@ -17,21 +18,36 @@ export interface Published {
 /** The cluster answered, but gave no status that this caller can use. */
 export class NoStatus extends Error {}
 
+function unpack(base64: string): Status | undefined {
+  try {
+    const json = brotliDecompressSync(Buffer.from(base64, 'base64'), { maxOutputLength: MOST_STATUS_BYTES });
+    return parseStatus(json.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+/** The compressed status if there is a sound one, since the plain one is then cut. Nothing, if neither can be read. */
+export function statusIn({ data, binaryData }: ConfigMap): Status | undefined {
+  const whole = binaryData?.[WHOLE_STATUS_FILE];
+  return (whole === undefined ? undefined : unpack(whole)) ?? parseStatus(data?.[STATUS_FILE] ?? '');
+}
+
 export async function readPublished(client: KubeClient, home: string): Promise<Published> {
   const name = `ConfigMap ${STATUS_CONFIGMAP} in ${quote(home)}`;
   const elsewhere = 'If podgate is installed elsewhere, give --podgate-namespace.';
   const path = resourcePath('v1/configmaps', { namespace: home, name: STATUS_CONFIGMAP });
-  const { data } = await client.get<ConfigMap>(path).catch((error: unknown) => {
+  const configMap = await client.get<ConfigMap>(path).catch((error: unknown) => {
     if (hasCode(error, 404)) throw new NoStatus(`There is no ${name}. Check that podgate runs. ${elsewhere}`);
     if (!hasCode(error, 403)) throw error;
     throw new NoStatus(`You may not read ${name}. Ask to be among the chart's statusReaders. ${elsewhere}`);
   });
-  const status = parseStatus(data?.[STATUS_FILE] ?? '');
+  const status = statusIn(configMap);
   if (!status)
     throw new NoStatus(
       `${name} is damaged, or in a form that this podgate does not read. Check that podgate runs, and use the cluster's version.`,
     );
-  return { status, policyText: data?.[POLICY_FILE] };
+  return { status, policyText: configMap.data?.[POLICY_FILE] };
 }
 
 /** Several times a Lease's length, since this machine's clock may differ from the leader's. */

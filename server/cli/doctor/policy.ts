@@ -1,9 +1,9 @@
 import { parsePolicy, policyTextOf } from '../../../policies/config/parse.ts';
 import { orRefusal, Refusal } from '../../../policies/errors.ts';
-import { parseStatus } from '../../../policies/explain/status-reading.ts';
-import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../../policies/keys.ts';
+import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import { resourcePath } from '../../kube/paths.ts';
+import { statusIn } from '../cluster/status-source.ts';
 import { counted } from '../terminal/output.ts';
 import { failed, ok, warning, type Finding, type Subject } from './finding.ts';
 
@@ -13,8 +13,8 @@ export function readConfigMap({ client, home }: Subject, name: string): Promise<
 
 export async function checkPolicy(subject: Subject): Promise<Finding> {
   const written = await readConfigMap(subject, POLICY_CONFIGMAP);
-  const { data = {} } = (await readConfigMap(subject, STATUS_CONFIGMAP)) ?? {};
-  const inForce = data[POLICY_FILE];
+  const published = (await readConfigMap(subject, STATUS_CONFIGMAP)) ?? {};
+  const inForce = published.data?.[POLICY_FILE];
   const fallback = inForce ? 'the last good policy stays in force' : 'no policy is in force, so managed pods wait';
   if (!written) {
     return failed(fallback, {
@@ -31,7 +31,7 @@ export async function checkPolicy(subject: Subject): Promise<Finding> {
       remedy: 'Correct it, or the value policy. podgate policy check FILE lists the mistakes.',
     });
   }
-  const status = parseStatus(data[STATUS_FILE] ?? '');
+  const status = statusIn(published);
   if (!isInForce || !status) {
     return failed(`the status does not show ConfigMap ${POLICY_CONFIGMAP} in force`, {
       cause: status?.policyProblem ?? 'No leader has written the status since the policy changed.',

@@ -8,7 +8,8 @@ import type { PodRecord } from '../../../policies/pods/record.ts';
 import { Engine } from '../../../policies/engine/engine.ts';
 import type { View } from '../../../policies/engine/view.ts';
 import type { Status } from '../../../policies/explain/status.ts';
-import { totalsIn } from '../../../policies/explain/totals.ts';
+import { totalsIn, type Totals } from '../../../policies/explain/totals.ts';
+import { atOnce } from '../../../policies/stepwise.ts';
 import { inputsOf, type Sight } from '../cluster/sight.ts';
 
 /** The leader's books, rebuilt as far as the caller's rights reach. */
@@ -21,12 +22,12 @@ export interface LocalBooks {
 /** Charges each queue what the status says that its own pods use beyond those in sight. */
 function chargeUnseen(engine: Engine, status: Status, now: number): void {
   const { books } = engine.view();
-  const trees = new Map<Queue, ReturnType<typeof totalsIn>>();
+  const trees = new Map<Queue, Map<Queue, Totals>>();
   const unseen = new Map<Queue | undefined, Map<Slot, bigint>>();
   for (const { name, resources } of status.queues) {
     const queue = books.queues.get(name);
     if (!queue) continue;
-    const seen = ensure(trees, queue.root, () => totalsIn(queue.root, books.treeOf(queue).present)).get(queue);
+    const seen = ensure(trees, queue.root, () => atOnce(totalsIn(queue.root, books.treeOf(queue).present))).get(queue);
     for (const { resource, flavor, used } of resources) {
       const slot = queue.slots.get(resource, flavor);
       if (!slot) continue;

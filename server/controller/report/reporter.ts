@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Engine } from '../../../policies/engine/engine.ts';
-import { Lines, statusOf, type Status } from '../../../policies/explain/status.ts';
+import { Lines, statusInSteps, type Status } from '../../../policies/explain/status.ts';
 import { waitsOf } from '../../../policies/explain/survey.ts';
+import { inSlices } from '../slices.ts';
 import { Untold, type Events } from './events.ts';
 
 const WAITS_A_TURN = 250;
@@ -30,6 +31,6 @@ export class Reporter {
     clearTimeout(this.#timer);
     if (dueAt < Infinity) this.#timer = setTimeout(this.surveyAgain, Math.min(dueAt - Date.now(), 60_000)).unref();
     await nextTurn();
-    return statusOf(this.engine.view(), lines);
+    return inSlices(statusInSteps(this.engine.view(), lines));
   }
 }

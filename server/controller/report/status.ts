@@ -1,11 +1,12 @@
-import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../../policies/keys.ts';
+import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE, WHOLE_STATUS_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
-import { describeExcess, labelOf, subtreesOf } from '../../../policies/explain/status-reading.ts';
-import type { QueueStatus, ResourceStatus, Status } from '../../../policies/explain/status.ts';
+import { describeExcess, labelOf } from '../../../policies/explain/status-reading.ts';
+import type { Status } from '../../../policies/explain/status.ts';
 import { named, resourcePath } from '../../kube/paths.ts';
 import { OutageReporter } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
+import { pack } from './packing.ts';
 
 const EVERY_MS = 1000;
 /** Keeps podgate's own writes from reaching the policy webhook. */
@@ -15,58 +16,6 @@ export const HAS_USAGE = 'podgate.dev/has-usage';
 
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 1_000_000;
-
-/** With the comma that follows it in a list. */
-const sizeOf = (value: object): number => Buffer.byteLength(JSON.stringify(value)) + 1;
-
-/** Level by level, since a reader finds a queue through its parent. */
-function* namesFromTheTop(queues: readonly QueueStatus[]): Generator<string> {
-  for (let level = subtreesOf(queues); level.length > 0; level = level.flatMap(({ children }) => children)) {
-    for (const { name } of level) yield name;
-  }
-}
-
-/** The rows in use and then the others, one from each queue in turn. */
-function* rowsInTurn(queues: readonly QueueStatus[]): Generator<ResourceStatus> {
-  for (const inUse of [true, false]) {
-    let lists = queues.map(({ resources }) => resources.filter(({ used }) => (used !== '0') === inUse));
-    for (let turn = 0; lists.length > 0; turn++) {
-      lists = lists.filter(({ length }) => length > turn);
-      yield* lists.flatMap((rows) => rows[turn] ?? []);
-    }
-  }
-}
-
-function withRows(queue: QueueStatus, resources: ResourceStatus[]): QueueStatus {
-  const omittedResources = queue.resources.length - resources.length;
-  return omittedResources > 0 ? { ...queue, resources, omittedResources } : queue;
-}
-
-/** The status as JSON, cut to the room that the policy leaves. Rows are left out first, and then the deepest queues. */
-export function fit(status: Status, bytes: number): string {
-  let room = bytes - sizeOf({ ...status, queues: [], omittedQueues: status.queues.length });
-  const take = <Item>(items: Iterable<Item>, size: (item: Item) => number): Set<Item> => {
-    const taken = new Set<Item>();
-    for (const item of items) {
-      const needed = size(item);
-      if (needed > room) break;
-      room -= needed;
-      taken.add(item);
-    }
-    return taken;
-  };
-  const sizes = new Map(status.queues.map((queue) => [queue.name, sizeOf(withRows(queue, []))]));
-  const names = take(namesFromTheTop(status.queues), (name) => sizes.get(name) ?? 0);
-  const kept = status.queues.filter(({ name }) => names.has(name));
-  const rows = take(rowsInTurn(kept), sizeOf);
-  const queues = kept.map((queue) =>
-    withRows(
-      queue,
-      queue.resources.filter((row) => rows.has(row)),
-    ),
-  );
-  return JSON.stringify({ ...status, queues, omittedQueues: status.queues.length - kept.length || undefined });
-}
 
 interface StatusSource {
   mayWrite(): boolean;
@@ -143,9 +92,9 @@ export class StatusWriter {
   }
 
   async #write(): Promise<boolean> {
-    const { client, namespace } = this.context;
     const began = performance.now();
     const { policy, status, hasUsage } = await this.source.read();
+    const { json, whole } = await pack(status, MOST_BYTES - Buffer.byteLength(policy ?? ''));
     this.#surveyMs = performance.now() - began;
     if (!this.source.mayWrite()) return false;
     this.#logExcesses(status);
@@ -154,23 +103,28 @@ export class StatusWriter {
     const data = {
       ...stored?.data,
       ...(policy !== undefined && { [POLICY_FILE]: policy }),
-      [STATUS_FILE]: fit(status, MOST_BYTES - Buffer.byteLength(policy ?? '')),
+      [STATUS_FILE]: json,
     };
+    // Every release drops the binaryData that it does not write, so none leaves an old status there.
+    const binaryData = whole === undefined ? undefined : { [WHOLE_STATUS_FILE]: whole };
     const isMarked = !hasUsage || stored?.metadata?.annotations?.[HAS_USAGE] !== undefined;
-    if (isMarked && Object.entries(data).every(([key, text]) => stored?.data?.[key] === text)) return false;
+    const isSame = Object.entries(data).every(([key, text]) => stored?.data?.[key] === text);
+    if (isMarked && isSame && stored?.binaryData?.[WHOLE_STATUS_FILE] === whole) return false;
     const metadata = {
       ...stored?.metadata,
       name: STATUS_CONFIGMAP,
       labels: { ...stored?.metadata?.labels, ...OWN_LABELS },
       annotations: { ...stored?.metadata?.annotations, ...(hasUsage && { [HAS_USAGE]: 'true' }) },
     };
-    const written = stored
-      ? await client.replace<ConfigMap>(resourcePath('v1/configmaps', { namespace, name: STATUS_CONFIGMAP }), {
-          metadata,
-          data,
-        })
-      : await client.create<ConfigMap>(resourcePath('v1/configmaps', { namespace }), { metadata, data });
+    const written = await this.#put({ metadata, data, binaryData }, stored !== undefined);
     if (this.#stored === stored) this.#stored = written;
     return true;
+  }
+
+  #put(configMap: ConfigMap, exists: boolean): Promise<ConfigMap> {
+    const { client, namespace } = this.context;
+    return exists
+      ? client.replace<ConfigMap>(resourcePath('v1/configmaps', { namespace, name: STATUS_CONFIGMAP }), configMap)
+      : client.create<ConfigMap>(resourcePath('v1/configmaps', { namespace }), configMap);
   }
 }

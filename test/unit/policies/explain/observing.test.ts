@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
@@ -24,8 +25,8 @@ async function seriesOf({ engine, status, now }) {
   const registry = new Registry();
   const metrics = new QueueMetrics(registry, engine);
   metrics.sample(status, now);
-  metrics.publish();
-  return seriesIn(await registry.metrics());
+  await metrics.publish();
+  return seriesIn((await Promise.all([registry.metrics(), ...metrics.texts().map(text)])).join(''));
 }
 
 test('the status, its table, the page and the metrics say what would have waited', async () => {

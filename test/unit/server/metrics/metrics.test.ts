@@ -8,7 +8,9 @@ import { helm, promtool } from '../../../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../../../deploy/sandbox/workspace.ts';
 import { needsPerson, REASONS } from '../../../../policies/explain/reason-traits.ts';
+import { ACTIVITY_METRICS } from '../../../../server/metrics/activity.ts';
 import { Metrics } from '../../../../server/metrics/metrics.ts';
+import { QUEUE_METRICS } from '../../../../server/metrics/queues.ts';
 import { RESOURCE_METRICS } from '../../../../server/metrics/resources.ts';
 import { parent, policyOf, queue, Story } from '../../../support/engine.ts';
 import { seriesIn, sumOf } from '../../../support/metrics.ts';
@@ -164,7 +166,12 @@ test('a long scrape comes in chunks, and a policy edit in the middle does not te
   expect(series.filter((name) => name.includes('resource="example.com/'))).toHaveLength(4 * 5000);
 });
 
-const registered = [...given().metrics.registry.getMetricsAsArray(), ...RESOURCE_METRICS];
+const registered = [
+  ...given().metrics.registry.getMetricsAsArray(),
+  ...ACTIVITY_METRICS,
+  ...QUEUE_METRICS,
+  ...RESOURCE_METRICS,
+];
 const rulesFile = `${chartFolder}/files/alerts.yaml`;
 const alerts = parse(readFileSync(rulesFile, 'utf8'));
 const { rules } = alerts.groups[0];

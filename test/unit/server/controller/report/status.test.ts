@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
-import { fit } from '../../../../../server/controller/report/status.ts';
+import { derivedId } from '../../../../../policies/pods/identity.ts';
+import { atOnce } from '../../../../../policies/stepwise.ts';
+import { statusIn } from '../../../../../server/cli/cluster/status-source.ts';
+import { cutTo, pack } from '../../../../../server/controller/report/packing.ts';
 import { given, parent, queue } from '../../../../support/engine.ts';
 
 const licences = Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`example.com/l${index}`, 1]));
@@ -9,8 +12,30 @@ const { status } = given(
   queue('small', { cpu: 1 }),
 ).submit('wide/p', { 'example.com/l499': 1 });
 
-test('a status that fits is written whole', () => {
-  expect(fit(status, 1_000_000)).toBe(JSON.stringify(status));
+const fit = (status, bytes) => JSON.stringify(atOnce(cutTo(status, bytes)));
+const stored = ({ json, whole }) => ({ data: { 'status.json': json }, binaryData: { 'status.json.br': whole } });
+const bytesOf = ({ json, whole }) => json.length + Buffer.from(whole, 'base64').length;
+
+test('a status that fits is written whole, and not compressed', async () => {
+  expect(await pack(status, 1_000_000)).toEqual({ json: JSON.stringify(status) });
+});
+
+test('one that does not is cut, and compressed whole beside that', async () => {
+  const packed = await pack(status, 70_000);
+  expect(bytesOf(packed)).toBeLessThanOrEqual(70_000);
+  expect(JSON.parse(packed.json).queues[0].omittedResources).toBeGreaterThan(0);
+  expect(statusIn(stored(packed))).toEqual(status);
+  expect(statusIn(stored({ ...packed, whole: packed.whole.slice(0, 40) }))).toEqual(JSON.parse(packed.json));
+});
+
+test('one that does not fit even compressed loses rows there too, and fewer', async () => {
+  const row = (_, i) => ({ resource: `example.com/${derivedId(`${i}`)}`, quota: '1', used: '0', borrowed: '0' });
+  const random = { ...status, queues: [{ ...status.queues[2], resources: Array.from({ length: 5000 }, row) }] };
+  const packed = await pack(random, 100_000);
+  expect(bytesOf(packed)).toBeLessThanOrEqual(100_000);
+  const [[plain], [unpacked]] = [JSON.parse(packed.json).queues, statusIn(stored(packed)).queues];
+  expect(unpacked.resources.length + unpacked.omittedResources).toBe(5000);
+  expect(unpacked.omittedResources).toBeLessThan(plain.omittedResources);
 });
 
 test('a queue with more rows than fit loses idle ones, and costs the others nothing', () => {

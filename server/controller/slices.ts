@@ -1,0 +1,15 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Stepwise } from '../../policies/stepwise.ts';
+
+const SLICE_MS = 8;
+
+/** Does long work a few milliseconds at a time, so that reviews and releases go on. */
+export async function inSlices<Result>(work: Stepwise<Result>): Promise<Result> {
+  for (let began = performance.now(); ;) {
+    const step = work.next();
+    if (step.done) return step.value;
+    if (performance.now() - began < SLICE_MS) continue;
+    await nextTurn();
+    began = performance.now();
+  }
+}
