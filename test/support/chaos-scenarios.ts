@@ -97,7 +97,7 @@ export const changingNodes: Scenario = {
 };
 
 const userLabel = 'example.com/user';
-const people = ['ada', 'ada', 'ada', 'bo', 'cy', 'di'].map((name) => ({ [userLabel]: name }));
+const people = ['ada', 'ada', 'bo', 'cy', 'di'].map((name) => ({ [userLabel]: name }));
 const fleet = ['r1', 'r2', 'r3'].flatMap((rackName) =>
   [4, 8, 8].map((gpus, index) => ({
     name: `${rackName}-${index}`,
@@ -120,14 +120,14 @@ export const everything: Scenario = {
     queues: {
       company: { quota: { cpu: 8 }, usageHalfLife: '1h' },
       research: { parent: 'company' },
-      ...leaf('vision', 'research', { cpu: 32, [gpu]: 24 }, { ...shared, borrowLimit: { [gpu]: 4 } }),
+      ...leaf('vision', 'research', { cpu: 24, [gpu]: 20 }, { ...shared, borrowLimit: { [gpu]: 4 } }),
       ...leaf(
         'speech',
         'research',
-        { cpu: 32, [gpu]: 24 },
+        { cpu: 24, [gpu]: 20 },
         { ...shared, preemption: { ...reclaiming, fairShare: true } },
       ),
-      ...leaf('ci', 'company', { cpu: 24 }, { ...shared, lendLimit: { cpu: 8 } }),
+      ...leaf('ci', 'company', { cpu: 20 }, { ...shared, lendLimit: { cpu: 8 } }),
       ...leaf('contested', undefined, { cpu: 1 }, { preemption: { lowerPriority: true } }),
     },
   },
@@ -136,9 +136,9 @@ export const everything: Scenario = {
   podsBetweenNodeLosses: 250,
   devices,
   limits: [
-    { queues: leaves, max: { cpu: 96, [anyGpu]: 48 } },
-    { queues: research, max: { cpu: 80 } },
-    { queues: ['vision'], max: { [anyGpu]: 28 } },
+    { queues: leaves, max: { cpu: 76, [anyGpu]: 40 } },
+    { queues: research, max: { cpu: 64 } },
+    { queues: ['vision'], max: { [anyGpu]: 24 } },
     { queues: ['contested'], max: { cpu: 1 } },
     ...leaves.flatMap((queue) =>
       [...new Set(people.map((labels) => labels[userLabel]))].map((name) => ({
@@ -150,11 +150,11 @@ export const everything: Scenario = {
     ...fleet.map(({ name, capacity }) => ({ node: name, max: { ...capacity, devices: devices.onEachNode } })),
   ],
   mix: [
-    { weight: 8, queues: leaves, sizes: [1], requests: small, longestRunMs: 1500 },
-    { weight: 3, queues: ['ci'], sizes: [2, 3, 5], requests: small, owned: true, longestRunMs: 1500 },
-    { weight: 3, queues: research, sizes: [2, 3, 4], requests: large, annotations: inOneRack, longestRunMs: 1000 },
+    { weight: 8, queues: leaves, sizes: [1], requests: small, longestRunMs: 1000 },
+    { weight: 3, queues: ['ci'], sizes: [2, 3, 5], requests: small, owned: true, longestRunMs: 1000 },
+    { weight: 3, queues: research, sizes: [2, 3, 4], requests: large, annotations: inOneRack, longestRunMs: 600 },
     { weight: 1, queues: research, sizes: [2, 3], requests: [{ [gpu]: 4 }], annotations: close, owned: true },
-    { weight: 3, queues: research, sizes: [1, 1, 3], requests: small, templates: ['one', 'two'], longestRunMs: 1000 },
+    { weight: 3, queues: research, sizes: [1, 1, 3], requests: small, templates: ['one', 'two'], longestRunMs: 600 },
     { weight: 1, queues: research, sizes: [2, 3], requests: large, annotations: inOneRack, losesMember: true },
     { weight: 1, queues: research, sizes: [1, 2], requests: large, priorities: [5, 9], lateMs: 600 },
     { weight: 1, queues: leaves, sizes: [1, 3], requests: small, priorities: [5, 9], lateMs: 600 },
