@@ -20,7 +20,11 @@ export function drain<Item>(set: Set<Item>): Item[] {
 }
 
 /** The value of a key, which is made and stored if there is none. */
-export function ensure<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
+export function ensure<Key, Value>(
+  map: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
+  key: Key,
+  make: () => Value,
+): Value {
   let value = map.get(key);
   if (value === undefined) map.set(key, (value = make()));
   return value;

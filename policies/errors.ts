@@ -13,6 +13,7 @@ export const ERROR_CODES = [
   'PinnedNode',
   'MissingGate',
   'CannotWait',
+  'TooManyPods',
   'Guarded',
   'UnsupportedGang',
   'GangDeadlock',

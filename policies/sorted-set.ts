@@ -36,7 +36,8 @@ export class SortedSet<Item, Summary = never> {
   }
 
   add(item: Item): void {
-    this.#weight = (this.#weight * 48271) % 0x3fffffdd;
+    // Without `| 0`, V8 keeps each weight as a float, in an object of its own.
+    this.#weight = ((this.#weight * 48271) % 0x3fffffdd) | 0;
     const node = { item, weight: this.#weight, left: undefined, right: undefined, summary: undefined };
     this.root = this.#insert(this.root, node);
     this.size++;

@@ -148,7 +148,8 @@ export class Books {
         present: (candidates[0]?.capacity?.state === 'asked' ? charged.planned : charged.present).total,
         planned: charged.planned.total,
         use: charged.use,
-        candidates: candidates.every(canGo) ? candidates : candidates.filter(canGo),
+        // An array that was built by adding to it keeps room for 17. Its copy does not.
+        candidates: candidates.length > 0 ? candidates.filter(canGo).slice() : NONE,
         victims: victims.length > 0 ? victims : NONE,
       };
     });

@@ -277,7 +277,7 @@ export class Engine {
     }
     for (const decision of this.#evictions.finishBroken(now)) decisions.push(decision);
     for (const group of this.#roster.groups.values())
-      while (this.#steps.finishPlacing(group, round)) this.#book(group, now);
+      while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#book(group, now);
   }
 
   /** Drops the claims that no longer fit, and then lets their groups look for victims again. */

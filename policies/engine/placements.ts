@@ -8,6 +8,7 @@ import type { Column } from '../nodes/node.ts';
 import { Nodes } from '../nodes/nodes.ts';
 import type { NodeChange, Outsider, Volume } from '../nodes/records.ts';
 import { takenByMember } from '../nodes/shape.ts';
+import { isService } from '../pods/record.ts';
 import { NodeDevices } from './node-devices.ts';
 import { Pins } from './pins.ts';
 
@@ -22,7 +23,7 @@ const COLUMNS = {
 function columnsOf({ pod }: Member, state: MemberState | undefined): readonly Column[] | undefined {
   if (state === undefined) return undefined;
   const { present, planned } = STATES[state];
-  if (state === 'running' && pod.isService) return COLUMNS.fixed;
+  if (state === 'running' && isService(pod)) return COLUMNS.fixed;
   if (planned) return present ? COLUMNS.both : COLUMNS.planned;
   return present || (pod.scheduled && !pod.outcome) ? COLUMNS.present : undefined;
 }

@@ -1,13 +1,13 @@
-import { ensure, tally } from '../collections.ts';
+import { tally } from '../collections.ts';
 import { pauseOf } from '../config/pause.ts';
 import type { View } from '../engine/view.ts';
-import { STATES } from '../groups/member.ts';
 import { oldestIn } from '../groups/pod-set.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import { atOnce, type Stepwise } from '../stepwise.ts';
+import { countPods, type PodCounts } from './counts.ts';
 import { capacityOf, type Capacity } from './capacity.ts';
 import { lentIn } from './lent.ts';
 import { REASONS, type Reason } from './reason-traits.ts';
@@ -161,22 +161,10 @@ function describeLine(status: QueueStatus, { reasons, head, oldest }: LineSummar
 /** Reasons become labels of a metric, so a stamp with any other text is not counted. */
 const STAMPED_REASONS = [...REASONS, 'PinnedNode'];
 
-function describeWouldWait(view: View, queues: ReadonlyMap<Queue | undefined, QueueStatus>): void {
-  if (![...queues.values()].some(({ wouldWait }) => wouldWait)) return;
-  const counts = new Map<QueueStatus, Map<string, number>>();
-  for (const group of view.roster.groups.values()) {
-    for (const { state, sample, chargedTo, members } of group.podSets) {
-      if (!sample.wouldWait || (state !== 'running' && state !== 'leaving')) continue;
-      const status = queues.get(view.queueOf(group, chargedTo));
-      if (status?.wouldWait)
-        tally(
-          ensure(counts, status, () => new Map<string, number>()),
-          sample.wouldWait,
-          members.size,
-        );
-    }
-  }
-  for (const [status, pods] of counts)
+function describePods(status: QueueStatus, { byQueue }: PodCounts): void {
+  const { running = 0, waiting = 0, wouldWait: pods } = byQueue.get(status.name) ?? {};
+  [status.running, status.waiting] = [running, waiting];
+  if (status.wouldWait && pods)
     status.wouldWait = STAMPED_REASONS.flatMap((reason) =>
       pods.has(reason) ? { reason, pods: pods.get(reason) ?? 0 } : [],
     );
@@ -217,29 +205,18 @@ export const statusOf = (view: View, lines?: Lines): Status => atOnce(statusInSt
 
 /** The engine may go on between two steps. */
 export function* statusInSteps(view: View, { byQueue } = new Lines()): Stepwise<Status> {
+  const counts = yield* countPods(view);
   const queues = yield* queuesIn(view);
-  let [strayPods, unchargedPods] = [0, 0];
-  for (const group of view.roster.groups.values()) {
-    for (const { state, chargedTo, retried, members } of group.podSets) {
-      const released = state === 'running' || state === 'leaving';
-      if (!released && !STATES[state].alive) continue;
-      const status = queues.get(view.queueOf(group, chargedTo));
-      // A pod whose release has to be sent again is charged, and still waits.
-      if (status) status[released && !retried ? 'running' : 'waiting'] += members.size;
-      else if (released) unchargedPods += members.size;
-      if (!status && STATES[state].alive) strayPods += members.size;
-    }
-  }
   const length = Math.min(LINE.aQueue, Math.floor(LINE.inAll / byQueue.size));
   for (const status of queues.values()) {
+    describePods(status, counts);
     const line = byQueue.get(status.name);
     if (line && status.waiting > 0) describeLine(status, line, length);
   }
-  describeWouldWait(view, queues);
   return {
     version: 1,
-    strayPods,
-    unchargedPods,
+    strayPods: counts.stray,
+    unchargedPods: counts.uncharged,
     queues: [...queues.values()],
     ...capacityOf(view),
     ...unmanagedIn(view),

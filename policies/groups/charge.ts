@@ -28,7 +28,14 @@ export interface Demand<Key> {
 
 /** Requests add up. A shared device claim counts once. Of reserves, the largest counts. */
 export function demandOf<Key>(parts: readonly Part[], price: Price<Key>): Demand<Key> {
-  if (parts.length === 0) return { requests: NOTHING, reserve: NOTHING, cost: NOTHING };
+  const [only] = parts;
+  if (!only) return { requests: NOTHING, reserve: NOTHING, cost: NOTHING };
+  const pod = only.podSet.sample;
+  if (parts.length === 1 && only.count === 1 && pod.reserve.size === 0 && !pod.devices) {
+    // Most groups are one pod, and keep no copy of its price.
+    const cost = price(pod.requests, only.flavor, pod.preemptible, pod.user);
+    return { requests: cost, reserve: NOTHING, cost };
+  }
   const requests = new Map<Key, bigint>();
   let reserve: Amounts<Key> = NOTHING;
   let counted: Set<string> | undefined;

@@ -1,4 +1,4 @@
-import { largest } from '../collections.ts';
+import { ensure, largest } from '../collections.ts';
 import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups/charge.ts';
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
@@ -61,6 +61,9 @@ const isZero = (cost: Cost): boolean => allOf(cost, (_, amount) => amount === 0n
 /** Whether planned usage counts it already. Work that costs no quota must still take its turn for room. */
 const isCovered = (cost: Cost, plannedRise: Cost, shape: Shape | undefined): boolean =>
   isZero(plannedRise) && (!shape || shape.isOwn || !isZero(cost));
+
+/** Candidates with the same cost share its values. */
+const VECTORS = new WeakMap<Cost, readonly bigint[]>();
 
 /** Makes the candidates of one group. */
 export class Candidates {
@@ -163,7 +166,7 @@ export class Candidates {
       cost: demand.cost,
       charged: present.total,
       rise,
-      amounts: [...rise.values()],
+      amounts: ensure(VECTORS, rise, () => [...rise.values()]),
     };
     return [candidate];
   }

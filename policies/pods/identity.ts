@@ -16,7 +16,8 @@ export function controllerOf(meta: ObjectMeta): NonNullable<ObjectMeta['ownerRef
 }
 
 export function loneGroup(namespace: string, queue: string, uid: string): GroupIdentity {
-  return { kind: 'lone', key: `${namespace}/${queue}/pod/${uid}` };
+  // A template would keep each piece as a string of its own, for each pod.
+  return { kind: 'lone', key: [namespace, queue, 'pod', uid].join('/') };
 }
 
 /** The label keys whose values name a pod's group. */

@@ -15,13 +15,14 @@ import {
   USER,
   WOULD_WAIT,
 } from '../keys.ts';
-import type { Pod } from '../kubernetes.ts';
+import type { ObjectMeta, Pod, PodSpec } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
 import { podDevicesOf, type PodDevices } from './devices.ts';
 import type { Provisioned } from './flavor.ts';
-import { controllerOf, identify, loneGroup, revisionOf, type GroupIdentity, type Revision } from './identity.ts';
+import { identify, loneGroup, revisionOf, type GroupIdentity, type Revision } from './identity.ts';
 import { indexOf, needsOf, type Needs } from './needs.ts';
+import { Parts } from './parts.ts';
 import { placementOf, type Placement } from './placement.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
 import { effectiveRequests } from './requests.ts';
@@ -71,8 +72,6 @@ export interface PodRecord extends RunLimit {
   readonly scheduled: boolean;
   /** kube-scheduler has tried it, and found no node. */
   readonly unschedulable: boolean;
-  /** Its controller keeps it running for ever. */
-  readonly isService: boolean;
   /** Past `Pending`, so that a disruption budget protects it. */
   readonly started: boolean;
   readonly revision: Revision | undefined;
@@ -127,80 +126,94 @@ export function lenientQuantity(text: string): bigint {
   return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
 }
 
-function nodeFieldsOf(
-  pod: Pod,
-  gated: boolean,
-): Pick<PodRecord, 'placement' | 'needs' | 'index' | 'node' | 'affinityDepth' | 'unschedulable' | 'isService'> {
-  const { metadata = {}, spec } = pod;
-  const pin = gated ? undefined : metadata.annotations?.[NODE];
-  return {
-    // A pin differs from pod to pod, and would keep a group's released members from being alike.
-    placement: pin === undefined ? placementOf(spec) : undefined,
-    needs: needsOf(pod),
-    index: indexOf(metadata),
-    node: spec?.nodeName ?? pin,
-    unschedulable: pod.status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true,
-    isService: SERVICES.includes(controllerOf(metadata)?.kind ?? ''),
-    affinityDepth: spec?.affinity ? (spec.affinity.nodeAffinity ? 2 : 1) : 0,
-  };
+const isUnschedulable = ({ status }: Pod): boolean =>
+  status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
+
+const hasStarted = ({ status }: Pod): boolean => (status?.phase ?? 'Pending') !== 'Pending';
+
+const affinityDepthOf = ({ affinity }: PodSpec): number => (affinity ? (affinity.nodeAffinity ? 2 : 1) : 0);
+
+function provisionedIn({
+  [CONSUME_REQUEST]: request,
+  [PROVISIONING_CLASS]: className = '',
+}: Labels): Provisioned | undefined {
+  return request === undefined ? undefined : { request, className };
 }
 
-function keysOf(
-  labels: Labels,
-  annotations: Labels,
-): Pick<PodRecord, 'queue' | 'user' | 'groupId' | 'flavor' | 'chargedTo' | 'evictedFor' | 'provisioned' | 'wouldWait'> {
-  const { [CONSUME_REQUEST]: request, [PROVISIONING_CLASS]: className = '' } = annotations;
-  return {
-    queue: labels[QUEUE] ?? '',
-    user: annotations[USER] ?? '',
-    groupId: annotations[GROUP_ID],
-    flavor: annotations[FLAVOR],
-    chargedTo: annotations[CHARGED_TO],
-    evictedFor: annotations[EVICTED_FOR],
-    provisioned: request === undefined ? undefined : { request, className },
-    wouldWait: annotations[WOULD_WAIT],
-  };
+const queuedAtOf = ({ annotations, creationTimestamp }: ObjectMeta): number =>
+  timeOf(annotations?.[QUEUED_AT]) ?? timeOf(creationTimestamp) ?? 0;
+
+function withDefaults({ metadata = {}, spec = { containers: [] } }: Pod): Required<
+  Pick<ObjectMeta, 'uid' | 'namespace' | 'name'>
+> & {
+  metadata: ObjectMeta;
+  spec: PodSpec;
+  annotations: Labels;
+  labels: Labels;
+  gates: string[];
+} {
+  const { uid = '', namespace = '', name = '', annotations = {}, labels = NO_LABELS } = metadata;
+  const gates = spec.schedulingGates?.map((gate) => gate.name) ?? [];
+  return { uid, namespace, name, metadata, spec, annotations, labels, gates };
 }
 
-/** Never refuses: a pod that got in while the webhook was skipped must still be charged. */
-export function recordOf(pod: Pod): PodRecord {
-  const { metadata = {}, spec = { containers: [] } } = pod;
-  const { annotations = {}, labels = NO_LABELS } = metadata;
-  const { priority: specPriority = 0, schedulingGates = [] } = spec;
+/**
+ * Never refuses: a pod that got in while the webhook was skipped must still be charged. A caller that keeps many records
+ * passes the same `parts` for all.
+ */
+export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
+  const { uid, namespace, name, metadata, spec, annotations, labels, gates } = withDefaults(pod);
+  const { priority: specPriority = 0 } = spec;
   const terms = readTerms(annotations, true);
   const group = identify(metadata);
-  const gates = schedulingGates.map(({ name }) => name);
+  const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
+  const pin = gated ? undefined : annotations[NODE];
   const outcome = outcomeOf(pod);
-  const requests = effectiveRequests(pod, lenientQuantity);
+  const requests = parts.amounts.share(effectiveRequests(pod, lenientQuantity));
+  const owner = parts.owners.share(ownerOf(metadata));
+  // No spread: V8 would keep the fields after it in a second, larger block.
   return {
-    uid: metadata.uid ?? '',
-    namespace: metadata.namespace ?? '',
-    name: metadata.name ?? '',
+    uid,
+    namespace: parts.texts.share(namespace),
+    name,
     generation: metadata.generation,
-    ...keysOf(labels, annotations),
+    queue: parts.texts.share(labels[QUEUE] ?? ''),
+    user: parts.texts.share(annotations[USER] ?? ''),
     group,
-    groupSize: group.kind === 'lone' ? 1 : terms.groupSize,
+    groupId: annotations[GROUP_ID],
+    groupSize: isLone ? 1 : terms.groupSize,
     priority: terms.priority ?? specPriority,
     hold: terms.hold,
     specPriority,
     preemptible: terms.preemptible,
     preempts: spec.preemptionPolicy !== 'Never',
-    owner: ownerOf(metadata),
-    workload: workloadIn(metadata),
-    labels: gates.includes(GATE) && group.kind === 'lone' ? NO_LABELS : labels,
-    ...nodeFieldsOf(pod, gates.includes(GATE)),
+    owner,
+    workload: parts.workloads.share(workloadIn(metadata)),
+    labels: gated && isLone ? NO_LABELS : labels,
+    // A pin differs from pod to pod, and would keep a group's released members from being alike.
+    placement: pin === undefined ? parts.placements.share(placementOf(spec)) : undefined,
+    needs: parts.needs.share(needsOf(pod)),
+    index: indexOf(metadata),
+    node: spec.nodeName ?? pin,
     hasTolerations: spec.tolerations !== undefined,
+    affinityDepth: affinityDepthOf(spec),
+    flavor: annotations[FLAVOR],
+    chargedTo: parts.texts.share(annotations[CHARGED_TO]),
+    evictedFor: annotations[EVICTED_FOR],
     scheduled: Boolean(spec.nodeName),
-    started: (pod.status?.phase ?? 'Pending') !== 'Pending',
+    unschedulable: isUnschedulable(pod),
+    started: hasStarted(pod),
     revision: revisionOf(metadata),
     reserve: terms.reserve,
     requests,
     devices: podDevicesOf(pod, requests, annotations[DEVICES]),
-    gates,
-    gated: gates.includes(GATE),
+    provisioned: provisionedIn(annotations),
+    wouldWait: annotations[WOULD_WAIT],
+    gates: parts.gates.share(gates),
+    gated,
     annotated: metadata.annotations !== undefined,
     outcome,
-    queuedAt: timeOf(annotations[QUEUED_AT]) ?? timeOf(metadata.creationTimestamp) ?? 0,
+    queuedAt: queuedAtOf(metadata),
     admittedAt: timeOf(annotations[ADMITTED_AT]),
     deadline: spec.activeDeadlineSeconds,
     maxRuntime: terms.maxRuntime,
@@ -209,6 +222,9 @@ export function recordOf(pod: Pod): PodRecord {
     deletedAt: timeOf(metadata.deletionTimestamp),
   };
 }
+
+/** Whether its controller keeps it running for ever. */
+export const isService = ({ owner }: PodRecord): boolean => SERVICES.includes(owner?.kind ?? '');
 
 /** The pod as a group of its own, as every pod is on a cluster without gates. */
 export function alone(pod: PodRecord): PodRecord {

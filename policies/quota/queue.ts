@@ -53,6 +53,7 @@ export class Queue {
   readonly pausedFlavors: ReadonlySet<string | undefined>;
   /** On the root, by resource: what reaches it, and what a branch's `lendLimit` keeps for its own queues to share. */
   readonly shared = new Map<string, bigint>();
+  #costs: WeakMap<Amounts, Map<string, Cost>> | undefined;
 
   constructor(
     readonly policy: QueuePolicy,
@@ -112,6 +113,17 @@ export class Queue {
 
   /** What one pod costs here. What has no slot is unlimited, and with no known flavor each is charged. */
   costOf(requests: Amounts, flavor: string | undefined, preemptible: boolean, user = ''): Cost {
+    // Like pods share their requests, and so one cost.
+    const terms = `${flavor ?? ''} ${preemptible} ${this.policy.users.limit.size > 0 ? user : ''}`;
+    const costs = ensure(
+      (this.#costs ??= new WeakMap<Amounts, Map<string, Cost>>()),
+      requests,
+      () => new Map<string, Cost>(),
+    );
+    return ensure(costs, terms, () => this.#costOf(requests, flavor, preemptible, user));
+  }
+
+  #costOf(requests: Amounts, flavor: string | undefined, preemptible: boolean, user: string): Cost {
     const cost = new Map<Slot, bigint>();
     const known = this.flavors.some(({ name }) => name === flavor);
     for (const [resource, amount] of requests) {

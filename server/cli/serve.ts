@@ -48,7 +48,9 @@ async function requireNamespace(client: KubeClient, name: string): Promise<void>
 export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Signals>): Promise<void> {
   const { namespace, host, certDir } = options;
   // A list makes much garbage, and by default V8 lets the heap grow to several times what is live before it collects.
-  setFlagsFromString('--heap-growing-percent=30');
+  setFlagsFromString('--heap-growing-percent=10');
+  // It would also double the young generation, to no gain.
+  setFlagsFromString('--semi-space-growth-factor=1');
   const log = pino({ base: undefined });
   void signalled.then((signal) => log.info({ signal }, 'Stopping'));
   const client = await connect(options);

@@ -33,7 +33,7 @@ async function answersFor(
     const late = Date.now() >= deadline;
     const pods = await podsOf(client, namespace, target);
     if (pods.length === 0) return { answers: [await explainAbsence(client, namespace, target)], records: [] };
-    const gated = pods.filter((pod) => !pastTheGate(pod)).map(recordOf);
+    const gated = pods.filter((pod) => !pastTheGate(pod)).map((pod) => recordOf(pod));
     const explained: Explained = gated.length > 0 ? await explainGated(client, gated, look) : { waits: new Map() };
     const { waits } = explained;
     if (!late && [...waits.values()].some(({ settled }) => !settled)) {
@@ -49,7 +49,7 @@ async function answersFor(
       const about = { pods: [name], queue: labels?.[QUEUE], gated: waits.has(uid) };
       return { ...about, reason, figures, remedy, place, placeAfter, ...starts.get(uid) };
     });
-    return { answers: fold(answers), records: pods.map(recordOf) };
+    return { answers: fold(answers), records: pods.map((pod) => recordOf(pod)) };
   }
 }
 

@@ -50,8 +50,8 @@ export class Controller {
   readonly #overruns: Overruns;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
-  /** `listing` is the time between winning the Lease and having listed afresh. */
-  #role: 'follower' | 'listing' | 'leader' | 'resigned' = 'follower';
+  /** `catchingUp` is the time between winning the Lease and having seen all that the last leader wrote. */
+  #role: 'follower' | 'catchingUp' | 'leader' | 'resigned' = 'follower';
   #holdsLease = false;
   #term = 0;
   #soon: NodeJS.Immediate | undefined;
@@ -179,9 +179,9 @@ export class Controller {
     const term = ++this.#term;
     this.status = undefined;
     this.#usage.forget();
-    this.#role = leading ? 'listing' : 'follower';
+    this.#role = leading ? 'catchingUp' : 'follower';
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
-    if (leading) await Promise.all([this.pods.watcher, this.#policy.watcher].map((watcher) => watcher.relist()));
+    if (leading) await Promise.all([this.pods.catchUp(), this.#policy.watcher.relist()]);
     if (leading) await this.#policy.settled();
     if (leading && term === this.#term)
       await Promise.all([
@@ -193,7 +193,7 @@ export class Controller {
       ]);
     if (term !== this.#term) return;
     this.engine.apply({ kind: 'newTerm' }, Date.now());
-    if (this.#role === 'listing') this.#role = 'leader';
+    if (this.#role === 'catchingUp') this.#role = 'leader';
     this.#overruns.flush();
   }
 

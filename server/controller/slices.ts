@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Stepwise } from '../../policies/stepwise.ts';
 
-const SLICE_MS = 8;
+const SLICE_MS = 2;
 
 /** Does long work a few milliseconds at a time, so that reviews and releases go on. */
 export async function inSlices<Result>(work: Stepwise<Result>): Promise<Result> {

@@ -34,7 +34,7 @@ export const jsonPatchType = 'application/json-patch+json';
 
 const defaultTimeoutMs = 30_000;
 // A page is parsed in one go, and reviews wait meanwhile.
-const pageSize = 200;
+export const pageSize = 200;
 
 /** Finds the cluster and loads its credentials. It sends no request. */
 export async function connect(choice: ClusterChoice = {}): Promise<KubeClient> {

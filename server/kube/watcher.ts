@@ -1,16 +1,12 @@
 import type { KubeObject, Status } from '../../policies/kubernetes.ts';
 import type { KubeClient, Query } from './client.ts';
 import { ApiError, hasCause, hasCode, messageOf, refusal } from './errors.ts';
+import { Known, type Identity } from './known.ts';
 import { hasGoneBack, type Witness } from './restore.ts';
 import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
 import { isOlder } from './versions.ts';
 
-export interface Identity {
-  uid: string;
-  /** Empty for an object of the whole cluster. */
-  namespace: string;
-  name: string;
-}
+export type { Identity };
 
 interface WatcherOptions<T> {
   client: KubeClient;
@@ -19,6 +15,8 @@ interface WatcherOptions<T> {
   log: Log;
   onPut: (object: T) => void;
   onRemove: (identity: Identity) => void;
+  /** Asked of an object that the cache lacks. One that is declined is offered again when it changes or is listed. */
+  accepts?: (object: T) => boolean;
   onCurrent?: (current: boolean) => void;
   /** Hears of each failed list or watch, before it is tried again. It may stop the watcher. */
   onFailure?: (error: unknown) => void;
@@ -30,10 +28,6 @@ interface WatcherOptions<T> {
 
 type WatchEvent<T> =
   { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
-
-interface Known extends Identity {
-  version: string | undefined;
-}
 
 const remedies = new Map([
   [401, 'Log in again, or correct the credentials.'],
@@ -47,8 +41,6 @@ const listAfterOutageMs = 3000;
 export function identityOf({ metadata }: KubeObject): Identity {
   return { uid: metadata?.uid ?? '', namespace: metadata?.namespace ?? '', name: metadata?.name ?? '' };
 }
-
-const keyOf = ({ namespace, name }: Identity): string => `${namespace}/${name}`;
 
 /** Whether the server cannot resume from our version: it has been compacted, or etcd was restored to before it. */
 function needsList(error: unknown): boolean {
@@ -68,7 +60,7 @@ function needsList(error: unknown): boolean {
  * is noticed within 40 s. So make writes conditional, and call `relist` before relying on an absence.
  */
 export class Watcher<T extends KubeObject> {
-  private readonly known = new Map<string, Known>();
+  private readonly known = new Known();
   private readonly backoff = new Backoff();
   private readonly alarm = new Alarm();
   private readonly outage: OutageReporter;
@@ -115,7 +107,8 @@ export class Watcher<T extends KubeObject> {
 
   /** Empties the caller's cache, for a caller that is about to stop the watch and go on. */
   removeAll(): void {
-    for (const key of this.known.keys()) this.remove(key);
+    this.known.beginList();
+    for (const identity of this.known.unlisted()) this.remove(identity);
   }
 
   /** No callback runs after this. */
@@ -176,7 +169,7 @@ export class Watcher<T extends KubeObject> {
 
   private async list(signal: AbortSignal): Promise<void> {
     const { client, path, query } = this.options;
-    const missing = new Set(this.known.keys());
+    this.known.beginList();
     let version: string | undefined;
     this.witness = undefined;
     this.interrupted = false;
@@ -185,12 +178,12 @@ export class Watcher<T extends KubeObject> {
       version = page.metadata.resourceVersion;
       for (const object of page.items) {
         signal.throwIfAborted();
-        missing.delete(this.put(object));
+        this.put(object);
       }
     }
-    for (const key of missing) {
+    for (const identity of this.known.unlisted()) {
       signal.throwIfAborted();
-      this.remove(key);
+      this.remove(identity);
     }
     signal.throwIfAborted();
     if (!version) throw new Error(`The list of ${path} has no resourceVersion to watch from.`);
@@ -260,28 +253,26 @@ export class Watcher<T extends KubeObject> {
     if (event.type === 'DELETED') {
       const identity = identityOf(event.object);
       this.witness = { ...identity, version: undefined };
-      if (this.known.get(keyOf(identity))?.uid === identity.uid) this.remove(keyOf(identity));
+      if (this.known.get(identity)?.uid === identity.uid) this.remove(identity);
     } else if (event.type !== 'BOOKMARK') this.put(event.object);
   }
 
-  private put(object: T): string {
+  private put(object: T): void {
     const identity = identityOf(object);
-    const key = keyOf(identity);
     const version = object.metadata?.resourceVersion;
-    const before = this.known.get(key);
+    const before = this.known.get(identity);
+    const isKnown = before?.uid === identity.uid;
     if (!isOlder(version, this.witness?.version)) this.witness = { ...identity, version };
-    if (before?.uid !== identity.uid) this.remove(key);
-    else if (before.version === version) return key;
-    this.known.set(key, { ...identity, version });
-    this.deliver(key, () => this.options.onPut(object));
-    return key;
+    if (before && !isKnown) this.remove({ ...identity, uid: before.uid });
+    if (!isKnown && this.options.accepts?.(object) === false) return;
+    const isNew = !isKnown || before.version !== version;
+    this.known.set(identity, version);
+    if (isNew) this.deliver(identity, () => this.options.onPut(object));
   }
 
-  private remove(key: string): void {
-    const known = this.known.get(key);
-    if (!known) return;
-    this.known.delete(key);
-    this.deliver(key, () => this.options.onRemove({ uid: known.uid, namespace: known.namespace, name: known.name }));
+  private remove(identity: Identity): void {
+    this.known.delete(identity);
+    this.deliver(identity, () => this.options.onRemove(identity));
   }
 
   private setCurrent(current: boolean): void {
@@ -291,11 +282,12 @@ export class Watcher<T extends KubeObject> {
   }
 
   /** One object that the caller cannot handle must not hold up all the others. */
-  private deliver(object: string | undefined, callback: () => void): void {
+  private deliver(identity: Identity | undefined, callback: () => void): void {
     if (this.isStopped()) return;
     try {
       callback();
     } catch (error) {
+      const object = identity && `${identity.namespace}/${identity.name}`;
       this.options.log.error({ err: error, object }, `Could not handle a change in ${this.options.path}`);
     }
   }

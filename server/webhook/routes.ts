@@ -46,6 +46,13 @@ async function respond<T extends Request>(request: T, handle: Handler<T>): Promi
   }
 }
 
+const tooManyPods = (pods: number): Refusal =>
+  new Refusal(
+    'TooManyPods',
+    `podgate's memory is full with ${pods} pods. Try again when some have been deleted; finished pods count too. ` +
+      "An operator can raise the chart's resources.limits.memory.",
+  );
+
 export function addReviewRoutes(app: FastifyInstance<Server>, controller: Controller): void {
   const { engine, install, context } = controller;
   const ids = new GroupIds(engine.view().roster);
@@ -93,6 +100,8 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
   route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun }) => {
     if (isNeverManaged(pod, name, context.namespace)) return {};
     const namespace = await controller.namespaces.forReview(name, pod);
+    const { memory } = controller.pods;
+    if (memory.full && pod.metadata?.labels?.[QUEUE] !== undefined) throw tooManyPods(memory.pods);
     const now = Date.now();
     if (install.hasGates) return validatePod(pod, namespace, engine.view(), now);
     // Here the verdict is the release, so it needs books that are up to date, and enters them itself.

@@ -2,10 +2,12 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { runInForeground } from '../../deploy/sandbox/foreground.ts';
+import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { backlog } from './backlog.ts';
 import { startUp } from './commands.ts';
 import { engineRows } from './engine-rows.ts';
 import { stageKueue } from './kueue.ts';
+import { largest } from './largest.ts';
 import { readOptions } from './options.ts';
 import { placedBurst } from './placed-burst.ts';
 import { stagePodgate } from './podgate.ts';
@@ -62,6 +64,10 @@ await runInForeground(async (workspace) => {
   }
   // The rest should not share the cores with that cluster.
   await workspace.close();
+  if (only.includes('largest')) {
+    const own = new Workspace();
+    await largest(await stagePodgate(own), settings).finally(() => own.close());
+  }
   if (only.includes('replay')) await replay(settings);
   if (only.includes('commands')) await startUp(settings);
   if (only.includes('engine')) await engineRows(settings);

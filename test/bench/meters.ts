@@ -31,8 +31,10 @@ export function cpuMs(pid: number) {
   return (Number(user) + Number(system)) * msPerTick;
 }
 
-export function residentMiB(pid: number) {
-  const kiB = hasProc ? /^VmRSS:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] : ps(pid, 'rss');
+/** `VmHWM` is the peak. Without /proc, both give the present figure. */
+export function residentMiB(pid: number, field: 'VmRSS' | 'VmHWM' = 'VmRSS') {
+  const status = hasProc && readFileSync(`/proc/${pid}/status`, 'utf8');
+  const kiB = status ? new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(status)?.[1] : ps(pid, 'rss');
   return Number(kiB) / 1024;
 }
 

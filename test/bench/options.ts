@@ -3,7 +3,18 @@ import { nonEmpty } from '../../server/cli/terminal/flags.ts';
 import { comparisons } from './scenarios.ts';
 
 const compared = Object.keys(comparisons);
-const all = [...compared, 'placement', 'replay', 'queues', 'backlog', 'commands', 'engine', 'nodes', 'sharing'];
+const all = [
+  ...compared,
+  'placement',
+  'replay',
+  'queues',
+  'backlog',
+  'largest',
+  'commands',
+  'engine',
+  'nodes',
+  'sharing',
+];
 
 function scenarios(text: string) {
   const names = text.split(',');

@@ -19,6 +19,7 @@ const RATE = { everyMs: 100, burst: 50 };
 /** Releases and Events share the API server, so an Event gives way for a while to releases that keep coming. */
 const GIVE_WAY = { quietMs: 100, mostMs: 500 };
 const MOST_URGENT = 5000;
+const MOST_DUE = 1000;
 
 interface Due {
   readonly member: Member;
@@ -27,13 +28,30 @@ interface Due {
   readonly owner?: string;
 }
 
-/** The waits that one survey found no Event for: workloads first, and then the oldest pod. */
+/** Workloads first, and then the oldest pod. */
+const byUrgency = (a: Due, b: Due): number => Number(!a.owner) - Number(!b.owner) || byAge(a.member, b.member);
+
+/** The most urgent waits that one survey found no Event for. */
 export class Untold {
-  readonly due = new TinyQueue<Due>([], (a, b) => Number(!a.owner) - Number(!b.owner) || byAge(a.member, b.member));
+  /** The least urgent is on top, to be dropped. */
+  readonly #due = new TinyQueue<Due>([], (a, b) => byUrgency(b, a));
   /** The controllers whose pods wait. */
   readonly owners = new Set<string>();
-  /** When a pod that is too young now will be due. */
+  /** When another survey will find more: a pod that is too young now, or those that were dropped. */
   dueAt = Infinity;
+
+  add(due: Due, now: number): void {
+    const last = this.#due.length >= MOST_DUE ? this.#due.peek() : undefined;
+    if (last) this.dueAt = Math.min(this.dueAt, now + (MOST_DUE * RATE.everyMs) / 2);
+    if (last && byUrgency(due, last) >= 0) return;
+    if (last) this.#due.pop();
+    this.#due.push(due);
+  }
+
+  /** The most urgent is last. */
+  sorted(): Due[] {
+    return this.#due.data.toSorted((a, b) => byUrgency(b, a));
+  }
 }
 
 /** Writes Events one at a time, at a bounded rate, on a path that no release waits for. */
@@ -43,7 +61,7 @@ export class Events {
   readonly #urgent: (Notice | WorkloadNotice)[] = [];
   readonly #outage: OutageReporter;
   #lastOccasion = '';
-  #due = new Untold().due;
+  #due: Due[] = [];
   #sending = false;
   #warned = false;
   #nextAt = -Infinity;
@@ -80,18 +98,18 @@ export class Events {
         untold.dueAt = Math.min(untold.dueAt, dueAt);
         continue;
       }
-      if (this.#told.get(member)?.reason !== wait.reason) untold.due.push({ member, wait });
+      if (this.#told.get(member)?.reason !== wait.reason) untold.add({ member, wait }, now);
       const owner = member.pod.owner?.uid;
       if (owner === undefined || untold.owners.has(owner)) continue;
       untold.owners.add(owner);
-      if (!this.#toldOwners.has(owner)) untold.due.push({ member, wait, owner });
+      if (!this.#toldOwners.has(owner)) untold.add({ member, wait, owner }, now);
     }
   }
 
   /** Replaces the waits to tell of. */
-  replace({ due, owners }: Untold): void {
-    for (const owner of this.#toldOwners) if (!owners.has(owner)) this.#toldOwners.delete(owner);
-    this.#due = due;
+  replace(untold: Untold): void {
+    for (const owner of this.#toldOwners) if (!untold.owners.has(owner)) this.#toldOwners.delete(owner);
+    this.#due = untold.sorted();
     void this.#send();
   }
 
@@ -121,7 +139,7 @@ export class Events {
       return;
     }
     const due = this.#due;
-    const next = due.peek();
+    const next = due.at(-1);
     if (next && this.isGated(next.member)) await this.#tellOfWait(next);
     due.pop();
   }

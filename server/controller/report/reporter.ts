@@ -1,11 +1,13 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../../../policies/engine/engine.ts';
+import type { View } from '../../../policies/engine/view.ts';
 import { Lines, statusInSteps, type Status } from '../../../policies/explain/status.ts';
 import { waitsOf } from '../../../policies/explain/survey.ts';
+import type { Stepwise } from '../../../policies/stepwise.ts';
 import { inSlices } from '../slices.ts';
 import { Untold, type Events } from './events.ts';
 
-const WAITS_A_TURN = 250;
+const BOOKS_POLL_MS = 50;
 
 /** Works out why each pod waits, a few at a time so that reviews and releases go on, for the status and the Events. */
 export class Reporter {
@@ -18,19 +20,26 @@ export class Reporter {
   ) {}
 
   async survey(): Promise<Status> {
-    const lines = new Lines();
-    const untold = new Untold();
-    let count = 0;
-    for (const waiting of waitsOf(this.engine.view(), Date.now())) {
+    for (;;) {
+      while (this.engine.view().behind) await sleep(BOOKS_POLL_MS);
+      const status = await inSlices(this.#survey(this.engine.view()));
+      if (status) return status;
+    }
+  }
+
+  /** It gives up at a new policy, or it would keep the old books in memory beside the new. */
+  *#survey(view: View): Stepwise<Status | undefined> {
+    const [lines, untold] = [new Lines(), new Untold()];
+    for (const waiting of waitsOf(view, Date.now())) {
+      if (this.engine.view().books !== view.books) return undefined;
       lines.add(waiting);
       this.events.note(waiting, untold, Date.now());
-      if (++count % WAITS_A_TURN === 0) await nextTurn();
+      yield;
     }
     this.events.replace(untold);
     const { dueAt } = untold;
     clearTimeout(this.#timer);
     if (dueAt < Infinity) this.#timer = setTimeout(this.surveyAgain, Math.min(dueAt - Date.now(), 60_000)).unref();
-    await nextTurn();
-    return inSlices(statusInSteps(this.engine.view(), lines));
+    return yield* statusInSteps(view, lines);
   }
 }

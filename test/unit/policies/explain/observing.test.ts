@@ -72,7 +72,7 @@ test('a diff that enforces a queue lists no running pod, and warns if it is over
   const cluster = overQuota().submit('q/pinned', {}, { spec: { nodeName: 'n' } });
   cluster.change('q/pinned', (pod) => (pod.metadata.annotations['podgate.dev/would-wait'] = 'PinnedNode'));
   const snapshot = {
-    pods: [...cluster.pods.values()].map(recordOf),
+    pods: [...cluster.pods.values()].map((pod) => recordOf(pod)),
     namespaces: [],
     jobs: [],
     budgets: [],

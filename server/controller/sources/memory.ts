@@ -1,0 +1,46 @@
+import { getHeapStatistics } from 'node:v8';
+
+/** Parts of the heap. Each leaves room for garbage, for the next step, and at last for a second set of books. */
+const SHARE = { roomy: 0.6, full: 0.7, overflowing: 0.8 };
+/** With fewer, a full heap is not the pods' doing, and passes: it holds a large review or policy. */
+const LEAST_PODS = 1000;
+/** V8's limit includes its young generation, where nothing stays. */
+const YOUNG_BYTES = 48 * 2 ** 20;
+
+function heapShare(): number {
+  const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+  return used / (limit - YOUNG_BYTES);
+}
+
+/**
+ * How many pods the heap holds. Pods differ too much in size to work that out, so it is the count at which the heap
+ * became full. A count falls as soon as pods go, while the heap's own figure waits for a collection.
+ */
+export class PodMemory {
+  #pods = 0;
+  #most = Infinity;
+  #share = 0;
+
+  constructor(private readonly measure = heapShare) {}
+
+  /** Whether new pods must be refused. */
+  get full(): boolean {
+    return this.#pods >= this.#most;
+  }
+
+  /** Whether waiting pods that exist already must be left out, as after a restart with less memory. */
+  get overflowing(): boolean {
+    return this.full && this.#share > SHARE.overflowing;
+  }
+
+  get pods(): number {
+    return this.#pods;
+  }
+
+  /** Says how many pods are kept now. */
+  update(pods: number): void {
+    [this.#pods, this.#share] = [pods, this.measure()];
+    if (this.#share < SHARE.roomy) this.#most = Infinity;
+    else if (this.#share > SHARE.full && this.#most === Infinity && pods >= LEAST_PODS) this.#most = pods;
+  }
+}
