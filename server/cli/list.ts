@@ -1,14 +1,18 @@
 import { lineageOf, type Policy } from '../../policies/config/policy.ts';
 import { didYouMean, quote } from '../../policies/errors.ts';
+import { isInLine } from '../../policies/explain/reason-traits.ts';
 import { workOf, type WorkItem } from '../../policies/explain/work.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { basisIfLarge, excerptIn, TOO_LARGE } from './cluster/excerpt.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { podsInSight, readSight, type Found } from './cluster/sight.ts';
 import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
-import { explainGated, type Explained } from './why/gated.ts';
+import { explainGated, explainInExcerpt, type Explained } from './why/gated.ts';
+import { LEFT_OUT } from './why/future.ts';
+import type { Start } from './why/start.ts';
 import { startsOfWaiting } from './why/starts.ts';
 
 export interface ListOptions extends ClusterChoice, InstallationChoice {
@@ -50,15 +54,36 @@ function shownOf({ items, listed }: Found<PodRecord>, namespace: string, everywh
   return everywhere ? items : items.filter((pod) => pod.namespace === namespace);
 }
 
-async function report(client: KubeClient, options: ListOptions): Promise<void> {
-  const { namespace = client.namespace, allNamespaces = false, queue, user, output } = options;
+async function read(
+  client: KubeClient,
+  options: ListOptions,
+  namespace: string,
+): Promise<{ pods: PodRecord[]; explained: Explained }> {
+  const { allNamespaces = false, queue, user } = options;
   const home = await homeOf(client, options);
-  const found = await podsInSight(client, home, [namespace]);
+  const large = await basisIfLarge(client, home);
+  const excerpt = large && (await excerptIn(client, large, { namespace, allNamespaces, queue }));
+  const found = excerpt?.found ?? (await podsInSight(client, home, [namespace]));
   const pods = shownOf(found, namespace, allNamespaces).filter(
     (pod) => user === undefined || [pod.user, shortUser(pod.user)].includes(user),
   );
   const gated = pods.filter((pod) => pod.gated && !pod.outcome && pod.deletedAt === undefined);
-  const explained = await explainGated(client, gated, () => readSight(client, home, [namespace], found));
+  const explained = excerpt
+    ? await explainInExcerpt(client, gated, excerpt.sight)
+    : await explainGated(client, gated, () => readSight(client, home, [namespace], found));
+  return { pods, explained };
+}
+
+function notesOnSize(items: readonly WorkItem[], starts: ReadonlyMap<string, Start>): string[] {
+  const lacksPlace = items.some(({ next }) => next && next.turn.place === undefined && isInLine(next.turn.reason));
+  const lacksStart = [...starts.values()].some(({ noEstimate }) => noEstimate === LEFT_OUT.noEstimate);
+  const left = [lacksPlace && 'places behind the head of a line', lacksStart && 'start estimates'].filter(Boolean);
+  return left.length > 0 ? [`${TOO_LARGE}, so ${left.join(' and ')} are left out.`] : [];
+}
+
+async function report(client: KubeClient, options: ListOptions): Promise<void> {
+  const { namespace = client.namespace, allNamespaces = false, queue, user, output } = options;
+  const { pods, explained } = await read(client, options, namespace);
   const all = itemsOf(pods, explained);
   const items = (queue === undefined ? all : inQueue(queue, all, explained.sight?.policy)).filter(
     ({ waiting, running }) => (!options.waiting || waiting.length > 0) && (!options.running || running.length > 0),
@@ -69,6 +94,7 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
     items.flatMap(({ next }) => next?.pod ?? []),
   );
   const rows = items.map((item) => rowOf(item, starts.get(item.next?.pod.uid ?? '')));
+  if (explained.sight?.isExcerpt) printNotes(notesOnSize(items, starts));
   if (rows.length === 0 && output !== 'json') {
     const isFiltered =
       queue !== undefined || user !== undefined || options.waiting === true || options.running === true;

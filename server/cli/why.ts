@@ -3,15 +3,16 @@ import { QUEUE } from '../../policies/keys.ts';
 import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { basisIfLarge, excerptAround } from './cluster/excerpt.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
-import { readSight, type Sight } from './cluster/sight.ts';
+import { readSight } from './cluster/sight.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 import { explainAbsence } from './why/absence.ts';
 import { describeAnswer, fold, pastTheGate, type SharedAnswer } from './why/answer.ts';
-import { explainGated, type Explained } from './why/gated.ts';
+import { explainGated, explainInExcerpt, type Explained } from './why/gated.ts';
 import { describePreemptions, preemptionsOf } from './why/preemptions.ts';
 import { startsOfWaiting } from './why/starts.ts';
-import { podsOf, type Target } from './cluster/target.ts';
+import { namesJob, podsOf, type Target } from './cluster/target.ts';
 
 export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;
@@ -28,13 +29,23 @@ async function answersFor(
   choice: InstallationChoice,
 ): Promise<{ answers: SharedAnswer[]; records: PodRecord[] }> {
   const deadline = Date.now() + PATIENCE_MS;
-  const look = async (): Promise<Sight> => readSight(client, await homeOf(client, choice), [namespace]);
+  // In a large cluster, this spares a list of the namespace in search of other owners of that name.
+  const isJob =
+    (await namesJob(client, namespace, target)) && (await basisIfLarge(client, await homeOf(client, choice)));
   for (;;) {
     const late = Date.now() >= deadline;
-    const pods = await podsOf(client, namespace, target);
+    const pods = await podsOf(client, namespace, isJob ? { ...target, kind: 'job' } : target);
     if (pods.length === 0) return { answers: [await explainAbsence(client, namespace, target)], records: [] };
     const gated = pods.filter((pod) => !pastTheGate(pod)).map((pod) => recordOf(pod));
-    const explained: Explained = gated.length > 0 ? await explainGated(client, gated, look) : { waits: new Map() };
+    const explain = async (): Promise<Explained> => {
+      if (gated.length === 0) return { waits: new Map() };
+      const home = await homeOf(client, choice);
+      const large = await basisIfLarge(client, home);
+      if (!large) return explainGated(client, gated, () => readSight(client, home, [namespace]));
+      const hasOwned = !pods.some(({ metadata }) => metadata?.name === target.name);
+      return explainInExcerpt(client, gated, await excerptAround(client, large, { namespace, pods, hasOwned }));
+    };
+    const explained = await explain();
     const { waits } = explained;
     if (!late && [...waits.values()].some(({ settled }) => !settled)) {
       await sleep(PAUSE_MS);

@@ -22,13 +22,15 @@ interface Counts {
   evictions?: Map<string, number>;
 }
 
-export const ACTIVITY_METRICS: readonly Family<ReadonlyMap<string, Counts>>[] = [
+type CountsByQueue = ReadonlyMap<string, Counts>;
+
+export const ACTIVITY_METRICS: readonly Family<CountsByQueue>[] = [
   {
     name: 'podgate_releases_total',
     type: 'counter',
     help: 'Pods released.',
     labelNames: ['queue'],
-    *series(queues) {
+    *series(queues: CountsByQueue): Generator<string> {
       for (const [queue, { releases }] of queues) yield `{queue="${queue}"} ${releases}`;
     },
   },
@@ -37,7 +39,7 @@ export const ACTIVITY_METRICS: readonly Family<ReadonlyMap<string, Counts>>[] = 
     type: 'counter',
     help: "Pods evicted, by the victim's queue and the rule.",
     labelNames: ['queue', 'rule'],
-    *series(queues) {
+    *series(queues: CountsByQueue): Generator<string> {
       for (const [queue, { evictions }] of queues)
         for (const rule of RULES) yield `{queue="${queue}",rule="${rule}"} ${evictions?.get(rule) ?? 0}`;
     },
@@ -47,7 +49,7 @@ export const ACTIVITY_METRICS: readonly Family<ReadonlyMap<string, Counts>>[] = 
     type: 'histogram',
     help: 'How long released pods had waited.',
     labelNames: ['queue'],
-    *series(queues) {
+    *series(queues: CountsByQueue): Generator<string> {
       // A release replaces `waits`, so one in the middle of a queue's lines does not tear them.
       for (const [queue, { releases, waitSeconds, waits }] of queues) {
         for (const [i, most] of BUCKETS.entries()) yield `_bucket{le="${most}",queue="${queue}"} ${waits?.[i] ?? 0}`;

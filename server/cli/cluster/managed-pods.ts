@@ -1,15 +1,25 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isNeverManaged } from '../../../policies/admission/mutate.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 
-/** The pods that the podgate in `home` manages, in one namespace or all. Each page is trimmed before the next is read. */
-export async function managedPods(client: KubeClient, home: string, namespace?: string): Promise<PodRecord[]> {
+/** The pods that the podgate in `home` manages, in one namespace or all. Each page is trimmed while the next is read. */
+export async function managedPods(
+  client: KubeClient,
+  home: string,
+  namespace?: string,
+  query: Query = { labelSelector: QUEUE },
+): Promise<PodRecord[]> {
   const pods: PodRecord[] = [];
-  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods', { namespace }), { labelSelector: QUEUE })) {
+  const trim = async (items: readonly Pod[]): Promise<void> => {
+    // The request for the next page goes out first.
+    await nextTurn();
     for (const pod of items) if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod));
-  }
+  };
+  const pages = client.pages<Pod>(resourcePath('v1/pods', { namespace }), query)[Symbol.asyncIterator]();
+  for (let page = await pages.next(); !page.done;) [page] = await Promise.all([pages.next(), trim(page.value.items)]);
   return pods;
 }

@@ -12,7 +12,7 @@ import { resourcePath } from '../../kube/paths.ts';
 import { claimsFor } from './claims.ts';
 import { managedPods } from './managed-pods.ts';
 import { ifAllowed } from './rights.ts';
-import { readPublished } from './status-source.ts';
+import { readPublished, type Published } from './status-source.ts';
 
 /** The cluster, as far as the caller's rights reach. */
 export interface Sight {
@@ -28,6 +28,8 @@ export interface Sight {
   readonly namespaces: readonly string[];
   /** The namespaces whose pods it holds. */
   readonly listed: Listed;
+  /** Set where the cluster is so large that only the pods in question were read. */
+  readonly isExcerpt?: true;
 }
 
 type Listed = 'all' | readonly string[];
@@ -54,16 +56,16 @@ export const podsInSight = (
   namespaces: readonly string[],
 ): Promise<Found<PodRecord>> => listWhereAllowed(namespaces, (namespace) => managedPods(client, home, namespace));
 
-/** `known` is what `podsInSight` gave, if the caller has asked already. */
-export async function readSight(
-  client: KubeClient,
-  home: string,
-  namespaces: readonly string[],
-  known?: Found<PodRecord>,
-): Promise<Sight> {
-  const { status, policyText } = await readPublished(client, home);
-  const [pods, labelled, jobs] = await Promise.all([
-    known ?? podsInSight(client, home, namespaces),
+export const namespaceInputs = (namespaces: readonly (Namespace | undefined)[]): Input[] =>
+  namespaces
+    .flatMap((each) => each?.metadata ?? [])
+    .map(({ name = '', labels = {} }): Input => ({ kind: 'namespace', name, labels }));
+
+export const jobInputs = (jobs: readonly Job[]): Input[] => jobs.map((job) => ({ kind: 'job', ...jobRecordOf(job) }));
+
+/** The namespaces and the Jobs. */
+export async function contextInSight(client: KubeClient, namespaces: readonly string[]): Promise<Input[]> {
+  const [labelled, jobs] = await Promise.all([
     listWhereAllowed(namespaces, async (name) =>
       name === undefined
         ? client.list<Namespace>(resourcePath('v1/namespaces'))
@@ -73,27 +75,46 @@ export async function readSight(
       client.list<Job>(resourcePath('batch/v1/jobs', { namespace }), { labelSelector: QUEUE }),
     ),
   ]);
-  const context = [
-    ...labelled.items
-      .flatMap((each) => each?.metadata ?? [])
-      .map(({ name = '', labels = {} }): Input => ({ kind: 'namespace', name, labels })),
-    ...jobs.items.map((job): Input => ({
-      kind: 'job',
-      ...jobRecordOf(job),
-    })),
-  ];
-  const policy = policyText ? withReportedPercentages(parsePolicy(policyText), status) : undefined;
-  const claims = await claimsFor(client, pods.items, policy ? [policy] : []);
+  return [...namespaceInputs(labelled.items), ...jobInputs(jobs.items)];
+}
+
+/** What the leader has published, with its policy parsed. */
+export type Basis = Pick<Sight, 'home' | 'status' | 'policy'>;
+
+export const basisOf = (home: string, { status, policyText }: Published): Basis => ({
+  home,
+  status,
+  policy: policyText ? withReportedPercentages(parsePolicy(policyText), status) : undefined,
+});
+
+/** Reads the device claims, which are all that is still missing. */
+export async function sightOf(
+  client: KubeClient,
+  basis: Basis,
+  namespaces: readonly string[],
+  [{ items: pods, listed }, context]: [Found<PodRecord>, Input[]],
+): Promise<Sight> {
+  const claims = await claimsFor(client, pods, basis.policy ? [basis.policy] : []);
   return {
-    home,
-    status,
-    policy,
-    pods: pods.items,
+    ...basis,
+    namespaces,
+    pods,
+    listed,
     context: [...context, ...(claims ?? [])],
     seesClaims: claims !== undefined,
-    namespaces,
-    listed: pods.listed,
   };
+}
+
+/** `known` is what `podsInSight` gave, if the caller has asked already. */
+export async function readSight(
+  client: KubeClient,
+  home: string,
+  namespaces: readonly string[],
+  known?: Found<PodRecord>,
+): Promise<Sight> {
+  const published = await readPublished(client, home);
+  const read = await Promise.all([known ?? podsInSight(client, home, namespaces), contextInSight(client, namespaces)]);
+  return sightOf(client, basisOf(home, published), namespaces, read);
 }
 
 /** What an engine is told, to know these pods and all else that is in sight. */

@@ -1,5 +1,5 @@
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
-import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
+import type { LabelSelector, ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -23,6 +23,38 @@ export function isKind(target: Target, kind = ''): boolean {
   return [singular, `${singular}s`, `${singular}es`].includes(SHORT_NAMES.get(typed) ?? typed);
 }
 
+export const JOB_NAME = 'job-name';
+
+export const isLabelValue = (text: string): boolean => /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/.test(text);
+
+const NAME_LABELS = Object.entries({ Job: JOB_NAME, JobSet: 'jobset.sigs.k8s.io/jobset-name', Group: GROUP });
+const SELECTING_KINDS = ['Deployment', 'ReplicaSet', 'StatefulSet'];
+
+/** Labels that all the pods of a workload have, where its kind is one that gives them some. */
+async function selectorOf(client: KubeClient, namespace: string, target: Target): Promise<string | undefined> {
+  const { name } = target;
+  if (!isLabelValue(name)) return undefined;
+  const label = NAME_LABELS.find(([kind]) => isKind(target, kind))?.[1];
+  if (label) return `${label}=${name}`;
+  const kind = SELECTING_KINDS.find((each) => isKind(target, each));
+  if (!kind) return undefined;
+  const path = resourcePath(`apps/v1/${kind.toLowerCase()}s`, { namespace, name });
+  const found = await ifAllowed(client.find<{ spec?: { selector?: LabelSelector } }>(path));
+  const terms = Object.entries(found?.spec?.selector?.matchLabels ?? {});
+  return terms.map(([key, value]) => `${key}=${value}`).join();
+}
+
+/** Whether a bare name is that of a Job, and of no pod. */
+export async function namesJob(client: KubeClient, namespace: string, target: Target): Promise<boolean> {
+  if (target.kind) return false;
+  const [pod, job] = await Promise.all(
+    ['v1/pods', 'batch/v1/jobs'].map((kind) =>
+      ifAllowed(client.find<object>(resourcePath(kind, { namespace, name: target.name }))),
+    ),
+  );
+  return job !== undefined && !pod;
+}
+
 /** A workload's pods are found by their chain of controllers, so any kind will do. A bare name is sought `among` some. */
 export async function podsOf(
   client: KubeClient,
@@ -35,8 +67,16 @@ export async function podsOf(
     const pod = await client.find<Pod>(resourcePath('v1/pods', { namespace, name }));
     if (pod ?? target.kind) return pod ? [pod] : [];
   }
-  const list = client.list<Pod>(resourcePath('v1/pods', { namespace }), target.kind ? {} : among);
-  const pods = (await (target.kind ? list : ifAllowed(list))) ?? [];
+  const list = (query: Query): Promise<Pod[]> => client.list<Pod>(resourcePath('v1/pods', { namespace }), query);
+  if (!target.kind) return belongingTo(client, target, (await ifAllowed(list(among))) ?? []);
+  const labelSelector = await selectorOf(client, namespace, target);
+  const selected = labelSelector ? await belongingTo(client, target, await list({ labelSelector })) : [];
+  // A Job with a manual selector, or another API's kind of the same name, gives its pods other labels.
+  return selected.length > 0 ? selected : belongingTo(client, target, await list({}));
+}
+
+async function belongingTo(client: KubeClient, target: Target, pods: readonly Pod[]): Promise<Pod[]> {
+  const { name } = target;
   const members = pods.filter(({ metadata }) => metadata?.labels?.[GROUP] === name);
   if (isKind(target, 'Group')) return members;
   const isChild = (meta: ObjectMeta): boolean => {

@@ -17,6 +17,7 @@ export interface LocalBooks {
   view: View;
   /** Whether it holds every namespace's pods. */
   whole: boolean;
+  isExcerpt: boolean;
 }
 
 /** Charges each queue what the status says that its own pods use beyond those in sight. */
@@ -59,5 +60,5 @@ export function rebuildBooks(sight: Sight, asked: readonly PodRecord[], now: num
   while (engine.advance(now) <= now);
   const whole = sight.listed === 'all';
   if (!whole) chargeUnseen(engine, sight.status, now);
-  return { view: engine.view(), whole };
+  return { view: engine.view(), whole, isExcerpt: sight.isExcerpt === true };
 }

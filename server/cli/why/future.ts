@@ -10,6 +10,7 @@ import { budgetOf } from '../../../policies/preempt/budgets.ts';
 import { queuesUnder, rootOf, withUnseenPods } from '../../../policies/simulation/estimable.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
+import { TOO_LARGE } from '../cluster/excerpt.ts';
 import { NodesHidden, nodesFor } from '../cluster/nodes.ts';
 import { ifAllowed } from '../cluster/rights.ts';
 import { inputsOf, listWhereAllowed, readSight, type Sight } from '../cluster/sight.ts';
@@ -17,6 +18,8 @@ import { rebuildBooks } from './books.ts';
 
 /** All that bears on the future of one tree, or why the caller cannot know it. */
 type Knowledge = { inputs: Input[] } | { noEstimate: string };
+
+export const LEFT_OUT = { noEstimate: `it depends on other pods, which are not read since ${TOO_LARGE}` };
 
 /** Each costs three requests, which may well be refused. */
 const MOST_NAMESPACES = 20;
@@ -27,7 +30,8 @@ async function budgetsFor(client: KubeClient, sight: Sight, tree: readonly Queue
     client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets', { namespace })),
   );
   // A budget out of sight could forbid any eviction, so none is counted on.
-  const known = listed === 'all' || (sight.listed !== 'all' && sight.listed.every((each) => listed.includes(each)));
+  const needed = sight.isExcerpt ? sight.pods.map(({ namespace }) => namespace) : sight.listed;
+  const known = listed === 'all' || (needed !== 'all' && needed.every((each) => listed.includes(each)));
   return [...items.map((each): Input => ({ kind: 'budget', budget: budgetOf(each) })), { kind: 'budgetsKnown', known }];
 }
 
@@ -68,6 +72,7 @@ export async function knowledgeFor(
   const tree = queuesUnder(view, root);
   const unseen = sight.listed === 'all' ? [] : withUnseenPods(tree, view, sight.listed, sight.status);
   const placing = tree.some(({ placement }) => placement);
+  if (sight.isExcerpt && (placing || unseen.length > 0)) return LEFT_OUT;
   if (placing && sight.pods.some(({ devices, outcome }) => devices && !outcome))
     return { noEstimate: 'it depends on devices on nodes, which an estimate does not count' };
   const nodes = placing ? await nodesOf(client, sight) : [];

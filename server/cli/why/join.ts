@@ -17,13 +17,31 @@ const RELEASING: Answer = {
 
 const UNREPORTED: Answer = { ...ROOM_UNREPORTED, reason: 'Unknown' };
 
+const OUT_OF_SIGHT: Answer = {
+  reason: 'Unknown',
+  figures: 'its queue has quota for it, and podgate has not said yet what holds it back',
+  remedy: 'Ask again once the pod has an Event. podgate status shows the reasons in its queue.',
+};
+
 export interface Joined extends Answer {
   /** False if reading again in a moment may well give another answer. */
   settled: boolean;
+  /** True if the status has another reason in its queue that might be this pod's, so that only its Event can tell. */
+  isDoubtful?: boolean;
 }
 
-const followsFromGroup = ({ reason }: Answer): boolean => traitsOf(reason)?.knownFrom === 'group';
+const followsFromGroup = ({ reason }: Pick<Answer, 'reason'>): boolean => traitsOf(reason)?.knownFrom === 'group';
 const onlyLeaderKnows = (reason: string): boolean => traitsOf(reason)?.knownFrom === 'leader';
+
+function entryAmong(entries: readonly LineEntry[], own?: Answer, event?: Answer): LineEntry | undefined {
+  const saying = (wait: Answer | undefined): LineEntry | undefined => entries.find((e) => e.reason === wait?.reason);
+  return saying(own) ?? saying(event) ?? entries[0];
+}
+
+function mayWaitOtherwise(own: Wait | undefined, { reasons }: QueueStatus): boolean {
+  if (!own) return true;
+  return !followsFromGroup(own) && reasons.some((other) => other.reason !== own.reason && !followsFromGroup(other));
+}
 
 /** Joins fresh local books with the leader's word, which knows more but lags. */
 export class Join {
@@ -54,36 +72,41 @@ export class Join {
     }
   }
 
-  /** `event` is the wait in the pod's latest Event. */
-  answer(uid: string, event: Answer | undefined): Joined {
+  /** `event` is the wait in the pod's latest Event. `ids` are its group's, where `uid` only stands in for it. */
+  answer(uid: string, event: Answer | undefined, ids?: ReadonlySet<string>): Joined {
     const { view } = this.books;
     const member = view.roster.members.get(uid);
     const [group, podSet] = member?.pod.gated ? [view.roster.groupOf(member), view.roster.podSetOf(member)] : [];
     if (!group || !podSet) return { ...RELEASING, settled: false };
     const own = this.#own(uid, group);
     const queue = this.#queues.get(view.queueOf(group)?.policy.name);
-    if (!queue) return { ...(own ?? event ?? RELEASING), settled: true };
+    if (!queue) return { ...(own ?? event ?? RELEASING), settled: true, isDoubtful: !own };
 
-    const entries = this.#entriesOf(group, podSet, queue);
-    const saying = (wait: Answer | undefined): LineEntry | undefined => entries.find((e) => e.reason === wait?.reason);
-    const entry = saying(own) ?? saying(event) ?? entries[0];
+    const entries = ids
+      ? queue.line.filter(({ groupId = '' }) => ids.has(groupId))
+      : this.#entriesOf(group, podSet, queue);
+    const entry = entryAmong(entries, own, event);
     const cutShort = queue.line.reduce((sum, { pods }) => sum + pods, 0) < queue.waiting;
     const told = entry ?? (cutShort ? event : undefined);
     const { reason, figures, remedy } = this.#choose(group, own, told) ?? this.#unexplained(group, cutShort);
     const position = this.#position(podSet, queue, entry, cutShort);
-    const heard = entry !== undefined || cutShort;
     const sure = followsFromGroup(own ?? RELEASING) && position.place !== undefined;
-    const settled = sure || (heard && this.#isFinal(own, told));
-    return { reason, figures, remedy, ...(isInLine(reason) && position), settled };
+    const settled = sure || this.#isFinal(own, told, cutShort);
+    const isDoubtful = !entry && mayWaitOtherwise(own, queue);
+    return { reason, figures, remedy, ...(isInLine(reason) && position), settled, isDoubtful };
   }
 
-  #isFinal(own: Wait | undefined, told: Answer | undefined): boolean {
+  #isFinal(own: Wait | undefined, told: Answer | undefined, cutShort: boolean): boolean {
+    if (!told && !cutShort) return false;
     if (own) return true;
+    // An excerpt lacks the work ahead, so reading it again would tell no more.
+    if (this.books.isExcerpt && cutShort) return true;
     return told !== undefined && (onlyLeaderKnows(told.reason) || (this.#lacksNodes && !followsFromGroup(told)));
   }
 
   #unexplained(group: Group, cutShort: boolean): Answer {
-    return cutShort && this.books.view.queueOf(group)?.policy.placement ? UNREPORTED : RELEASING;
+    if (cutShort && this.books.view.queueOf(group)?.policy.placement) return UNREPORTED;
+    return cutShort && this.books.isExcerpt ? OUT_OF_SIGHT : RELEASING;
   }
 
   #choose(group: Group, own: Wait | undefined, told: Answer | undefined): Answer | undefined {

@@ -7,7 +7,7 @@ import { estimate } from '../../../policies/simulation/estimate.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Sight } from '../cluster/sight.ts';
 import { rebuildBooks, type LocalBooks } from './books.ts';
-import { knowledgeFor } from './future.ts';
+import { knowledgeFor, LEFT_OUT } from './future.ts';
 import type { Explained } from './gated.ts';
 import type { Start, Workload } from './start.ts';
 
@@ -33,13 +33,16 @@ export async function startsOf(
   books?: LocalBooks,
 ): Promise<Map<string, Start>> {
   const starts = new Map<string, Start>();
-  if (pods.length === 0 || !hasLimits(sight.policy, sight.pods)) return starts;
+  const isLimited = hasLimits(sight.policy, sight.pods);
+  // The pods that an excerpt lacks may have limits.
+  if (pods.length === 0 || !(isLimited || sight.isExcerpt)) return starts;
   const { view } = books ?? rebuildBooks(sight, pods, Date.now());
   const trees = new Map<unknown, PodRecord[]>();
   for (const pod of pods) ensure(trees, rootOf(view, pod), () => []).push(pod);
   for (const own of trees.values()) {
     const uids = own.map(({ uid }) => uid);
     const knowledge = own[0] && (await knowledgeFor(client, sight, own[0], view));
+    if (!isLimited && knowledge !== LEFT_OUT) continue;
     if (!knowledge || 'noEstimate' in knowledge) {
       for (const uid of uids) starts.set(uid, { ...knowledge });
       continue;
@@ -62,9 +65,10 @@ export async function startsOf(
 /** The same, for those of the explained pods that wait for other work to end. */
 export async function startsOfWaiting(
   client: KubeClient,
-  { waits, sight, books }: Explained,
+  { waits, sight, books, isSampled }: Explained,
   pods: readonly PodRecord[],
 ): Promise<Map<string, Start>> {
   const estimable = pods.filter(({ uid }) => waitsForOtherWork(waits.get(uid)?.reason ?? ''));
+  if (isSampled) return new Map(estimable.map(({ uid }) => [uid, LEFT_OUT]));
   return sight ? startsOf(client, sight, estimable, books) : new Map();
 }

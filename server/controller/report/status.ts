@@ -17,6 +17,10 @@ export const HAS_USAGE = 'podgate.dev/has-usage';
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 1_000_000;
 
+const holds = (stored: ConfigMap | undefined, data: Record<string, string>, whole: string | undefined): boolean =>
+  stored?.binaryData?.[WHOLE_STATUS_FILE] === whole &&
+  Object.entries(data).every(([key, text]) => stored?.data?.[key] === text);
+
 interface StatusSource {
   mayWrite(): boolean;
   read(): Promise<{ policy: string | undefined; status: Status; hasUsage?: boolean }>;
@@ -108,8 +112,7 @@ export class StatusWriter {
     // Every release drops the binaryData that it does not write, so none leaves an old status there.
     const binaryData = whole === undefined ? undefined : { [WHOLE_STATUS_FILE]: whole };
     const isMarked = !hasUsage || stored?.metadata?.annotations?.[HAS_USAGE] !== undefined;
-    const isSame = Object.entries(data).every(([key, text]) => stored?.data?.[key] === text);
-    if (isMarked && isSame && stored?.binaryData?.[WHOLE_STATUS_FILE] === whole) return false;
+    if (isMarked && holds(stored, data, whole)) return false;
     const metadata = {
       ...stored?.metadata,
       name: STATUS_CONFIGMAP,
