@@ -21,5 +21,7 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 # The chart names no user, and runAsNonRoot accepts only a number.
 USER 65532:65532
-ENTRYPOINT ["node", "/app/dist/server/main.js"]
+# The heap follows the container's memory limit. The rest of it is for Node itself and the young generation, whose size
+# server/controller/sources/memory.ts counts on.
+ENTRYPOINT ["node", "--max-old-space-size-percentage=70", "--max-semi-space-size=16", "/app/dist/server/main.js"]
 CMD ["serve"]

@@ -8,9 +8,15 @@ const leaseMs = 15_000;
 
 /** A queue of one CPU that is paused, except while a successor's view is stale. */
 export const baitQueue = 'bait';
+/** Its pods never run. With more than a page of them, a successor does not list, and relies on its mark. */
+export const crowdQueue = 'crowd';
 export const withBait = (policy, paused = true) => ({
   ...policy,
-  queues: { ...policy.queues, [baitQueue]: { namespaces: [baitQueue], quota: { cpu: 1 }, paused } },
+  queues: {
+    ...policy.queues,
+    [baitQueue]: { namespaces: [baitQueue], quota: { cpu: 1 }, paused },
+    [crowdQueue]: { namespaces: [baitQueue], quota: { cpu: 0 }, paused: true },
+  },
 });
 
 export const leads = ({ replica }) =>

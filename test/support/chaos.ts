@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import type { NodeOptions } from '../../deploy/sandbox/nodes.ts';
+import { pageSize } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
+import { byCreators } from '../bench/run.ts';
 import { Auditor, type Limit } from './auditor.ts';
 import { addDevices, type Devices } from './chaos-devices.ts';
-import { baitQueue, faults, leads, withBait, type FaultName } from './chaos-faults.ts';
+import { baitQueue, crowdQueue, faults, leads, withBait, type FaultName } from './chaos-faults.ts';
 import { judgeMemory, probedPodgate, sampleMemory, samplesWanted } from './chaos-memory.ts';
 import { drawGroups, seeded, Workload, type Work } from './chaos-workload.ts';
-import { podgateNamespace, until, type Cluster } from './cluster.ts';
+import { buildPod, podgateNamespace, until, type Cluster } from './cluster.ts';
 import { accessOf } from './observer.ts';
 import { startRelay } from './relay.ts';
 
@@ -171,6 +173,9 @@ async function prepare(cluster: Cluster, { mix, contested, nodes, devices, limit
   const policy = baited ? withBait(options.policy) : options.policy;
   const setPolicy = (policy) => cluster.setPolicy(stringify(policy, { aliasDuplicateObjects: false }));
   await setPolicy(policy);
+  const crowd = resourcePath('v1/pods', { namespace: baitQueue });
+  if (baited)
+    await byCreators(pageSize, (index) => cluster.client.create(crowd, buildPod(`crowd-${index}`, { queue: crowdQueue })));
   const audited = baited ? [...limits, { queues: [baitQueue], max: { cpu: 1 } }] : limits;
   const access = accessOf(cluster.plane.kubeconfig);
   const auditor = await new Auditor(access, audited, { templates: devices?.templates, unplaced }).start();
