@@ -34,7 +34,7 @@ export class Claims {
   ) {}
 
   /** Makes at most one claim in a queue, and says whether it did. With `before`, only for work ahead of that. */
-  seek(queue: Queue, round: Round, before?: Candidate): boolean {
+  tryToClaim(queue: Queue, round: Round, before?: Candidate): boolean {
     const { books } = round;
     const scene = this.#sceneOf(queue, round);
     const retry: Retry = { wakeOn: new Set(anyChange(scene.planned)), retryAt: Infinity, steps: 0 };

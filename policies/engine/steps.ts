@@ -27,14 +27,16 @@ export class Steps {
       const { candidate } = next;
       // Work ahead of it that can preempt goes first, or this would be released only to be evicted.
       const gaveWay =
-        !isOwed(candidate) && preempting.has(candidate.queue) && this.claims.seek(candidate.queue, round, candidate);
+        !isOwed(candidate) &&
+        preempting.has(candidate.queue) &&
+        this.claims.tryToClaim(candidate.queue, round, candidate);
       if (!gaveWay) this.#admit(next, round);
       return 'decided';
     }
     for (const queue of preempting) {
       // Work that waits only for the writer keeps its place, so nothing behind it preempts.
       const head = books.toRelease.awakeIn(root).has(queue) ? headOf(queue, books.treeOf(root).state) : [];
-      if (this.claims.seek(queue, round, Array.isArray(head) ? undefined : head.candidate) || isSpent(round))
+      if (this.claims.tryToClaim(queue, round, Array.isArray(head) ? undefined : head.candidate) || isSpent(round))
         return 'decided';
     }
     if (next ?? !hasRoom) return 'waitsForWriter';

@@ -7,7 +7,7 @@ import { KEPT_DAYS, resourceIn, type UsageRecord, type UsageRow } from '../order
 /** Stands for the users, or the queues, that were too small to keep apart. No queue can have this name. */
 export const OTHERS = '(others)';
 /** It leaves room for the ConfigMap's metadata within 512 KiB. */
-export const USAGE_BYTES = 500 * 2 ** 10;
+const USAGE_BYTES = 500 * 2 ** 10;
 /** A pod may request any name. */
 const MOST_RESOURCES = 16;
 

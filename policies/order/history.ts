@@ -40,7 +40,7 @@ const unitsOf = (amounts: Amounts): Map<string, number> =>
   new Map([...amounts].flatMap(([name, amount]) => (amount > 0n ? [[name, Number(amount) / Number(UNIT)]] : [])));
 
 /** The use of one user in one leaf, or of one subtree. */
-export class Account {
+class Account {
   using: Map<string, number>;
   readonly decayed: Map<string, number>;
   readonly hours: Map<string, number[]>;

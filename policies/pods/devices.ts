@@ -61,7 +61,7 @@ export interface ClaimSource {
 }
 
 /** Once Kubernetes has made a claim from a template, that claim counts, since the template may change. */
-export function claimSourcesOf({ spec, status }: Pod): ClaimSource[] {
+function claimSourcesOf({ spec, status }: Pod): ClaimSource[] {
   return (spec?.resourceClaims ?? []).flatMap(
     ({ name, resourceClaimName, resourceClaimTemplateName }): ClaimSource[] => {
       if (resourceClaimName) return [{ kind: 'ResourceClaim', name: resourceClaimName, shared: true }];

@@ -13,7 +13,7 @@ import type { GroupIdentity } from '../../policies/pods/identity.ts';
 import { recordOf } from '../../policies/pods/record.ts';
 import type { Labels } from '../../policies/pods/selector.ts';
 import { failureOf, writePod } from '../controller/effects/failure.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -146,8 +146,7 @@ async function adoptPods(client: KubeClient, names: Set<string>, options: AdoptO
 /** Charges pods that were running before podgate came. Running it again changes nothing more. */
 export async function adopt(words: string[], options: AdoptOptions): Promise<void> {
   const { dryRun } = options;
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const namespace = options.namespace ?? (words.length > 0 ? client.namespace : undefined);
     // The pods to adopt have no queue label yet, so a workload is sought among the owners of all pods.
     const names = await podsNamedBy(client, namespace ?? client.namespace, words, {});
@@ -162,7 +161,5 @@ export async function adopt(words: string[], options: AdoptOptions): Promise<voi
       },
       options,
     );
-  } finally {
-    client.close();
-  }
+  });
 }

@@ -5,7 +5,7 @@ import type { Job, KubeObject, Pod } from '../../policies/kubernetes.ts';
 import { jobRecordOf } from '../../policies/pods/job.ts';
 import { recordOf } from '../../policies/pods/record.ts';
 import { ownerOf } from '../../policies/pods/workload.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -70,8 +70,7 @@ async function subjectsOf(client: KubeClient, namespace: string, target: Target,
 }
 
 export async function annotate(target: Target, key: string, value: string, options: AnnotateOptions): Promise<void> {
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const { namespace = client.namespace } = options;
     const items = await pLimit(WRITES_AT_ONCE).map(
       await subjectsOf(client, namespace, target, key),
@@ -87,7 +86,5 @@ export async function annotate(target: Target, key: string, value: string, optio
       { data: { namespace, key, value, items }, lines: table(['KIND', 'NAME', 'RESULT'], rows), complete },
       options,
     );
-  } finally {
-    client.close();
-  }
+  });
 }

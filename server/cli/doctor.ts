@@ -1,4 +1,4 @@
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { checkAdmission } from './doctor/admission.ts';
@@ -39,14 +39,11 @@ const rowsOf = ({ name, result, detail, cause, remedy }: Check): string[][] => [
 ];
 
 export async function doctor(options: DoctorOptions): Promise<void> {
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const checks = await examine(client, home, options.namespace);
     const healthy = checks.every(({ result }) => result === 'ok' || result === 'warning');
     const [, ...lines] = table(['CHECK', 'OUTCOME', 'DETAIL'], checks.flatMap(rowsOf));
     print({ data: { namespace: home, healthy, checks }, lines, complete: healthy }, options);
-  } finally {
-    client.close();
-  }
+  });
 }

@@ -9,7 +9,7 @@ import type { PodRecord } from '../../policies/pods/record.ts';
 import { allows, budgetOf, Budgets, type Budget } from '../../policies/preempt/budgets.ts';
 import { drainOf, type Drain, type Scope } from '../../policies/preempt/drain.ts';
 import { failureOf, writePod } from '../controller/effects/failure.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { ApiError, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -147,10 +147,5 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
 
 /** Asks once for each pod, and does not wait for it to end. */
 export async function evict(options: EvictOptions): Promise<void> {
-  const client = await connect(options);
-  try {
-    await drain(client, options);
-  } finally {
-    client.close();
-  }
+  await withClient(options, (client) => drain(client, options));
 }

@@ -3,7 +3,7 @@ import { KUEUE_CONFIGMAP } from '../../policies/kueue/devices.ts';
 import { objectsIn, type Found } from '../../policies/kueue/documents.ts';
 import { KUEUE_GROUP, KUEUE_VERSIONS, SPECS } from '../../policies/kueue/schema.ts';
 import { LIMITS } from '../../policies/limits.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -39,8 +39,7 @@ async function findConfiguration(client: KubeClient): Promise<Found[]> {
 }
 
 async function fromCluster(choice: ClusterChoice): Promise<Imported> {
-  const client = await connect(choice);
-  try {
+  return withClient(choice, async (client) => {
     const [workloads, configuration, ...found] = await Promise.all([
       ifAllowed(listKind(client, 'Workload')),
       ifAllowed(findConfiguration(client)),
@@ -53,9 +52,7 @@ async function fromCluster(choice: ClusterChoice): Promise<Imported> {
       ...(configuration ? [] : ["Input: you may not read Kueue's ConfigMap, so no device class is carried over."]),
     ];
     return { policy, notes: [...unseen, ...notes] };
-  } finally {
-    client.close();
-  }
+  });
 }
 
 async function fromFiles(files: readonly string[]): Promise<Imported> {

@@ -3,7 +3,7 @@ import { didYouMean, quote } from '../../policies/errors.ts';
 import { isInLine } from '../../policies/explain/reason-traits.ts';
 import { workOf, type WorkItem } from '../../policies/explain/work.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { basisIfLarge, excerptIn, TOO_LARGE } from './cluster/excerpt.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
@@ -107,10 +107,5 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
 }
 
 export async function list(options: ListOptions): Promise<void> {
-  const client = await connect(options);
-  try {
-    await report(client, options);
-  } finally {
-    client.close();
-  }
+  await withClient(options, (client) => report(client, options));
 }

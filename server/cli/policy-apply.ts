@@ -3,7 +3,7 @@ import type { FiledPolicy } from '../../policies/config/manifest.ts';
 import { quote } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import type { ConfigMap, KubeObject } from '../../policies/kubernetes.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { ApiError, hasCode, messageOf } from '../kube/errors.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { homeOf } from './cluster/installation.ts';
@@ -130,10 +130,5 @@ async function apply(client: KubeClient, next: FiledPolicy, options: ApplyOption
 export async function applyPolicy(path: string, options: ApplyOptions): Promise<void> {
   const next = await checkedPolicy(path, options);
   if (!next) return;
-  const client = await connect(options);
-  try {
-    await apply(client, next, options);
-  } finally {
-    client.close();
-  }
+  await withClient(options, (client) => apply(client, next, options));
 }

@@ -9,7 +9,7 @@ import { budgetOf } from '../../policies/preempt/budgets.ts';
 import { EFFECTS, type Change } from '../../policies/explain/diff.ts';
 import { policyChanges } from '../../policies/explain/policy-changes.ts';
 import { diffPolicies, excessUnder, onEnforcing, type Snapshot } from '../../policies/simulation/preview.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { claimsFor } from './cluster/claims.ts';
@@ -107,10 +107,7 @@ export async function preview(
 export async function diffPolicy(path: string, options: DiffOptions): Promise<void> {
   const next = await checkedPolicy(path, options);
   if (!next) return;
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     print(await preview(client, await homeOf(client, options), next, { needsPods: true }), options);
-  } finally {
-    client.close();
-  }
+  });
 }

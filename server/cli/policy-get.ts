@@ -1,7 +1,7 @@
 import { quote } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
-import { connect } from '../kube/client.ts';
+import { withClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { ifAllowed } from './cluster/rights.ts';
@@ -12,8 +12,7 @@ export interface GetOptions extends ClusterChoice, InstallationChoice {}
 
 /** Prints the text byte for byte, so that applying it again changes nothing. */
 export async function getPolicy(options: GetOptions): Promise<void> {
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const read = async (name: string): Promise<string | undefined> =>
       textIn(await ifAllowed(client.find<ConfigMap>(configMapPath(home, name))));
@@ -30,7 +29,5 @@ export async function getPolicy(options: GetOptions): Promise<void> {
     else if (inForce !== undefined && inForce !== written)
       printNotes(['this is not the policy in force. If that lasts, podgate doctor says why.']);
     printText(text);
-  } finally {
-    client.close();
-  }
+  });
 }

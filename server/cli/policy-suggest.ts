@@ -2,7 +2,7 @@ import type { KubeNode, Namespace, Pod } from '../../policies/kubernetes.ts';
 import { nodeRecordOf } from '../../policies/nodes/records.ts';
 import { livePodOf, type Cluster, type ResourceQuota } from '../../policies/suggest/cluster.ts';
 import { suggestPolicy } from '../../policies/suggest/suggest.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
@@ -39,13 +39,10 @@ async function readCluster(client: KubeClient): Promise<Cluster> {
 
 /** Changes nothing in the cluster. */
 export async function suggest(options: SuggestOptions): Promise<void> {
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const [cluster, home] = await Promise.all([readCluster(client), homeOf(client, options)]);
     const { policy, notes } = suggestPolicy(cluster, { by: options.by, home });
     print({ data: {}, lines: policy.trimEnd().split('\n'), complete: true }, { output: 'text' });
     printNotes(notes);
-  } finally {
-    client.close();
-  }
+  });
 }

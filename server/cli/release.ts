@@ -1,6 +1,6 @@
 import { listOf, quote } from '../../policies/errors.ts';
 import { QUEUE } from '../../policies/keys.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { forceRelease, listPods, type Outcome } from './cluster/gated-pods.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
@@ -40,14 +40,11 @@ async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: Rel
 /** Talks only to the API server, so it works whether podgate is up or down. */
 export async function release(names: string[], options: ReleaseOptions): Promise<void> {
   const { dryRun } = options;
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const pods = await (names.length > 0 ? releaseNamed(client, names, options) : releaseMany(client, options));
     print(
       { data: { dryRun, pods }, lines: describeOutcomes('release', pods, dryRun), complete: !pods.some(isFailure) },
       options,
     );
-  } finally {
-    client.close();
-  }
+  });
 }

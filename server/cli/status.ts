@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { didYouMean, quote } from '../../policies/errors.ts';
 import type { Status } from '../../policies/explain/status.ts';
-import { connect } from '../kube/client.ts';
+import { withClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
@@ -56,8 +56,7 @@ export async function status(queue: string | undefined, options: StatusOptions):
     if (error.code !== 'EPIPE') throw error;
     process.exit(EXIT.done);
   });
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const read = async (): Promise<Status> => {
       const all = (await readPublished(client, home)).status;
@@ -68,7 +67,5 @@ export async function status(queue: string | undefined, options: StatusOptions):
     if (!options.watch) return void process.stdout.write(show(await read(), options));
     for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(EXIT.done));
     await follow(await read(), read, options);
-  } finally {
-    client.close();
-  }
+  });
 }

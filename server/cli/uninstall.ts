@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -59,8 +59,7 @@ async function releaseAll(client: KubeClient, settleMs: number): Promise<Outcome
 /** Takes podgate out of the path of pods. The Deployment and the rest belong to whatever installed them. */
 export async function uninstall(options: UninstallOptions): Promise<void> {
   const { dryRun } = options;
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const { namespace, configurations } = await findInstallation(client, options);
     await requireRightsOverPods(client);
     for (const configuration of configurations) await remove(client, configuration, true);
@@ -87,7 +86,5 @@ export async function uninstall(options: UninstallOptions): Promise<void> {
       lines.push(`What is left in ${namespace} holds up no pod. Remove it with the tool that installed it.`);
     }
     print({ data: { dryRun, podgateNamespace: namespace, deleted, pods }, lines, complete }, options);
-  } finally {
-    client.close();
-  }
+  });
 }

@@ -4,7 +4,7 @@ import { usageReport } from '../../policies/explain/usage-report.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
 import { KEPT_DAYS, DAY_MS, type UsageRecord } from '../../policies/order/history.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
@@ -41,8 +41,7 @@ async function readRecord(client: KubeClient, home: string): Promise<UsageRecord
 
 export async function usage(options: UsageOptions): Promise<void> {
   const { since, by, output } = options;
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const record = await readRecord(client, home);
     if (record && (await seemsDown(client, home)))
@@ -53,7 +52,5 @@ export async function usage(options: UsageOptions): Promise<void> {
     if (output === 'csv') printNotes([describeSpan(report)]);
     const lines = (output === 'csv' ? csvLines : tableLines)(report, by);
     print({ data: report, lines, complete: true }, { output: output === 'json' ? 'json' : 'text' });
-  } finally {
-    client.close();
-  }
+  });
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QUEUE } from '../../policies/keys.ts';
 import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
-import { connect, type KubeClient } from '../kube/client.ts';
+import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { basisIfLarge, excerptAround } from './cluster/excerpt.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
@@ -65,8 +65,7 @@ async function answersFor(
 }
 
 export async function why(target: Target, options: WhyOptions): Promise<void> {
-  const client = await connect(options);
-  try {
+  await withClient(options, async (client) => {
     const { namespace = client.namespace } = options;
     const { answers, records } = await answersFor(client, namespace, target, options);
     const preemptions = await preemptionsOf(client, namespace, records);
@@ -75,7 +74,5 @@ export async function why(target: Target, options: WhyOptions): Promise<void> {
       ...describePreemptions(preemptions, Date.now()),
     ];
     print({ data: { namespace, answers, preemptions }, lines, complete: true }, options);
-  } finally {
-    client.close();
-  }
+  });
 }

@@ -44,6 +44,15 @@ export async function connect(choice: ClusterChoice = {}): Promise<KubeClient> {
   return new KubeClient(selection, credentials);
 }
 
+/** Connects for one piece of work. */
+export async function withClient<Result>(
+  choice: ClusterChoice,
+  work: (client: KubeClient) => Promise<Result>,
+): Promise<Result> {
+  const client = await connect(choice);
+  return work(client).finally(() => client.close());
+}
+
 /**
  * JSON over pooled connections. The library's generated API opens a TLS connection for each call, at five times the
  * CPU, and drops fields that it does not know. Every failure is an ApiError. A request is sent again only when that

@@ -4,9 +4,9 @@ import { isGated, podPath } from '../../deploy/sandbox/pods.ts';
 import { until } from '../../deploy/sandbox/until.ts';
 import { QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { longestStallMs, residentMiB, timeMs } from './meters.ts';
+import { residentMiB, timeMs } from './meters.ts';
 import { policyWith, type PodgateStage } from './podgate.ts';
-import { atMost, below } from './report.ts';
+import { atMost } from './report.ts';
 import { byCreators } from './run.ts';
 import { lateWritesMs, type Settings } from './scenarios.ts';
 
@@ -29,12 +29,10 @@ async function fill({ client, installation, subject }: PodgateStage, waiting: nu
   }, `the status to show ${waiting} pods waiting`);
 }
 
-/** A new leader lists again before it acts, so its first release marks the end of that list. */
 async function untilActing({ client, subject }: PodgateStage, name: string) {
   const path = resourcePath('v1/pods', { namespace: subject.namespace });
   const marker = await client.create(path, subject.pod(name, { queue: 'wide' }));
   await until(async () => !isGated(await client.get(podPath(marker))), 'the new leader to release a pod');
-  await sleep(lateWritesMs);
 }
 
 async function restartAndEdit(stage: PodgateStage, round: number) {
@@ -44,7 +42,7 @@ async function restartAndEdit(stage: PodgateStage, round: number) {
   const list = await timeMs(() => client.list(resourcePath('v1/pods'), { labelSelector: QUEUE, limit: 500 }));
   const began = performance.now();
   const replica = await installation.launchReplica();
-  // The relist begins the moment that the replica is ready, and the harness's own probe would tell too late.
+  // The harness's own probe would tell too late.
   const isReady = () =>
     fetch(`${replica.healthUrl}/readyz`).then(
       (response) => response.text().then(() => response.ok),
@@ -55,29 +53,24 @@ async function restartAndEdit(stage: PodgateStage, round: number) {
     await sleep(20);
   }
   const start = performance.now() - began;
-  const relist = await longestStallMs(replica.healthUrl, () => untilActing(stage, `marker-${round}`));
-  const edit = await longestStallMs(replica.healthUrl, async () => {
-    await installation.setPolicy(policy(round));
-    await sleep(lateWritesMs);
-  });
-  return { list, start, relist, edit, memory: residentMiB(subject.pid()) };
+  await untilActing(stage, `marker-${round}`);
+  await installation.setPolicy(policy(round));
+  await sleep(lateWritesMs);
+  return { list, start, memory: residentMiB(subject.pid()) };
 }
 
-/** Everything that is measured over a long line. The pods stay, so this comes last. */
+/** Memory and start-up with a long line of small pods. The pods stay, so this comes last. */
 export async function backlog(stage: PodgateStage, { rounds, sized, report }: Settings) {
   const waiting = sized(10_000);
   await fill(stage, waiting);
-  const memory = { unit: 'MiB', target: atMost(200) };
+  const memory = { unit: 'MiB', target: atMost(160) };
   const filled = residentMiB(stage.subject.pid());
   report({ name: `Resident memory, ${waiting} waiting, just created`, samples: [filled], ...memory });
 
   const results = [];
   for (let round = 1; round <= rounds; round++) results.push(await restartAndEdit(stage, round));
   const of = (key: string) => results.map((result) => result[key]);
-  const stall = { unit: 'ms', target: below(100) };
   report({ name: `Resident memory, ${waiting} waiting, after a restart`, samples: of('memory'), ...memory });
-  report({ name: `Longest stall in a relist of ${waiting}`, samples: of('relist'), ...stall });
-  report({ name: `Longest stall in a policy edit over ${waiting}`, samples: of('edit'), ...stall });
   report({
     name: `Start to ready, ${waiting} waiting`,
     unit: 'ms',

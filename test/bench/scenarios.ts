@@ -68,7 +68,7 @@ async function burst(stage: Stage, { rounds, sized, report }: Settings) {
     }),
   );
   const name = `Burst: ${pods} pods that fit, ${creators} creators`;
-  report({ name, unit: 'pods/s', ...compare(({ rate }) => rate), target: ofRatio(atLeast(0.55)) });
+  report({ name, unit: 'pods/s', ...compare(({ rate }) => rate), target: ofRatio(atLeast(0.65)) });
   const writes = compare(({ writes }) => writes);
   report({ name: 'Writes a pod in the burst, besides its creation', unit: 'writes', ...writes, target: atMost(1.05) });
   if (!stage.subject.pid) return;

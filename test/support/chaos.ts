@@ -175,7 +175,9 @@ async function prepare(cluster: Cluster, { mix, contested, nodes, devices, limit
   await setPolicy(policy);
   const crowd = resourcePath('v1/pods', { namespace: baitQueue });
   if (baited)
-    await byCreators(pageSize, (index) => cluster.client.create(crowd, buildPod(`crowd-${index}`, { queue: crowdQueue })));
+    await byCreators(pageSize, (index) =>
+      cluster.client.create(crowd, buildPod(`crowd-${index}`, { queue: crowdQueue })),
+    );
   const audited = baited ? [...limits, { queues: [baitQueue], max: { cpu: 1 } }] : limits;
   const access = accessOf(cluster.plane.kubeconfig);
   const auditor = await new Auditor(access, audited, { templates: devices?.templates, unplaced }).start();

@@ -16,7 +16,7 @@ import { isLabelValue, JOB_NAME } from './target.ts';
 // In a large cluster, list and why read only the pods that they show, and take the rest from the status.
 
 /** A list of more managed pods than this takes seconds. */
-export const MOST_PODS_READ = 5000;
+const MOST_PODS_READ = 5000;
 export const TOO_LARGE = `the cluster has more than ${MOST_PODS_READ.toLocaleString('en-US')} managed pods`;
 
 /** Past these, one wider request is cheaper. */
