@@ -1,6 +1,7 @@
 import { deepStrictEqual, ok } from 'node:assert';
 import { explainer } from '../../../policies/explain/reasons.ts';
 import { statusOf } from '../../../policies/explain/status.ts';
+import { waitsOf } from '../../../policies/explain/survey.ts';
 import { idOf } from '../engine.ts';
 import { objection } from './objection.ts';
 import { isTrue, surgeOf } from './reasons.ts';
@@ -88,6 +89,9 @@ export class JudgedStory extends DrawnStory {
       ok(isTrue(wait?.reason, pod, facts), `a false reason: ${pod.id} ${JSON.stringify(wait)}`);
       this.count(wait.reason);
     }
+    // The survey explains like pods once.
+    for (const { podSet, wait } of waitsOf(this.view, now))
+      deepStrictEqual(wait, explain(podSet.members.first.pod.uid), 'the survey gives another reason');
   }
 
   /** The same policy starts new books, and so makes the engine look at everything again. */
