@@ -1,9 +1,21 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
+
+/** By default the largest files go first. These are small and slow, and would run alone at the end. */
+const isSlow = ({ moduleId }: TestSpecification): number =>
+  Number(/\/cluster\/(package|large|faults|demo|failover|versions|chaos)\.test/.test(moduleId));
+
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    return (await super.sort(files)).toSorted((a, b) => isSlow(b) - isSlow(a));
+  }
+}
 
 export default defineConfig({
   test: {
     // Each cluster test file runs a control plane of its own, and spends a third of its time waiting for it.
     maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
       {

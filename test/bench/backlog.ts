@@ -62,6 +62,9 @@ async function restartAndEdit(stage: PodgateStage, round: number) {
 /** Memory and start-up with a long line of small pods. The pods stay, so this comes last. */
 export async function backlog(stage: PodgateStage, { rounds, sized, report }: Settings) {
   const waiting = sized(10_000);
+  // A process keeps much of the memory that an earlier scenario took.
+  await stage.installation.stop('SIGINT');
+  await stage.installation.startReplica();
   await fill(stage, waiting);
   const memory = { unit: 'MiB', target: atMost(160) };
   const filled = residentMiB(stage.subject.pid());
