@@ -20,11 +20,7 @@ export function drain<Item>(set: Set<Item>): Item[] {
 }
 
 /** The value of a key, which is made and stored if there is none. */
-export function ensure<Key, Value>(
-  map: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
-  key: Key,
-  make: () => Value,
-): Value {
+export function ensure<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
   let value = map.get(key);
   if (value === undefined) map.set(key, (value = make()));
   return value;
@@ -40,4 +36,10 @@ export function firstBy<Item>(items: Iterable<Item>, compare: (a: Item, b: Item)
   let first: Item | undefined;
   for (const item of items) if (first === undefined || compare(item, first) < 0) first = item;
   return first;
+}
+
+/** `ensure` for a map that only saves work or memory. It forgets everything once it has `most` entries. */
+export function cached<Key, Value>(map: Map<Key, Value>, most: number, key: Key, make: () => Value): Value {
+  if (map.size >= most && !map.has(key)) map.clear();
+  return ensure(map, key, make);
 }

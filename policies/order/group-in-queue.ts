@@ -1,4 +1,4 @@
-import { ensure, largest } from '../collections.ts';
+import { cached, largest } from '../collections.ts';
 import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups/charge.ts';
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
@@ -62,8 +62,9 @@ const isZero = (cost: Cost): boolean => allOf(cost, (_, amount) => amount === 0n
 const isCovered = (cost: Cost, plannedRise: Cost, shape: Shape | undefined): boolean =>
   isZero(plannedRise) && (!shape || shape.isOwn || !isZero(cost));
 
-/** Candidates with the same cost share its values. */
-const VECTORS = new WeakMap<Cost, readonly bigint[]>();
+/** Candidates with the same cost share its values. A WeakMap would lengthen each garbage collection. */
+const VECTORS = new Map<Cost, readonly bigint[]>();
+const VECTORS_KEPT = 256;
 
 /** Makes the candidates of one group. */
 export class Candidates {
@@ -166,7 +167,7 @@ export class Candidates {
       cost: demand.cost,
       charged: present.total,
       rise,
-      amounts: ensure(VECTORS, rise, () => [...rise.values()]),
+      amounts: cached(VECTORS, VECTORS_KEPT, rise, () => [...rise.values()]),
     };
     return [candidate];
   }

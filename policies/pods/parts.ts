@@ -1,3 +1,4 @@
+import { cached } from '../collections.ts';
 import type { Amounts } from './amounts.ts';
 import type { Needs } from './needs.ts';
 import type { Placement } from './placement.ts';
@@ -5,20 +6,14 @@ import type { Owner, WorkloadName } from './workload.ts';
 
 const MOST_KEPT = 4096;
 
-/** Hands out one copy of equal values. It forgets all when it is full, which costs only a second copy. */
+/** Hands out one copy of equal values. */
 class Pool<Value> {
   readonly #values = new Map<string, Value>();
 
   constructor(private readonly keyOf: (value: Value) => string) {}
 
   share<Given extends Value | undefined>(value: Given): Given | Value {
-    if (value === undefined) return value;
-    const key = this.keyOf(value);
-    const known = this.#values.get(key);
-    if (known !== undefined) return known;
-    if (this.#values.size >= MOST_KEPT) this.#values.clear();
-    this.#values.set(key, value);
-    return value;
+    return value === undefined ? value : cached(this.#values, MOST_KEPT, this.keyOf(value), (): Value => value);
   }
 }
 

@@ -1,4 +1,4 @@
-import { ensure } from '../collections.ts';
+import { cached, ensure } from '../collections.ts';
 import { pathOf, type Flavor, type Policy, type QueuePolicy } from '../config/policy.ts';
 import { eachNamedBy } from '../config/quotas.ts';
 import { max, min, type Amounts } from '../pods/amounts.ts';
@@ -15,6 +15,7 @@ export interface Bounds {
   readonly most: bigint | undefined;
 }
 
+const COSTS_KEPT = 64;
 const NO_BOUNDS: Bounds = { quota: 0n, owns: 0n, keeps: 0n, most: undefined };
 
 function boundsOf(policy: QueuePolicy, { resource, flavor }: Slot, lent = 0n): Bounds {
@@ -53,7 +54,7 @@ export class Queue {
   readonly pausedFlavors: ReadonlySet<string | undefined>;
   /** On the root, by resource: what reaches it, and what a branch's `lendLimit` keeps for its own queues to share. */
   readonly shared = new Map<string, bigint>();
-  #costs: WeakMap<Amounts, Map<string, Cost>> | undefined;
+  readonly #costs = new Map<Amounts, Map<string, Cost>>();
 
   constructor(
     readonly policy: QueuePolicy,
@@ -115,12 +116,8 @@ export class Queue {
   costOf(requests: Amounts, flavor: string | undefined, preemptible: boolean, user = ''): Cost {
     // Like pods share their requests, and so one cost.
     const terms = `${flavor ?? ''} ${preemptible} ${this.policy.users.limit.size > 0 ? user : ''}`;
-    const costs = ensure(
-      (this.#costs ??= new WeakMap<Amounts, Map<string, Cost>>()),
-      requests,
-      () => new Map<string, Cost>(),
-    );
-    return ensure(costs, terms, () => this.#costOf(requests, flavor, preemptible, user));
+    const costs = cached(this.#costs, COSTS_KEPT, requests, () => new Map<string, Cost>());
+    return cached(costs, COSTS_KEPT, terms, () => this.#costOf(requests, flavor, preemptible, user));
   }
 
   #costOf(requests: Amounts, flavor: string | undefined, preemptible: boolean, user: string): Cost {

@@ -139,11 +139,13 @@ function memoryMiB() {
 
 /** What placement costs the engine on 5,000 nodes. */
 export function nodeRows({ rounds, report }: Settings) {
+  // First, or the end of an earlier scenario's objects would count against it.
+  const heap = memoryMiB();
   report({ name: 'Nodes: placing 512 pods, 70% full', unit: 'ms', samples: placing(rounds), target: below(50) });
   const searches = preempting(rounds);
   const name = 'Nodes: finding victims for 512 pods';
   report({ name, unit: 'ms', samples: searches.map(({ total }) => total), target: below(250) });
   report({ name, unit: 'ms, longest step', samples: searches.map(({ longest }) => longest), target: below(50) });
   report({ name: 'Nodes: a pod ends, 10,000 groups wait', unit: 'ms', samples: waiting(rounds), target: below(5) });
-  report({ name: 'Nodes: heap with 100,000 unmanaged pods', unit: 'MiB', samples: [memoryMiB()], target: atMost(80) });
+  report({ name: 'Nodes: heap with 100,000 unmanaged pods', unit: 'MiB', samples: [heap], target: atMost(80) });
 }
