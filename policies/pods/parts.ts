@@ -1,19 +1,30 @@
-import { cached } from '../collections.ts';
+import { ensure } from '../collections.ts';
 import type { Amounts } from './amounts.ts';
 import type { Needs } from './needs.ts';
 import type { Placement } from './placement.ts';
 import type { Owner, WorkloadName } from './workload.ts';
 
-const MOST_KEPT = 4096;
+/** Of all keys together, which grow with their values. A pool outlives its pods, so it must stay small. */
+const MOST_CHARACTERS = 32_768;
 
-/** Hands out one copy of equal values. */
+/** Hands out one copy of equal values. It forgets all when it is full, which costs only a second copy. */
 class Pool<Value> {
   readonly #values = new Map<string, Value>();
+  #characters = 0;
 
   constructor(private readonly keyOf: (value: Value) => string) {}
 
   share<Given extends Value | undefined>(value: Given): Given | Value {
-    return value === undefined ? value : cached(this.#values, MOST_KEPT, this.keyOf(value), (): Value => value);
+    if (value === undefined) return value;
+    const key = this.keyOf(value);
+    return ensure(this.#values, key, (): Value => {
+      if (this.#characters > MOST_CHARACTERS) {
+        this.#values.clear();
+        this.#characters = 0;
+      }
+      this.#characters += key.length;
+      return value;
+    });
   }
 }
 

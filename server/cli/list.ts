@@ -77,7 +77,7 @@ async function read(
 function notesOnSize(items: readonly WorkItem[], starts: ReadonlyMap<string, Start>): string[] {
   const lacksPlace = items.some(({ next }) => next && next.turn.place === undefined && isInLine(next.turn.reason));
   const lacksStart = [...starts.values()].some(({ noEstimate }) => noEstimate === LEFT_OUT.noEstimate);
-  const left = [lacksPlace && 'places behind the head of a line', lacksStart && 'start estimates'].filter(Boolean);
+  const left = [lacksPlace && 'places behind the head of a line', lacksStart && 'some start estimates'].filter(Boolean);
   return left.length > 0 ? [`${TOO_LARGE}, so ${left.join(' and ')} are left out.`] : [];
 }
 

@@ -99,7 +99,7 @@ export class Controller {
       mayWrite: () => mayWrite() && this.#knowsUse(),
       read: async () => {
         const { text: policy, problem: policyProblem } = this.#policy;
-        const status = { ...(await reporter.survey()), policyProblem };
+        const status = { ...(await reporter.survey()), policyProblem, omitsPods: this.pods.leavesPodsOut || undefined };
         if (this.leading) this.status = status;
         return { policy, status, hasUsage: this.#usage.expected };
       },

@@ -105,6 +105,12 @@ export class Watcher<T extends KubeObject> {
     return listed;
   }
 
+  /** Takes an object out of the caller's cache. If it still exists, it is offered again as a declined one is. */
+  remove(identity: Identity): void {
+    this.known.delete(identity);
+    this.deliver(identity, () => this.options.onRemove(identity));
+  }
+
   /** Empties the caller's cache, for a caller that is about to stop the watch and go on. */
   removeAll(): void {
     this.known.beginList();
@@ -268,11 +274,6 @@ export class Watcher<T extends KubeObject> {
     const isNew = !isKnown || before.version !== version;
     this.known.set(identity, version);
     if (isNew) this.deliver(identity, () => this.options.onPut(object));
-  }
-
-  private remove(identity: Identity): void {
-    this.known.delete(identity);
-    this.deliver(identity, () => this.options.onRemove(identity));
   }
 
   private setCurrent(current: boolean): void {

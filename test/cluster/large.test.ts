@@ -61,6 +61,11 @@ test('with its memory full, podgate refuses new pods and goes on releasing, also
       spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
     };
   };
+  // These come after the waiting pods in a list.
+  const [busy, idle] = [await cluster.team(), await cluster.team({ quota: { cpu: 0 } })];
+  await byCreators(500, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
+  await idle.submit('small');
+  await until(async () => (await busy.gated()).length === 0, 'the releases');
   let refusal;
   await byCreators(
     3000,
@@ -70,15 +75,21 @@ test('with its memory full, podgate refuses new pods and goes on releasing, also
   await team.submit('unmanaged', { queue: undefined });
 
   await cluster.podgate.stop('SIGINT');
-  const small = await cluster.podgate.startReplica(withHeap(104));
+  const small = await cluster.podgate.startReplica(withHeap(96));
   await until(() => small.logs.some(({ msg }) => msg?.includes('left out')));
   const queue = async () => (await statusOf(cluster)).queues.find(({ name }) => name === team.name);
   await cluster.setQueue(team.name, { quota: { cpu: 2 } });
   await until(async () => (await queue()).running === 2, 'another release');
+  const { queues, omitsPods } = await statusOf(cluster);
+  expect([queues.find(({ name }) => name === busy.name).running, omitsPods]).toEqual([500, true]);
+  await cluster.setQueue(idle.name, { quota: { cpu: 1 } });
+  await idle.untilReleased('small');
 
   await cluster.client.delete(team.path(), { labelSelector: 'part=third', gracePeriodSeconds: 0 });
+  await busy.clear();
   const left = (await team.list()).length - 1;
   await until(async () => (await queue()).waiting === left - 2, 'the pods that were left out');
   await team.submit('again');
+  expect((await statusOf(cluster)).omitsPods).toBeUndefined();
   expect(small.process.running).toBe(true);
 });

@@ -189,7 +189,9 @@ test('in a large cluster, list and why give the same reasons from the pods that 
     { name: 'later', reason: 'Held' },
   ];
   expect(JSON.parse(own.stdout).items).toMatchObject(waiting);
-  expect(own.stderr).toBe('note: the cluster has more than 5,000 managed pods, so start estimates are left out.\n');
+  expect(own.stderr).toBe(
+    'note: the cluster has more than 5,000 managed pods, so some start estimates are left out.\n',
+  );
   expect(JSON.parse(ofQueue.stdout).items).toMatchObject([...waiting, { name: 'running', running: 1 }]);
   expect(JSON.parse(ofQueue.stdout).items[0]).toHaveProperty('startsBy');
   const noEstimate = expect.stringContaining('more than 5,000 managed pods');

@@ -23,6 +23,12 @@ const OUT_OF_SIGHT: Answer = {
   remedy: 'Ask again once the pod has an Event. podgate status shows the reasons in its queue.',
 };
 
+const LEFT_OUT: Answer = {
+  reason: 'Unknown',
+  figures: "podgate's memory is full, and it leaves some waiting pods out",
+  remedy: "It is taken up once other pods have gone, or an operator raises podgate's memory limit.",
+};
+
 export interface Joined extends Answer {
   /** False if reading again in a moment may well give another answer. */
   settled: boolean;
@@ -51,6 +57,7 @@ export class Join {
   readonly #entries = new Map<PodSet, LineEntry[]>();
   /** Room on nodes also decides who holds up whom, and these books know no node. */
   readonly #lacksNodes: boolean;
+  readonly #omitsPods: boolean;
   readonly #explain: (uid: string) => Wait | undefined;
 
   constructor(
@@ -58,6 +65,7 @@ export class Join {
     status: Status,
     now: number,
   ) {
+    this.#omitsPods = status.omitsPods === true;
     this.#explain = explainer(books.view, now);
     this.#queues = new Map(status.queues.map((queue) => [queue.name, queue]));
     this.#lacksNodes = books.view.policy !== undefined && places(books.view.policy);
@@ -105,6 +113,7 @@ export class Join {
   }
 
   #unexplained(group: Group, cutShort: boolean): Answer {
+    if (this.#omitsPods) return LEFT_OUT;
     if (cutShort && this.books.view.queueOf(group)?.policy.placement) return UNREPORTED;
     return cutShort && this.books.isExcerpt ? OUT_OF_SIGHT : RELEASING;
   }

@@ -11,7 +11,7 @@ const PATIENCE_MS = 3000;
 /**
  * Proves that a watch of pods has caught up, by writing a value that nobody can know to one pod and waiting to see it.
  * etcd puts all writes in one order, and a watch keeps that order. So a watch that shows the mark has shown every write
- * before it. No clock and no resourceVersion is compared, so the proof also holds after a restore of etcd.
+ * before it.
  */
 export class Mark {
   readonly #awaited = new Map<string, () => void>();

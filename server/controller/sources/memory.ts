@@ -3,7 +3,7 @@ import { getHeapStatistics } from 'node:v8';
 /** Parts of the heap. Each leaves room for garbage, for the next step, and at last for a second set of books. */
 const SHARE = { roomy: 0.6, full: 0.7, overflowing: 0.8 };
 /** With fewer, a full heap is not the pods' doing, and passes: it holds a large review or policy. */
-const LEAST_PODS = 1000;
+const LEAST_PODS = 200;
 /** V8's limit includes its young generation, where nothing stays. */
 const YOUNG_BYTES = 48 * 2 ** 20;
 
@@ -33,14 +33,21 @@ export class PodMemory {
     return this.full && this.#share > SHARE.overflowing;
   }
 
+  get roomy(): boolean {
+    return this.#share < SHARE.roomy;
+  }
+
   get pods(): number {
     return this.#pods;
   }
 
   /** Says how many pods are kept now. */
   update(pods: number): void {
+    const grew = pods > this.#pods;
     [this.#pods, this.#share] = [pods, this.measure()];
-    if (this.#share < SHARE.roomy) this.#most = Infinity;
-    else if (this.#share > SHARE.full && this.#most === Infinity && pods >= LEAST_PODS) this.#most = pods;
+    // The count falls again if heavier pods take the place of lighter ones.
+    const isPast = this.#most === Infinity ? this.#share > SHARE.full : grew && this.#share > SHARE.overflowing;
+    if (this.roomy) this.#most = Infinity;
+    else if (isPast && pods >= LEAST_PODS) this.#most = Math.min(this.#most, pods);
   }
 }

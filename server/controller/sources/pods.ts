@@ -1,5 +1,5 @@
 import { isNeverManaged } from '../../../policies/admission/mutate.ts';
-import { GATE, QUEUE } from '../../../policies/keys.ts';
+import { QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { outsiderOf, type Outsider } from '../../../policies/nodes/records.ts';
 import { Parts } from '../../../policies/pods/parts.ts';
@@ -12,21 +12,25 @@ import type { Context } from '../context.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';
+import { Overflow } from './overflow.ts';
 
 /** When to ask after an allowed pod that the watch has not shown. Its creation can still fail after the review. */
 const EXPECT_MS = 10_000;
 /** Between two warnings of a full memory. */
 const QUIET_MS = 600_000;
-/** Pods that were left out are looked for once this part of the others is left. */
-const LIST_AGAIN_BELOW = 0.9;
+/** A heap that was full of garbage empties with no pod's doing. */
+const MEASURE_AGAIN_MS = 1000;
+/** Pods that were left out are looked for once this part of the others is left, and else after this long. */
+const LIST_AGAIN = { below: 0.9, afterMs: 600_000 };
 
 /** Keeps the engine's pods the same as the cluster's managed ones. */
 export class Pods {
   readonly watcher: Watcher<Pod>;
   readonly memory = new PodMemory();
   readonly #mark: Mark;
-  /** How many pods were kept when waiting ones were last left out. 0 if none is. */
-  #keptAtOverflow = 0;
+  /** Set while waiting pods are left out, with how many were kept then. */
+  #leftOut: { readonly overflow: Overflow; readonly since: number; kept: number } | undefined;
+  #measureAgain: NodeJS.Timeout | undefined;
   #quietUntil = 0;
   readonly #parts = new Parts();
   readonly #expected = new Map<string, NodeJS.Timeout>();
@@ -55,6 +59,10 @@ export class Pods {
       },
       onCurrent: changed,
     });
+  }
+
+  get leavesPodsOut(): boolean {
+    return this.#leftOut !== undefined;
   }
 
   /**
@@ -97,14 +105,21 @@ export class Pods {
     return last;
   }
 
-  /** A released pod is always kept, or its quota would be handed out twice. */
-  #admit({ spec }: Pod): boolean {
-    if (!this.memory.overflowing || !spec?.schedulingGates?.some(({ name }) => name === GATE)) return true;
-    const { pods } = this.memory;
-    if (this.#keptAtOverflow === 0)
-      this.context.log.warn({ pods }, 'Memory is full, so further waiting pods are left out until others have gone');
-    this.#keptAtOverflow = pods;
-    return false;
+  #admit(pod: Pod): boolean {
+    const { overflowing, pods } = this.memory;
+    if (!overflowing) {
+      this.#leftOut?.overflow.add(recordOf(pod));
+      return true;
+    }
+    if (!this.#leftOut) {
+      this.context.log.warn({ pods }, 'Memory is full, so some waiting pods are left out until others have gone');
+      this.#leftOut = { overflow: new Overflow(this.engine.view().roster), since: performance.now(), kept: pods };
+      this.changed();
+    }
+    this.#leftOut.kept = pods;
+    const displaced = this.#leftOut.overflow.displacedBy(recordOf(pod));
+    for (const other of displaced ?? []) this.watcher.remove(other);
+    return displaced !== undefined;
   }
 
   #measure(): void {
@@ -115,8 +130,16 @@ export class Pods {
       this.#quietUntil = performance.now() + QUIET_MS;
       this.context.log.warn({ pods }, "Memory is full, so new managed pods are refused. Raise podgate's memory limit");
     }
-    if (pods >= this.#keptAtOverflow * LIST_AGAIN_BELOW || !this.watcher.current) return;
-    this.#keptAtOverflow = 0;
+    if (full || this.#leftOut) this.#measureAgain ??= setTimeout(() => this.#review(), MEASURE_AGAIN_MS).unref();
+  }
+
+  #review(): void {
+    this.#measureAgain = undefined;
+    this.#measure();
+    if (!this.#leftOut || !this.watcher.current) return;
+    const [{ kept, since }, { pods, roomy }] = [this.#leftOut, this.memory];
+    if (!roomy && pods >= kept * LIST_AGAIN.below && performance.now() < since + LIST_AGAIN.afterMs) return;
+    this.#leftOut = undefined;
     this.watcher.relist().catch(() => undefined);
   }
 

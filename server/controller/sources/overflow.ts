@@ -1,0 +1,49 @@
+import { ensure, firstBy } from '../../../policies/collections.ts';
+import type { Member } from '../../../policies/groups/member.ts';
+import type { Roster } from '../../../policies/groups/roster.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+
+/** Pods differ in size, so one that is kept frees more than its own place. */
+const DISPLACED = 2;
+
+/** Chooses which waiting pods to leave out while memory does not hold them all: those at the end of the longest line. */
+export class Overflow {
+  /** UIDs by queue label, oldest first. Some have been released or deleted since. */
+  readonly #lines = new Map<string, string[]>();
+
+  constructor(private readonly roster: Pick<Roster, 'members' | 'groups'>) {
+    const waiting = [...roster.members.values()].filter((member) => this.#maySpare(member));
+    for (const { pod } of waiting.sort((a, b) => a.pod.queuedAt - b.pod.queuedAt)) this.#lineOf(pod).push(pod.uid);
+  }
+
+  /** Notes a pod that is kept with no other left out for it. */
+  add(pod: PodRecord): void {
+    if (!this.#isNeeded(pod)) this.#lineOf(pod).push(pod.uid);
+  }
+
+  /** The pods to leave out so that this one is kept. Nothing if it is left out itself. */
+  displacedBy(pod: PodRecord): PodRecord[] | undefined {
+    const longest = firstBy(this.#lines.values(), (a, b) => b.length - a.length) ?? [];
+    if (!this.#isNeeded(pod) && this.#lineOf(pod).length + DISPLACED >= longest.length) return undefined;
+    const displaced: PodRecord[] = [];
+    while (displaced.length < DISPLACED && longest.length > 0) {
+      const member = this.roster.members.get(longest.pop() ?? '');
+      if (member && this.#maySpare(member)) displaced.push(member.pod);
+    }
+    this.add(pod);
+    return displaced;
+  }
+
+  #lineOf({ queue }: PodRecord): string[] {
+    return ensure(this.#lines, queue, () => []);
+  }
+
+  /** Without a released pod, its quota would be handed out twice. Without the rest of its group, that would stay half placed. */
+  #isNeeded({ gated, group }: PodRecord): boolean {
+    return !gated || (this.roster.groups.get(group.key)?.in('running').length ?? 0) > 0;
+  }
+
+  #maySpare({ pod, reservation }: Member): boolean {
+    return !reservation && !this.#isNeeded(pod);
+  }
+}
