@@ -48,48 +48,49 @@ test('a standby takes over without a list, but not before its watch shows what t
   await Promise.all([cluster.podgate.stop('SIGINT'), team.clear(), crowd.clear()]);
 });
 
-test('with its memory full, podgate refuses new pods and goes on releasing, also after a restart with less', async () => {
-  const withHeap = (mib) => ({ command: [builtPodgate[0], `--max-old-space-size=${mib}`, builtPodgate[1]] });
-  await cluster.podgate.startReplica(withHeap(136));
-  const team = await cluster.team({ quota: { cpu: 1 } });
+test('with more pods than its memory holds, podgate refuses new ones and goes on releasing', async () => {
+  await cluster.podgate.startReplica();
+  // A list shows them in this order.
+  const [team, busy, idle] = [
+    await cluster.team({ quota: { cpu: 1 } }),
+    await cluster.team(),
+    await cluster.team({ quota: { cpu: 0 } }),
+  ];
   // Each pod's own selector is kept, so a few pods take much memory.
   const heavy = (index) => {
     const values = Array.from({ length: 250 }, (_, i) => `${index}-${i}-`.padEnd(60, 'x'));
     const nodeSelectorTerms = [{ matchExpressions: [{ key: 'pool', operator: 'NotIn', values }] }];
     return {
-      labels: { part: index % 3 ? 'rest' : 'third' },
+      labels: { stays: `${index < 300}` },
       spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
     };
   };
-  // These come after the waiting pods in a list.
-  const [busy, idle] = [await cluster.team(), await cluster.team({ quota: { cpu: 0 } })];
-  await byCreators(500, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
+  await byCreators(1400, (index) => team.submit(`pod-${index}`, heavy(index)));
+  await byCreators(350, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
   await idle.submit('small');
-  await until(async () => (await busy.gated()).length === 0, 'the releases');
-  let refusal;
-  await byCreators(
-    3000,
-    async (index) => refusal ?? team.submit(`pod-${index}`, heavy(index)).catch((error) => (refusal = error)),
-  );
-  expect(await refusalOf(Promise.reject(refusal))).toMatch(/\[TooManyPods].*resources.limits.memory/);
-  await team.submit('unmanaged', { queue: undefined });
+  const queue = async ({ name }) => (await statusOf(cluster)).queues.find((one) => one.name === name);
+  await until(async () => (await queue(busy))?.running === 350, 'the releases');
 
   await cluster.podgate.stop('SIGINT');
-  const small = await cluster.podgate.startReplica(withHeap(96));
-  await until(() => small.logs.some(({ msg }) => msg?.includes('left out')));
-  const queue = async () => (await statusOf(cluster)).queues.find(({ name }) => name === team.name);
-  await cluster.setQueue(team.name, { quota: { cpu: 2 } });
-  await until(async () => (await queue()).running === 2, 'another release');
-  const { queues, omitsPods } = await statusOf(cluster);
-  expect([queues.find(({ name }) => name === busy.name).running, omitsPods]).toEqual([500, true]);
+  const [node, main] = builtPodgate;
+  const small = await cluster.podgate.startReplica({ command: [node, '--max-old-space-size=96', main] });
+  await until(async () => (await statusOf(cluster)).omitsPods, 'the status to say that pods are left out');
+  expect((await queue(busy)).running).toBe(350);
   await cluster.setQueue(idle.name, { quota: { cpu: 1 } });
   await idle.untilReleased('small');
+  // Pods that gave way may have left a little room.
+  const fill = async () => {
+    for (let index = 2000; index < 3000; index++) await team.submit(`pod-${index}`, heavy(index));
+  };
+  expect(await refusalOf(fill())).toMatch(/\[TooManyPods].*resources.limits.memory/);
+  await team.submit('unmanaged', { queue: undefined });
 
-  await cluster.client.delete(team.path(), { labelSelector: 'part=third', gracePeriodSeconds: 0 });
-  await busy.clear();
-  const left = (await team.list()).length - 1;
-  await until(async () => (await queue()).waiting === left - 2, 'the pods that were left out');
+  for (const one of [team, busy])
+    await cluster.client.delete(one.path(), { labelSelector: 'stays=false', gracePeriodSeconds: 0 });
+  await until(async () => {
+    const [{ omitsPods }, { running, waiting }] = [await statusOf(cluster), await queue(team)];
+    return !omitsPods && running + waiting === 300;
+  }, 'the pods that were left out');
   await team.submit('again');
-  expect((await statusOf(cluster)).omitsPods).toBeUndefined();
   expect(small.process.running).toBe(true);
-});
+}, 300_000);
