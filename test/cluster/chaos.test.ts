@@ -4,7 +4,7 @@ import { Auditor } from '../support/auditor.ts';
 import { judgeMemory, samplesWanted } from '../support/chaos-memory.ts';
 import { changingNodes, flatQueues, preemptingTree } from '../support/chaos-scenarios.ts';
 import { runChaos } from '../support/chaos.ts';
-import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { minorVersion, podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { accessOf, statusOf } from '../support/observer.ts';
 
 const cluster = useCluster({ replicas: 0 });
@@ -79,34 +79,38 @@ test('the auditor reports a node that is promised too much, and a release with n
   await until(() => auditor.violations.includes(`${unplaced.name}/loose was released with no pin to a node`));
 });
 
-test('the auditor reports a user over their limit, devices over a quota, and a group that is left half placed', async () => {
-  if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
-  const [team, paused] = [await cluster.team(), await cluster.team({ paused: true })];
-  const limits = [
-    { queues: [team.name], labels: { user: 'ada' }, max: { cpu: 1 } },
-    { queues: [team.name], max: { 'cpu+devices': 5 } },
-  ];
-  const options = { templates: { two: 2 }, halfPlacedMs: 100 };
-  const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), limits, options).start();
-  onTestFinished(async () => {
-    auditor.stop();
-    await Promise.all([team.clear(), paused.clear()]);
-  });
+// Older API servers drop a pod's device claims.
+test.runIf(minorVersion >= 34)(
+  'the auditor reports a user over their limit, devices over a quota, and a group that is left half placed',
+  async () => {
+    if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
+    const [team, paused] = [await cluster.team(), await cluster.team({ paused: true })];
+    const limits = [
+      { queues: [team.name], labels: { user: 'ada' }, max: { cpu: 1 } },
+      { queues: [team.name], max: { 'cpu+devices': 5 } },
+    ];
+    const options = { templates: { two: 2 }, halfPlacedMs: 100 };
+    const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), limits, options).start();
+    onTestFinished(async () => {
+      auditor.stop();
+      await Promise.all([team.clear(), paused.clear()]);
+    });
 
-  for (const [name, user] of Object.entries({ a: 'bo', b: 'ada', c: 'ada' }))
-    await team.submit(name, { labels: { user } });
-  await team.submit('d', { spec: { resourceClaims: [{ name: 'claim', resourceClaimTemplateName: 'two' }] } });
-  for (const name of ['early', 'late']) await paused.submit(name, { group: 'pair', groupSize: 2 });
-  await cluster.client.patch(paused.path('early'), [{ op: 'remove', path: '/spec/schedulingGates' }]);
-  await until(() => new Set(auditor.violations).size >= 3);
-  expect([...new Set(auditor.violations)].sort()).toEqual(
-    [
-      `ada in ${team.name} used 2 cpu of 1`,
-      `${team.name} used 6 cpu+devices of 5`,
-      `${paused.name}/late was left gated after ${paused.name}/early was released`,
-    ].sort(),
-  );
-});
+    for (const [name, user] of Object.entries({ a: 'bo', b: 'ada', c: 'ada' }))
+      await team.submit(name, { labels: { user } });
+    await team.submit('d', { spec: { resourceClaims: [{ name: 'claim', resourceClaimTemplateName: 'two' }] } });
+    for (const name of ['early', 'late']) await paused.submit(name, { group: 'pair', groupSize: 2 });
+    await cluster.client.patch(paused.path('early'), [{ op: 'remove', path: '/spec/schedulingGates' }]);
+    await until(() => new Set(auditor.violations).size >= 3);
+    expect([...new Set(auditor.violations)].sort()).toEqual(
+      [
+        `ada in ${team.name} used 2 cpu of 1`,
+        `${team.name} used 6 cpu+devices of 5`,
+        `${paused.name}/late was left gated after ${paused.name}/early was released`,
+      ].sort(),
+    );
+  },
+);
 
 test('memory that keeps growing is not flat, and memory that only warms up is', () => {
   const judge = (liveMiB, residentMiB = () => 100) => {

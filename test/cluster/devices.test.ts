@@ -6,7 +6,7 @@ import { runPodgate } from '../support/command.ts';
 import { statusOf, useObserver, warningsFor } from '../support/observer.ts';
 import { gpu, stampOf } from '../support/pool.ts';
 
-const cluster = useCluster({ scheduler: true, controllerManager: true, audit: true });
+const cluster = useCluster({ version: '1.34.3', scheduler: true, controllerManager: true, audit: true });
 const observer = useObserver(cluster);
 
 const [DRIVER, GPU, LARGE, NIC] = ['driver', 'gpu', 'large', 'nic'].map((name) => `${name}.example.test`);

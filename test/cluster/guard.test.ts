@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { applyChart } from '../../deploy/sandbox/chart.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
+import { minorVersion, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';
 import { overrideRule, tenantOf } from '../support/tenant.ts';
 
@@ -11,10 +11,11 @@ const ungate = { spec: { schedulingGates: null } };
 const edit = (team, name, patch, subresource?) => team.client.mergePatch(team.path(name, subresource), patch);
 
 describe('the guard', () => {
-  const cluster = useCluster({ audit: true });
+  const apiServerFlags = minorVersion < 33 ? ['--feature-gates=InPlacePodVerticalScaling=true'] : [];
+  const cluster = useCluster({ audit: true, apiServerFlags });
   const observer = useObserver(cluster);
   const resize = (team, name, cpu) =>
-    team.client.patch(team.path(name, parseFloat(cluster.plane.version.slice(2)) >= 33 ? 'resize' : undefined), [
+    team.client.patch(team.path(name, minorVersion >= 32 ? 'resize' : undefined), [
       { op: 'replace', path: '/spec/containers/0/resources', value: { requests: { cpu }, limits: { cpu: '9' } } },
     ]);
 

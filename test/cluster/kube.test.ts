@@ -126,6 +126,8 @@ describe('the Lease', () => {
     }
     for (const { election } of all) election.start();
     await eventually(() => leaders().length).toBe(1);
+    // One that has not seen the holder yet would take a deleted Lease at once.
+    await eventually(() => all.every(({ election }) => election.term.holder)).toBe(true);
     const [first] = leaders();
     const succeeded = () => eventually(() => leaders().some((leader) => leader !== first)).toBe(true);
     return { first, succeeded, warnings, overlaps: () => overlaps };

@@ -6,7 +6,7 @@ import { startControlPlane, type ControlPlane, type ControlPlaneOptions } from '
 import { Installation, type InstallationOptions } from '../../deploy/sandbox/installation.ts';
 import { startKubelet, type KubeletOptions } from '../../deploy/sandbox/kubelet.ts';
 import { addRoomyNode } from '../../deploy/sandbox/nodes.ts';
-import { kubernetes } from '../../deploy/sandbox/programs/catalog.ts';
+import { kubernetes, kubeVersion } from '../../deploy/sandbox/programs/catalog.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { ApiError } from '../../server/kube/errors.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -15,6 +15,9 @@ import { Team } from './team.ts';
 export { buildPod, groupId, isGated } from '../../deploy/sandbox/pods.ts';
 export { until } from '../../deploy/sandbox/until.ts';
 export { podgateNamespace, Team };
+
+/** 34 for Kubernetes 1.34. */
+export const minorVersion = Number(kubeVersion().split('.')[1]);
 
 export interface ClusterOptions extends ControlPlaneOptions, InstallationOptions {
   kubelet?: boolean | KubeletOptions;

@@ -34,7 +34,12 @@ export const cronJob = (keys, spec = {}) =>
 export const deployment = (keys, spec = {}) => manifest('apps/v1', 'Deployment', { ...served(), ...spec }, keys);
 
 export const statefulSet = (keys, spec = {}) =>
-  manifest('apps/v1', 'StatefulSet', { ...served(), replicas: 3, podManagementPolicy: 'Parallel', ...spec }, keys);
+  manifest(
+    'apps/v1',
+    'StatefulSet',
+    { ...served(), serviceName: 'members', replicas: 3, podManagementPolicy: 'Parallel', ...spec },
+    keys,
+  );
 
 export function jobSet(keys, spec = {}, workers = {}) {
   const replicatedJobs = [
