@@ -36,8 +36,8 @@ test('under faults, no quota is exceeded, no group starts early and every pod ru
     evicted: 0,
     faults: faults.length,
   });
-  // Quotas that never filled would prove nothing.
-  expect(Math.min(...result.peaks)).toBeGreaterThan(0.9);
+  // Quotas that never filled would prove nothing. A full queue can have room left for most of a group.
+  expect(Math.min(...result.peaks)).toBeGreaterThan(0.75);
 }, 240_000);
 
 test('the same holds in a tree with preemption, whose victims are replaced', async () => {
