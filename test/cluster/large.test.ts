@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { byCreators } from '../bench/run.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
 import { statusOf } from '../support/observer.ts';
 import { isPodList, startRelay } from '../support/relay.ts';
 
@@ -76,6 +77,7 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
   const small = await cluster.podgate.startReplica({ command: [node, '--max-old-space-size=96', main] });
   await until(async () => (await statusOf(cluster)).omitsPods, 'the status to say that pods are left out');
   expect((await queue(busy)).running).toBe(350);
+  expect((await runPodgate(cluster.plane, ['status'])).stdout).toContain('some waiting pods are left out');
   await cluster.setQueue(idle.name, { quota: { cpu: 1 } });
   await idle.untilReleased('small');
   // Pods that gave way may have left a little room.

@@ -129,7 +129,6 @@ export function describeStatus(status: Status, now: number): string[] {
       `Released pods that are charged to no queue: ${unchargedPods}. What they use counts against no quota.`,
     ...warningLines(excessQuotas.map(describeExcess)),
     ...omissionsOf(status),
-    status.omitsPods && "podgate's memory is full, so some waiting pods are left out. Raise its memory limit.",
     policyProblem && `Policy problem: ${policyProblem}`,
   ];
   const roots = subtreesOf(queues);
