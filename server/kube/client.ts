@@ -21,6 +21,8 @@ export interface KubeRequest {
   signal?: AbortSignal;
   /** For the whole exchange, to the last byte of the reply. */
   timeoutMs?: number;
+  /** Asked just before the body's end is sent, and so after any wait for credentials or a connection. */
+  isWanted?: () => boolean;
 }
 
 export type RequestLimits = Pick<KubeRequest, 'signal' | 'timeoutMs'>;
@@ -198,7 +200,7 @@ export class KubeClient {
   }
 
   private open(request: KubeRequest, access: Access): Promise<http.IncomingMessage> {
-    const { method, signal, timeoutMs = defaultTimeoutMs } = request;
+    const { method, signal, isWanted, timeoutMs = defaultTimeoutMs } = request;
     if (this.closing.signal.aborted) throw new Error('the client is closed');
     // With a string, Node would encode the headers along with it, and spoil an impersonated name that is not ASCII.
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
@@ -246,7 +248,11 @@ export class KubeClient {
         if (stale && method === 'GET' && !this.closing.signal.aborted) resolve(this.open(request, access));
         else reject(error);
       });
-      outgoing.end(body);
+      const finish = (rest?: Buffer): void => (isWanted?.() === false ? abort() : void outgoing.end(rest));
+      // A write's callback comes once the connection is up, and the server stores nothing from one byte.
+      if (isWanted && body && !outgoing.reusedSocket)
+        outgoing.write(body.subarray(0, 1), () => finish(body.subarray(1)));
+      else finish(body);
     });
   }
 

@@ -85,6 +85,23 @@ describe('the client', () => {
     expect(await admin.find(one)).toBeUndefined();
   });
 
+  test('drops a write that is no longer wanted by the time its connection is up', async () => {
+    const client = await clientFor(plane.kubeconfig);
+    let wanted = true;
+    const create = () =>
+      client.send({
+        method: 'POST',
+        path: path('v1/configmaps'),
+        body: { metadata: { name: 'late' } },
+        isWanted: () => wanted,
+      });
+    setImmediate(() => (wanted = false));
+    await expect(create()).rejects.toThrow('cancelled');
+    wanted = true;
+    // It would be a conflict if the first had been stored.
+    await create();
+  });
+
   test('reads a rotated token file after a 401', async () => {
     workspace.write('token', 'expired');
     const client = await variant({ user: { tokenFile: 'token' } });

@@ -45,6 +45,7 @@ function read({ metadata, spec, status }, templates) {
   const [term] = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
   return {
     node: term?.matchFields?.[0].values[0],
+    admittedAt: metadata.annotations?.['podgate.dev/admitted-at'],
     stampedNode: metadata.annotations?.['podgate.dev/node'],
     name: `${metadata.namespace}/${metadata.name}`,
     labels: metadata.labels,
@@ -74,6 +75,8 @@ export class Auditor extends EventEmitter {
   evicted = new Set();
   /** For each limit, the largest share of any of its resources that was in use. */
   peaks: number[];
+  /** The pods that first passed a limit, with their release stamps. A stamp long before `at` shows a delayed write. */
+  firstExcess?: { at: string; pods: string[] };
   events = 0;
   gaps = 0;
   #pods = new Map();
@@ -231,6 +234,8 @@ export class Auditor extends EventEmitter {
       const most = amount(quantity);
       if (most > 0n) this.peaks[index] = Math.max(this.peaks[index], Number(used) / Number(most));
       if (used <= most) continue;
+      const pods = counted.map(({ name, admittedAt }) => `${name} ${admittedAt}`);
+      this.firstExcess ??= { at: new Date().toISOString(), pods };
       const who = queues
         ? `${[...Object.values(labels), queues.join('+')].join(' in ')} used`
         : `node ${node} was promised`;

@@ -139,7 +139,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     ended.abort();
     auditor.stop();
   }
-  const { violations, released, evicted, peaks, events, gaps } = auditor;
+  const { violations, firstExcess, released, evicted, peaks, events, gaps } = auditor;
   const errors = cluster.problems().filter(({ level }) => level !== 40);
   const crashes = seats.filter(({ replica }) => !replica.process.running).length;
   const memory = calmShare > 0 ? seats.map((seat) => ({ leader: leads(seat), ...judgeMemory(seat.replica) })) : [];
@@ -152,7 +152,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     evicted: evicted.size,
     groups: groups.length,
   };
-  return { violations, errors, crashes, memory, ...counts, peaks, events, gaps };
+  return { violations, firstExcess, errors, crashes, memory, ...counts, peaks, events, gaps };
 }
 
 /** Creates the namespaces and devices, puts the policy in force, and starts the auditor. */

@@ -83,6 +83,8 @@ export class Writer {
           body,
           contentType: jsonPatchType,
           accept: METADATA_ONLY,
+          // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
+          isWanted: () => this.leader.mayWrite(),
         });
       } else if (!(await this.#evictor.reprieve(decision.pod))) return { kind: 'conflict' };
       this.#outage.succeeded();

@@ -130,7 +130,8 @@ export class Pods {
       this.#quietUntil = performance.now() + QUIET_MS;
       this.context.log.warn({ pods }, "Memory is full, so new managed pods are refused. Raise podgate's memory limit");
     }
-    if (full || this.#leftOut) this.#measureAgain ??= setTimeout(() => this.#review(), MEASURE_AGAIN_MS).unref();
+    if ((full || this.#leftOut) && !this.#measureAgain)
+      this.#measureAgain = setTimeout(() => this.#review(), MEASURE_AGAIN_MS).unref();
   }
 
   #review(): void {
