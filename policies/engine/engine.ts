@@ -115,7 +115,7 @@ export class Engine {
       this.#requests,
       this.#evictions,
       this.#claims.stalled,
-      this.#behind,
+      this.#behind || this.#placements.isOutdated,
       this.#placements.awaitsNodes,
     );
   }

@@ -48,6 +48,15 @@ export class Placements {
     return this.#written !== undefined && this.#written.outcome === undefined && this.nodes.known === false;
   }
 
+  /** Whether the nodes have changed since the percentages were worked out. */
+  get isOutdated(): boolean {
+    return (
+      this.nodes.known === true &&
+      this.#written !== undefined &&
+      this.#written.layoutVersion !== this.nodes.layoutVersion
+    );
+  }
+
   apply(change: NodeChange, roster: Roster): void {
     const { nodes } = this;
     if (change.kind === 'node') this.devices.describe(change.name, change.node);
@@ -79,7 +88,7 @@ export class Placements {
   /** The policy with new quotas, if the nodes have changed what its percentages come to. */
   revised(): Policy | undefined {
     const [written, { nodes }] = [this.#written, this];
-    if (!written || !nodes.known || written.layoutVersion === nodes.layoutVersion) return undefined;
+    if (!written || !this.isOutdated) return undefined;
     const offered = new Map<string, bigint>();
     const policy = withPercentages(written.policy, (resource, flavor) =>
       ensure(offered, `${resource} ${flavor?.name ?? ''}`, () => nodes.offered(resource, flavor)),

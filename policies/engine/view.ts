@@ -25,7 +25,7 @@ export class View {
     private readonly evictions: Pick<Evictions, 'stands' | 'budgets' | 'underWay'>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
     readonly stalled: ReadonlyMap<Queue, Group>,
-    /** Whether so much has changed, as after a policy edit, that the books are far from up to date. */
+    /** Whether the books are far from up to date, as after a policy edit or a change to what a percentage comes to. */
     readonly behind: boolean,
     /** Whether the nodes are still to be listed for the policy's percentages. */
     readonly awaitsNodes: boolean,

@@ -6,7 +6,7 @@ import { helm } from '../../deploy/sandbox/programs/catalog.ts';
 import { importKueue } from '../../policies/kueue/convert.ts';
 import { objectsIn } from '../../policies/kueue/documents.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { isGated, podgateNamespace, until, useCluster, type Team } from '../support/cluster.ts';
+import { isGated, minorVersion, podgateNamespace, until, useCluster, type Team } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
 
 // The tests form one story: podgate is up, then uninstalled, then back but down, then removed by Helm.
@@ -190,7 +190,10 @@ test("helm uninstall, with podgate down, leaves no gate, no webhook and none of 
   const kubeconfig = await cluster.plane.kubeconfigFor(podgateNamespace, serviceAccountName);
   expect(await runPodgate(cluster.plane, containers[0].args, kubeconfig)).toMatchObject({ code: 0, stderr: '' });
   const now = new Date().toISOString();
-  const conditions = ['SuccessCriteriaMet', 'Complete'].map((type) => ({ type, status: 'True' }));
+  const conditions = [...(minorVersion > 30 ? ['SuccessCriteriaMet'] : []), 'Complete'].map((type) => ({
+    type,
+    status: 'True',
+  }));
   await cluster.client.mergePatch(`${path}/status`, {
     status: { succeeded: 1, startTime: now, completionTime: now, conditions },
   });

@@ -40,6 +40,9 @@ export class Reporter {
     const { dueAt } = untold;
     clearTimeout(this.#timer);
     if (dueAt < Infinity) this.#timer = setTimeout(this.surveyAgain, Math.min(dueAt - Date.now(), 60_000)).unref();
-    return yield* statusInSteps(view, lines);
+    const status = yield* statusInSteps(view, lines);
+    // Old quotas beside new nodes would look like an excess.
+    const { books, behind } = this.engine.view();
+    return books === view.books && !behind ? status : undefined;
   }
 }

@@ -135,6 +135,9 @@ test('a percentage follows the usable nodes, rounded down, and evicts nothing', 
   expect(cluster.addNodes(...rack('s', 1)).running()).toHaveLength(7);
   expect(cluster.removeNode('r-0').removeNode('r-1').running()).toHaveLength(7);
   expect(cluster.status.queues[1].resources[0]).toMatchObject({ quota: '2', used: '7' });
+  // No status is made of the old quota and the new nodes.
+  expect(cluster.apply({ kind: 'node', name: 's-0', node: undefined }).view.behind).toBe(true);
+  expect(cluster.settle().view.behind).toBe(false);
 });
 
 test.each([
