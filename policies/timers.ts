@@ -5,9 +5,13 @@ interface Timer<Key> {
   key: Key | undefined;
 }
 
+const byTime = <Key>(a: Timer<Key>, b: Timer<Key>): number => a.at - b.at;
+/** How many cancelled timers may stay in the heap, beyond one for each live one. */
+const SLACK = 256;
+
 /** At most one wake-up time for each key. */
 export class Timers<Key> {
-  readonly #heap = new TinyQueue<Timer<Key>>([], (a, b) => a.at - b.at);
+  #heap = new TinyQueue<Timer<Key>>([], byTime);
   readonly #byKey = new Map<Key, Timer<Key>>();
 
   get(key: Key): number {
@@ -26,6 +30,7 @@ export class Timers<Key> {
       this.#byKey.set(key, timer);
       this.#heap.push(timer);
     }
+    if (this.#heap.length > 2 * this.#byKey.size + SLACK) this.#heap = new TinyQueue([...this.#byKey.values()], byTime);
   }
 
   next(): number {
