@@ -23,6 +23,7 @@ export class ShapeIndex {
       ensure(this.#byShape, shape, () => ({ possible: this.room.isPossible(shape), groups: new Set() })).groups.add(
         group,
       );
+    this.room.shapes.sweep(this.#byShape);
   }
 
   /** Looks at one more shape since the nodes changed, and gives the groups to book again. Nothing, once all are done. */

@@ -37,7 +37,8 @@ export interface Shape {
   readonly isOwn: boolean;
 }
 
-const MOST_SHAPES = 20_000;
+/** Shapes that nothing waits with are kept up to this many, since a group often asks what the last one did. */
+const SPARE_SHAPES = 64;
 
 /** The depth of a level's domains, or 0 if there is no such level. */
 export const depthOf = ({ levels }: Pick<Shape, 'levels'>, level: string | undefined): number =>
@@ -114,7 +115,6 @@ export class Shapes {
     const near = (require ?? prefer) === undefined ? undefined : this.#domainOf(group, levels);
     const own = group.in('claiming', 'vacating', 'vacant').length > 0 && group.key;
     const key = JSON.stringify([pods.map(({ key, count }) => [key, count]), levels, require, prefer, near, own]);
-    if (this.#known.size > MOST_SHAPES) this.#known.clear();
     return ensure(this.#known, key, () => ({
       id: ++this.#count,
       pods,
@@ -124,6 +124,12 @@ export class Shapes {
       near,
       isOwn: own !== false,
     }));
+  }
+
+  /** Forgets the shapes that are not in use, once they are most of those known. */
+  sweep(inUse: ReadonlyMap<Shape, unknown>): void {
+    if (this.#known.size <= 2 * inUse.size + SPARE_SHAPES) return;
+    for (const [key, shape] of this.#known) if (!inUse.has(shape)) this.#known.delete(key);
   }
 
   #domainOf(group: Group, levels: readonly string[]): string[] | undefined {

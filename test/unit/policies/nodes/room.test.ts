@@ -187,3 +187,17 @@ test("a node's heartbeat changes nothing", () => {
   cluster.addNodes(node);
   expect([nodes.version, nodes.searched]).toEqual(before);
 });
+
+test('a shape is remembered while a group waits with it, and not long after', () => {
+  const cluster = placing(rack('r', 1)).outsider('full', 'r-0', { cpu: 1, ...gpus(8) });
+  function shapeOf(name, cpu) {
+    const { books, roster } = cluster.submit(`q/${name}`, { cpu, ...gpus(8) }).view;
+    const member = [...roster.members.values()].find(({ pod }) => pod.name === name);
+    return books.candidatesOf(roster.groupOf(member))[0].shape;
+  }
+  const [waiting, gone] = [shapeOf('waits', 1), shapeOf('goes', 2)];
+  cluster.delete('q/goes');
+  for (let i = 0; i < 100; i++) cluster.submit('q/brief', { cpu: `${i + 1}m`, ...gpus(8) }).delete('q/brief');
+  expect(shapeOf('like-waits', 1)).toBe(waiting);
+  expect(shapeOf('like-goes', 2)).not.toBe(gone);
+});
