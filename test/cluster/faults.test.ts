@@ -47,6 +47,35 @@ test('a release whose reply is lost is charged once, without a warning', async (
   expect(replica.problems()).toEqual([]);
 });
 
+test.each([
+  ['its repeat is refused', () => false],
+  ['its repeat and a read of the pod are refused', isPodProbe],
+])('a release that landed unseen keeps its quota when %s', async (_, alsoRefused) => {
+  const team = await fullQueue();
+  let catchUp, denied;
+  const isRepeat = (call) => isRelease(call) && call.url === team.path('next');
+  function beforeItLands() {
+    catchUp = relay.lagPodWatches();
+    denied = relay.inject({ code: 403 }, isRepeat);
+    relay.inject({ code: 403 }, alsoRefused);
+  }
+  await Promise.all([relay.intercept(team, 'next', beforeItLands, { loseReply: true }), team.finish('running')]);
+  await until(() => denied.hits.length >= 2, 'the release to be repeated twice');
+  catchUp();
+  relay.heal();
+  await expectNextAlone(team);
+});
+
+test('a release that is refused after a try with no answer frees its quota', async () => {
+  const team = await fullQueue();
+  const isNext = (call) => isRelease(call) && call.url === team.path('next');
+  relay.inject('reset', isNext, 2);
+  relay.inject({ code: 403 }, isNext);
+  await team.finish('running');
+  await team.untilReleased('last');
+  expect(await waiting(team)).toEqual(['next']);
+});
+
 test('a release waits out Retry-After, then backs off from a 500, and keeps its quota', async () => {
   const team = await fullQueue();
   const busy = relay.inject({ code: 429, retryAfter: 2 }, isRelease, 1);
@@ -89,7 +118,8 @@ test('the watch stalls silently, then answers 410, then 429, then repeats events
 /** Runs `outage`, which must last until `untilWarned` returns, and checks the log and the books after it. */
 async function expectOneOutage(outage) {
   const team = await fullQueue();
-  await until(() => outageLines(0).length % 2 === 0, 'earlier outages to end');
+  const said = () => outageLines(0).filter((line) => line.includes('use the API server'));
+  await until(() => said().length % 2 === 0, 'earlier outages to end');
   const from = replica.logs.length;
   await outage(team, () => until(() => outageLines(from).length > 0, 'a warning'));
   await expectNextAlone(team);

@@ -1,11 +1,11 @@
-import type { Pod } from '../../../policies/kubernetes.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { evictedForPatch, reprievePatch } from '../../../policies/pods/release.ts';
 import type { Eviction } from '../../../policies/engine/decision.ts';
 import { jsonPatchType } from '../../kube/client.ts';
 import { hasCode, messageOf } from '../../kube/errors.ts';
-import { named, resourcePath } from '../../kube/paths.ts';
+import { resourcePath } from '../../kube/paths.ts';
 import type { Context } from '../context.ts';
+import { readPod } from '../read-pod.ts';
 import { failureOf, writePod } from './failure.ts';
 
 /** The error of one victim's write. */
@@ -169,10 +169,7 @@ export class Evictor {
 
   /** On return, no earlier try can land any more. */
   async #unstamp(pod: PodRecord): Promise<void> {
-    const { namespace, name, uid } = pod;
-    // podgate may list pods, but not get one.
-    const pods = await this.context.client.list<Pod>(resourcePath('v1/pods', { namespace }), named(name));
-    const latest = pods.find(({ metadata }) => metadata?.uid === uid);
+    const latest = await readPod(this.context.client, pod);
     const patch = latest && reprievePatch(latest);
     if (patch) await this.#unansweredReprieves.track(pod, this.#patch(pod, patch));
     this.#unansweredReprieves.delete(pod);

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import type { PodRecord } from '../../../policies/pods/record.ts';
-import { releasePatch } from '../../../policies/pods/release.ts';
+import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import { conditionHolds, releasePatch } from '../../../policies/pods/release.ts';
 import type { Decision, Eviction, Failure, ReleaseDecision } from '../../../policies/engine/decision.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { lateNotice, victimNotices, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
@@ -9,6 +9,7 @@ import { messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
+import { readPod } from '../read-pod.ts';
 import { Evictor, VictimError } from './evictor.ts';
 import { failureOf, writePod } from './failure.ts';
 import { Turns } from './turns.ts';
@@ -25,6 +26,7 @@ export class Writer {
   readonly #pending = new Set<Promise<void>>();
   readonly #evictor: Evictor;
   readonly #outage: OutageReporter;
+  /** For each decision with a try of unknown outcome. */
   readonly #backoffs = new WeakMap<Decision, Backoff>();
 
   constructor(
@@ -59,7 +61,7 @@ export class Writer {
 
   async #write(decision: Decision): Promise<Failure | undefined> {
     if (decision.kind === 'evict') return this.#evict(decision);
-    const { client, log } = this.context;
+    const { log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.view().stands(decision)) return undefined;
     if (decision.kind === 'startTimeout') {
@@ -74,19 +76,8 @@ export class Writer {
     }
     if (!this.leader.mayWrite()) return { kind: 'unknown' };
     try {
-      if (decision.kind === 'release') {
-        const path = resourcePath('v1/pods', { namespace, name });
-        const body = releasePatch(decision);
-        await writePod(client, path, {
-          method: 'PATCH',
-          path,
-          body,
-          contentType: jsonPatchType,
-          accept: METADATA_ONLY,
-          // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
-          isWanted: () => this.leader.mayWrite(),
-        });
-      } else if (!(await this.#evictor.reprieve(decision.pod))) return { kind: 'conflict' };
+      const done = decision.kind === 'release' ? this.#release(decision) : this.#evictor.reprieve(decision.pod);
+      if (!(await done)) return { kind: 'conflict' };
       this.#outage.succeeded();
       if (decision.kind === 'release') this.leader.activity.emit('released', decision);
       log.debug({ namespace, name, queue }, decision.kind === 'release' ? 'Released' : 'Reprieved');
@@ -98,6 +89,34 @@ export class Writer {
       if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
       return failure;
+    }
+  }
+
+  /** False if an earlier try turns out to have landed, or the pod has changed in some other way. */
+  async #release(release: ReleaseDecision): Promise<boolean> {
+    const { client } = this.context;
+    const path = resourcePath('v1/pods', release.pod);
+    try {
+      await writePod(client, path, {
+        method: 'PATCH',
+        path,
+        body: releasePatch(release),
+        contentType: jsonPatchType,
+        accept: METADATA_ONLY,
+        // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
+        isWanted: () => this.leader.mayWrite(),
+      });
+      return true;
+    } catch (error) {
+      // A refusal frees the pod's quota, but says nothing of an earlier try that got no answer. An API server that
+      // has just restarted refuses everyone until it has read its roles.
+      if (failureOf(error).kind !== 'refused' || !this.#backoffs.has(release)) throw error;
+      const latest = await readPod(client, release.pod).catch((cause: unknown) => {
+        // No answer to the write itself, so its outcome stays unknown.
+        throw new Error(messageOf(cause), { cause });
+      });
+      if (latest && conditionHolds(release, recordOf(latest))) throw error;
+      return false;
     }
   }
 

@@ -6,9 +6,10 @@ import { Parts } from '../../../policies/pods/parts.ts';
 import { alone, recordOf, type PodRecord } from '../../../policies/pods/record.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { pageSize } from '../../kube/client.ts';
-import { named, resourcePath } from '../../kube/paths.ts';
+import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
+import { readPod } from '../read-pod.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';
@@ -80,11 +81,7 @@ export class Pods {
     const later = (): void => void this.#expected.set(record.uid, setTimeout(() => void check(), EXPECT_MS).unref());
     // The watch may be stalled, so only the API server's word that there is no such pod ends the charge.
     const check = async (): Promise<void> => {
-      const path = resourcePath('v1/pods', { namespace: record.namespace });
-      const exists = await this.context.client.list<Pod>(path, named(record.name)).then(
-        (pods) => pods.some(({ metadata }) => metadata?.uid === record.uid),
-        () => true,
-      );
+      const exists = await readPod(this.context.client, record).then(Boolean, () => true);
       if (!this.#expected.has(record.uid)) return;
       if (exists) later();
       else this.#remove(record.uid);
