@@ -74,3 +74,6 @@ export function didYouMean(text: string, valid: Iterable<string>): string {
   }
   return nearest === undefined ? '' : ` Did you mean ${quote(nearest)}?`;
 }
+
+export const noSuchQueue = (where: 'policy' | 'status', name: string, queues: Iterable<string>): string =>
+  `The ${where} has no queue ${quote(name)}.${didYouMean(name, queues) || ' Run podgate status to list them.'}`;

@@ -75,6 +75,10 @@ export function checkKeys(
   }
 }
 
+export function checkGroupName(name: string | null | undefined): void {
+  if (name === '') throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+}
+
 export function checkQueue(name: string, namespace: NamespaceRecord, policy: Policy | undefined): void {
   const queue = policy && queueFor(policy, namespace, name);
   if (!policy || (queue?.isLeaf && mayUse(namespace, queue))) return;
@@ -144,8 +148,7 @@ const refuseBadKeys: Rule = ({ pod, record }) => {
   const { metadata = {} } = pod;
   checkKeys(metadata);
   const { groupSize } = readTerms(metadata.annotations ?? {});
-  if (metadata.labels?.[GROUP] === '')
-    throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+  checkGroupName(metadata.labels?.[GROUP]);
   checkGroupBy(metadata);
   if (groupSize > 1 && record.group.kind === 'lone') {
     throw new Refusal(

@@ -20,7 +20,7 @@ import {
 } from './plan.ts';
 import type { Verdict } from './review.ts';
 import { targetsOf, type Target } from './targets.ts';
-import { checkKeys, checkQueue, checkTopology } from './validate.ts';
+import { checkGroupName, checkKeys, checkQueue, checkTopology } from './validate.ts';
 import { at, mapOf, typeOf, type Template, type Workload } from './workloads-templates.ts';
 
 export interface WorkloadChange {
@@ -98,8 +98,7 @@ function checkTarget({ value, makes }: Target, { labels, annotations }: Wanted):
   if (makes === 'pods')
     checkKeys({ labels: mapOf(value, 'labels') ?? {}, annotations: mapOf(value, 'annotations') ?? {} });
   readTerms(annotations);
-  if (labels[GROUP] === '')
-    throw new Refusal('InvalidValue', `${GROUP} is empty. Name the group, or remove the label.`);
+  checkGroupName(labels[GROUP]);
 }
 
 function refuseIfFrozen(old: Workload): void {

@@ -81,6 +81,9 @@ export interface NamespaceRecord {
   readonly labels: Labels;
 }
 
+export const hasPreemption = ({ preemption }: QueuePolicy): boolean =>
+  preemption.lowerPriority || preemption.reclaim || preemption.fairShare;
+
 /** The queue, then each of its ancestors. */
 export function lineageOf(queue: QueuePolicy): QueuePolicy[] {
   return queue.parent ? [queue, ...lineageOf(queue.parent)] : [queue];

@@ -10,6 +10,9 @@ export const labelValue = {
   title: 'a label value: up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end',
 } as const;
 
+const LABEL_VALUE = new RegExp(labelValue.pattern);
+export const isLabelValue = (text: string): boolean => LABEL_VALUE.test(text);
+
 export const optionalLabelValue = { ...labelValue, pattern: `^(${NAME})?$` } as const;
 
 export const qualifiedName = {

@@ -1,5 +1,5 @@
 import { ensure, include, tally } from '../collections.ts';
-import { mayUse, queueAt, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
+import { hasPreemption, mayUse, queueAt, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import { STATES, type Member } from '../groups/member.ts';
 import type { Roster } from '../groups/roster.ts';
@@ -24,7 +24,7 @@ import type { Cost } from '../quota/slots.ts';
 import { Agenda } from './agenda.ts';
 import { Holds } from './holds.ts';
 import { ShapeIndex } from './shape-index.ts';
-import { preempts, TreeBooks } from './tree-books.ts';
+import { TreeBooks } from './tree-books.ts';
 
 /** What is booked for a group in one queue. */
 export interface Entry {
@@ -204,7 +204,7 @@ export class Books {
 
   wake(queue: Queue): void {
     this.toRelease.wake(queue);
-    if (preempts(queue)) this.toPreempt.wake(queue);
+    if (hasPreemption(queue.policy)) this.toPreempt.wake(queue);
   }
 
   notify(topic: Topic): void {

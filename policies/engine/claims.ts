@@ -1,3 +1,4 @@
+import { hasPreemption } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Roster } from '../groups/roster.ts';
 import { compareCandidates, sameMembers, type Candidate } from '../order/candidate.ts';
@@ -13,7 +14,6 @@ import type { Books } from './books.ts';
 import type { Evictions } from './evictions.ts';
 import type { Round } from './round.ts';
 import { claimFor } from './seating.ts';
-import { preempts } from './tree-books.ts';
 
 const VICTIMS_A_STEP = 8;
 
@@ -36,7 +36,7 @@ export class Claims {
   /** Makes at most one claim in a queue, and says whether it did. With `before`, only for work ahead of that. */
   tryToClaim(queue: Queue, round: Round, before?: Candidate): boolean {
     const { books } = round;
-    const scene = this.#sceneOf(queue, round);
+    const scene = this.evictions.sceneIn(books.treeOf(queue), round.now);
     const retry: Retry = { wakeOn: new Set(anyChange(scene.planned)), retryAt: Infinity, steps: 0 };
     const tried = new Set<string>();
     this.stalled.delete(queue);
@@ -61,7 +61,8 @@ export class Claims {
   resume(group: Group, round: Round): void {
     const candidates = round.books.candidatesOf(group).filter(({ preemptorPriority }) => preemptorPriority > -Infinity);
     const retry: Retry = { wakeOn: new Set(), retryAt: Infinity, steps: 0 };
-    if (candidates[0]) this.#claim(candidates, this.#sceneOf(candidates[0].queue, round), retry, round);
+    const tree = candidates[0] && round.books.treeOf(candidates[0].queue);
+    if (tree) this.#claim(candidates, this.evictions.sceneIn(tree, round.now), retry, round);
     round.steps += 1 + retry.steps / VICTIMS_A_STEP;
   }
 
@@ -82,12 +83,6 @@ export class Claims {
       else usage.add(claim.queue, claim.rise);
     }
     return lost.reverse();
-  }
-
-  #sceneOf(queue: Queue, { books, now }: Round): Scene {
-    const { state, victims = new Map() } = books.treeOf(queue);
-    const { budgets, underWay } = this.evictions;
-    return { planned: state.planned, victims, budgets, underWay, now };
   }
 
   /** Of the choices of flavors that can be made room for, one that needs no new victim goes before the most preferred. */
@@ -123,6 +118,6 @@ export class Claims {
   /** If another claim has come to count on those victims, it is unfounded without them, and takes them itself. */
   #isWanted(claimant: Group, { policy: { name } }: Queue): boolean {
     const queue = this.currentBooks().queues.get(name);
-    return claimant.in('claiming').length > 0 && queue !== undefined && preempts(queue);
+    return claimant.in('claiming').length > 0 && queue !== undefined && hasPreemption(queue.policy);
   }
 }

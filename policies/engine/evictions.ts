@@ -5,8 +5,10 @@ import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import type { Roster } from '../groups/roster.ts';
 import { allows, Budgets, NO_DISRUPTIONS, type Disruptions } from '../preempt/budgets.ts';
+import type { Scene } from '../preempt/search.ts';
 import { Timers } from '../timers.ts';
 import type { Decision, Eviction, Failure } from './decision.ts';
+import type { TreeBooks } from './tree-books.ts';
 
 /** How long a group is no victim after the API refused to evict one of its members. */
 const SPARED: Backoff = { base: 10_000, max: 300_000 };
@@ -33,6 +35,10 @@ export class Evictions {
     if (this.#pending.size === 0 || !this.budgets.any) return NO_DISRUPTIONS;
     const members = [...this.#pending.values()].flatMap((pending) => pending.members);
     return this.budgets.disruptionsOf(members.filter(({ beingEvicted }) => beingEvicted));
+  }
+
+  sceneIn({ state, victims = new Map() }: TreeBooks, now: number): Scene {
+    return { planned: state.planned, victims, budgets: this.budgets, underWay: this.underWay, now };
   }
 
   allow(members: readonly Member[]): boolean {

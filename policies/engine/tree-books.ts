@@ -1,4 +1,5 @@
 import { hasPercentages } from '../config/percentages.ts';
+import { hasPreemption } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Line } from '../order/line.ts';
@@ -10,9 +11,6 @@ import type { Victims } from '../preempt/victims.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import { Usage } from '../quota/usage.ts';
-
-export const preempts = ({ policy: { preemption } }: Queue): boolean =>
-  preemption.lowerPriority || preemption.reclaim || preemption.fairShare;
 
 /** The books of one tree. */
 export class TreeBooks implements Ledger {
@@ -41,6 +39,6 @@ export class TreeBooks implements Ledger {
   ) {
     const policies = root.subtree().map(({ policy }) => policy);
     this.needsNodes = policies.some(hasPercentages) && policies.some(({ isLeaf, enforce }) => isLeaf && enforce);
-    this.victims = root.subtree().some(preempts) ? new Map() : undefined;
+    this.victims = root.subtree().some(({ policy }) => hasPreemption(policy)) ? new Map() : undefined;
   }
 }

@@ -22,7 +22,7 @@ export class View {
     readonly history: Pick<History, 'version' | 'recordAt'>,
     readonly devices: Pick<Devices, 'charged'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
-    private readonly evictions: Pick<Evictions, 'stands' | 'budgets' | 'underWay'>,
+    private readonly evictions: Pick<Evictions, 'stands' | 'sceneIn'>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
     readonly stalled: ReadonlyMap<Queue, Group>,
     /** Whether the books are far from up to date, as after a policy edit or a change to what a percentage comes to. */
@@ -47,9 +47,7 @@ export class View {
 
   /** What a search for victims in a queue's tree reads. */
   sceneOf(queue: Queue, now: number): Scene {
-    const { state, victims = new Map() } = this.books.treeOf(queue);
-    const { budgets, underWay } = this.evictions;
-    return { planned: state.planned, victims, budgets, underWay, now };
+    return this.evictions.sceneIn(this.books.treeOf(queue), now);
   }
 
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */

@@ -1,5 +1,4 @@
-import type { NamespaceRecord } from '../config/policy.ts';
-import { preempts } from '../engine/tree-books.ts';
+import { hasPreemption, type NamespaceRecord } from '../config/policy.ts';
 import type { View } from '../engine/view.ts';
 import { Group } from '../groups/group.ts';
 import { compareCandidates, type Candidate } from '../order/candidate.ts';
@@ -45,7 +44,8 @@ function findsVictims(view: View, candidate: Candidate, now: number): boolean {
 export function forecastGated(view: View, pod: PodRecord, namespace: NamespaceRecord, now: number): Wait | undefined {
   const found = forecast(view, pod, namespace, now);
   const queue = view.books.queueFor(namespace, pod.queue);
-  if (!queue || !preempts(queue) || (found?.reason !== 'QuotaFull' && found?.reason !== 'NoRoom')) return found;
+  if (!queue || !hasPreemption(queue.policy) || (found?.reason !== 'QuotaFull' && found?.reason !== 'NoRoom'))
+    return found;
   const charged = view.books.split(groupWith(view, pod), namespace).find((part) => part.queue === queue);
   const choices = charged ? view.books.candidatesFor(charged, now).next() : [];
   return choices.some((choice) => findsVictims(view, choice, now)) ? PREEMPTING : found;

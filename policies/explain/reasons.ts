@@ -1,6 +1,5 @@
 import { ensure } from '../collections.ts';
-import { mayUse, type NamespaceRecord } from '../config/policy.ts';
-import { preempts } from '../engine/tree-books.ts';
+import { hasPreemption, mayUse, type NamespaceRecord } from '../config/policy.ts';
 import type { View } from '../engine/view.ts';
 import { quote } from '../errors.ts';
 import type { Group } from '../groups/group.ts';
@@ -99,7 +98,7 @@ const STALLED = wait(
 function withPatience(found: Wait | undefined, candidate: Candidate | undefined, now: number): Wait | undefined {
   if (
     !candidate?.head.preempts ||
-    !preempts(candidate.queue) ||
+    !hasPreemption(candidate.queue.policy) ||
     (found?.reason !== 'QuotaFull' && found?.reason !== 'NoRoom')
   )
     return found;

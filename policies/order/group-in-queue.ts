@@ -1,4 +1,5 @@
 import { cached, largest } from '../collections.ts';
+import { hasPreemption } from '../config/policy.ts';
 import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups/charge.ts';
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
@@ -120,9 +121,10 @@ export class Candidates {
   }
 
   #mayPreempt(parts: readonly Part[], head: PodRecord): boolean {
-    const { lowerPriority, reclaim, fairShare, after } = this.charged.queue.policy.preemption;
+    const { policy } = this.charged.queue;
+    const { after } = policy.preemption;
     return (
-      (lowerPriority || reclaim || fairShare) &&
+      hasPreemption(policy) &&
       (after === 0 || head.queuedAt + after <= this.now) &&
       parts.every(({ podSet }) => podSet.sample.preempts)
     );

@@ -1,6 +1,6 @@
 import { pauseOf } from '../config/pause.ts';
 import { lineageOf, queueAt, queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
-import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
+import { listOf, noSuchQueue, quote, Refusal } from '../errors.ts';
 import type { PodRecord } from '../pods/record.ts';
 
 /** What an operator asks to have emptied: a queue and its descendants, in one flavor or in all. */
@@ -28,10 +28,7 @@ export function drainOf(
   namespaceOf: (name: string) => NamespaceRecord,
 ): Drain {
   const top = policy.queues.get(name);
-  if (!top) {
-    const hint = didYouMean(name, policy.queues.keys()) || ' Run podgate status to list them.';
-    throw new Refusal('UnknownQueue', `The policy has no queue ${quote(name)}.${hint}`);
-  }
+  if (!top) throw new Refusal('UnknownQueue', noSuchQueue('policy', name, policy.queues.keys()));
   const subtree = new Set([...policy.queues.values()].filter((queue) => lineageOf(queue).includes(top)));
   const charged = pods.flatMap((pod) => {
     if (pod.gated || pod.outcome !== undefined) return [];

@@ -70,16 +70,6 @@ export class VirtualCluster {
     return this;
   }
 
-  /** Lets time pass. The engine runs only when it asked to be woken. */
-  runUntil(end: number): this {
-    while (this.wakeAt <= end) {
-      this.now = this.wakeAt;
-      this.settle();
-    }
-    this.now = end;
-    return this;
-  }
-
   protected newEngine(): Engine {
     return new Engine(() => `id-${++this.#ids}`);
   }

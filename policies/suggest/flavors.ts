@@ -1,5 +1,5 @@
 import { compareText, ensure } from '../collections.ts';
-import { labelValue } from '../config/schema-values.ts';
+import { isLabelValue } from '../config/schema-values.ts';
 import { LIMITS } from '../limits.ts';
 import { isDevice, takesOf, type NodeRecord } from '../nodes/records.ts';
 import { objectionTo } from '../nodes/suits.ts';
@@ -25,8 +25,6 @@ const POOL_LABELS = [
   /(pool|nodegroup)$/,
   /^node\.kubernetes\.io\/instance-type$/,
 ];
-const LABEL_VALUE = new RegExp(labelValue.pattern);
-export const isLabelValue = (text: string): boolean => LABEL_VALUE.test(text);
 
 export const isAccelerator = (resource: string): boolean =>
   isDevice(resource) && /gpu|tpu|neuron|gaudi|\/mig-/.test(resource);

@@ -1,9 +1,9 @@
 import { compareText, ensure } from '../collections.ts';
+import { isLabelValue } from '../config/schema-values.ts';
 import { listOf, quote } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { fitsPattern, valueOf } from '../pods/selector.ts';
 import type { Cluster } from './cluster.ts';
-import { isLabelValue } from './flavors.ts';
 import { isQualifiedName, type Tenant } from './quotas.ts';
 
 export interface Choice {

@@ -1,5 +1,5 @@
 import { lineageOf, type Policy } from '../../policies/config/policy.ts';
-import { didYouMean, quote } from '../../policies/errors.ts';
+import { noSuchQueue, quote } from '../../policies/errors.ts';
 import { isInLine } from '../../policies/explain/reason-traits.ts';
 import { workOf, type WorkItem } from '../../policies/explain/work.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
@@ -42,8 +42,7 @@ function inQueue(name: string, items: readonly WorkItem[], policy: Policy | unde
     return own ? lineageOf(own).some((one) => one.name === name) : queue === name;
   });
   if (found.length > 0 || !policy || policy.queues.has(name)) return found;
-  const hint = didYouMean(name, policy.queues.keys()) || ' Run podgate status to list them.';
-  throw new Error(`The policy has no queue ${quote(name)}.${hint}`);
+  throw new Error(noSuchQueue('policy', name, policy.queues.keys()));
 }
 
 function shownOf({ items, listed }: Found<PodRecord>, namespace: string, everywhere: boolean): PodRecord[] {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { didYouMean, quote } from '../../policies/errors.ts';
+import { noSuchQueue } from '../../policies/errors.ts';
 import type { Status } from '../../policies/explain/status.ts';
 import { withClient } from '../kube/client.ts';
 import { messageOf } from '../kube/errors.ts';
@@ -41,10 +41,7 @@ async function follow(first: Status, read: () => Promise<Status>, options: Statu
 /** The part of a status that is about one queue and its descendants. */
 function under(name: string, all: Status): Status {
   const parents = new Map(all.queues.map((queue) => [queue.name, queue.parent]));
-  if (!parents.has(name))
-    throw new Error(
-      `The status has no queue ${quote(name)}.${didYouMean(name, parents.keys()) || ' Run podgate status to list them.'}`,
-    );
+  if (!parents.has(name)) throw new Error(noSuchQueue('status', name, parents.keys()));
   const isUnder = (one: string | undefined): boolean =>
     one !== undefined && (one === name || isUnder(parents.get(one)));
   const queues = all.queues.filter((queue) => isUnder(queue.name));

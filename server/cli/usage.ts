@@ -8,7 +8,7 @@ import { withClient, type KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { homeOf, IF_ELSEWHERE, UNREADABLE, type InstallationChoice } from './cluster/installation.ts';
 import { seemsDown } from './cluster/status-source.ts';
 import { print, printNotes, type OutputOptions } from './terminal/output.ts';
 import { csvLines, describeSpan, tableLines } from './usage/view.ts';
@@ -22,21 +22,18 @@ export interface UsageOptions extends ClusterChoice, InstallationChoice {
 
 async function readRecord(client: KubeClient, home: string): Promise<UsageRecord | undefined> {
   const name = `ConfigMap ${USAGE_CONFIGMAP} in ${quote(home)}`;
-  const elsewhere = 'If podgate is installed elsewhere, give --podgate-namespace.';
   const path = resourcePath('v1/configmaps', { namespace: home, name: USAGE_CONFIGMAP });
   const found = await client.find<ConfigMap>(path).catch((error: unknown) => {
     if (!hasCode(error, 403)) throw error;
-    throw new Error(`You may not read ${name}. Ask to be among the chart's usageReaders. ${elsewhere}`);
+    throw new Error(`You may not read ${name}. Ask to be among the chart's usageReaders. ${IF_ELSEWHERE}`);
   });
   if (!found) {
-    printNotes([`There is no ${name}. podgate makes it when it first releases a pod. ${elsewhere}`]);
+    printNotes([`There is no ${name}. podgate makes it when it first releases a pod. ${IF_ELSEWHERE}`]);
     return undefined;
   }
   const record = parseUsage(found.data?.[USAGE_FILE] ?? '');
   if (record) return record;
-  throw new Error(
-    `${name} is damaged, or in a form that this podgate does not read. Check that podgate runs, and use the cluster's version.`,
-  );
+  throw new Error(`${name} ${UNREADABLE}`);
 }
 
 export async function usage(options: UsageOptions): Promise<void> {

@@ -1,7 +1,7 @@
 import type { KubeObject, ObjectMeta } from '../../policies/kubernetes.ts';
 import { controllerOf } from '../../policies/pods/identity.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/paths.ts';
+import { isApiVersion, resourcePath } from '../kube/paths.ts';
 
 type Reference = NonNullable<ReturnType<typeof controllerOf>>;
 interface Discovery {
@@ -10,7 +10,6 @@ interface Discovery {
 
 /** Tenants write owner references, so a chain can be a ring and its names can be anything. */
 const LONGEST_CHAIN = 5;
-const API_VERSION = /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9]+$/;
 const NAME = /^[a-z0-9][a-z0-9.-]*$/;
 
 function once<T>(cache: Map<string, T>, key: string, make: () => T): T {
@@ -40,7 +39,7 @@ export class Owners {
   }
 
   async #read({ apiVersion, kind, name, uid }: Reference, namespace: string): Promise<ObjectMeta | undefined> {
-    if (!API_VERSION.test(apiVersion) || !NAME.test(name)) return undefined;
+    if (!isApiVersion(apiVersion) || !NAME.test(name)) return undefined;
     const root = `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
     const api = await once(this.#apis, root, () => this.client.find<Discovery>(root));
     const resource = api?.resources.find((each) => each.kind === kind && each.namespaced && !each.name.includes('/'));

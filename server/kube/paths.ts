@@ -26,3 +26,6 @@ export function resourcePath(resource: string, { namespace, name, subresource }:
 export function named(name: string): { fieldSelector: string } {
   return { fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}` };
 }
+
+/** Tenants write owner references, and `resourcePath` puts an API version into the path as it is. */
+export const isApiVersion = (text: string): boolean => /^([a-z\d][a-z\d.-]*\/)?[a-z\d]+$/.test(text);

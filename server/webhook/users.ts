@@ -8,13 +8,12 @@ import type { KubeObject, Pod } from '../../policies/kubernetes.ts';
 import type { Context } from '../controller/context.ts';
 import type { Page } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
-import { named, resourcePath } from '../kube/paths.ts';
+import { isApiVersion, named, resourcePath } from '../kube/paths.ts';
 import { OutageReporter } from '../kube/retry.ts';
 import { Answers } from './answers.ts';
 
 type Place = Pick<Surroundings, 'namespace' | 'view'>;
 
-const API_VERSION = /^([a-z\d][a-z\d.-]*\/)?v\w+$/;
 /** A kind's controller has one of these in every namespace. Neither of the roles `edit` and `admin` has any. */
 const CONTROLLER_RIGHTS = [
   { verb: 'update', subresource: 'status' },
@@ -44,7 +43,7 @@ export class Users {
   async inherited(request: AdmissionRequest<KubeObject>, queue: string, place: Place): Promise<string | undefined> {
     const { object, userInfo: sender = {} } = request;
     const owner = claimedOwner(object.metadata);
-    if (!owner || !sender.username || !API_VERSION.test(owner.apiVersion) || !/^\w/.test(owner.name)) return undefined;
+    if (!owner || !sender.username || !isApiVersion(owner.apiVersion) || !/^\w/.test(owner.name)) return undefined;
     const signal = AbortSignal.timeout(PATIENCE_MS);
     try {
       const inherited = await (owner.apiVersion === 'v1' && owner.kind === 'Pod'

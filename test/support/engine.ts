@@ -235,6 +235,16 @@ export class Story extends VirtualCluster {
     return this;
   }
 
+  /** Lets time pass. The engine runs only when it asked to be woken. */
+  runUntil(end) {
+    while (this.wakeAt <= end) {
+      this.now = this.wakeAt;
+      this.settle();
+    }
+    this.now = end;
+    return this;
+  }
+
   wait(duration) {
     return this.runUntil(this.now + parseDuration(duration));
   }

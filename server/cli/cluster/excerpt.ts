@@ -1,4 +1,5 @@
 import { lineageOf, type Policy } from '../../../policies/config/policy.ts';
+import { isLabelValue } from '../../../policies/config/schema-values.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
 import type { Job, Namespace, Pod } from '../../../policies/kubernetes.ts';
@@ -11,7 +12,7 @@ import { ifAllowed } from './rights.ts';
 import { basisOf, contextInSight, jobInputs, listWhereAllowed, namespaceInputs, sightOf } from './sight.ts';
 import type { Basis, Found, Sight } from './sight.ts';
 import { NoStatus, readPublished } from './status-source.ts';
-import { isLabelValue, JOB_NAME } from './target.ts';
+import { JOB_NAME } from './target.ts';
 
 // In a large cluster, list and why read only the pods that they show, and take the rest from the status.
 

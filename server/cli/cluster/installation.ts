@@ -57,3 +57,7 @@ export async function findInstallation(client: KubeClient, choice: InstallationC
 export async function homeOf(client: KubeClient, { podgateNamespace }: InstallationChoice): Promise<string> {
   return podgateNamespace ?? (await ifAllowed(findInstallation(client, {})))?.namespace ?? 'podgate-system';
 }
+
+export const IF_ELSEWHERE = 'If podgate is installed elsewhere, give --podgate-namespace.';
+export const UNREADABLE =
+  "is damaged, or in a form that this podgate does not read. Check that podgate runs, and use the cluster's version.";

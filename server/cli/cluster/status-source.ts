@@ -7,6 +7,7 @@ import type { Status } from '../../../policies/explain/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
+import { IF_ELSEWHERE, UNREADABLE } from './installation.ts';
 import { ifAllowed } from './rights.ts';
 
 /** What the leader last wrote. */
@@ -35,18 +36,14 @@ export function statusIn({ data, binaryData }: ConfigMap): Status | undefined {
 
 export async function readPublished(client: KubeClient, home: string): Promise<Published> {
   const name = `ConfigMap ${STATUS_CONFIGMAP} in ${quote(home)}`;
-  const elsewhere = 'If podgate is installed elsewhere, give --podgate-namespace.';
   const path = resourcePath('v1/configmaps', { namespace: home, name: STATUS_CONFIGMAP });
   const configMap = await client.get<ConfigMap>(path).catch((error: unknown) => {
-    if (hasCode(error, 404)) throw new NoStatus(`There is no ${name}. Check that podgate runs. ${elsewhere}`);
+    if (hasCode(error, 404)) throw new NoStatus(`There is no ${name}. Check that podgate runs. ${IF_ELSEWHERE}`);
     if (!hasCode(error, 403)) throw error;
-    throw new NoStatus(`You may not read ${name}. Ask to be among the chart's statusReaders. ${elsewhere}`);
+    throw new NoStatus(`You may not read ${name}. Ask to be among the chart's statusReaders. ${IF_ELSEWHERE}`);
   });
   const status = statusIn(configMap);
-  if (!status)
-    throw new NoStatus(
-      `${name} is damaged, or in a form that this podgate does not read. Check that podgate runs, and use the cluster's version.`,
-    );
+  if (!status) throw new NoStatus(`${name} ${UNREADABLE}`);
   return { status, policyText: configMap.data?.[POLICY_FILE] };
 }
 

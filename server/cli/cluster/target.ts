@@ -1,3 +1,4 @@
+import { isLabelValue } from '../../../policies/config/schema-values.ts';
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
 import type { LabelSelector, ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
@@ -24,8 +25,6 @@ export function isKind(target: Target, kind = ''): boolean {
 }
 
 export const JOB_NAME = 'job-name';
-
-export const isLabelValue = (text: string): boolean => /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/.test(text);
 
 const NAME_LABELS = Object.entries({ Job: JOB_NAME, JobSet: 'jobset.sigs.k8s.io/jobset-name', Group: GROUP });
 const SELECTING_KINDS = ['Deployment', 'ReplicaSet', 'StatefulSet'];

@@ -1,4 +1,4 @@
-import type { QueuePolicy } from '../../../policies/config/policy.ts';
+import { hasPreemption, type QueuePolicy } from '../../../policies/config/policy.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import type { View } from '../../../policies/engine/view.ts';
 import { listOf } from '../../../policies/errors.ts';
@@ -25,7 +25,7 @@ export const LEFT_OUT = { noEstimate: `it depends on other pods, which are not r
 const MOST_NAMESPACES = 20;
 
 async function budgetsFor(client: KubeClient, sight: Sight, tree: readonly QueuePolicy[]): Promise<Input[]> {
-  if (!tree.some(({ preemption: rule }) => rule.lowerPriority || rule.reclaim || rule.fairShare)) return [];
+  if (!tree.some(hasPreemption)) return [];
   const { items, listed } = await listWhereAllowed(sight.namespaces, (namespace) =>
     client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets', { namespace })),
   );
