@@ -185,7 +185,7 @@ const queue = {
     enforce: {
       type: 'boolean',
       description:
-        "With `false`, podgate releases every pod at once, evicts nothing, and notes what would have waited. The default is the parent's, or else `true`.",
+        "With `false`, podgate makes no pod wait for quota or room, evicts nothing, and notes what would have waited. The default is the parent's, or else `true`.",
     },
     paused: {
       ...paused,
