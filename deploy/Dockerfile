@@ -21,6 +21,9 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 # The chart names no user, and runAsNonRoot accepts only a number.
 USER 65532:65532
+# With an arena for each of V8's threads, glibc keeps about 15 MiB that they have freed. Turning off the Maglev compiler
+# saves as much, but costs a third more CPU in a burst.
+ENV MALLOC_ARENA_MAX=1
 # The heap follows the container's memory limit. The rest of it is for Node itself and the young generation, whose size
 # server/controller/sources/memory.ts counts on.
 ENTRYPOINT ["node", "--max-old-space-size-percentage=70", "--max-semi-space-size=16", "/app/dist/server/main.js"]

@@ -17,7 +17,7 @@ export async function buildImage(workspace: Workspace, archive: string): Promise
   const parse: (text: string) => { version: string } = JSON.parse;
   const { version } = parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
   const dockerfile = readDockerfile();
-  const { nodeVersion, workdir, user = '', entrypoint, command } = dockerfile.image;
+  const { nodeVersion, workdir, user = '', environment, entrypoint, command } = dockerfile.image;
   const tool = await new ProgramFinder(workspace).find(umoci);
   const layers = [await assembleBase(workspace, nodeVersion), await runStages(workspace, dockerfile)];
 
@@ -31,7 +31,7 @@ export async function buildImage(workspace: Workspace, archive: string): Promise
   }
   await workspace.run(tool, [
     ...['config', image, `--config.user=${user}`, `--config.workingdir=${workdir}`],
-    ...baseEnvironment.map((variable) => `--config.env=${variable}`),
+    ...[...baseEnvironment, ...environment].map((variable) => `--config.env=${variable}`),
     ...entrypoint.map((word) => `--config.entrypoint=${word}`),
     ...command.map((word) => `--config.cmd=${word}`),
   ]);

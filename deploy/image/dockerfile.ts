@@ -16,6 +16,8 @@ export interface Stage {
   workdir: string;
   steps: Step[];
   user?: string;
+  /** Each as `NAME=value`. They reach the image's process and no `RUN`, so none may follow them. */
+  environment: string[];
   entrypoint: string[];
   command: string[];
 }
@@ -42,9 +44,11 @@ function addTo(stage: Stage, line: string): void {
   const [, from, sources, target] = COPY.exec(text) ?? [];
   if (instruction === 'WORKDIR' && stage.steps.length === 0) stage.workdir = text;
   else if (instruction === 'USER') stage.user = text;
+  else if (instruction === 'ENV' && /^\w+=\w+$/.test(text)) stage.environment.push(text);
   else if (instruction === 'ENTRYPOINT') stage.entrypoint = argumentsIn(text, line);
   else if (instruction === 'CMD') stage.command = argumentsIn(text, line);
-  else if (instruction === 'RUN' && !text.startsWith('--')) stage.steps.push({ kind: 'run', command: text });
+  else if (instruction === 'RUN' && !text.startsWith('--') && stage.environment.length === 0)
+    stage.steps.push({ kind: 'run', command: text });
   else if (instruction === 'COPY' && sources && target) {
     stage.steps.push({ kind: 'copy', stage: from, sources: sources.trim().split(' '), target });
   } else throw unreadable(line);
@@ -55,7 +59,8 @@ export function readDockerfile(text = readFileSync(join(packageRoot, 'deploy', '
   for (const line of text.split(/\r?\n/).filter((line) => !/^\s*(#|$)/.test(line))) {
     const [, nodeVersion, name = `stage-${stages.length}`] = FROM.exec(line) ?? [];
     const current = stages.at(-1);
-    if (nodeVersion) stages.push({ name, nodeVersion, workdir: '/', steps: [], entrypoint: [], command: [] });
+    if (nodeVersion)
+      stages.push({ name, nodeVersion, workdir: '/', steps: [], environment: [], entrypoint: [], command: [] });
     else if (current) addTo(current, line);
     else throw unreadable(line);
   }

@@ -50,6 +50,7 @@ const evaluate = async (code: string) => (await workspace.run(...(await inImage(
 test("it is set up as the Dockerfile says, and holds no shell and no developer's package", async () => {
   const { user, entrypoint, command, nodeVersion } = readDockerfile().image;
   expect(config).toMatchObject({ User: user, Entrypoint: entrypoint, Cmd: command });
+  expect(config.Env).toContain('MALLOC_ARENA_MAX=1');
   expect(await evaluate('`${process.getuid()}:${process.getgid()} ${process.version}`')).toBe(
     `${user} v${nodeVersion}`,
   );

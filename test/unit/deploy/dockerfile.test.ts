@@ -44,11 +44,15 @@ test('every stage has the same Node, and the user is a number that is not root',
 
 test.each([
   'FROM node:26-slim',
-  'ENV NODE_ENV=production',
+  'ENV PATH=$PATH:/app',
   'COPY --chown=1 server server',
   'COPY *.json ./',
   'RUN npm ci \\',
   'CMD serve',
 ])('the build without an engine refuses what it would get wrong: %s', (line) => {
   expect(() => readDockerfile(`FROM node:26.10.0-slim\n${line}\n`)).toThrow(`cannot carry out "${line}"`);
+});
+
+test('the build without an engine refuses a command that would miss a variable', () => {
+  expect(() => readDockerfile('FROM node:26.10.0-slim\nENV NODE_ENV=production\nRUN npm ci\n')).toThrow('"RUN npm ci"');
 });
