@@ -39,6 +39,8 @@ export interface Shape {
 
 /** Shapes that nothing waits with are kept up to this many, since a group often asks what the last one did. */
 const SPARE_SHAPES = 64;
+/** Reviews make shapes too, and no sweep follows a pod that is never created. */
+const MOST_SHAPES = 20_000;
 
 /** The depth of a level's domains, or 0 if there is no such level. */
 export const depthOf = ({ levels }: Pick<Shape, 'levels'>, level: string | undefined): number =>
@@ -115,6 +117,7 @@ export class Shapes {
     const near = (require ?? prefer) === undefined ? undefined : this.#domainOf(group, levels);
     const own = group.in('claiming', 'vacating', 'vacant').length > 0 && group.key;
     const key = JSON.stringify([pods.map(({ key, count }) => [key, count]), levels, require, prefer, near, own]);
+    if (this.#known.size > MOST_SHAPES) this.#known.clear();
     return ensure(this.#known, key, () => ({
       id: ++this.#count,
       pods,
