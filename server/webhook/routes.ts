@@ -100,14 +100,14 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
   route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun }) => {
     if (isNeverManaged(pod, name, context.namespace)) return {};
     const namespace = await controller.namespaces.forReview(name, pod);
-    const { memory } = controller.pods;
-    if (memory.full && pod.metadata?.labels?.[QUEUE] !== undefined) throw tooManyPods(memory.pods);
+    const { pods } = controller;
+    if (pod.metadata?.labels?.[QUEUE] !== undefined && !pods.hasRoomFor(pod)) throw tooManyPods(pods.memory.pods);
     const now = Date.now();
     if (install.hasGates) return validatePod(pod, namespace, engine.view(), now);
     // Here the verdict is the release, so it needs books that are up to date, and enters them itself.
     while (engine.advance(now) <= now);
     const verdict = validatePod(pod, namespace, engine.view(), now, false);
-    if (!dryRun) controller.pods.expect(pod);
+    if (!dryRun) pods.expect(pod);
     return verdict;
   });
 

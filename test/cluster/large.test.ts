@@ -66,11 +66,19 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
       spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
     };
   };
-  await byCreators(1400, (index) => team.submit(`pod-${index}`, heavy(index)));
+  const member = { group: 'x', groupSize: 3, requests: { memory: '1Mi' }, labels: { stays: 'false' } };
+  for (const name of ['x-0', 'x-1', 'x-2']) await team.submit(name, member);
+  await team.untilReleased('x-0', 'x-1', 'x-2');
+  // One of them runs, and that must not make podgate keep all the others.
+  await byCreators(1400, (index) => team.submit(`pod-${index}`, { ...heavy(index), group: 'sweep' }));
   await byCreators(350, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
   await idle.submit('small');
   const queue = async ({ name }) => (await statusOf(cluster)).queues.find((one) => one.name === name);
   await until(async () => (await queue(busy))?.running === 350, 'the releases');
+  // This replacement is listed when memory is already full, and before the members that run.
+  await cluster.setQueue(team.name, { paused: true });
+  await team.delete('x-0');
+  await team.submit('x-0', member);
 
   await cluster.podgate.stop('SIGINT');
   const [node, main] = builtPodgate;
@@ -80,12 +88,20 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
   expect((await runPodgate(cluster.plane, ['status'])).stdout).toContain('some waiting pods are left out');
   await cluster.setQueue(idle.name, { quota: { cpu: 1 } });
   await idle.untilReleased('small');
+  await cluster.setQueue(team.name, { paused: false });
+  await team.untilReleased('x-0');
   // Pods that gave way may have left a little room.
-  const fill = async () => {
-    for (let index = 2000; index < 3000; index++) await team.submit(`pod-${index}`, heavy(index));
+  const fill = async (from) => {
+    for (let index = from; index < from + 1000; index++) await team.submit(`pod-${index}`, heavy(index));
   };
-  expect(await refusalOf(fill())).toMatch(/\[TooManyPods].*resources.limits.memory/);
+  expect(await refusalOf(fill(2000))).toMatch(/\[TooManyPods].*resources.limits.memory/);
   await team.submit('unmanaged', { queue: undefined });
+  await team.delete('x-1');
+  await refusalOf(fill(3000));
+  await team.submit('x-1', member);
+  await team.untilReleased('x-1');
+  const doctor = await runPodgate(cluster.plane, ['doctor', '--namespace', team.name]);
+  expect(doctor.stdout).toMatch(/admission +fail.*memory is full/i);
 
   for (const one of [team, busy])
     await cluster.client.delete(one.path(), { labelSelector: 'stays=false', gracePeriodSeconds: 0 });

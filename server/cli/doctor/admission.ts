@@ -49,6 +49,12 @@ function judgeRefusal(message: string, { home }: Subject, namespace: string): Fi
       remedy: 'Run helm upgrade with failurePolicy=Fail, which restores the webhook and shows why a call fails.',
     });
   }
+  if (code === 'TooManyPods') {
+    return failed(`podgate's memory is full, so it refused a dry-run pod in ${namespace}`, {
+      cause: 'It keeps a record of every managed pod, finished ones included.',
+      remedy: "Delete finished pods, or raise the chart's resources.limits.memory.",
+    });
+  }
   if (code) return ok(`podgate answered a dry-run pod in ${namespace}; its denial, ${code}, is no fault`);
   return unknown(message, {
     cause: 'Something other than podgate refused the dry-run pod.',

@@ -1,10 +1,18 @@
 import { ensure, firstBy } from '../../../policies/collections.ts';
+import type { Group } from '../../../policies/groups/group.ts';
 import type { Member } from '../../../policies/groups/member.ts';
 import type { Roster } from '../../../policies/groups/roster.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 
 /** Pods differ in size, so one that is kept frees more than its own place. */
 const DISPLACED = 2;
+
+/** Whether a group has started, and would not be whole with the members that podgate has, less `without` of them. */
+export function isShort(group: Group | undefined, without = 0): boolean {
+  if (!group || group.kind === 'lone') return false;
+  const { running, waiting, held, quorum } = group.census();
+  return running > 0 && running + waiting + held - without < quorum;
+}
 
 /** Chooses which waiting pods to leave out while memory does not hold them all: those at the end of the longest line. */
 export class Overflow {
@@ -28,7 +36,7 @@ export class Overflow {
     const displaced: PodRecord[] = [];
     while (displaced.length < DISPLACED && longest.length > 0) {
       const member = this.roster.members.get(longest.pop() ?? '');
-      if (member && this.#maySpare(member)) displaced.push(member.pod);
+      if (member && this.#maySpare(member, displaced)) displaced.push(member.pod);
     }
     this.add(pod);
     return displaced;
@@ -39,11 +47,12 @@ export class Overflow {
   }
 
   /** Without a released pod, its quota would be handed out twice. Without the rest of its group, that would stay half placed. */
-  #isNeeded({ gated, group }: PodRecord): boolean {
-    return !gated || (this.roster.groups.get(group.key)?.in('running').length ?? 0) > 0;
+  #isNeeded({ gated, group }: PodRecord, without = 0): boolean {
+    return !gated || isShort(this.roster.groups.get(group.key), without);
   }
 
-  #maySpare({ pod, reservation }: Member): boolean {
-    return !reservation && !this.#isNeeded(pod);
+  #maySpare({ pod, reservation }: Member, besides: readonly PodRecord[] = []): boolean {
+    const siblings = besides.filter(({ group }) => group.key === pod.group.key);
+    return !reservation && !this.#isNeeded(pod, 1 + siblings.length);
   }
 }

@@ -13,7 +13,7 @@ import { readPod } from '../read-pod.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';
-import { Overflow } from './overflow.ts';
+import { isShort, Overflow } from './overflow.ts';
 
 /** When to ask after an allowed pod that the watch has not shown. Its creation can still fail after the review. */
 const EXPECT_MS = 10_000;
@@ -33,6 +33,7 @@ export class Pods {
   #leftOut: { readonly overflow: Overflow; readonly since: number; kept: number } | undefined;
   #measureAgain: NodeJS.Timeout | undefined;
   #quietUntil = 0;
+  #isSecondList = false;
   readonly #parts = new Parts();
   readonly #expected = new Map<string, NodeJS.Timeout>();
 
@@ -58,7 +59,10 @@ export class Pods {
         this.#remove(uid);
         this.#putOutsider(uid, undefined);
       },
-      onCurrent: changed,
+      onCurrent: (current) => {
+        if (current) this.#listed();
+        changed();
+      },
     });
   }
 
@@ -72,7 +76,12 @@ export class Pods {
    */
   async catchUp(): Promise<void> {
     const pod = this.#toMark();
-    if (!pod || !(await this.#mark.comesBack(pod))) await this.watcher.relist();
+    if (!pod || !(await this.#mark.comesBack(pod)) || this.#mayLackMembers()) await this.watcher.relist();
+  }
+
+  /** While memory is full, the only new pods that come in are those that a running group lacks. */
+  hasRoomFor(pod: Pod): boolean {
+    return !this.memory.full || isShort(this.engine.view().roster.groups.get(recordOf(pod).group.key));
   }
 
   /** Charges a pod that a review has just let through without a gate, so that the next review counts it. */
@@ -100,6 +109,16 @@ export class Pods {
       last = pod;
     }
     return last;
+  }
+
+  /** A member may have been left out before its group was seen to run. A list offers it again. */
+  #mayLackMembers(): boolean {
+    return this.leavesPodsOut && [...this.engine.view().roster.groups.values()].some((group) => isShort(group));
+  }
+
+  #listed(): void {
+    this.#isSecondList = !this.#isSecondList && this.#mayLackMembers();
+    if (this.#isSecondList) this.watcher.relist().catch(() => undefined);
   }
 
   #admit(pod: Pod): boolean {

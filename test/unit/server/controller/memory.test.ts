@@ -21,7 +21,9 @@ test('memory is full at the count where the heap filled, and at a lower one if h
 test('released pods, the rest of their groups and short lines displace the end of the longest line', () => {
   const cluster = given(queue('long', { cpu: 0 }), queue('short', { cpu: 1 }));
   for (const name of 'abcdefgh') cluster.submit(`long/${name}`, { cpu: 1 });
-  cluster.submit('short/first', { cpu: 1 }, { group: 'pair' });
+  const pair = { group: 'pair', groupSize: 2 };
+  for (const name of ['first', 'lost']) cluster.submit(`short/${name}`, { cpu: '500m' }, pair);
+  cluster.delete('short/lost');
   const overflow = new Overflow(cluster.view.roster);
   const displacedBy = (id, terms) => overflow.displacedBy(recordOf(podOf(id, {}, terms)))?.map(({ name }) => name);
   const gates = ['podgate.dev/admission'];
@@ -30,5 +32,16 @@ test('released pods, the rest of their groups and short lines displace the end o
   expect(displacedBy('long/released')).toEqual(['f', 'e']);
   expect(displacedBy('short/waits-too', { gates })).toEqual(['d', 'c']);
   expect(displacedBy('short/one-more', { gates })).toBeUndefined();
-  expect(displacedBy('short/second', { gates, group: 'pair' })).toEqual(['b', 'a']);
+  expect(displacedBy('short/second', { gates, ...pair })).toEqual(['b', 'a']);
+});
+
+test('a running group keeps only the members that make it whole', () => {
+  const cluster = given(queue('q', { cpu: 3 }));
+  const trio = { group: 'trio', groupSize: 3 };
+  for (const name of 'abcdef') cluster.submit(`q/${name}`, { cpu: 1 }, trio);
+  const overflow = new Overflow(cluster.view.roster);
+  const displacedBy = (id, terms) => overflow.displacedBy(recordOf(podOf(id, {}, terms)))?.map(({ name }) => name);
+  expect(displacedBy('q/extra', { gates: ['podgate.dev/admission'], ...trio })).toBeUndefined();
+  cluster.edit(queue('q', { cpu: 0 })).delete('q/a', 'q/b');
+  expect(displacedBy('q/released')).toEqual(['f']);
 });
