@@ -66,11 +66,14 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
       spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
     };
   };
-  const member = { group: 'x', groupSize: 3, requests: { memory: '1Mi' }, labels: { stays: 'false' } };
+  const free = { requests: { memory: '1Mi' }, labels: { stays: 'false' } };
+  const member = { ...free, group: 'x', groupSize: 3 };
   for (const name of ['x-0', 'x-1', 'x-2']) await team.submit(name, member);
-  await team.untilReleased('x-0', 'x-1', 'x-2');
-  // One of them runs, and that must not make podgate keep all the others.
-  await byCreators(1400, (index) => team.submit(`pod-${index}`, { ...heavy(index), group: 'sweep' }));
+  // One pod of each sweep runs, and that must not make podgate keep all the others.
+  const sweeps = Array.from({ length: 28 }, (_, index) => `sweep-${index}`);
+  for (const group of sweeps) await team.submit(group, { ...free, group });
+  await team.untilReleased('x-0', 'x-1', 'x-2', ...sweeps);
+  await byCreators(1400, (index) => team.submit(`pod-${index}`, { ...heavy(index), group: sweeps[index % 28] }));
   await byCreators(350, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
   await idle.submit('small');
   const queue = async ({ name }) => (await statusOf(cluster)).queues.find((one) => one.name === name);
