@@ -1,5 +1,4 @@
 .PHONY: manifests build demo sandbox image test test-unit test-image soak bench lint dependencies browser
-.NOTPARALLEL:
 
 build: dependencies
 	npm run --silent build
@@ -16,7 +15,8 @@ image: build
 lint: dependencies
 	npm run --silent lint
 
-test: browser lint build
+test:
+	@$(MAKE) --no-print-directory -j3 browser lint build
 	npx vitest run
 
 test-unit: dependencies

@@ -3,7 +3,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** By default the largest files go first. These are small and slow, and would run alone at the end. */
 const isSlow = ({ moduleId }: TestSpecification): number =>
-  Number(/\/cluster\/(package|large|faults|demo|failover|versions|chaos)\.test/.test(moduleId));
+  Number(/\/(package|large|faults|demo|failover|versions|chaos|properties|promises)\.test/.test(moduleId));
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -17,12 +17,23 @@ export default defineConfig({
     maxWorkers: 3,
     sequence: { sequencer: SlowFirst },
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
+      {
+        test: {
+          name: 'unit',
+          include: ['test/unit/**/*.test.ts'],
+          testTimeout: 60_000,
+          // Loading the engine anew for each file takes a third of the suite's time.
+          isolate: false,
+          restoreMocks: true,
+        },
+      },
       {
         test: {
           name: 'cluster',
           include: ['test/cluster/**/*.test.ts'],
           globalSetup: 'test/support/global-setup.ts',
+          // The control planes inherit this, and trade memory for less time in Go's collector.
+          env: { GOGC: '400' },
           testTimeout: 120_000,
           hookTimeout: 180_000,
           sequence: { groupOrder: 1 },
