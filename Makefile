@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox image test test-unit test-image soak bench lint dependencies browser
+.PHONY: manifests build demo sandbox image test test-unit test-image test-package soak bench lint dependencies browser
 
 build: dependencies
 	npm run --silent build
@@ -25,6 +25,10 @@ test-unit: dependencies
 # Apart from `test`: it installs and builds everything a second time, and needs root or user namespaces.
 test-image: dependencies
 	npx vitest run --config test/image/vitest.config.ts
+
+# Apart from `test`: npm builds the package once for each origin.
+test-package: dependencies
+	npx vitest run --config test/package/vitest.config.ts
 
 # deploy/install.yaml is the snapshot of the test that checks it for drift.
 manifests: dependencies

@@ -3,7 +3,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** By default the largest files go first. These are small and slow, and would run alone at the end. */
 const isSlow = ({ moduleId }: TestSpecification): number =>
-  Number(/\/(package|large|faults|demo|failover|versions|chaos|properties|promises)\.test/.test(moduleId));
+  Number(/\/(large|faults|demo|failover|versions|chaos|properties|promises)\.test/.test(moduleId));
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

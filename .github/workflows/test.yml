@@ -31,6 +31,7 @@ jobs:
           path: ~/.cache/podgate
           key: programs-${{ runner.os }}-${{ hashFiles('deploy/sandbox/programs/catalog.ts') }}
       - run: make test
+      - run: make test-package
 
   image:
     runs-on: ubuntu-24.04

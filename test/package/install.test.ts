@@ -15,7 +15,7 @@ const env = Object.fromEntries(
 );
 const run = (cwd: string, command: string, ...args: string[]) => workspace.run(command, args, { cwd, env });
 
-// A copy is packed, because packing builds, and other tests are running this checkout's dist/.
+// A copy is packed, because packing builds, and must not rely on this checkout's dist/.
 beforeAll(async () => {
   workspace = new Workspace();
   const filter = (path: string) => !['.git', 'dist', 'node_modules'].includes(basename(path));
