@@ -19,7 +19,7 @@ const keepPure = [
 ];
 
 /** The folders of policies/. Each imports only those before it. */
-const order = 'pods config groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(
+const order = 'pods config workloads groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(
   ' ',
 );
 const keepOrder = (folder, index) => ({

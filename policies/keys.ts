@@ -16,6 +16,8 @@ export const PREEMPTIBLE = 'podgate.dev/preemptible';
 export const REQUIRE_TOPOLOGY = 'podgate.dev/require-topology';
 export const PREFER_TOPOLOGY = 'podgate.dev/prefer-topology';
 export const MAX_RUNTIME = 'podgate.dev/max-runtime';
+export const AT_LIMIT = 'podgate.dev/at-limit';
+export const STAGE = 'podgate.dev/stage';
 
 export const GROUP_ID = 'podgate.dev/group-id';
 export const QUEUED_AT = 'podgate.dev/queued-at';
@@ -40,9 +42,11 @@ export const USER_ANNOTATIONS: readonly string[] = [
   REQUIRE_TOPOLOGY,
   PREFER_TOPOLOGY,
   MAX_RUNTIME,
+  AT_LIMIT,
+  STAGE,
 ];
 
-/** Those that may be changed on a waiting pod, and on a Job at any time. */
+/** Those that may be changed on a waiting pod, and on a workload at any time. */
 export const CHANGEABLE: readonly string[] = [PRIORITY, HOLD];
 
 /** The annotations that only podgate writes. */
@@ -58,6 +62,18 @@ export const STAMPS: readonly string[] = [
   DEVICES,
   WOULD_WAIT,
 ];
+
+/**
+ * What an interruption writes, so that whoever comes next can finish or undo it. These are outside the guarded prefix,
+ * since `podgate evict` writes them with its user's rights.
+ */
+export const INTERRUPTED_BY = 'interruption.podgate.dev/cause';
+/** The same on all the pods that are stopped for one occasion. */
+export const INTERRUPTION_ID = 'interruption.podgate.dev/id';
+/** On a pod that has lost its Job's finalizer. */
+export const UNTRACKED = 'interruption.podgate.dev/untracked';
+/** On a workload that podgate has suspended. */
+export const SUSPENDED_FIELDS = 'interruption.podgate.dev/suspended';
 
 export const POLICY_CONFIGMAP = 'podgate-policy';
 export const STATUS_CONFIGMAP = 'podgate-status';

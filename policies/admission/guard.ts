@@ -3,9 +3,10 @@ import { Refusal } from '../errors.ts';
 import { CHANGEABLE, GATE, HOLD, PREFIX, PRIORITY, QUEUE } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { max } from '../pods/amounts.ts';
-import { groupByKeys } from '../pods/identity.ts';
+import { groupByKeys, identify } from '../pods/identity.ts';
 import { formatQuantity } from '../pods/quantity.ts';
-import { recordOf, type PodRecord } from '../pods/record.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { recordOf } from '../workloads/pod-record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { valueOf } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
@@ -63,7 +64,7 @@ function checkMove(before: PodRecord, after: PodRecord, view: View): void {
 const keepKeys: Rule = ({ old, pod, before, after, view }) => {
   for (const key of changedKeys(old.metadata, pod.metadata)) {
     if (!before.gated) guarded(`${key} is frozen once a pod is released.`, 'Create a new pod instead.');
-    if (key === QUEUE && before.group.kind === 'lone') checkMove(before, after, view);
+    if (key === QUEUE && identify(old.metadata ?? {}).kind === 'lone') checkMove(before, after, view);
     else if (CHANGEABLE.includes(key)) readTerms(pod.metadata?.annotations ?? {});
     else
       guarded(

@@ -4,9 +4,9 @@ import { GANG, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY } from '../k
 import type { Labels } from '../pods/selector.ts';
 import { KUEUE_SLICES, KUEUE_TOPOLOGY, topologyFromKueue } from './kueue.ts';
 import { planFor, type Keys } from './plan.ts';
-import { targetsOf } from './targets.ts';
+import { templatesOf } from '../workloads/kinds.ts';
 import { checkTopology } from './validate.ts';
-import { mapOf, typeOf, type Workload } from './workloads-templates.ts';
+import { mapOf, typeOf, type Workload } from '../workloads/fields.ts';
 
 // Kueue reads its topology annotations from each pod template, and admits the workload whole. Each pod has its own
 // translated when it is created, so what is left for the workload is to make those pods a gang.
@@ -14,7 +14,7 @@ import { mapOf, typeOf, type Workload } from './workloads-templates.ts';
 const UNCONSTRAINED = 'kueue.x-k8s.io/podset-unconstrained-topology';
 const POD_SET_GROUP = 'kueue.x-k8s.io/podset-group-name';
 
-export interface Implied {
+interface Implied {
   readonly keys: Keys;
   readonly warnings: readonly string[];
 }
@@ -24,8 +24,8 @@ interface Setting {
   readonly policy: Policy | undefined;
 }
 
-const templatesOf = (workload: Workload): Labels[] =>
-  targetsOf(workload).flatMap(({ makes, value }) => (makes === 'pods' ? [mapOf(value, 'annotations') ?? {}] : []));
+const annotationsIn = (workload: Workload): Labels[] =>
+  templatesOf(workload).flatMap(({ makes, value }) => (makes === 'pods' ? [mapOf(value, 'annotations') ?? {}] : []));
 
 const asksKueue = (annotations: Labels): boolean =>
   annotations[UNCONSTRAINED] === 'true' || [...KUEUE_TOPOLOGY.values()].flat().some((key) => annotations[key]);
@@ -66,7 +66,7 @@ function differencesFromKueue(templates: readonly Labels[]): string[] {
 /** A workload's keys, with those that Kueue's topology annotations imply in a queue with placement. */
 export function withKueueTopology(workload: Workload, keys: Keys, setting: Setting): Implied {
   const [queue, { policy }] = [queueOf(keys, setting), setting];
-  const [own, templates] = [keys.annotations ?? {}, templatesOf(workload)];
+  const [own, templates] = [keys.annotations ?? {}, annotationsIn(workload)];
   if (!policy || !queue?.placement || ![own, ...templates].some(asksKueue)) return { keys, warnings: [] };
   const annotations = { ...commonLevels(templates, levelsOf(policy, queue)), ...topologyFromKueue(own) };
   const warnings = differencesFromKueue(templates);
@@ -81,8 +81,8 @@ export function withKueueTopology(workload: Workload, keys: Keys, setting: Setti
 /** Refuses a level that a template has just been given, since the refusal of its pods would reach only their controller. */
 export function checkKueueLevels(workload: Workload, old: Workload | undefined, keys: Keys, setting: Setting): void {
   const queue = queueOf(keys, setting);
-  const before = new Set((old ? templatesOf(old) : []).map((annotations) => JSON.stringify(annotations)));
-  for (const annotations of queue?.placement ? templatesOf(workload) : []) {
+  const before = new Set((old ? annotationsIn(old) : []).map((annotations) => JSON.stringify(annotations)));
+  for (const annotations of queue?.placement ? annotationsIn(workload) : []) {
     if (!before.has(JSON.stringify(annotations))) checkTopology(topologyFromKueue(annotations), queue, setting.policy);
   }
 }
@@ -90,4 +90,4 @@ export function checkKueueLevels(workload: Workload, old: Workload | undefined, 
 /** A Job that was queued as no gang, before its queue had placement, cannot become one: its template is frozen. */
 export const isFrozenApart = (old: Workload): boolean =>
   typeOf(old) === 'Job.batch' &&
-  targetsOf(old).some(({ value }) => mapOf(value, 'labels')?.[QUEUE] && !mapOf(value, 'annotations')?.[GROUP_SIZE]);
+  templatesOf(old).some(({ value }) => mapOf(value, 'labels')?.[QUEUE] && !mapOf(value, 'annotations')?.[GROUP_SIZE]);

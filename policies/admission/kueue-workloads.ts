@@ -1,32 +1,32 @@
 import type { Operation } from 'fast-json-patch';
 import type { Policy } from '../config/policy.ts';
-import { GANG, MAX_RUNTIME, QUEUE } from '../keys.ts';
+import { MAX_RUNTIME, QUEUE, SUSPENDED_FIELDS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { fromKueue, KUEUE_MAX_SECONDS, KUEUE_PRIORITY_CLASS, KUEUE_QUEUE } from './kueue.ts';
-import { checkKueueLevels, isFrozenApart, withKueueTopology, type Implied } from './kueue-topology.ts';
+import { checkKueueLevels, isFrozenApart, withKueueTopology } from './kueue-topology.ts';
 import { editMap } from './mutate.ts';
 import type { Keys } from './plan.ts';
 import type { Verdict } from './review.ts';
-import { targetsOf } from './targets.ts';
-import { at, mapOf, typeOf, type Workload } from './workloads-templates.ts';
+import { isSet } from '../workloads/record.ts';
+import { kindOf, templatesOf } from '../workloads/kinds.ts';
+import { at, mapOf, type Workload } from '../workloads/fields.ts';
 import { stampWorkload, type WorkloadChange } from './workloads.ts';
 
-const SUSPEND_FIELDS = [
-  ['spec', 'suspend'],
-  ['spec', 'runPolicy', 'suspend'],
-  ['spec', 'rayClusterConfig', 'suspend'],
-];
+/** Where kinds that podgate does not know keep it, by convention. */
+const SUSPEND_FIELDS = ['spec.suspend', 'spec.runPolicy.suspend'];
 
 /** The fields that Kueue would have cleared. A CronJob's is its owner's: Kueue queues only the Jobs that it makes. */
 export function suspensionsOf(workload: Workload): string[][] {
-  if (typeOf(workload) === 'CronJob.batch' || workload.metadata?.deletionTimestamp) return [];
-  return SUSPEND_FIELDS.filter((field) => at(workload, ...field) === true);
+  const [kind, { deletionTimestamp, annotations = {} }] = [kindOf(workload), workload.metadata ?? {}];
+  if (deletionTimestamp ?? annotations[SUSPENDED_FIELDS]) return [];
+  const fields = kind ? (kind.suspension?.fields.slice(0, 1) ?? []) : SUSPEND_FIELDS;
+  return fields.filter((field) => isSet(workload, field)).map((field) => field.split('.'));
 }
 
 export const isStamped = (workload: Workload): boolean =>
-  targetsOf(workload).some(({ value }) => mapOf(value, 'labels')?.[QUEUE] !== undefined);
+  templatesOf(workload).some(({ value }) => mapOf(value, 'labels')?.[QUEUE] !== undefined);
 
 /** One that was still waiting for Kueue when podgate came has no keys in its templates, and must not start so. */
 const isLeftWaiting = (old: Workload): boolean =>
@@ -38,7 +38,7 @@ const isForKueue = (workload: Workload | undefined): boolean => Boolean(workload
 function withoutUnreadLimit(labels: Labels = {}, old: Workload | undefined): Labels {
   const { [KUEUE_MAX_SECONDS]: seconds, ...others } = labels;
   if (!old || seconds !== old.metadata?.labels?.[KUEUE_MAX_SECONDS] || !isStamped(old)) return labels;
-  return targetsOf(old).some(({ value }) => mapOf(value, 'annotations')?.[MAX_RUNTIME]) ? labels : others;
+  return templatesOf(old).some(({ value }) => mapOf(value, 'annotations')?.[MAX_RUNTIME]) ? labels : others;
 }
 
 /** A class that has left the policy since it was written must not block every later update. */
@@ -49,10 +49,10 @@ function keysOf(meta: ObjectMeta = {}, old: Workload | undefined, policy: Policy
   return fromKueue({ ...meta, labels: lapsed ? labels : all }, policy);
 }
 
-/** `stampWorkload` with what Kueue's topology annotations imply. It also returns the keys that were stamped. */
-function stampWithTopology(change: WorkloadChange, keys: Keys, oldKeys: Keys): Verdict & Pick<Implied, 'keys'> {
+/** `stampWorkload` with what Kueue's topology annotations imply. */
+function stampWithTopology(change: WorkloadChange, keys: Keys, oldKeys: Keys): Verdict {
   const { workload, old } = change;
-  if (old && isFrozenApart(old)) return { ...stampWorkload({ ...change, keys, oldKeys }), keys };
+  if (old && isFrozenApart(old)) return stampWorkload({ ...change, keys, oldKeys });
   checkKueueLevels(workload, old, keys, change);
   const implied = withKueueTopology(workload, keys, change);
   const { patch = [], warnings = [] } = stampWorkload({
@@ -60,13 +60,21 @@ function stampWithTopology(change: WorkloadChange, keys: Keys, oldKeys: Keys): V
     keys: implied.keys,
     oldKeys: old ? withKueueTopology(old, oldKeys, change).keys : oldKeys,
   });
-  return { patch, warnings: [...(patch.length > 0 ? implied.warnings : []), ...warnings], keys: implied.keys };
+  return { patch, warnings: [...(patch.length > 0 ? implied.warnings : []), ...warnings] };
 }
 
-/** podgate reads a gang's remaining completions from the Jobs that have its own queue label. */
-function labelIfGang(workload: Workload, keys: Keys): Operation[] {
-  if (typeOf(workload) !== 'Job.batch' || keys.annotations?.[GANG] !== 'true') return [];
-  return editMap('/metadata/labels', workload.metadata?.labels, new Map([[QUEUE, keys.labels?.[QUEUE]]]));
+/** Old manifests name their queue in an annotation. It gets the label, which the chart selects by. */
+function stampAnnotated(change: WorkloadChange, queue: string): Verdict {
+  const { metadata = {} } = change.workload;
+  const workload = {
+    ...change.workload,
+    metadata: { ...metadata, labels: { ...metadata.labels, [KUEUE_QUEUE]: queue } },
+  };
+  const { patch = [], warnings } = stampKueueWorkload({ ...change, workload });
+  return {
+    patch: [...editMap('/metadata/labels', metadata.labels, new Map([[KUEUE_QUEUE, queue]])), ...patch],
+    warnings,
+  };
 }
 
 /**
@@ -77,32 +85,26 @@ export function stampKueueWorkload(change: WorkloadChange): Verdict {
   const { workload, old, policy } = change;
   const { metadata = {} } = workload;
   const forKueue = isForKueue(workload);
-  if (!forKueue && !isForKueue(old)) {
-    const { patch, warnings } = stampWithTopology(change, metadata, old?.metadata ?? {});
-    return { patch, warnings };
-  }
+  const annotated = old || forKueue ? undefined : metadata.annotations?.[KUEUE_QUEUE];
+  if (annotated) return stampAnnotated(change, annotated);
+  if (!forKueue && !isForKueue(old)) return stampWithTopology(change, metadata, old?.metadata ?? {});
   // Kueue's label may be on a derived workload alone, as it is on a CronJob's Jobs. Otherwise its parent is in charge.
   const owner = controllerOf(metadata);
   if (owner && owner.kind !== 'CronJob' && isStamped(workload)) return {};
 
-  const {
-    patch = [],
-    warnings = [],
-    keys,
-  } = stampWithTopology(
+  const { patch = [], warnings = [] } = stampWithTopology(
     { ...change, workload: { ...workload, metadata: { ...metadata, ownerReferences: [] } } },
     keysOf(metadata, old, policy),
     old && !isLeftWaiting(old) ? keysOf(old.metadata, old, policy) : {},
   );
-  const label = forKueue ? labelIfGang(workload, keys) : [];
   // Pods that podgate's keys do not reach would run outside any queue.
-  const suspensions = forKueue && targetsOf(workload).length > 0 ? suspensionsOf(workload) : [];
+  const suspensions = forKueue && templatesOf(workload).length > 0 ? suspensionsOf(workload) : [];
   const resume = (field: string[]): Operation => ({ op: 'replace', path: `/${field.join('/')}`, value: false });
   const explain = (field: string[]): string =>
     `${field.join('.')} is set to false, since no Kueue will resume this ${workload.kind}: its pods wait in the queue ` +
     `instead. To suspend it, first replace the label ${KUEUE_QUEUE} with ${QUEUE}.`;
   return {
-    patch: [...patch, ...label, ...suspensions.map(resume)],
+    patch: [...patch, ...suspensions.map(resume)],
     warnings: [...warnings, ...suspensions.map(explain)],
   };
 }

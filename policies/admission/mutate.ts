@@ -16,11 +16,13 @@ import {
   WOULD_WAIT,
 } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
-import { derivedId, identify, type GroupIdentity } from '../pods/identity.ts';
-import { limitOf } from '../pods/run-limit.ts';
+import { derivedId, type GroupIdentity } from '../pods/identity.ts';
+import { deadlineFor } from '../pods/run-limit.ts';
 import { valueOf, type Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import { KUEUE_QUEUE, podFromKueue, topologyFromKueue } from './kueue.ts';
+import { membershipOf } from '../workloads/membership.ts';
+import { isRedisCleanup } from '../workloads/ray-cluster.ts';
 
 /** Pods that the cluster itself, or podgate, needs in order to run. */
 export function isNeverManaged(pod: Pod, namespace: string, ownNamespace: string): boolean {
@@ -66,7 +68,7 @@ export interface Creation {
   /** Whoever made the pod or its workload, if that is known. */
   readonly user?: string | undefined;
   /** The id of a named group or a lone pod: the live group's, else a new one. */
-  readonly idFor: (group: GroupIdentity) => string;
+  readonly idFor: (group: GroupIdentity, pod: ObjectMeta) => string;
 }
 
 export function namesQueue({ labels }: ObjectMeta = {}, kueueLabels = false): boolean {
@@ -97,9 +99,6 @@ export function managedMetadata(creation: Omit<Creation, 'now' | 'idFor'>): Obje
   return { ...meta, annotations: topologyFromKueue(meta.annotations ?? {}) };
 }
 
-/** KubeRay makes this pod from the head's template once the cluster is gone, so it would wait for a gang for ever. */
-const isRedisCleanup = ({ labels }: ObjectMeta): boolean => labels?.['ray.io/node-type'] === 'redis-cleanup';
-
 function userIn(
   queue: QueuePolicy | undefined,
   { labels }: ObjectMeta,
@@ -113,10 +112,8 @@ function userIn(
 /** Without gates there is no later patch to carry the run limit. */
 function setDeadline({ spec }: Pod, annotations: Labels, queue: QueuePolicy | undefined): Operation[] {
   const deadline = spec?.activeDeadlineSeconds;
-  const seconds = limitOf({ deadline, maxRuntime: readTerms(annotations, true).maxRuntime }, queue?.maxRuntime) / 1000;
-  return spec && seconds < (deadline ?? Infinity)
-    ? [{ op: 'add', path: '/spec/activeDeadlineSeconds', value: seconds }]
-    : [];
+  const seconds = deadlineFor({ ...readTerms(annotations, true), deadline }, queue?.maxRuntime);
+  return spec && seconds !== deadline ? [{ op: 'add', path: '/spec/activeDeadlineSeconds', value: seconds }] : [];
 }
 
 /** Such a pod cannot be gated, and a queue that only observes must not refuse it. */
@@ -129,13 +126,14 @@ export function gatePod(creation: Creation): Operation[] {
   const { metadata = {} } = pod;
   const managed = managedMetadata(creation);
   if (!managed) return [];
-  const dropped = isRedisCleanup(managed) ? [...STAMPS, GROUP_BY, GROUP_SIZE, RESERVE] : STAMPS;
+  const dropped = isRedisCleanup(managed.labels) ? [...STAMPS, GROUP_BY, GROUP_SIZE, RESERVE] : STAMPS;
   const annotations = Object.fromEntries(
     Object.entries(managed.annotations ?? {}).filter(([key]) => !dropped.includes(key)),
   );
-  const group = identify({ ...managed, annotations, namespace: namespace.name });
+  const final = { ...managed, annotations, namespace: namespace.name };
+  const { group } = membershipOf(final);
   const stamps = new Map<string, string | undefined>(dropped.map((key) => [key, undefined]));
-  stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group));
+  stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group, final));
   stamps.set(QUEUED_AT, new Date(now).toISOString());
   const queue = policy && queueFor(policy, namespace, managed.labels?.[QUEUE] ?? '');
   stamps.set(USER, userIn(queue, managed, creation.user));

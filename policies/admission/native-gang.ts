@@ -1,6 +1,6 @@
 import { GROUP_SIZE } from '../keys.ts';
 import type { Labels } from '../pods/selector.ts';
-import { at } from './workloads-templates.ts';
+import { at } from '../workloads/fields.ts';
 
 /** By these a pod joins a gang of kube-scheduler's. The client library's types are older. */
 const FIELDS = ['workloadRef', 'schedulingGroup'];

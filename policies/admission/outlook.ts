@@ -3,20 +3,20 @@ import { forecast } from '../explain/forecast.ts';
 import { describeWait } from '../explain/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
 import { addTo } from '../pods/amounts.ts';
-import { recordOf, type PodRecord } from '../pods/record.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { recordOf } from '../workloads/pod-record.ts';
 import { readTerms } from '../pods/terms.ts';
-import { gangsOf, sizeOf, type Replicas } from './gang.ts';
-import { evictionWarnings, jobSpecsOf, podKeysOf, type Surroundings } from './jobs.ts';
+import { sizeOf } from '../workloads/kind.ts';
+import { podKeysOf, type Surroundings } from './surroundings.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import { runLimitWarnings } from './run-limits.ts';
-import { targetsOf } from './targets.ts';
-import { podSpecOf } from './template-pod.ts';
-import { APP_WRAPPER, at, componentsOf, mapOf, numberAt, typeOf, type Workload } from './workloads-templates.ts';
+import { gangsOf, kindOf, partsOf, templatesOf } from '../workloads/kinds.ts';
+import { podSpecOf } from '../workloads/template-pod.ts';
+import { at, mapOf, numberAt, type Workload } from '../workloads/fields.ts';
 
 // What the submitter of a new workload should hear now, since the warnings on its pods go to its controller.
 
 const DEADLINES = [['activeDeadlineSeconds'], ['runPolicy', 'activeDeadlineSeconds'], ['preRunningDeadlineSeconds']];
-const WRAPPER_DEADLINE = 'workload.codeflare.dev.appwrapper/admissionGracePeriodDuration';
 /** Waits that no end of running work would end. */
 const LASTING = ['NeverFits', 'NoMatchingFlavor', 'QueuePaused'];
 /** No label has this value, so no live group has this name. */
@@ -32,24 +32,25 @@ function deadlineWarnings(spec: unknown): string[] {
   });
 }
 
-const wrapperWarnings = (workload: Workload): string[] =>
-  typeOf(workload) !== APP_WRAPPER || mapOf(workload, 'annotations')?.[WRAPPER_DEADLINE] !== undefined
-    ? []
-    : [
-        `an AppWrapper fails when its pods wait past its grace periods. Annotate it with ${WRAPPER_DEADLINE} and ` +
-          'warmupGracePeriodDuration, both above the longest wait.',
-      ];
+/** So many pods of one template. */
+interface Replicas {
+  readonly template: unknown;
+  readonly count: number;
+}
 
 /** The sets of pods that are released together: each gang that waits for all of its members, and one pod of each template. */
 function unitsOf(workload: Workload): (readonly Replicas[])[] {
   const gangs = orRefusal(() => gangsOf(workload));
+  const templates = new Map(templatesOf(workload).map(({ path, value }) => [path, value]));
   const whole = (gangs instanceof Refusal ? [] : gangs).flatMap((gang) => {
-    const members = gang.members.filter(({ count }) => count > 0);
+    const members = gang.members.flatMap(({ path, count }) =>
+      count > 0 ? { template: templates.get(path), count } : [],
+    );
     const { groupSize } = readTerms(mapOf(members[0]?.template, 'annotations') ?? {}, true);
     if (members.length === 1) return [members.map((one) => ({ ...one, count: Math.min(one.count, groupSize) }))];
     return groupSize >= sizeOf(gang) ? [members] : [];
   });
-  return [...whole, ...targetsOf(workload).map(({ value }) => [{ template: value, count: 1 }])];
+  return [...whole, ...[...templates.values()].map((template) => [{ template, count: 1 }])];
 }
 
 /** Each template's pods are tried as one pod that asks for them all. */
@@ -81,16 +82,15 @@ function mayWait(template: unknown, surroundings: Surroundings): boolean {
 
 /** Warnings for a workload that has podgate's keys in its templates already. */
 export function outlookOf(stamped: Workload, surroundings: Surroundings, now: number): string[] {
-  const templates = targetsOf(stamped).flatMap(({ value }) => (podKeysOf(value, surroundings) ? [value] : []));
+  const templates = templatesOf(stamped).flatMap(({ value }) => (podKeysOf(value, surroundings) ? [value] : []));
   if (templates.length === 0) return [];
   const waits = templates.some((template) => mayWait(template, surroundings));
-  const parts = componentsOf(stamped).map(({ workload }) => workload);
-  const jobs = parts.flatMap(jobSpecsOf);
+  const parts = partsOf(stamped);
+  const jobs = parts.flatMap((part) => kindOf(part)?.jobSpecs?.(part) ?? []);
   const warnings = [
     ...waitWarnings(stamped, surroundings, now),
-    ...parts.flatMap((part) => evictionWarnings(part, surroundings)),
     ...(waits ? [...parts.map(({ spec }) => spec), ...jobs].flatMap(deadlineWarnings) : []),
-    ...(waits ? wrapperWarnings(stamped) : []),
+    ...(waits ? [kindOf(stamped)?.waitWarning?.(stamped) ?? []].flat() : []),
     ...templates.flatMap((template) => nativeGangWarning(at(template, 'spec'), mapOf(template, 'annotations')) ?? []),
     ...runLimitWarnings(stamped, surroundings),
   ];

@@ -1,18 +1,19 @@
 import { orRefusal, Refusal } from '../errors.ts';
-import { GANG, GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
+import { GANG, GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE, STAGE, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import type { Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
-import { gangsOf, sizeOf, type Gang } from './gang.ts';
-import { SPARK, sparkReserve } from './spark.ts';
-import { targetsOf, type Target } from './targets.ts';
-import { mapOf, typeOf, type Workload } from './workloads-templates.ts';
+import { mapOf, typeOf, type Workload } from '../workloads/fields.ts';
+import { sizeOf, type Gang, type Replicas } from '../workloads/kind.ts';
+import { gangsOf, templatesOf } from '../workloads/kinds.ts';
+import { podSpecOf, reserveFor } from '../workloads/template-pod.ts';
+import type { Template } from '../workloads/templates.ts';
 
 /** Labels and annotations. Those that are not podgate's are ignored. */
 export type Keys = Pick<ObjectMeta, 'labels' | 'annotations'>;
 export type Wanted = Record<keyof Keys, Labels>;
 
-/** What each of a workload's targets should carry, by its path. */
+/** What each of a workload's templates should carry, by its path. */
 export type Plan = ReadonlyMap<string, Wanted>;
 
 export const WORKLOAD_ANNOTATIONS = [...USER_ANNOTATIONS, GANG];
@@ -32,7 +33,7 @@ export const keysOf = (template: unknown): Wanted => ({
 export function settledSizes(old: Workload, { annotations = {} }: Keys): ReadonlyMap<string, string | undefined> {
   const isCounted = orRefusal(() => flag(annotations, GANG)) === true && annotations[GROUP_SIZE] === undefined;
   return new Map(
-    isCounted ? targetsOf(old).map(({ path, value }) => [path, keysOf(value).annotations[GROUP_SIZE]]) : [],
+    isCounted ? templatesOf(old).map(({ path, value }) => [path, keysOf(value).annotations[GROUP_SIZE]]) : [],
   );
 }
 
@@ -60,50 +61,65 @@ function checkedSize({ kind }: Workload, gang: Gang, given: string | undefined):
   );
 }
 
-/** The annotations for the pods of each target. */
+/** Members that are made before the rest of their gang reserve its quota, and wait only for each other. */
+function sizing(workload: Workload, gang: Gang, member: Replicas, size: string | undefined): Labels {
+  const reserve = member.reserve?.();
+  if (gang.isUnsized) return reserve === undefined ? {} : { [RESERVE]: reserve };
+  const checked = checkedSize(workload, gang, size);
+  const first = sizeOf({ members: gang.members.filter(({ isLate }) => !isLate) });
+  if (member.isLate === true || first === sizeOf(gang)) return { [GROUP_SIZE]: checked };
+  const templates = new Map(templatesOf(workload).map(({ path, value }) => [path, value]));
+  return {
+    [GROUP_SIZE]: String(Math.min(first, Number(checked))),
+    [RESERVE]: reserveFor(gang.members.map(({ path, count }) => ({ spec: podSpecOf(templates.get(path)), count }))),
+  };
+}
+
+/** The annotations for the pods of each template. */
 function annotationsFor(
   workload: Workload,
   keys: Keys,
   settled: ReturnType<typeof settledSizes>,
-): (target: Target) => Labels {
+): (template: Template) => Labels {
   const annotations = pick(keys.annotations, USER_ANNOTATIONS);
-  const type = typeOf(workload);
-  if (!flag(keys.annotations ?? {}, GANG) && !(SIZED.includes(type) && waitsForSiblings(keys)))
+  if (!flag(keys.annotations ?? {}, GANG) && !(SIZED.includes(typeOf(workload)) && waitsForSiblings(keys)))
     return () => annotations;
-  const named = (groupBy: string | undefined): Labels =>
-    groupBy === undefined || keys.labels?.[GROUP] !== undefined ? annotations : { [GROUP_BY]: groupBy, ...annotations };
-  const outside = without(annotations, GROUP_SIZE);
-  if (type === SPARK) {
-    const executor = without(without(named('spark-app-selector'), RESERVE), GROUP_SIZE);
-    const driver = { ...executor, [RESERVE]: annotations[RESERVE] ?? sparkReserve(workload.spec) };
-    return ({ path }) => (path === '/spec/driver' ? driver : executor);
-  }
+  const { [GROUP_SIZE]: given, ...unsized } = annotations;
   const gangs = gangsOf(workload);
-  const gangBy = new Map(gangs.flatMap((gang) => gang.members.map(({ template }) => [template, gang])));
   const [first] = settled.values();
-  return ({ path, value }) => {
-    const gang = gangBy.get(value);
-    if (!gang) return outside;
-    const kept = gang.scales ? (settled.get(path) ?? first) : undefined;
+  return ({ path }) => {
+    const gang = gangs.find(({ members }) => members.some((one) => one.path === path));
+    const member = gang?.members.find((one) => one.path === path);
+    if (!gang || !member) return unsized;
+    const { groupBy, stage, scales, isUnsized } = gang;
+    const kept = scales ? (settled.get(path) ?? first) : undefined;
     // One size cannot serve several gangs, so it is taken as the most that any waits for.
-    const given = annotations[GROUP_SIZE];
     const chosen = gangs.length > 1 && Number(given) > sizeOf(gang) ? undefined : given;
-    return { ...named(gang.groupBy), [GROUP_SIZE]: checkedSize(workload, gang, chosen ?? kept) };
+    const reserves = !isUnsized || member.reserve !== undefined;
+    return {
+      ...(groupBy !== undefined && keys.labels?.[GROUP] === undefined && { [GROUP_BY]: groupBy }),
+      ...(stage !== undefined && { [STAGE]: stage }),
+      ...sizing(workload, gang, RESERVE in annotations ? { ...member, reserve: undefined } : member, chosen ?? kept),
+      ...(reserves ? unsized : without(unsized, RESERVE)),
+    };
   };
 }
 
-export function planFor(workload: Workload, keys: Keys, settled: ReturnType<typeof settledSizes>): Plan {
-  const queue = keys.labels?.[QUEUE];
-  if (queue === undefined) return new Map();
+/** `isQueued` says that its pods are managed, even if the workload itself names no queue. */
+export function planFor(
+  workload: Workload,
+  keys: Keys,
+  settled: ReturnType<typeof settledSizes>,
+  isQueued = false,
+): Plan {
   const labels = pick(keys.labels, USER_LABELS);
-  const targets = targetsOf(workload);
-  // A TrainJob's gang is counted on its JobSet.
-  const forPods = annotationsFor(workload, workload.kind === 'TrainJob' ? {} : keys, settled);
-  const wantedIn = (target: Target): Wanted => {
-    // podgate reads a gang's remaining completions from the Jobs that have a queue label.
-    if (target.makes === 'jobs') return { labels: { [QUEUE]: queue }, annotations: {} };
-    if (target.makes === 'pods') return { labels, annotations: forPods(target) };
+  if (labels[QUEUE] === undefined && !isQueued) return new Map();
+  const forPods = annotationsFor(workload, keys, settled);
+  const wantedIn = (template: Template): Wanted => {
+    // So that a CronJob's Jobs can be selected by their queue.
+    if (template.makes === 'jobs') return { labels: pick(labels, [QUEUE]), annotations: {} };
+    if (template.makes === 'pods') return { labels, annotations: forPods(template) };
     return { labels, annotations: pick(keys.annotations, WORKLOAD_ANNOTATIONS) };
   };
-  return new Map(targets.map((target) => [target.path, wantedIn(target)]));
+  return new Map(templatesOf(workload).map((template) => [template.path, wantedIn(template)]));
 }

@@ -2,7 +2,7 @@ import { Ajv, type ValidateFunction } from 'ajv';
 import type { Operation } from 'fast-json-patch';
 import { Refusal } from '../errors.ts';
 import type { ConfigMap, KubeObject, Pod } from '../kubernetes.ts';
-import type { Workload } from './workloads-templates.ts';
+import type { Workload } from '../workloads/fields.ts';
 
 export interface UserInfo {
   username?: string;

@@ -2,15 +2,10 @@ import fastJsonPatch from 'fast-json-patch';
 import { orRefusal, Refusal } from '../errors.ts';
 import { GROUP_SIZE } from '../keys.ts';
 import { readTerms } from '../pods/terms.ts';
-import { gangsOf, sizeOf } from './gang.ts';
+import { sizeOf } from '../workloads/kind.ts';
+import { gangsOf, templatesOf } from '../workloads/kinds.ts';
 import { waitsForSiblings, keysOf } from './plan.ts';
-import { at, type Workload } from './workloads-templates.ts';
-
-/** The kinds of gang that have a `scale` subresource, and the object whose `replicas` it sets. */
-export const SCALED = new Map([
-  ['apps/statefulsets', ['spec']],
-  ['kubeflow.org/pytorchjobs', ['spec', 'pytorchReplicaSpecs', 'Worker']],
-]);
+import { at, type Workload } from '../workloads/fields.ts';
 
 /** Refuses a count that would leave a gang waiting for pods that are never made. `kubectl scale` shows no workload. */
 export function checkScale(workload: Workload, field: readonly string[], replicas: number): void {
@@ -18,7 +13,7 @@ export function checkScale(workload: Workload, field: readonly string[], replica
   const set = { op: 'add', path: `/${field.join('/')}/replicas`, value: replicas } as const;
   const gangs = orRefusal(() => gangsOf(fastJsonPatch.applyOperation(workload, set, false, false).newDocument));
   for (const gang of gangs instanceof Refusal ? [] : gangs) {
-    const keys = keysOf(gang.members[0]?.template);
+    const keys = keysOf(templatesOf(workload).find(({ path }) => path === gang.members[0]?.path)?.value);
     const [pods, { groupSize }] = [sizeOf(gang), readTerms(keys.annotations, true)];
     if (pods === 0 || pods >= groupSize || !waitsForSiblings(keys)) continue;
     throw new Refusal(

@@ -3,11 +3,11 @@ import type { QueuePolicy } from '../config/policy.ts';
 import { QUEUE, USER } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
-import { podKeysOf, type Surroundings } from './jobs.ts';
+import { podKeysOf, type Surroundings } from './surroundings.ts';
 import { editMap, namesQueue } from './mutate.ts';
 import type { UserInfo } from './review.ts';
-import { targetsOf } from './targets.ts';
-import type { Workload } from './workloads-templates.ts';
+import { templatesOf } from '../workloads/kinds.ts';
+import type { Workload } from '../workloads/fields.ts';
 
 // A workload's stamp is on its own metadata and never in a template, so no change to it can start a rollout. Whatever
 // a controller makes takes the stamp of its owner. What a new object says of its own user is never read.
@@ -38,7 +38,7 @@ export const stampCarriesOver = (from: QueuePolicy | undefined, to: QueuePolicy 
 
 /** The queue that a workload's pods will name, if they will be managed. */
 export function queueOfPods(workload: Workload, surroundings: Surroundings): string | undefined {
-  const templates = targetsOf(workload).map(({ value }) => value);
+  const templates = templatesOf(workload).map(({ value }) => value);
   const own = templates.length === 0 || namesQueue(workload.metadata, surroundings.kueueLabels) ? [workload] : [];
   return [...own, ...templates]
     .map((source) => podKeysOf(source, surroundings)?.labels?.[QUEUE])

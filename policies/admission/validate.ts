@@ -23,7 +23,8 @@ import {
 } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
-import { alone, recordOf, type PodRecord } from '../pods/record.ts';
+import { alone, type PodRecord } from '../pods/record.ts';
+import { recordOf } from '../workloads/pod-record.ts';
 import { formatDuration } from '../pods/duration.ts';
 import { limitOf, type RunLimit } from '../pods/run-limit.ts';
 import { effectiveRequests } from '../pods/requests.ts';
@@ -33,7 +34,7 @@ import { readTerms } from '../pods/terms.ts';
 import type { View } from '../engine/view.ts';
 import { forecast, forecastGated } from '../explain/forecast.ts';
 import { describeWait } from '../explain/wait.ts';
-import { JOBSET_UID } from './gang.ts';
+import { JOBSET_UID } from '../workloads/job-set.ts';
 import { KUEUE_TOPOLOGY } from './kueue.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import type { Verdict } from './review.ts';

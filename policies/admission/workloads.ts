@@ -5,9 +5,11 @@ import { GANG, GROUP, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY, USER
 import { controllerOf } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
-import { isTrainJobs } from './gang.ts';
-import { hasFrozenTemplate, jobEdits, keptIfFrozen } from './job-edits.ts';
-import { editMap } from './mutate.ts';
+import { templatesOf } from '../workloads/kinds.ts';
+import type { Template } from '../workloads/templates.ts';
+import { isTrainJobs } from '../workloads/train-job.ts';
+import { changeableEdits, hasFrozenTemplate, keepingChangeable } from './changeable.ts';
+import { editMap, managedMetadata } from './mutate.ts';
 import {
   keysOf,
   planFor,
@@ -19,9 +21,8 @@ import {
   type Wanted,
 } from './plan.ts';
 import type { Verdict } from './review.ts';
-import { targetsOf, type Target } from './targets.ts';
 import { checkGroupName, checkKeys, checkQueue, checkTopology } from './validate.ts';
-import { at, mapOf, typeOf, type Template, type Workload } from './workloads-templates.ts';
+import { at, mapOf, typeOf, type Workload } from '../workloads/fields.ts';
 
 export interface WorkloadChange {
   readonly workload: Workload;
@@ -40,8 +41,8 @@ const NOTHING: Wanted = { labels: {}, annotations: {} };
 const same = (a: unknown, b: unknown): boolean => fastJsonPatch.compare([a], [b]).length === 0;
 
 /** An old object that podgate would have refused got in without it, so it was given nothing. */
-function earlierPlan(old: Workload | undefined, keys: Keys): Plan {
-  const plan = old && orRefusal(() => planFor(old, keys, settledSizes(old, keys)));
+function earlierPlan(old: Workload | undefined, keys: Keys, isQueued: boolean): Plan {
+  const plan = old && orRefusal(() => planFor(old, keys, settledSizes(old, keys), isQueued));
   return plan && !(plan instanceof Refusal) ? plan : new Map();
 }
 
@@ -54,7 +55,7 @@ function merge(own: Wanted, was: Wanted, wanted: Wanted): Wanted {
   return { labels: merged('labels'), annotations: merged('annotations') };
 }
 
-function patchTo({ value, metadataPath, create }: Target, next: Wanted): Operation[] {
+function patchTo({ value, metadataPath, create }: Template, next: Wanted): Operation[] {
   const own = keysOf(value);
   const patch = PLACES.flatMap((place) => {
     const edits = Object.keys({ ...own[place], ...next[place] }).map((key) => [key, next[place][key]] as const);
@@ -77,24 +78,37 @@ function checkNewLevels(keys: Keys, oldKeys: Keys, queue: string, { namespace, p
   checkTopology(Object.fromEntries(asked), policy && queueFor(policy, namespace, queue), policy);
 }
 
+/** The queue that a workload names, or else the one that its pods get from their template or their namespace. */
+function queueOf(
+  workload: Workload | undefined,
+  keys: Keys,
+  { namespace, policy }: WorkloadChange,
+): string | undefined {
+  const ofPods = (workload ? templatesOf(workload) : []).map(({ value }) => {
+    const pod = { metadata: { labels: mapOf(value, 'labels') } };
+    return managedMetadata({ pod, namespace, policy })?.labels?.[QUEUE];
+  });
+  const hasKeys = WORKLOAD_ANNOTATIONS.some((key) => keys.annotations?.[key] !== undefined);
+  return keys.labels?.[QUEUE] ?? (hasKeys ? ofPods.find(Boolean) : undefined);
+}
+
 /** A queue is checked only when it is chosen, so that its removal from the policy blocks no other update. */
-function checkWorkload(keys: Keys, oldKeys: Keys, change: WorkloadChange): void {
+function checkWorkload(keys: Keys, oldKeys: Keys, queue: string | undefined, change: WorkloadChange): void {
   const { old, namespace, policy } = change;
-  const queue = keys.labels?.[QUEUE];
   if (queue === undefined && !old && flag(keys.annotations ?? {}, GANG)) {
     throw new Refusal(
       'InvalidValue',
-      `${GANG} is read only beside the label ${QUEUE}. Put that label on the workload itself.`,
+      `${GANG} is read only where the pods are queued. Put the label ${QUEUE} on the workload.`,
     );
   }
   if (queue === undefined) return;
   checkKeys(keys, USER_LABELS, [...WORKLOAD_ANNOTATIONS, USER]);
   flag(keys.annotations ?? {}, GANG);
-  if (queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, namespace, policy);
+  if (queue === keys.labels?.[QUEUE] && queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, namespace, policy);
   checkNewLevels(keys, oldKeys, queue, change);
 }
 
-function checkTarget({ value, makes }: Target, { labels, annotations }: Wanted): void {
+function checkTemplate({ value, makes }: Template, { labels, annotations }: Wanted): void {
   if (makes === 'pods')
     checkKeys({ labels: mapOf(value, 'labels') ?? {}, annotations: mapOf(value, 'annotations') ?? {} });
   readTerms(annotations);
@@ -110,10 +124,9 @@ function refuseIfFrozen(old: Workload): void {
   );
 }
 
-function doubtsAbout({ workload, namespace, policy }: WorkloadChange, keys: Keys): string[] {
-  const queue = keys.labels?.[QUEUE];
+function doubtsAbout({ workload, namespace, policy }: WorkloadChange, keys: Keys, queue: string | undefined): string[] {
   if (queue === undefined) return [];
-  if (targetsOf(workload).length === 0)
+  if (templatesOf(workload).length === 0)
     return [`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`];
   const { annotations = {} } = keys;
   if (
@@ -143,32 +156,33 @@ const rolloutWarning = ({ kind }: Workload, edits: readonly Operation[], before:
 export function stampWorkload(change: WorkloadChange): Verdict {
   const { workload, old, keys = workload.metadata ?? {}, oldKeys = old?.metadata ?? {} } = change;
   if (controllerOf(workload.metadata ?? {}) && !isTrainJobs(workload)) return {};
-  const queue = keys.labels?.[QUEUE];
-  checkWorkload(keys, oldKeys, change);
-  const plan = planFor(workload, keys, old ? settledSizes(old, oldKeys) : new Map());
-  const oldPlan = earlierPlan(old, oldKeys);
-  const before = new Map((old ? targetsOf(old) : []).map(({ path, value }) => [path, value]));
+  const queue = queueOf(workload, keys, change);
+  checkWorkload(keys, oldKeys, queue, change);
+  const plan = planFor(workload, keys, old ? settledSizes(old, oldKeys) : new Map(), queue !== undefined);
+  const oldPlan = earlierPlan(old, oldKeys, queueOf(old, oldKeys, change) !== undefined);
+  const before = new Map((old ? templatesOf(old) : []).map(({ path, value }) => [path, value]));
 
-  const wantedBy = (one: Plan, path: string): Wanted => keptIfFrozen(one.get(path) ?? NOTHING, old);
-  const patch = queue === undefined ? [] : jobEdits(workload, old);
-  const warnings = doubtsAbout(change, keys);
-  for (const target of targetsOf(workload)) {
-    const { path, value } = target;
+  const wantedBy = (one: Plan, path: string): Wanted =>
+    keepingChangeable(one.get(path) ?? NOTHING, before.get(path), workload, old);
+  const patch = plan.size + oldPlan.size > 0 ? changeableEdits(workload, old) : [];
+  const warnings = doubtsAbout(change, keys, queue);
+  for (const template of templatesOf(workload)) {
+    const { path, value } = template;
     const [was, wanted] = [wantedBy(oldPlan, path), wantedBy(plan, path)];
     if (same(was, wanted) && same(before.get(path), value)) continue;
     const next = merge(keysOf(value), was, wanted);
     if (queue !== undefined) {
-      checkTarget(target, next);
+      checkTemplate(template, next);
       // A template that has lost its keys gets back what the workload was already allowed.
       checkNewLevels(next, merge(keysOf(before.get(path)), NOTHING, was), queue, change);
     }
-    const edits = patchTo(target, next);
+    const edits = patchTo(template, next);
     if (old && !same(next, keysOf(before.get(path)))) {
       refuseIfFrozen(old);
       warnings.push(...rolloutWarning(workload, edits, before.get(path)));
     }
     patch.push(...edits);
-    warnings.push(...overruled(target, was, wanted));
+    warnings.push(...overruled(template, was, wanted));
   }
   return { patch, warnings: [...new Set(warnings)] };
 }

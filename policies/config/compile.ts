@@ -12,7 +12,7 @@ import { parentsFirst } from './family.ts';
 import { leafSettingsOf, observing } from './leaf-settings.ts';
 import { readPause } from './pause.ts';
 import { isPercentage, parsePercentage } from './percentages.ts';
-import type { Allowance, Flavor, Pausable, Policy, QueuePolicy, Toleration } from './policy.ts';
+import type { Allowance, Flavor, Pausable, Policy, QueuePolicy, Toleration, Timeout } from './policy.ts';
 import { checkQuotaCount } from './quotas.ts';
 import { type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
 
@@ -128,8 +128,11 @@ class Compiler {
   #queue(name: string, file: QueueFile, parent: QueuePolicy | undefined, isLeaf: boolean): QueuePolicy {
     const path = ['queues', name];
     const minRuntime = this.#duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
-    const after = this.#duration([...path, 'startTimeout', 'after'], file.startTimeout.after);
-    if (after <= 0) this.report([...path, 'startTimeout', 'after'], 'startTimeout.after must be more than 0s.');
+    const timeout = (key: 'startTimeout' | 'recovery'): Timeout => {
+      const after = this.#duration([...path, key, 'after'], file[key].after);
+      if (after <= 0) this.report([...path, key, 'after'], `${key}.after must be more than 0s.`);
+      return { after, evict: file[key].evict };
+    };
     const { paused, pausedBecause } = this.#pause(path, file.paused);
     return {
       name,
@@ -155,7 +158,8 @@ class Compiler {
         fair: file.users.fair,
         label: file.users.label,
       },
-      startTimeout: { after, evict: file.startTimeout.evict },
+      startTimeout: timeout('startTimeout'),
+      recovery: timeout('recovery'),
       placement: file.placement,
       enforce: file.enforce ?? parent?.enforce ?? true,
       paused: paused || parent?.paused === true,

@@ -8,6 +8,7 @@ export function leafSettingsOf({
   borrowBeforeNextFlavor,
   preemption,
   startTimeout,
+  recovery,
   rolloutSurge,
   placement,
   maxRuntime,
@@ -24,6 +25,7 @@ export function leafSettingsOf({
     rolloutSurge: rolloutSurge.size > 0,
     startTimeout:
       startTimeout.evict || startTimeout.after !== parseDuration(defaults.startTimeout.properties.after.default),
+    recovery: !recovery.evict || recovery.after !== parseDuration(defaults.recovery.properties.after.default),
   };
   return Object.entries(changed).flatMap(([key, isChanged]) => (isChanged ? key : []));
 }
@@ -33,5 +35,6 @@ export const observing = (queue: QueuePolicy): QueuePolicy => ({
   ...queue,
   preemption: { ...queue.preemption, lowerPriority: false, reclaim: false, fairShare: false },
   startTimeout: { ...queue.startTimeout, evict: false },
+  recovery: { ...queue.recovery, evict: false },
   maxRuntime: Infinity,
 });

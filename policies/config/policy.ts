@@ -46,7 +46,8 @@ export interface QueuePolicy extends Allowance, Pausable {
   readonly maxRuntime: number;
   readonly usageHalfLife: number | undefined;
   readonly users: { readonly limit: Amounts; readonly fair: boolean; readonly label: string | undefined };
-  readonly startTimeout: { readonly after: number; readonly evict: boolean };
+  readonly startTimeout: Timeout;
+  readonly recovery: Timeout;
   readonly placement: boolean;
   /** If this is false, the settings that would evict a pod or end it are off here, whatever the file says. */
   readonly enforce: boolean;
@@ -168,3 +169,9 @@ export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
 
 export const provisions = ({ queues }: Policy): boolean =>
   [...queues.values()].some(({ flavors }) => flavors.some(({ flavor }) => flavor.provisioning));
+
+/** How long a released group may be in trouble, and whether it is interrupted then. */
+export interface Timeout {
+  readonly after: number;
+  readonly evict: boolean;
+}

@@ -181,6 +181,20 @@ const queue = {
         evict: { ...off, description: 'Also evict the group, and make its replacements back off.' },
       },
     },
+    recovery: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      description: 'What happens to a gang that ran whole, and now has a member that is missing or cannot run.',
+      properties: {
+        after: { ...duration, default: '5m', description: 'How long it has to become whole again.' },
+        evict: {
+          type: 'boolean',
+          default: true,
+          description: 'Then interrupt all of it, if its workload runs to completion, so that it is placed afresh.',
+        },
+      },
+    },
     placement: { ...off, description: 'Release a group only when the nodes have room for it, and pin it there.' },
     enforce: {
       type: 'boolean',

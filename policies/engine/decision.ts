@@ -1,21 +1,28 @@
+import type { Broken } from '../groups/group.ts';
+import type { Cause } from '../pods/causes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { ReleaseDecision } from '../pods/release.ts';
-import type { Rule } from '../preempt/search.ts';
+import type { WorkloadRecord } from '../workloads/record.ts';
 
 export type { ReleaseDecision };
 
-/** Stamp every victim, then evict them, finishing one group before starting the next. */
+/** Pods that stop together. All are stamped before any is evicted. */
+export interface Interruption {
+  readonly pods: readonly PodRecord[];
+  readonly rule: Cause;
+  /** By a pod's UID, the workload that is suspended in place of its eviction. */
+  readonly suspends: ReadonlyMap<string, WorkloadRecord>;
+}
+
+/** Interrupt these victims, unless the API would refuse to evict any of them. */
 export interface Eviction {
   readonly kind: 'evict';
-  readonly victims: readonly {
-    readonly pods: readonly PodRecord[];
-    readonly rule: Rule | 'startTimeout' | 'pinLost' | 'interrupted';
-  }[];
+  readonly victims: readonly Interruption[];
   /** The key of the group that they make room for, or else the rule. */
   readonly evictedFor: string;
 }
 
-/** Remove `evicted-for` from a pod that is not to be evicted after all. */
+/** Take the stamps off a pod that is not to be evicted after all, and give it back to its Job. */
 interface Reprieve {
   readonly kind: 'reprieve';
   readonly pod: PodRecord;
@@ -30,7 +37,19 @@ export interface StartTimeout {
   readonly lost?: string;
 }
 
-export type Decision = ReleaseDecision | Eviction | Reprieve | StartTimeout;
+/** Report a gang that has not become whole again, and is not interrupted. It needs no write. */
+export interface BrokenGang {
+  readonly kind: 'broken';
+  readonly pod: PodRecord;
+  readonly broken: Broken;
+}
+
+/** End a workload for good since `pod` reached its run limit, or resume one that podgate has suspended. */
+export type WorkloadWrite =
+  | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
+  | { readonly kind: 'resume'; readonly workload: WorkloadRecord };
+
+export type Decision = ReleaseDecision | Eviction | Reprieve | StartTimeout | BrokenGang | WorkloadWrite;
 
 /**
  * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the decision stays: either the

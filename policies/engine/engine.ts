@@ -1,7 +1,6 @@
 import type { NamespaceRecord, Policy } from '../config/policy.ts';
 import { REPEAT } from '../groups/backoff.ts';
 import { Group } from '../groups/group.ts';
-import { Jobs } from '../groups/jobs.ts';
 import type { Member } from '../groups/member.ts';
 import { Roster } from '../groups/roster.ts';
 import type { NodeChange } from '../nodes/records.ts';
@@ -19,9 +18,11 @@ import { Placements } from './placements.ts';
 import { ProvisioningRequests, type ProvisioningChange } from './provisioning.ts';
 import { Releases } from './releases.ts';
 import { isSpent, roundOf, STEPS_A_CALL, type Round } from './round.ts';
-import { Starts } from './starts.ts';
 import { Steps } from './steps.ts';
+import { Timeouts } from './timeouts.ts';
+import { Upkeep } from './upkeep.ts';
 import { View } from './view.ts';
+import { WorkloadWrites } from './workload-writes.ts';
 
 export interface Decided {
   readonly decisions: Decision[];
@@ -34,7 +35,6 @@ export class Engine {
   readonly #placements = new Placements();
   readonly #roster = new Roster(this.#placements.follow);
   readonly #namespaces = new Map<string, NamespaceRecord>();
-  readonly #jobs = new Jobs(this.#roster);
   readonly #history = new History();
   readonly #requests = new ProvisioningRequests(this.#roster, () => this.#books);
   readonly #devices = new Devices(
@@ -47,7 +47,13 @@ export class Engine {
   readonly #evictions = new Evictions(this.#roster);
   readonly #claims = new Claims(this.#roster, this.#evictions, () => this.#books);
   readonly #steps: Steps;
-  readonly #starts = new Starts(this.#roster, this.#evictions);
+  readonly #timeouts = new Timeouts(this.#roster, this.#evictions);
+  readonly #upkeep = new Upkeep(this.#roster, this.#devices, this.#timeouts, this.#placements.nodes);
+  readonly #workloadWrites = new WorkloadWrites(
+    this.#roster,
+    ({ namespace, queue, chargedTo }) =>
+      this.#books.queueFor(this.#namespace(namespace), queue, chargedTo)?.policy.maxRuntime,
+  );
   /** Groups that get their claim back before anything else can take that quota. */
   readonly #resuming = new Set<Group>();
   /** Whether the stamps of an earlier leader's preemptions are still to be read. */
@@ -64,14 +70,17 @@ export class Engine {
   apply(input: Input, now: number): void {
     const roster = this.#roster;
     if (input.kind === 'pod') {
-      const group = roster.groupOf(this.#devices.put(this.#jobs.termsFor(input.pod), now));
+      const group = roster.groupOf(this.#devices.put(input.pod, now));
+      this.#workloadWrites.note(input.pod, now);
       if (group) this.#books.notify(group);
     } else if (input.kind === 'podGone') this.#devices.remove(input.uid, now);
     else if (input.kind === 'namespace') {
       if (input.labels) this.#namespaces.set(input.name, { name: input.name, labels: input.labels });
       else this.#namespaces.delete(input.name);
       roster.touchNamespace(input.name);
-    } else if (input.kind === 'job') this.#jobs.put(input, now);
+    } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') roster.setWorkload(input, now);
+    else if (input.kind === 'nodeHealth') roster.downNodes.apply(input);
+    else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
     else if (input.kind === 'policy') this.#setPolicy(this.#placements.adopt(input.policy), now);
     else if (input.kind === 'written') this.#written(input.decision, input.failure, now);
     else if (input.kind === 'newTerm') this.#startTerm(now);
@@ -94,6 +103,8 @@ export class Engine {
     const timers = [
       this.#roster.timers,
       this.#evictions.repeats,
+      this.#evictions.patience,
+      this.#workloadWrites.timers,
       this.#claims.retries,
       this.#books.holds.reviews,
       this.#placements.pins.checks,
@@ -114,6 +125,7 @@ export class Engine {
       this.#devices,
       this.#requests,
       this.#evictions,
+      this.#timeouts.watched,
       this.#claims.stalled,
       this.#behind || this.#placements.isOutdated,
       this.#placements.awaitsNodes,
@@ -139,6 +151,7 @@ export class Engine {
 
   #begin(now: number): Round {
     this.#devices.recount(now);
+    for (const member of this.#roster.downNodes.takeChanged(this.#timeouts.watched)) this.#roster.update(member, now);
     const revised = this.#placements.revised();
     if (revised) this.#setPolicy(revised, now);
     this.#books.timeline.now = now;
@@ -159,6 +172,8 @@ export class Engine {
   #written(decision: Decision, failure: Failure | undefined, now: number): void {
     if (decision.kind === 'release')
       this.#releases.written(decision, failure, this.#books.policy?.backoff ?? REPEAT, now);
+    else if (decision.kind === 'fail' || decision.kind === 'resume')
+      this.#workloadWrites.written(decision, failure, now);
     else if (failure) this.#evictions.failed(decision, failure, now);
   }
 
@@ -168,7 +183,7 @@ export class Engine {
     this.#requests.resumeAll();
     this.#books.holds.dropAll();
     for (const member of this.#roster.members.values()) {
-      if (member.reservation ?? member.pod.evictedFor) this.#roster.reserve(member, undefined, now);
+      if (member.reservation ?? member.evicted) this.#roster.reserve(member, undefined, now);
     }
     for (const queue of this.#books.queues.values()) {
       this.#books.endRollouts(queue);
@@ -208,21 +223,23 @@ export class Engine {
 
   #book(group: Group, now: number): void {
     const [roster, books] = [this.#roster, this.#books];
-    roster.retire(group, now);
+    const namespace = this.#namespace(group.namespace);
+    const queue = books.queueFor(namespace, group.queueName, group.in('running')[0]?.chargedTo)?.policy;
+    const upkeepAt = this.#upkeep.follow(group, queue, now);
     this.#devices.follow(group, now);
     this.#requests.follow(group, now);
-    books.enter(group, this.#namespace(group.namespace), now);
+    books.enter(group, namespace, now);
     const candidates = books.candidatesOf(group);
     // A claim ends once its members could not use it, as when their queue is paused or their group is short of one.
     const claimed = candidates.filter(isClaim).reduce((sum, { parts }) => sum + parts.length, 0);
     if (claimed < group.in('claiming').length) roster.dropClaims(group, now);
     const times = [
       ...[group.backoff, ...(group.unprovisioned?.values() ?? [])].map((backoff) => backoff?.until ?? Infinity),
-      group.id === undefined ? Infinity : roster.lifetimes.endOf(group),
-      this.#starts.follow(group, books.entriesOf(group)[0]?.queue.policy.startTimeout, now),
-      ...candidates.flatMap(({ head, queue: { policy } }) =>
-        [policy.backfillFor, policy.preemption.after].map((wait) => (wait > 0 ? head.queuedAt + wait : Infinity)),
-      ),
+      ...upkeepAt,
+      ...candidates.flatMap(({ head, since, queue: { policy } }) => [
+        policy.backfillFor > 0 ? since + policy.backfillFor : Infinity,
+        policy.preemption.after > 0 ? head.queuedAt + policy.preemption.after : Infinity,
+      ]),
     ];
     roster.timers.set(
       group,
@@ -253,13 +270,14 @@ export class Engine {
     }
     for (const root of waitingForWriter) books.unsettled.add(root);
     if (finished) this.#evictions.due(now, decisions);
-    return finished;
+    return finished && this.#roster.changed.size === 0;
   }
 
   #runTimers(round: Round): void {
     const { books, now, decisions } = round;
     this.#releases.due(decisions);
-    this.#starts.decide(round);
+    this.#timeouts.decide(round);
+    this.#workloadWrites.decide(round);
     this.#placements.pins.decide(round, this.#roster, this.#evictions);
     for (let queue; (queue = books.holds.reviews.takeDue(now));) books.wake(queue);
     for (let queue; (queue = this.#claims.retries.takeDue(now));) {
@@ -275,7 +293,7 @@ export class Engine {
       const claimant = pod.evictedFor === undefined ? undefined : this.#roster.groups.get(pod.evictedFor);
       if (claimant) this.#resuming.add(claimant);
     }
-    for (const decision of this.#evictions.finishBroken(now)) decisions.push(decision);
+    for (const decision of this.#evictions.finishBegun(now)) decisions.push(decision);
     for (const group of this.#roster.groups.values())
       while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#book(group, now);
   }

@@ -1,9 +1,12 @@
 import { drain } from '../collections.ts';
 import type { Backoff } from '../config/policy.ts';
 import { delay, lengthened, REPEAT } from '../groups/backoff.ts';
+import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import type { Roster } from '../groups/roster.ts';
+import { stoppedWith } from '../groups/stopping.ts';
+import { isPreemption, type Cause } from '../pods/causes.ts';
 import { allows, Budgets, NO_DISRUPTIONS, type Disruptions } from '../preempt/budgets.ts';
 import type { Scene } from '../preempt/search.ts';
 import { Timers } from '../timers.ts';
@@ -12,6 +15,9 @@ import type { TreeBooks } from './tree-books.ts';
 
 /** How long a group is no victim after the API refused to evict one of its members. */
 const SPARED: Backoff = { base: 10_000, max: 300_000 };
+
+/** `podgate evict` does its own writes. What it has not finished by then, it never will. */
+const OPERATOR_MS = 30_000;
 
 interface PendingEviction {
   /** By group. */
@@ -26,6 +32,8 @@ interface PendingEviction {
 export class Evictions {
   readonly budgets = new Budgets();
   readonly repeats = new Timers<Decision>();
+  /** When each member that `podgate evict` has stamped is taken over. */
+  readonly patience = new Timers<Member>();
   readonly #pending = new Map<Eviction, PendingEviction>();
 
   constructor(private readonly roster: Roster) {}
@@ -46,21 +54,33 @@ export class Evictions {
   }
 
   decide(
-    victims: readonly { members: readonly Member[]; rule: Eviction['victims'][number]['rule'] }[],
+    chosen: readonly { group: Group; members: readonly Member[]; rule: Cause }[],
     evictedFor: string,
     now: number,
     wanted = (): boolean => true,
   ): Eviction {
+    const taken = new Set<Member>();
+    const victims = chosen.flatMap(({ group, members, rule }) => {
+      const whole = stoppedWith(group, members, rule !== 'pinLost');
+      const own = whole.members.filter((member) => !taken.has(member) && taken.add(member));
+      return own.length > 0 ? { ...whole, members: own, rule } : [];
+    });
     const eviction: Eviction = {
       kind: 'evict',
-      victims: victims.map(({ members, rule }) => ({ pods: members.map(({ pod }) => pod), rule })),
+      victims: victims.map(({ members, ...rest }) => ({ ...rest, pods: members.map(({ pod }) => pod) })),
       evictedFor,
     };
-    const members = victims.flatMap((victim) => victim.members);
-    this.#pending.set(eviction, { victims: victims.map((victim) => victim.members), members, wanted, tries: 0 });
-    for (const member of members) {
-      member.beingEvicted = true;
-      this.roster.update(member, now);
+    this.#pending.set(eviction, {
+      victims: victims.map(({ members }) => members),
+      members: [...taken],
+      wanted,
+      tries: 0,
+    });
+    for (const { members, rule } of victims) {
+      for (const member of members) {
+        member.beingEvicted = rule;
+        this.roster.update(member, now);
+      }
     }
     return eviction;
   }
@@ -92,16 +112,12 @@ export class Evictions {
     for (const eviction of this.#pending.keys()) this.#cancel(eviction, now);
   }
 
-  /** A gang that an earlier leader left partly evicted cannot run, so it is finished. */
-  finishBroken(now: number): Decision[] {
-    const groups = new Set([...this.roster.stamped].flatMap((member) => this.roster.groupOf(member) ?? []));
-    return [...groups].flatMap((group) => {
-      const members = membersOf(group.in('running'));
-      const evictedFor = members[0]?.pod.evictedFor;
-      const broken =
-        members.length < group.census().quorum && members.every(({ pod }) => pod.evictedFor === evictedFor);
-      return evictedFor !== undefined && broken ? this.decide([{ members, rule: 'interrupted' }], evictedFor, now) : [];
-    });
+  /** Finishes the interruptions that an earlier leader had begun. Those that it had only prepared are undone by `due`. */
+  finishBegun(now: number): Decision[] {
+    return this.#finish(
+      [...this.roster.stamped].filter(({ cause }) => cause !== 'operator'),
+      now,
+    );
   }
 
   /** Adds the writes that are due again, and a reprieve for each pod that is stamped and no longer a victim. */
@@ -109,14 +125,36 @@ export class Evictions {
     for (const [eviction, { members }] of this.#pending) {
       if (!members.some(({ beingEvicted }) => beingEvicted)) this.#pending.delete(eviction);
     }
-    for (const { pod } of drain(this.roster.stamped)) decisions.push({ kind: 'reprieve', pod });
+    for (const member of drain(this.roster.stamped)) {
+      if (member.cause !== 'operator') decisions.push({ kind: 'reprieve', pod: member.pod });
+      else this.patience.set(member, Math.min(this.patience.get(member), now + OPERATOR_MS));
+    }
+    const abandoned: Member[] = [];
+    for (let member; (member = this.patience.takeDue(now));)
+      if (member.isLeftStamped && this.roster.podSetOf(member)) abandoned.push(member);
+    for (const decision of this.#finish(abandoned, now)) decisions.push(decision);
+    for (const { isLeftStamped, pod } of abandoned) if (isLeftStamped) decisions.push({ kind: 'reprieve', pod });
     for (let decision; (decision = this.repeats.takeDue(now));) decisions.push(decision);
+  }
+
+  /** A gang that is partly evicted cannot run, and a workload that is suspended loses its pods anyway. */
+  #finish(stamped: readonly Member[], now: number): Decision[] {
+    return [...new Set(stamped.flatMap((member) => this.roster.groupOf(member) ?? []))].flatMap((group) => {
+      const members = membersOf(group.in('running', 'succeeded', 'ended')).filter((one) => one.isLeftStamped);
+      const { running, succeeded, size, quorum } = group.census();
+      const isShort = running < quorum && running + succeeded < size;
+      const isSuspended = group.workloads.some(({ run }) => run.some(({ record }) => record?.interruptedBy));
+      const { pod, cause = 'interrupted' } = members[0] ?? {};
+      if (!pod || !(isShort || isSuspended) || members.filter((one) => !one.pod.outcome).length < running) return [];
+      const rule = isPreemption(cause) ? 'interrupted' : cause;
+      return this.decide([{ group, members, rule }], pod.evictedFor ?? rule, now);
+    });
   }
 
   #cancel(eviction: Eviction, now: number): void {
     for (const member of this.#pending.get(eviction)?.members ?? []) {
       if (!member.beingEvicted) continue;
-      member.beingEvicted = false;
+      member.beingEvicted = undefined;
       this.roster.update(member, now);
     }
     this.#pending.delete(eviction);

@@ -1,8 +1,9 @@
 import type { Policy } from '../config/policy.ts';
+import type { NodeHealth } from '../groups/down-nodes.ts';
+import type { WorkloadChange } from '../groups/workloads.ts';
 import type { NodeChange } from '../nodes/records.ts';
 import type { UsageRecord } from '../order/history.ts';
 import type { Amounts } from '../pods/amounts.ts';
-import type { JobRecord } from '../pods/job.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Labels } from '../pods/selector.ts';
 import type { BudgetChange } from '../preempt/budgets.ts';
@@ -18,7 +19,10 @@ export type Input =
   | { readonly kind: 'namespace'; readonly name: string; readonly labels: Labels | undefined }
   | { readonly kind: 'pod'; readonly pod: PodRecord }
   | { readonly kind: 'podGone'; readonly uid: string }
-  | ({ readonly kind: 'job' } & JobRecord)
+  /** Only while all pods are known can it tell that a group's finished ones count no more, and forget them. */
+  | { readonly kind: 'podsListed'; readonly listed: boolean }
+  | WorkloadChange
+  | NodeHealth
   | BudgetChange
   | NodeChange
   | DeviceChange

@@ -1,3 +1,4 @@
+import { lengthened } from '../groups/backoff.ts';
 import type { Member, MemberState } from '../groups/member.ts';
 import type { Roster } from '../groups/roster.ts';
 import type { Nodes } from '../nodes/nodes.ts';
@@ -10,11 +11,15 @@ import type { Round } from './round.ts';
 const CHECK_MS = 5000;
 /** A node may come back, as after a restart. */
 const NODE_LOST_MS = 30_000;
+/** How long a group stays off a node that refused it for a cause that podgate cannot see. */
+const AVOIDED = { base: 60_000, max: 600_000 };
+const REFUSED = 'refused by kube-scheduler';
 
 /** Watches for pinned pods that their node can no longer take. A pin cannot be undone, so only a new pod helps. */
 export class Pins {
   readonly checks = new Timers<Member>();
   readonly #fresh = new Set<Member>();
+  readonly #reported = new WeakSet<Member>();
   readonly #lostSince = new WeakMap<Member, number>();
 
   constructor(private readonly nodes: Nodes) {}
@@ -37,11 +42,18 @@ export class Pins {
       const lost = this.nodes.known ? this.#lossOf(member, now) : undefined;
       const group = roster.groupOf(member);
       if (lost === undefined || !group) continue;
-      if (!member.lostItsPin) decisions.push({ kind: 'startTimeout', pod: member.pod, after: 0, lost });
-      member.lostItsPin = true;
-      const evicts = books.entriesOf(group)[0]?.queue.policy.startTimeout.evict;
-      if (evicts && now >= (group.spared?.until ?? 0))
-        decisions.push(evictions.decide([{ members: [member], rule: 'pinLost' }], 'pinLost', now));
+      const { pod } = member;
+      // Nobody would make a bare pod again, so that is evicted only where the policy asks for it.
+      const evicts = pod.owner !== undefined || books.entriesOf(group)[0]?.queue.policy.startTimeout.evict;
+      if (!this.#reported.has(member)) decisions.push({ kind: 'startTimeout', pod, after: 0, lost });
+      this.#reported.add(member);
+      if (!evicts || now < (group.spared?.until ?? 0)) continue;
+      // For any other cause podgate's own books rule the node out.
+      if (lost.endsWith(REFUSED)) {
+        const nodes = [...(group.avoids?.nodes ?? []), pod.node ?? ''];
+        group.avoids = { ...lengthened(group.avoids, AVOIDED, now), nodes };
+      }
+      decisions.push(evictions.decide([{ group, members: [member], rule: 'pinLost' }], 'pinLost', now));
     }
   }
 
@@ -53,7 +65,7 @@ export class Pins {
     const [resource] = takes.find(([name]) => node && node.row(name).present > node.row(name).total) ?? [];
     const ofNode = node?.record ? objectionTo(node.record, rules) : 'gone';
     if (resource && !ofNode) return `has too little ${resource} left, which another pod took`;
-    const objection = ofNode ?? (member.pod.unschedulable ? 'refused by kube-scheduler' : undefined);
+    const objection = ofNode ?? (member.pod.unschedulable ? REFUSED : undefined);
     const since = objection === undefined ? undefined : (this.#lostSince.get(member) ?? now);
     if (since !== undefined) {
       this.#lostSince.set(member, since);

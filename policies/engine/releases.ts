@@ -19,7 +19,7 @@ import { seat } from './seating.ts';
 /** The rest of a group whose release was cut short consumes what its first members do. */
 function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part: Part): Provisioned | undefined {
   if (!provisionedIn(part, queue)) return undefined;
-  if (kind === 'interrupted') return membersOf(group.in('running')).find(({ pod }) => pod.provisioned)?.pod.provisioned;
+  if (kind === 'cutShort') return membersOf(group.in('running')).find(({ pod }) => pod.provisioned)?.pod.provisioned;
   const { className } = parts.map((one) => provisionedIn(one, queue)).find(Boolean)?.provisioning ?? {};
   return capacity?.state === 'provided' && className ? { request: capacity.request, className } : undefined;
 }

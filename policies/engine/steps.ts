@@ -67,7 +67,7 @@ export class Steps {
   /** A group whose release was cut short takes its room before any tree can, since all trees share the nodes. */
   finishPlacing(group: Group, round: Round): boolean {
     for (const candidate of round.books.candidatesOf(group)) {
-      if (candidate.kind !== 'interrupted' || !candidate.shape) continue;
+      if (candidate.kind !== 'cutShort' || !candidate.shape) continue;
       const verdict = check(candidate, round.books.treeOf(candidate.queue).state);
       if (isBlocked(verdict)) continue;
       this.releases.decide({ candidate, ...verdict }, round);

@@ -17,12 +17,17 @@ export class View {
       Books,
       'policy' | 'queues' | 'treeOf' | 'queueFor' | 'split' | 'candidatesFor' | 'candidatesOf' | 'room'
     >,
-    readonly roster: Pick<Roster, 'members' | 'groups' | 'groupOf' | 'podSetOf' | 'liveId' | 'lifetimes'>,
+    readonly roster: Pick<
+      Roster,
+      'members' | 'groups' | 'groupOf' | 'podSetOf' | 'liveId' | 'lifetimes' | 'workloads' | 'places' | 'downNodes'
+    >,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
     readonly history: Pick<History, 'version' | 'recordAt'>,
     readonly devices: Pick<Devices, 'charged'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
     private readonly evictions: Pick<Evictions, 'stands' | 'sceneIn'>,
+    /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */
+    readonly watched: ReadonlySet<Group>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
     readonly stalled: ReadonlyMap<Queue, Group>,
     /** Whether the books are far from up to date, as after a policy edit or a change to what a percentage comes to. */
@@ -53,9 +58,10 @@ export class View {
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */
   stands(decision: Decision): boolean {
     if (decision.kind === 'evict') return this.evictions.stands(decision);
+    if (decision.kind === 'fail' || decision.kind === 'resume') return true;
     const member = this.roster.members.get(decision.pod.uid);
     if (decision.kind === 'release') return member?.release === decision;
-    const runs = member !== undefined && this.roster.podSetOf(member)?.state === 'running';
-    return runs && (decision.kind !== 'reprieve' || member.pod.evictedFor !== undefined);
+    if (decision.kind === 'reprieve') return member?.isLeftStamped === true;
+    return member !== undefined && this.roster.podSetOf(member)?.state === 'running';
   }
 }

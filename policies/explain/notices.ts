@@ -1,18 +1,36 @@
 import type { Pod } from '../kubernetes.ts';
-import { ranOutOfTime } from '../pods/run-limit.ts';
+import { INTERRUPTION_ID } from '../keys.ts';
+import { isPreemption, type Cause } from '../pods/causes.ts';
+import { hasEvictionCondition } from '../pods/interruption.ts';
+import type { Ending } from '../workloads/kind.ts';
+import { describeBroken } from './recovery.ts';
+import { secondsBefore } from '../pods/run-limit.ts';
 import { formatDuration } from '../pods/duration.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { formatWorkload, ownerOf, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
-import type { Eviction, StartTimeout } from '../engine/decision.ts';
+import { formatWorkload, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
+import type { BrokenGang, StartTimeout } from '../engine/decision.ts';
 import type { View } from '../engine/view.ts';
 import { isReason, needsPerson, type Reason } from './reason-traits.ts';
-import type { Wait } from './wait.ts';
+import { timeOf, type Wait } from './wait.ts';
+
+/** The reason of the Event for an interruption that is no preemption. */
+const EVENT_REASONS = {
+  startTimeout: 'StartTimeout',
+  pinLost: 'PinLost',
+  recovery: 'Recovering',
+  runLimit: 'RunLimitReached',
+  operator: 'Evicted',
+} as const;
+
+type InterruptionReason = 'Preempted' | (typeof EVENT_REASONS)[keyof typeof EVENT_REASONS];
+
+export const INTERRUPTION_REASONS: readonly InterruptionReason[] = ['Preempted', ...Object.values(EVENT_REASONS)];
 
 /** What an Event tells the owner of a pod. */
 export interface Notice {
   readonly pod: PodRecord;
   readonly type: 'Normal' | 'Warning';
-  readonly reason: Reason | 'Preempted' | 'StartTimeout' | 'PinLost';
+  readonly reason: Reason | InterruptionReason;
   readonly message: string;
 }
 
@@ -23,25 +41,45 @@ export interface WorkloadNotice {
   readonly owner: Owner;
   readonly workload: WorkloadName;
   readonly type: 'Normal' | 'Warning';
-  readonly reason: 'Waiting' | 'Preempted' | 'RunLimitReached';
+  readonly reason: 'Waiting' | InterruptionReason;
   readonly message: string;
   /** Notices of one workload with the same reason and occasion make one Event. */
   readonly occasion: string;
 }
 
-/** For a Job's pod that was ended at its deadline, with the time of that if it is known. */
-export function overrunOf(pod: Pod): { notice: WorkloadNotice; at: number | undefined } | undefined {
-  const { metadata = {}, spec, status } = pod;
-  const owner = ranOutOfTime(pod) ? ownerOf(metadata) : undefined;
-  if (owner?.kind !== 'Job' || owner.apiVersion !== 'batch/v1' || !spec?.activeDeadlineSeconds) return undefined;
-  const limit = 1000 * spec.activeDeadlineSeconds;
-  const job = { namespace: metadata.namespace ?? '', owner, workload: owner, occasion: '' };
-  const message =
-    `Pod ${metadata.name} was ended at its run limit of ${formatDuration(limit)}. That counts toward backoffLimit, ` +
-    'and until then the Job reruns it with the same limit. If the work needs longer, delete the Job and submit it ' +
-    'with a higher podgate.dev/max-runtime, to a queue whose maxRuntime allows that.';
-  const at = status?.startTime ? Date.parse(status.startTime) + limit : undefined;
-  return { notice: { ...job, type: 'Warning', reason: 'RunLimitReached', message }, at };
+function describeOverrun(pod: PodRecord): string {
+  const limit = formatDuration(1000 * secondsBefore(pod.deadline ?? 0, pod));
+  return (
+    `Pod ${pod.name} was ended at its run limit of ${limit}. If the work needs longer, submit it with a higher ` +
+    'podgate.dev/max-runtime, to a queue whose maxRuntime allows that. If it saves checkpoints, annotate it with ' +
+    'podgate.dev/at-limit: requeue.'
+  );
+}
+
+/** The condition with which a workload fails, once this pod has reached its run limit. */
+export const endingOf = (pod: PodRecord, now: number): Ending => ({
+  reason: 'RunLimitReached',
+  message: describeOverrun(pod),
+  lastTransitionTime: timeOf(now),
+});
+
+/** What a pod shows of an interruption or an overrun, for its workload, with the time of that if it is known. */
+export function newsIn(
+  whole: Pod,
+  pod: PodRecord,
+  view: View,
+): { notice: WorkloadNotice; at?: number | undefined } | undefined {
+  const { namespace, owner, interruptedBy, evictedFor, deletedAt, startedAt, deadline } = pod;
+  if (!owner || !(interruptedBy ?? pod.outcome === 'outOfTime')) return undefined;
+  const about = { namespace, owner, workload: workloadOf(pod), type: 'Warning' } as const;
+  if (interruptedBy && (deletedAt !== undefined || hasEvictionCondition(whole))) {
+    const { reason, message } = victimNotice(pod, interruptedBy, evictedFor, view);
+    const occasion = whole.metadata?.annotations?.[INTERRUPTION_ID] ?? '';
+    return { notice: { ...about, reason, message, occasion }, at: deletedAt };
+  }
+  if (pod.outcome !== 'outOfTime' || !deadline) return undefined;
+  const notice = { ...about, reason: 'RunLimitReached', message: describeOverrun(pod), occasion: '' } as const;
+  return { notice, at: startedAt && startedAt + 1000 * deadline };
 }
 
 /** It is written once, so it points to where the present reason is. */
@@ -67,38 +105,48 @@ export function waitInEvent({ reason = '', message = '' }: { reason?: string; me
 
 export function lateNotice({ pod, after, lost }: StartTimeout): Notice {
   if (lost !== undefined) {
-    const message = `Its node ${pod.node} ${lost}. A pin cannot be undone: delete the pod, so that another is made.`;
+    const next = pod.owner ? 'podgate has it made again' : 'delete the pod, and create it again';
+    const message = `Its node ${pod.node} ${lost}. A pin cannot be undone, so ${next}.`;
     return { pod, type: 'Warning', reason: 'PinLost', message };
   }
   const message = `Released ${formatDuration(after)} ago and still not scheduled, so its quota is idle. See the scheduler's Events.`;
   return { pod, type: 'Warning', reason: 'StartTimeout', message };
 }
 
+/** For its workload, or else for one of its pods. */
+export function brokenNotice({ pod, broken }: BrokenGang): Notice | WorkloadNotice {
+  const { namespace, owner, groupId } = pod;
+  const { figures, remedy } = describeBroken(broken);
+  const told = { type: 'Warning', reason: 'Recovering', message: `${figures}. ${remedy}` } as const;
+  const occasion = `${groupId} ${pod.admittedAt}`;
+  return owner ? { namespace, owner, workload: workloadOf(pod), occasion, ...told } : { pod, ...told };
+}
+
 /** A victim learns the name of work in its own namespace only. */
-function preemptorOf(victim: PodRecord, { evictedFor }: Eviction, { roster }: View): string {
-  const pod = roster.groups.get(evictedFor)?.podSets[0]?.members.first?.pod;
+function preemptorOf(victim: PodRecord, evictedFor: string | undefined, { roster }: View): string {
+  const pod = roster.groups.get(evictedFor ?? '')?.podSets[0]?.members.first?.pod;
   if (!pod) return 'other work';
   return `${pod.namespace === victim.namespace ? formatWorkload(workloadOf(pod)) : 'work'} in queue ${pod.queue}`;
 }
 
-/** For the pod, and after a preemption for its workload too, since the pod will soon be gone. */
-export function victimNotices(
+export function victimNotice(
   pod: PodRecord,
-  rule: string,
-  eviction: Eviction,
+  rule: Cause,
+  evictedFor: string | undefined,
   view: View,
-): (Notice | WorkloadNotice)[] {
+): Notice & { reason: InterruptionReason } {
   const type = 'Warning';
-  if (rule === 'startTimeout') {
-    const message = 'Evicted under the rule startTimeout: a member of its group was not scheduled in time.';
-    return [{ pod, type, reason: 'StartTimeout', message }];
+  if (isPreemption(rule)) {
+    const why = rule === 'interrupted' ? 'with the rest of its group' : `under the rule ${rule}`;
+    const message = `Evicted ${why}, to make room for ${preemptorOf(pod, evictedFor, view)}.`;
+    return { pod, type, reason: 'Preempted', message };
   }
-  if (rule === 'pinLost')
-    return [{ pod, type, reason: 'PinLost', message: `Evicted, since its node ${pod.node} cannot take it.` }];
-  const why = rule === 'interrupted' ? 'with the rest of its group' : `under the rule ${rule}`;
-  const message = `Evicted ${why}, to make room for ${preemptorOf(pod, eviction, view)}.`;
-  const told = { type, reason: 'Preempted', message } as const;
-  const { namespace, owner } = pod;
-  const occasion = `${eviction.evictedFor} ${eviction.victims[0]?.pods[0]?.uid ?? ''}`;
-  return [{ pod, ...told }, ...(owner ? [{ namespace, owner, workload: workloadOf(pod), occasion, ...told }] : [])];
+  const messages = {
+    startTimeout: 'Evicted under the rule startTimeout: a member of its group was not scheduled in time.',
+    pinLost: `Evicted under the rule pinLost: its node ${pod.node} cannot take it.`,
+    recovery: 'Evicted under the rule recovery: its gang lost a member and did not become whole again in time.',
+    runLimit: 'Evicted under the rule runLimit: it reached its run limit, and at-limit is requeue.',
+    operator: 'Evicted by an operator, with podgate evict.',
+  };
+  return { pod, type, reason: EVENT_REASONS[rule], message: messages[rule] };
 }

@@ -70,7 +70,7 @@ function flatten(value: unknown, path = '', into = new Map<string, string>()): M
 
 /** The queue is spread, so that a setting needs a line here only if it is held in another form than it is written. */
 function settingsOfQueue(queue: QueuePolicy, aliases: readonly string[] = []): Map<string, string> {
-  const { preemption, startTimeout, users, flavors, namespaceSelector } = queue;
+  const { preemption, startTimeout, recovery, users, flavors, namespaceSelector } = queue;
   const settings = flatten({
     ...queue,
     ...allowanceOf(queue),
@@ -88,6 +88,7 @@ function settingsOfQueue(queue: QueuePolicy, aliases: readonly string[] = []): M
     usageHalfLife: exactly(queue.usageHalfLife),
     preemption: { ...preemption, after: exactly(preemption.after), minRuntime: exactly(preemption.minRuntime) },
     startTimeout: { ...startTimeout, after: exactly(startTimeout.after) },
+    recovery: { ...recovery, after: exactly(recovery.after) },
     users: { ...users, limit: quantities(users.limit) },
   });
   for (const entry of flavors) {

@@ -33,6 +33,8 @@ const TRAITS = {
   UserLimit: { endedBy: 'time', knownFrom: 'cluster' },
   AwaitingClaim: { endedBy: 'time', knownFrom: 'leader', outOfLine: true },
   AwaitingCapacity: { endedBy: 'time', knownFrom: 'leader' },
+  AwaitingWorkload: { endedBy: 'time', knownFrom: 'leader', outOfLine: true },
+  Recovering: { endedBy: 'time', knownFrom: 'leader' },
   Held: { endedBy: 'person', knownFrom: 'group', outOfLine: true },
 } satisfies Record<string, Traits>;
 

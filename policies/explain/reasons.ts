@@ -10,6 +10,7 @@ import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { isClaim, type Candidate } from '../order/candidate.ts';
 import type { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
 import { pausedFlavors, pausedQueue } from './pauses.ts';
+import { describeBroken } from './recovery.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
 import { timeOf, wait, type Wait } from './wait.ts';
@@ -46,8 +47,15 @@ function refused({ message, until }: NonNullable<Member['refusal']>): Wait {
 const held = (who: string): Wait =>
   wait('Held', `${who} is on hold`, 'Run podgate unhold, and it goes on with the age that it has.');
 
+const UNREAD = wait(
+  'AwaitingWorkload',
+  'podgate has not read its workload yet, which may be on hold',
+  "If this lasts, podgate's log says why.",
+);
+
 function ownObstacle(member: Member, { policy }: View, now: number): Wait | undefined {
   if (member.pod.hold) return held('it');
+  if (member.pod.awaitsWorkload) return UNREAD;
   const gate = member.otherGate(policy);
   const missing = member.pod.devices?.missing;
   if (gate === undefined && missing) {
@@ -161,6 +169,9 @@ function obstaclesIn(view: View, charged: GroupInQueue, now: number): Obstacles 
   };
 }
 
+/** A broken gang's replacement that waits for one of these is told what becomes of the gang. */
+const RECOVERABLE = ['QuotaFull', 'UserLimit', 'BehindEarlierWork', 'NoRoom', 'NoSuchNodes'];
+
 /** Why each gated pod set of a group waits. It has no entry for those that are next to be released. */
 export function explainGroup(
   view: View,
@@ -185,7 +196,8 @@ export function explainGroup(
         ? refused(member.refusal)
         : RELEASING
       : (closed ?? ownObstacle(member, view, now) ?? (obstacleOf ??= obstacles())?.(podSet));
-    if (found) waits.set(podSet, found);
+    const isRecovering = found && !member.release && RECOVERABLE.includes(found.reason);
+    if (found) waits.set(podSet, group.broken && isRecovering ? describeBroken(group.broken, found) : found);
   }
   return waits;
 }

@@ -97,7 +97,7 @@ export function impossible(choices: readonly Candidate[], { flavors }: Queue, st
   return wait('NeverFits', joined(figures), `Request less, or have ${isOfUser ? 'users.limit' : 'the quota'} raised.`);
 }
 
-/** Whether it would fit if its Deployment's old pods were gone. */
+/** Whether it would fit if its workload's old pods were gone. */
 function lacksOnlyOldPods(
   { candidate: { kind, queue, group, rise }, shortfalls }: Refused,
   { ledger }: State,
@@ -114,7 +114,7 @@ function behind(refusal: Refused): Wait {
       lacks(blocker, { slot, room: room + (blocker.rise.get(slot) ?? 0n) }),
     );
     return say(
-      `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${joined(figures)})`,
+      `earlier work has waited since ${timeOf(blocker.since)} (${joined(figures)})`,
       'It runs after that work, or with a higher priority.',
     );
   }
@@ -151,11 +151,12 @@ export function refusal(choices: readonly Candidate[], state: State): Wait | und
   if (!isRollout) {
     return wait('QuotaFull', lacking(possible), 'It runs when enough running work ends, or the quota is raised.');
   }
+  const kind = choices[0]?.head.workload?.kind ?? 'workload';
   return wait(
     'RolloutBlocked',
-    `its Deployment's old pods hold the quota (${lacking(possible)})`,
+    `its ${kind}'s old pods hold the quota (${lacking(possible)})`,
     isAtLimit
-      ? "Raise the Deployment's maxUnavailable, or the queue's users.limit."
-      : "Raise the queue's rolloutSurge, or the Deployment's maxUnavailable.",
+      ? `Raise the ${kind}'s maxUnavailable, or the queue's users.limit.`
+      : `Raise the queue's rolloutSurge, or the ${kind}'s maxUnavailable.`,
   );
 }

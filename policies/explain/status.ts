@@ -11,6 +11,7 @@ import { countPods, type PodCounts } from './counts.ts';
 import { capacityOf, type Capacity } from './capacity.ts';
 import { lentIn } from './lent.ts';
 import { REASONS, type Reason } from './reason-traits.ts';
+import { brokenIn, type BrokenEntry } from './recovery.ts';
 import { compareWaiting, type Waiting } from './survey.ts';
 import { totalsIn, type Totals } from './totals.ts';
 import { unmanagedIn, type Unmanaged } from './unmanaged.ts';
@@ -76,6 +77,8 @@ export interface Status extends Capacity {
   readonly omitsPods?: true | undefined;
   /** How many queues did not fit in the ConfigMap. */
   readonly omittedQueues?: number;
+  /** The gangs that are broken. */
+  readonly recovering?: BrokenEntry[];
   readonly unmanaged?: Unmanaged[];
   readonly queues: QueueStatus[];
 }
@@ -115,7 +118,7 @@ const LINE = { aQueue: 20, inAll: 200 };
 
 function entryOf({ group, podSet, wait }: Waiting, index: number): LineEntry {
   const { members, sample } = podSet;
-  const since = new Date(oldestIn(podSet).queuedAt).toISOString();
+  const since = new Date(Math.min(oldestIn(podSet).queuedAt, group.since)).toISOString();
   // A refusal is in another's words, which often name the pod.
   const figures =
     wait.reason === 'ReleaseRefused' ? "the API server refused the release; the pod's Event says why" : wait.figures;
@@ -145,7 +148,7 @@ export class Lines {
     const { head } = line;
     const { members } = waiting.podSet;
     tally(line.reasons, waiting.wait.reason, members.size);
-    line.oldest = Math.min(line.oldest, oldestIn(waiting.podSet).queuedAt);
+    line.oldest = Math.min(line.oldest, oldestIn(waiting.podSet).queuedAt, waiting.group.since);
     const last = head.at(LINE.aQueue - 1);
     if (last && compareWaiting(waiting, last) >= 0) return;
     head.splice(head.findLastIndex((other) => compareWaiting(other, waiting) <= 0) + 1, 0, waiting);
@@ -221,6 +224,7 @@ export function* statusInSteps(view: View, { byQueue } = new Lines()): Stepwise<
     unchargedPods: counts.uncharged,
     queues: [...queues.values()],
     ...capacityOf(view),
+    ...brokenIn(view),
     ...unmanagedIn(view),
   };
 }

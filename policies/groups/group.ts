@@ -1,8 +1,10 @@
 import { firstBy } from '../collections.ts';
 import { derivedId, type GroupKind, type Revision } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
+import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
 import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
+import type { GangJobs, Workload } from './workloads.ts';
 
 /** How many members a group has in each state, and what follows from that. */
 export interface Census {
@@ -14,7 +16,7 @@ export interface Census {
   readonly held: number;
   readonly running: number;
   readonly succeeded: number;
-  /** When its oldest member was queued. */
+  /** When its oldest member was queued, or the work that it carries on. */
   readonly age: number;
 }
 
@@ -23,18 +25,40 @@ export interface GroupBackoff {
   readonly tries: number;
 }
 
+/** What a gang that once ran whole lacks, in members. */
+export interface Broken {
+  readonly missing: number;
+  readonly onDownNodes: number;
+  readonly unbound: number;
+  readonly since: number;
+  /** When its time to become whole is up, and whether it is interrupted then. */
+  readonly until: number;
+  readonly evicts: boolean;
+  isReported: boolean;
+}
+
+const NO_WORKLOADS: readonly never[] = [];
+
 export class Group {
   readonly kind: GroupKind;
   readonly key: string;
   readonly namespace: string;
   /** As its pods' label has it, which may be an alias. */
   readonly queueName: string;
-  readonly owner: string | undefined;
-  readonly revision: Revision | undefined;
+  /** That of its latest pod. */
+  revision: Revision | undefined;
+  /** Those of its pods. `hasStrays` says that some pod has none of a kind that podgate knows. */
+  workloads: readonly Workload<Group>[] = NO_WORKLOADS;
+  hasStrays = false;
   /** Replaced, never edited: an array that was pushed to keeps room for 17, and most groups have one pod set. */
   podSets: readonly PodSet[] = [];
-  /** The most pods that its Job will still run at once. */
-  completionsLeft = Infinity;
+  jobs: GangJobs | undefined;
+  /** What it keeps of the pods that podgate has interrupted. */
+  place: { readonly age: number; readonly id: string | undefined } | undefined;
+  /** The nodes that kube-scheduler has refused its pods. It is not placed there until then. */
+  avoids: (GroupBackoff & { readonly nodes: readonly string[] }) | undefined;
+  wasWhole = false;
+  broken: Broken | undefined;
   id: string | undefined;
   /** When it last had a live member, while it has none. */
   idleSince: number | undefined;
@@ -46,9 +70,8 @@ export class Group {
   /** By flavor, why the autoscaler did not provide for it. It does not ask there again until then. */
   unprovisioned: Map<string, GroupBackoff & { readonly cause: string }> | undefined;
 
-  constructor({ group, namespace, queue, owner, revision }: PodRecord) {
-    this.owner = group.kind === 'owned' ? owner?.uid : undefined;
-    this.revision = group.kind === 'named' ? undefined : revision;
+  constructor({ group, namespace, queue, revision }: PodRecord) {
+    this.revision = revision;
     this.kind = group.kind;
     this.key = group.key;
     this.namespace = namespace;
@@ -60,6 +83,24 @@ export class Group {
     return this.podSets.some(({ state }) => STATES[state].alive);
   }
 
+  /** Whether pods are to come for it even when it has none: its workload goes on, or podgate has interrupted it. */
+  get isExpected(): boolean {
+    const answers = this.workloads.map(({ goesOn }) => goesOn);
+    if (this.kind !== 'lone' && answers.includes(true)) return true;
+    return this.kind !== 'named' && this.place !== undefined && !answers.includes(false);
+  }
+
+  /**
+   * The age that it has whatever that of its pods. A run is as old as its workload, which any replica can read. Other
+   * work has only the place that was kept for it.
+   */
+  get since(): number {
+    let since = this.place?.age ?? Infinity;
+    for (const workload of this.workloads)
+      since = Math.min(since, workload.submittedAt(this.kind === 'lone') ?? Infinity);
+    return since;
+  }
+
   /** Whose turn it takes, and whose history it adds to: the user of its oldest member that waits or is charged. */
   get user(): string {
     const counted = this.podSets.filter(({ state }) => state !== 'succeeded' && state !== 'ended');
@@ -69,6 +110,10 @@ export class Group {
         byAge,
       )?.pod.user ?? ''
     );
+  }
+
+  workloadOf(ref: WorkloadRef | undefined): Workload<Group> | undefined {
+    return this.workloads.find((workload) => workload.ref.key === ref?.key);
   }
 
   in(...states: MemberState[]): PodSet[] {
@@ -93,18 +138,18 @@ export class Group {
     const member = new Member(pod);
     const podSet = podSetOf(member, 'waiting');
     podSet.members.add(member);
-    const { completionsLeft, id, backoff, podSets } = this;
-    return Object.assign(new Group(pod), { completionsLeft, id, backoff, podSets: [...podSets, podSet] });
+    const { jobs, id, backoff, workloads, place, podSets } = this;
+    return Object.assign(new Group(pod), { jobs, id, backoff, workloads, place, podSets: [...podSets, podSet] });
   }
 
-  /** A released member's id stands. Until there is one, the oldest gated member that carries an id lends it. */
+  /** A released member's id stands. Until there is one, an interrupted one's does. Else the oldest gated member that carries an id lends it. */
   settledId(): string | undefined {
     if (this.kind === 'owned') return this.id;
     const released = this.in('running').find(({ groupId }) => groupId !== undefined);
     const lenders = this.in('waiting', 'claiming', 'held').flatMap(({ members: { first } }) =>
       first?.groupId === undefined ? [] : first,
     );
-    return released?.groupId ?? firstBy(lenders, byAge)?.groupId ?? this.id;
+    return released?.groupId ?? this.place?.id ?? firstBy(lenders, byAge)?.groupId ?? this.id;
   }
 
   /** A workflow has no live pod between two steps, so its age reaches back over gaps no longer than `grace`. */
@@ -118,7 +163,7 @@ export class Group {
   }
 
   census(): Census {
-    const census = { size: 1, quorum: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: Infinity };
+    const census = { size: 1, quorum: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: this.since };
     for (const podSet of this.podSets) {
       const { state, groupId, sample, members } = podSet;
       const ours = STATES[state].alive || (groupId !== undefined && groupId === this.id);
@@ -128,7 +173,9 @@ export class Group {
       census[state === 'claiming' ? 'waiting' : state] += members.size;
       census.size = Math.max(census.size, sample.groupSize);
     }
-    census.quorum = Math.max(1, Math.min(census.size - census.succeeded, this.completionsLeft));
+    // Jobs remember the pods that have finished, even once those are deleted.
+    const { pods = 0, finished = 0 } = this.jobs ?? {};
+    census.quorum = Math.max(1, Math.min(census.size - census.succeeded, Math.max(census.size, pods) - finished));
     return census;
   }
 }

@@ -2,7 +2,9 @@ import { compareText } from '../collections.ts';
 import type { Policy } from '../config/policy.ts';
 import { GATE } from '../keys.ts';
 import type { PodRecord } from '../pods/record.ts';
+import type { Cause } from '../pods/causes.ts';
 import { deadlineOf, type ReleaseDecision } from '../pods/release.ts';
+import { endOf } from '../pods/run-limit.ts';
 
 /**
  * A member's state decides where it counts. *Present* usage is what is held now. *Planned* usage is what will be held
@@ -11,7 +13,7 @@ import { deadlineOf, type ReleaseDecision } from '../pods/release.ts';
 export const STATES = {
   /** Gated, and counts toward its group's size. */
   waiting: { alive: true, present: false, planned: false },
-  /** Gated, and kept back by a hold, another gate, a missing device claim or a refused release. */
+  /** Gated, and kept back by a hold, another gate, an unread workload, a missing device claim or a refused release. */
   held: { alive: true, present: false, planned: false },
   /** Gated, with a claim on quota that victims still hold. */
   claiming: { alive: true, present: false, planned: true },
@@ -60,13 +62,11 @@ export class Member {
   deadId: string | undefined;
   /** When it finished, or else when it was first seen finished. */
   finishedAt: number | undefined;
-  /** Its eviction is decided, and the watch has not confirmed it. */
-  beingEvicted = false;
+  /** Set from when its eviction is decided until the watch confirms it. */
+  beingEvicted: Cause | undefined;
   reportedLate = false;
   /** Where there was room for it at its release, if it could not be pinned. It counts there until it is bound. */
   expectedOn: string | undefined;
-  /** It is evicted alone, since its node cannot take it. Its group goes on. */
-  lostItsPin = false;
   /** The share that is held for its replacement. */
   share: Member | undefined;
 
@@ -88,19 +88,30 @@ export class Member {
     return this.release?.at ?? this.pod.admittedAt;
   }
 
-  /** When its run limit is up. Until its kubelet has started it, that is counted from its release. */
+  /** When its run limit is up. */
   get endsAt(): number {
     const { release, pod } = this;
-    const deadline = release ? deadlineOf(release) : pod.deadline;
-    return deadline === undefined ? Infinity : (pod.startedAt ?? this.admittedAt ?? pod.queuedAt) + 1000 * deadline;
+    const deadline = release && deadlineOf(release);
+    return endOf(deadline === undefined ? pod : { ...pod, deadline, admittedAt: this.admittedAt });
   }
 
   get node(): string | undefined {
     return this.reservation?.node ?? this.pod.node ?? (this.pod.gated ? undefined : this.expectedOn);
   }
 
+  get cause(): Cause | undefined {
+    return this.beingEvicted ?? this.pod.interruptedBy;
+  }
+
   get evicted(): boolean {
-    return this.beingEvicted || this.pod.evictedFor !== undefined;
+    return (this.cause ?? this.pod.evictedFor) !== undefined;
+  }
+
+  /** It carries a victim's stamps, and is neither leaving nor being evicted. */
+  get isLeftStamped(): boolean {
+    const { interruptedBy, evictedFor, outcome, deletedAt, gated } = this.pod;
+    const isStamped = interruptedBy !== undefined || (evictedFor !== undefined && !outcome && !gated);
+    return isStamped && deletedAt === undefined && !this.beingEvicted && this.reservation?.purpose !== 'replacement';
   }
 
   otherGate(policy: Policy | undefined): string | undefined {
@@ -113,8 +124,7 @@ export class Member {
     if (pod.outcome) return pod.outcome === 'succeeded' ? 'succeeded' : 'ended';
     if (pod.deletedAt !== undefined) return !pod.gated && now < this.#chargedUntil(policy) ? 'leaving' : 'ended';
     if (!pod.gated || this.release) return this.beingEvicted ? 'leaving' : 'running';
-    if (pod.hold || this.otherGate(policy) !== undefined || pod.devices?.missing || now < (this.refusal?.until ?? 0))
-      return 'held';
+    if (this.#isKeptBack(now, policy)) return 'held';
     return reservation ? 'claiming' : 'waiting';
   }
 
@@ -123,6 +133,14 @@ export class Member {
     if (this.reservation) return this.reservation.until;
     const at = this.pod.gated ? (this.refusal?.until ?? Infinity) : this.#chargedUntil(policy);
     return at > now ? at : Infinity;
+  }
+
+  #isKeptBack(now: number, policy: Policy | undefined): boolean {
+    const { hold, awaitsWorkload = false, devices } = this.pod;
+    const isRefused = now < (this.refusal?.until ?? 0);
+    return (
+      hold || awaitsWorkload || isRefused || devices?.missing !== undefined || this.otherGate(policy) !== undefined
+    );
   }
 
   #chargedUntil(policy: Policy | undefined): number {

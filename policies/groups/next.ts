@@ -31,7 +31,7 @@ export function nextMembers(group: Group, census: Census, canRun: (podSet: PodSe
 }
 
 /** Members that were queued by this time were waiting when the release of their group, still short of its size, began. */
-export function interruptedAt(group: Group, { running, quorum }: Census): number {
+export function cutShortAt(group: Group, { running, quorum }: Census): number {
   if (running === 0 || running >= quorum) return -Infinity;
   return group.in('running').reduce((at, { members }) => Math.max(at, members.first?.admittedAt ?? at), -Infinity);
 }

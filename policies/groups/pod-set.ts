@@ -14,6 +14,7 @@ export interface PodSet {
   readonly flavor: string | undefined;
   readonly chargedTo: string | undefined;
   readonly evicted: boolean;
+  readonly isNodeDown: boolean;
   /** What its gated members need of a node. It tells pods apart only under a policy that places. */
   readonly needs: string | undefined;
   /** A write to release them has failed, and another is on its way. */
@@ -24,7 +25,7 @@ export interface PodSet {
 }
 
 /** The empty pod set that a member in this state would start. */
-export function podSetOf(member: Member, state: MemberState, placing = false): PodSet {
+export function podSetOf(member: Member, state: MemberState, placing = false, isNodeDown = false): PodSet {
   const { pod, reservation, evicted } = member;
   const unreleased = state === 'waiting' || state === 'held';
   const { flavor, chargedTo } = reservation ?? pod;
@@ -34,6 +35,7 @@ export function podSetOf(member: Member, state: MemberState, placing = false): P
     flavor: unreleased ? undefined : flavor,
     chargedTo: unreleased ? undefined : chargedTo,
     evicted,
+    isNodeDown,
     needs: placing && (unreleased || state === 'claiming') ? pod.needs?.key : undefined,
     retried: member.release !== undefined && (member.refusal !== undefined || reservation?.failures !== undefined),
     sample: pod,
@@ -46,14 +48,20 @@ const devicesOf = ({ devices }: PodRecord): string | undefined =>
   [devices.stamp, devices.flavor, ...(devices.shared?.keys() ?? []), ...(devices.onNode ?? ['unpinned'])].join();
 
 const sameStamps = (a: PodRecord, b: PodRecord): boolean =>
-  a.user === b.user && a.hold === b.hold && a.wouldWait === b.wouldWait && devicesOf(a) === devicesOf(b);
+  a.user === b.user &&
+  a.hold === b.hold &&
+  !a.awaitsWorkload === !b.awaitsWorkload &&
+  a.wouldWait === b.wouldWait &&
+  devicesOf(a) === devicesOf(b);
+
+const sameLimits = (a: PodRecord, b: PodRecord): boolean =>
+  a.deadline === b.deadline && a.maxRuntime === b.maxRuntime && a.requeues === b.requeues;
 
 const samePods = (a: PodRecord, b: PodRecord): boolean =>
   a.placement?.key === b.placement?.key &&
   a.priority === b.priority &&
   sameStamps(a, b) &&
-  a.deadline === b.deadline &&
-  a.maxRuntime === b.maxRuntime &&
+  sameLimits(a, b) &&
   a.groupSize === b.groupSize &&
   a.specPriority === b.specPriority &&
   a.preemptible === b.preemptible &&
@@ -69,6 +77,7 @@ export const alike = (a: PodSet, b: PodSet): boolean =>
   a.flavor === b.flavor &&
   a.chargedTo === b.chargedTo &&
   a.evicted === b.evicted &&
+  a.isNodeDown === b.isNodeDown &&
   a.needs === b.needs &&
   a.retried === b.retried &&
   samePods(a.sample, b.sample);

@@ -1,21 +1,24 @@
 import { ensure, include } from '../collections.ts';
-import { addTo, type Amounts } from '../pods/amounts.ts';
+import { addTo, NOTHING, type Amounts } from '../pods/amounts.ts';
+import type { Revision } from '../pods/identity.ts';
 import type { Group } from './group.ts';
 
-interface Deployment<Key> {
-  /** Both are by ReplicaSet, and have no empty entry. */
+interface Rollout<Key> {
+  /** Both are by template, and have no empty entry. */
   readonly charges: Map<string, Map<Key, bigint>>;
   readonly waiting: Map<string, Set<Group>>;
 }
 
-/** The Deployments of one queue. A pod is part of a rollout if it waits while another ReplicaSet of its own holds quota. */
+/** The rollouts of one queue. A group is part of one if it waits while pods of another template of its workload hold quota. */
 export class Rollouts<Key> {
   /** Pods whose last old pod has just left. That pod's quota was meant for them, so they keep their place for one decision. */
   readonly finishing = new Set<Group>();
-  readonly #deployments = new Map<string, Deployment<Key>>();
-  readonly #overlapping = new Set<Deployment<Key>>();
+  readonly #workloads = new Map<string, Rollout<Key>>();
+  /** The revision under which each named group is booked. Such a group outlasts its pods, and so changes revisions. */
+  readonly #named = new Map<Group, Revision>();
+  readonly #overlapping = new Set<Rollout<Key>>();
 
-  /** Whether old and new pods of any Deployment hold quota side by side. */
+  /** Whether old and new pods of any workload hold quota side by side. */
   get overlap(): boolean {
     return this.#overlapping.size > 0;
   }
@@ -33,34 +36,50 @@ export class Rollouts<Key> {
 
   /** Follows a change in a group's charge. Returns the waiting groups whose kind may have changed. */
   update(group: Group, old: Amounts<Key>, next: Amounts<Key>, waits: boolean): Iterable<Group> {
-    if (!group.revision) return [];
-    const { deployment: name, replicaSet } = group.revision;
-    const deployment = ensure(this.#deployments, name, () => ({
+    const { revision } = group;
+    const before = this.#named.get(group) ?? revision;
+    if (revision && group.kind === 'named' && (waits || next.size > 0)) this.#named.set(group, revision);
+    else this.#named.delete(group);
+    if (before?.template === revision?.template) return this.#update(group, revision, old, next, waits);
+    return [
+      ...this.#update(group, before, old, NOTHING, false),
+      ...this.#update(group, revision, NOTHING, next, waits),
+    ];
+  }
+
+  #update(
+    group: Group,
+    revision: Revision | undefined,
+    old: Amounts<Key>,
+    next: Amounts<Key>,
+    waits: boolean,
+  ): Group[] {
+    if (!revision) return [];
+    const { workload: name, template } = revision;
+    const rollout = ensure(this.#workloads, name, () => ({
       charges: new Map<string, Map<Key, bigint>>(),
       waiting: new Map<string, Set<Group>>(),
     }));
-    const { charges, waiting } = deployment;
-    const peers = ensure(waiting, replicaSet, () => new Set<Group>());
+    const { charges, waiting } = rollout;
+    const peers = ensure(waiting, template, () => new Set<Group>());
     include(peers, group, waits);
-    if (peers.size === 0) waiting.delete(replicaSet);
+    if (peers.size === 0) waiting.delete(template);
     if (!waits) this.finishing.delete(group);
-    const held = charges.has(replicaSet);
-    const charge = addTo(addTo(charges.get(replicaSet) ?? new Map<Key, bigint>(), old, -1n), next);
+    const held = charges.has(template);
+    const charge = addTo(addTo(charges.get(template) ?? new Map<Key, bigint>(), old, -1n), next);
     const holds = [...charge.values()].some((amount) => amount > 0n);
-    if (holds) charges.set(replicaSet, charge);
-    else charges.delete(replicaSet);
-    include(this.#overlapping, deployment, charges.size > 1);
-    if (charges.size + waiting.size === 0) this.#deployments.delete(name);
+    if (holds) charges.set(template, charge);
+    else charges.delete(template);
+    include(this.#overlapping, rollout, charges.size > 1);
+    if (charges.size + waiting.size === 0) this.#workloads.delete(name);
     if (held === holds) return [];
-    const others = [...waiting].flatMap(([other, groups]) => (other === replicaSet ? [] : [...groups]));
+    const others = [...waiting].flatMap(([other, groups]) => (other === template ? [] : [...groups]));
     for (const other of held ? others : []) this.finishing.add(other);
     return others;
   }
 
   #oldCharges({ revision }: Group): Amounts<Key>[] {
-    const charges = revision && this.#deployments.get(revision.deployment)?.charges;
-    return [...(charges ?? [])].flatMap(([replicaSet, charge]) =>
-      replicaSet === revision?.replicaSet ? [] : [charge],
-    );
+    const charges = revision && this.#workloads.get(revision.workload)?.charges;
+    return [...(charges ?? [])].flatMap(([template, charge]) => (template === revision?.template ? [] : [charge]));
   }
 }

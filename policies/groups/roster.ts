@@ -4,12 +4,15 @@ import type { PodRecord } from '../pods/record.ts';
 import { conditionHolds } from '../pods/release.ts';
 import { Timers } from '../timers.ts';
 import { lengthened, originOf, REPEAT } from './backoff.ts';
+import { DownNodes } from './down-nodes.ts';
 import { Ends } from './ends.ts';
 import { Group, type GroupBackoff } from './group.ts';
 import { Lifetimes } from './lifetime.ts';
 import { Member, STATES, type MemberState, type Reservation } from './member.ts';
 import { alike, membersOf, podSetOf, type PodSet } from './pod-set.ts';
-import { shareOf, sharesAfter } from './shares.ts';
+import { Places } from './places.ts';
+import { Shares } from './shares.ts';
+import { Workloads, type WorkloadChange } from './workloads.ts';
 
 /** Who is in which group, in what state, under which id. It knows nothing of quota. */
 export class Roster {
@@ -18,15 +21,17 @@ export class Roster {
   readonly groups = new Map<string, Group>();
   readonly lifetimes = new Lifetimes();
   readonly ends = new Ends();
+  readonly workloads = new Workloads<Group>();
+  readonly shares = new Shares(this);
+  readonly places = new Places();
+  readonly downNodes = new DownNodes();
   /** Groups that must be booked again. */
   readonly changed = new Set<Group>();
   readonly timers = new Timers<Member | Group>();
-  /** Members that run and carry `evicted-for`, though no eviction is decided for them. */
+  /** Members that carry a victim's stamps, though no eviction is decided for them. */
   readonly stamped = new Set<Member>();
   readonly #podSets = new Map<Member, PodSet>();
   readonly #byNamespace = new Map<string, Set<Group>>();
-  readonly #byOwner = new Map<string, Group>();
-  readonly #completionsLeft = new Map<string, number>();
   /** The backoffs that replacements inherit, oldest first. */
   readonly #backoffs = new Map<string, GroupBackoff>();
   #policy: Policy | undefined;
@@ -52,7 +57,7 @@ export class Roster {
 
   setPolicy(policy: Policy, now: number): void {
     this.#policy = policy;
-    this.lifetimes.grace = policy.replacementGrace;
+    this.lifetimes.grace = this.shares.grace = policy.replacementGrace;
     const switches = this.#placing !== places(policy);
     this.#placing = places(policy);
     for (const member of switches ? [...this.#podSets.keys()] : this.members.values()) {
@@ -61,13 +66,14 @@ export class Roster {
     for (const group of this.groups.values()) this.changed.add(group);
   }
 
-  setCompletionsLeft(owner: string, left: number): void {
-    if (left === Infinity) this.#completionsLeft.delete(owner);
-    else this.#completionsLeft.set(owner, left);
-    const group = this.#byOwner.get(owner);
-    if (!group || group.completionsLeft === left) return;
-    group.completionsLeft = left;
-    this.changed.add(group);
+  setWorkload(change: WorkloadChange, now: number): void {
+    for (const group of this.workloads.apply(change)) {
+      group.jobs = this.workloads.jobsOf(group.key);
+      for (const member of membersOf(group.in('waiting', 'held', 'claiming')))
+        this.update(member, now, this.#termsFor(member.pod));
+      this.shares.dropUnwanted(group, now);
+      this.changed.add(group);
+    }
   }
 
   touchNamespace(name: string, only?: (group: Group) => boolean): void {
@@ -85,8 +91,10 @@ export class Roster {
     member.reservation = reservation;
     if (pod.outcome) member.finishedAt ??= pod.finishedAt ?? now;
     if (!pod.gated) member.refusal = undefined;
-    if (pod.deletedAt !== undefined || pod.outcome) member.beingEvicted = false;
-    this.update(member, now, pod);
+    // One that finishes once it is stamped may have lost its peers, and must go with them.
+    const finishedFirst = pod.outcome && !member.pod.outcome && !pod.interruptedBy;
+    if (pod.deletedAt !== undefined || finishedFirst) member.beingEvicted = undefined;
+    this.update(member, now, this.#termsFor(pod));
     return member;
   }
 
@@ -97,7 +105,7 @@ export class Roster {
     this.ends.set(member, Infinity);
     this.#move(member, member.pod, undefined, now);
     member.reservation = undefined;
-    member.beingEvicted = false;
+    member.beingEvicted = undefined;
     if (this.#placing) this.follow?.(member);
   }
 
@@ -110,7 +118,7 @@ export class Roster {
   update(member: Member, now: number, pod = member.pod): void {
     const [old, before] = [member.pod, this.#podSets.get(member)];
     member.pod = pod;
-    const after = podSetOf(member, member.stateAt(now, this.#policy), this.#placing);
+    const after = podSetOf(member, member.stateAt(now, this.#policy), this.#placing, this.downNodes.has(member));
     if (after.state !== 'claiming' && member.reservation?.purpose === 'claim') member.reservation = undefined;
     // Most events, such as the one that confirms a release, change nothing that the books depend on.
     if (!before || !alike(before, after) || pod.queuedAt !== old.queuedAt) {
@@ -120,7 +128,7 @@ export class Roster {
     this.timers.set(member, member.wakeAt(now, this.#policy));
     const group = this.groupOf(member);
     if (this.ends.set(member, after.state === 'running' ? member.endsAt : Infinity) && group) this.changed.add(group);
-    include(this.stamped, member, after.state === 'running' && pod.evictedFor !== undefined);
+    include(this.stamped, member, member.isLeftStamped);
     if (this.#placing) this.follow?.(member, after.state, group);
   }
 
@@ -142,33 +150,52 @@ export class Roster {
     for (const member of membersOf(group.in('claiming'))) this.reserve(member, undefined, now);
   }
 
-  /** Ends a named group whose time is up, and forgets any group that has no member left. */
+  /** Ends a named group whose time is up, and forgets any group that has no member left and expects none. */
   retire(group: Group, now: number): void {
     this.lifetimes.endIfDue(group, now);
-    if (group.podSets.length > 0 || this.groups.get(group.key) !== group) return;
+    if (group.podSets.length > 0 || this.groups.get(group.key) !== group || now < this.lifetimes.keptUntil(group))
+      return;
     this.groups.delete(group.key);
-    if (group.owner && this.#byOwner.get(group.owner) === group) this.#byOwner.delete(group.owner);
+    this.places.close(group);
+    for (const workload of group.workloads) if (workload.groups.delete(group)) this.workloads.release(workload);
     const neighbours = this.#byNamespace.get(group.namespace);
     if (neighbours?.delete(group) && neighbours.size === 0) this.#byNamespace.delete(group.namespace);
+  }
+
+  #termsFor(pod: PodRecord): PodRecord {
+    return (pod.workloadRef && this.workloads.inUse.get(pod.workloadRef.key)?.termsFor(pod)) ?? pod;
   }
 
   #enrol(pod: PodRecord, now: number): Member {
     const known = this.groups.get(pod.group.key);
     if (known) this.retire(known, now);
-    if (!this.groups.has(pod.group.key)) {
-      const group = new Group(pod);
-      if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(originOf(pod));
-      this.groups.set(group.key, group);
-      ensure(this.#byNamespace, pod.namespace, () => new Set()).add(group);
-      if (group.owner) {
-        this.#byOwner.set(group.owner, group);
-        group.completionsLeft = this.#completionsLeft.get(group.owner) ?? Infinity;
-      }
+    const group = this.groups.get(pod.group.key) ?? this.#found(pod, now);
+    if (pod.deletedAt === undefined && !pod.outcome) group.revision = pod.revision;
+    if (!pod.workloadRef) group.hasStrays = true;
+    else if (!group.workloadOf(pod.workloadRef)) {
+      const workload = this.workloads.use(pod.workloadRef);
+      workload.groups.add(group);
+      group.workloads = group.workloads.length === 0 ? workload.alone : [...group.workloads, workload];
     }
+    if (group.kind !== 'lone') group.jobs = this.workloads.jobsOf(group.key);
     const member = new Member(pod);
     if (pod.groupId !== undefined && this.lifetimes.hasEnded(pod.groupId)) member.deadId = pod.groupId;
     this.members.set(pod.uid, member);
     return member;
+  }
+
+  #found(pod: PodRecord, now: number): Group {
+    const group = new Group(pod);
+    if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(originOf(pod));
+    this.groups.set(group.key, group);
+    ensure(this.#byNamespace, pod.namespace, () => new Set()).add(group);
+    const predecessor = pod.gated && group.kind === 'lone' ? this.places.openTo(pod.owner?.uid) : undefined;
+    if (predecessor) {
+      this.shares.handOver(predecessor, group, now);
+      this.places.handOver(predecessor, group);
+      this.changed.add(predecessor);
+    }
+    return group;
   }
 
   /** The member still has its old pod, which gives its place in the set that it leaves. */
@@ -180,33 +207,12 @@ export class Roster {
     if (after) this.#podSets.set(member, group.add(member, after));
     else this.#podSets.delete(member);
     this.changed.add(group);
-    if (group.kind === 'lone' || member.reservation?.purpose === 'replacement') return;
-    this.lifetimes.moved(group, member, before !== undefined && STATES[before.state].alive, after?.state, now);
-    this.#holdShares(group, member, before, after?.state, now);
-  }
-
-  /** A lost member leaves a share unless its time was up, a released one uses shares up, and an eviction or the group's end frees them all. */
-  #holdShares(group: Group, member: Member, from: PodSet | undefined, to: MemberState | undefined, now: number): void {
-    const lost =
-      from?.state === 'running' && to !== 'running' && to !== 'succeeded' && member.pod.outcome !== 'outOfTime';
-    if (!group.alive || (lost && member.evicted && !member.lostItsPin)) {
-      for (const share of membersOf(group.in('vacating', 'vacant'))) this.remove(share, now);
-    } else if (lost) {
-      if (member.share) this.remove(member.share, now);
-      this.update((member.share = shareOf(member, from)), now);
-    } else if (from?.state !== 'running' && to === 'running') {
-      for (const [share, requests] of sharesAfter(group, member.pod.requests)) {
-        if (requests.size > 0) this.update(share, now, { ...share.pod, requests });
-        else this.remove(share, now);
-      }
-    }
-    if (to !== 'leaving') this.#startShare(member, now);
-  }
-
-  /** A share's time runs from when its member is charged no more. */
-  #startShare({ share, refusal }: Member, now: number): void {
-    if (!share?.reservation?.awaitsPods) return;
-    const until = (refusal?.since ?? now) + this.lifetimes.grace;
-    this.reserve(share, { ...share.reservation, awaitsPods: false, until }, now);
+    if (member.reservation?.purpose === 'replacement') return;
+    const isAlive = after !== undefined && STATES[after.state].alive;
+    if (member.evicted && !isAlive && !pod.gated && !member.isLeftStamped) this.places.keep(group, member, now);
+    if (group.kind === 'lone' && isAlive) this.places.close(group);
+    if (group.kind !== 'lone')
+      this.lifetimes.moved(group, member, before !== undefined && STATES[before.state].alive, after?.state, now);
+    if (group.kind !== 'lone' || group.place) this.shares.follow(group, member, before, after?.state, now);
   }
 }

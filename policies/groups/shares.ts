@@ -1,19 +1,21 @@
 import { min, NOTHING, type Amounts } from '../pods/amounts.ts';
+import type { Cause } from '../pods/causes.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { wants } from '../workloads/record.ts';
 import type { Group } from './group.ts';
-import { Member } from './member.ts';
-import type { PodSet } from './pod-set.ts';
+import { Member, type MemberState } from './member.ts';
+import { membersOf, sizeOf, type PodSet } from './pod-set.ts';
+
+/** Nobody waits for what these interruptions free, so it is kept until the group is back in line. */
+const REQUEUEING: readonly (Cause | undefined)[] = ['recovery', 'runLimit'];
 
 /** The share to hold for the replacement of a member that has left this pod set. */
-export function shareOf({ pod, node }: Member, { flavor, chargedTo, sample }: PodSet): Member {
-  const reservation = { purpose: 'replacement', flavor, node, chargedTo, awaitsPods: true, until: Infinity } as const;
+function shareOf({ pod, node, cause }: Member, { flavor, chargedTo, sample }: PodSet): Member {
+  const devices = pod.devices && { ...pod.devices, shared: undefined };
+  const room = cause === 'pinLost' ? undefined : node;
   return new Member(
-    {
-      ...pod,
-      requests: sample.requests,
-      reserve: NOTHING,
-      devices: pod.devices && { ...pod.devices, shared: undefined },
-    },
-    reservation,
+    { ...pod, requests: sample.requests, reserve: NOTHING, devices, node: room, interruptedBy: cause },
+    { purpose: 'replacement', flavor, node: room, chargedTo, awaitsPods: true, until: Infinity },
   );
 }
 
@@ -23,7 +25,7 @@ function less(amounts: Amounts, taken: Amounts): Amounts {
 }
 
 /** What is left of each share that a released newcomer draws on. Those whose pods have left are used first. */
-export function sharesAfter(group: Group, requests: Amounts): Map<Member, Amounts> {
+function sharesAfter(group: Group, requests: Amounts): Map<Member, Amounts> {
   const left = new Map<Member, Amounts>();
   for (const { sample, members } of [...group.in('vacant'), ...group.in('vacating')]) {
     for (const share of members) {
@@ -33,4 +35,89 @@ export function sharesAfter(group: Group, requests: Amounts): Map<Member, Amount
     }
   }
   return left;
+}
+
+const sharesIn = (group: Group): PodSet[] => group.in('vacating', 'vacant');
+
+/** Whether the pod's workload will make it again, as far as that is known. `others` is how many its group has besides. */
+function isWanted(group: Group, pod: PodRecord, others: number): boolean {
+  const { record, goesOn } = group.workloadOf(pod.workloadRef) ?? {};
+  const most = group.workloads.length === 1 ? (record?.mostPods ?? Infinity) : Infinity;
+  return goesOn !== false && (!record || wants(record, pod)) && others < most;
+}
+
+interface Filing {
+  update(member: Member, now: number, pod?: PodRecord): void;
+  remove(member: Member, now: number): void;
+}
+
+/** Holds a lost member's quota and room for its replacement, for as long as one is to come. */
+export class Shares {
+  /** The policy's `replacementGrace`. */
+  grace = 0;
+
+  constructor(private readonly roster: Filing) {}
+
+  /**
+   * A member that is lost leaves a share, and one that is released uses shares up. One that reaches its limit leaves
+   * none. One that is evicted to make way frees all of its group's.
+   */
+  follow(group: Group, member: Member, from: PodSet | undefined, to: MemberState | undefined, now: number): void {
+    const { pod, evicted, cause } = member;
+    const isLost = from?.state === 'running' && to !== 'running' && to !== 'succeeded' && pod.outcome !== 'outOfTime';
+    const makesWay = isLost && (evicted || group.kind === 'lone') && cause !== 'pinLost' && !REQUEUEING.includes(cause);
+    if (makesWay || !(group.alive || group.isExpected)) this.drop(group, now);
+    else if (isLost) this.#hold(group, member, from, now);
+    else if (from?.state !== 'running' && to === 'running') this.#useUp(group, pod, now);
+    if (to !== 'leaving') this.#start(member, now);
+    if (to === 'waiting') this.#endIfBack(group, now);
+  }
+
+  /** After a change to its workload. */
+  dropUnwanted(group: Group, now: number): void {
+    let others = sizeOf(group.in('running'));
+    this.drop(group, now, ({ pod }) => !(group.alive || group.isExpected) || !isWanted(group, pod, others++));
+  }
+
+  drop(group: Group, now: number, only?: (share: Member) => boolean): void {
+    for (const share of membersOf(sharesIn(group))) if (only?.(share) !== false) this.roster.remove(share, now);
+  }
+
+  /** A lone pod's replacement is a group of its own, and takes the share with it. */
+  handOver(from: Group, to: Group, now: number): void {
+    for (const share of membersOf(sharesIn(from))) {
+      const { reservation, pod } = share;
+      this.roster.remove(share, now);
+      Object.assign(share, { reservation, pod: { ...pod, group: { kind: to.kind, key: to.key } } });
+      this.roster.update(share, now);
+    }
+  }
+
+  #hold(group: Group, member: Member, from: PodSet, now: number): void {
+    if (member.share) this.roster.remove(member.share, now);
+    const others = sizeOf(group.in('running', 'vacating', 'vacant'));
+    member.share = isWanted(group, member.pod, others) ? shareOf(member, from) : undefined;
+    if (member.share) this.roster.update(member.share, now);
+  }
+
+  #useUp(group: Group, newcomer: PodRecord, now: number): void {
+    for (const [share, requests] of sharesAfter(group, newcomer.requests)) {
+      if (requests.size > 0) this.roster.update(share, now, { ...share.pod, requests });
+      else this.roster.remove(share, now);
+    }
+  }
+
+  /** A share's time runs from when its member is charged no more. */
+  #start({ share, refusal }: Member, now: number): void {
+    if (!share?.reservation?.awaitsPods) return;
+    share.reservation = { ...share.reservation, awaitsPods: false, until: (refusal?.since ?? now) + this.grace };
+    this.roster.update(share, now);
+  }
+
+  /** From then on its age decides, so it gives back what it cannot use. */
+  #endIfBack(group: Group, now: number): void {
+    if (!sharesIn(group).some(({ members }) => REQUEUEING.includes(members.last?.cause))) return;
+    const { running, waiting, quorum } = group.census();
+    if (running === 0 && waiting >= quorum) this.drop(group, now);
+  }
 }

@@ -1,4 +1,4 @@
-import { at, valuesOf } from '../admission/workloads-templates.ts';
+import { at, valuesOf } from '../workloads/fields.ts';
 import { quote } from '../errors.ts';
 import { objectsIn, type Found } from './documents.ts';
 import { faultIn, type KueueObject, type Note, type Objects } from './objects.ts';

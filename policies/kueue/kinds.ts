@@ -1,4 +1,4 @@
-import { at, typeOf, valuesOf } from '../admission/workloads-templates.ts';
+import { at, typeOf, valuesOf } from '../workloads/fields.ts';
 import { KUEUE_GROUP } from './schema.ts';
 import type { Found } from './documents.ts';
 import type { Note } from './objects.ts';

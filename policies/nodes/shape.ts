@@ -88,6 +88,7 @@ export class Shapes {
       tolerations: [...(needs?.tolerations ?? []), ...(flavor?.tolerations ?? [])],
       affinity: placement?.terms,
       volumes: volumes.flatMap((volume) => (volume?.terms ? [volume.terms] : [])),
+      avoided: group.avoids?.nodes.length ? group.avoids.nodes : undefined,
     };
     const [key, takes] = [JSON.stringify(rules), takenByMember(part.podSet.sample, group)];
     // A claim that is not bound yet may get its volume anywhere.

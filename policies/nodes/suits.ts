@@ -15,6 +15,8 @@ export interface Rules {
   readonly tolerations: readonly Toleration[];
   readonly affinity: Terms | undefined;
   readonly volumes: readonly Terms[];
+  /** Nodes that kube-scheduler has just refused. */
+  readonly avoided?: readonly string[] | undefined;
 }
 
 const matches = ({ name, labels }: NodeRecord, terms: Terms): boolean =>
@@ -35,6 +37,7 @@ export function objectionTo(node: NodeRecord, rules: Rules): string | undefined 
   if (!selects({ matchLabels: rules.nodeSelector }, node.labels)) return 'outside the nodeSelector';
   if (rules.affinity && !matches(node, rules.affinity)) return 'outside the node affinity';
   if (node.unusable) return node.unusable;
+  if (rules.avoided?.includes(node.name)) return 'just refused by kube-scheduler';
   const taint = node.taints.find((one) => !rules.tolerations.some((toleration) => tolerates(toleration, one)));
   if (taint) return `with the taint ${taint.key}`;
   return rules.volumes.every((terms) => matches(node, terms)) ? undefined : "out of a volume's reach";

@@ -14,16 +14,19 @@ export interface Candidate {
   readonly queue: Queue;
   readonly parts: readonly Part[];
   /**
-   * - `interrupted`: the rest of a group whose release a failover cut short.
-   * - `surge`: it replaces running pods of its Deployment, and may use `rolloutSurge`.
+   * - `cutShort`: the rest of a group whose release a failover cut short.
+   * - `surge`: it replaces running pods of its workload, and may use `rolloutSurge`.
    * - `finishing`: the same, as the last of those pods leaves.
+   * - `replacement`: a member that a running gang lacks.
    * - `joining`: a newcomer to a running group.
    * - `new`: a whole group.
    */
-  readonly kind: 'interrupted' | 'surge' | 'finishing' | 'joining' | 'new';
+  readonly kind: 'cutShort' | 'surge' | 'finishing' | 'replacement' | 'joining' | 'new';
   /** Planned usage already counts it, by a claim, a held share or its group's `reserve`. */
   readonly reserved: boolean;
-  /** It has waited `backfillFor`. */
+  /** When it began to wait. Interrupted work counts from its first wait. */
+  readonly since: number;
+  /** It has waited `backfillFor`, or is a replacement. */
   readonly overdue: boolean;
   /** What it asks of the nodes, in a queue with `placement`. */
   readonly shape: Shape | undefined;
@@ -55,7 +58,7 @@ export interface Candidate {
 }
 
 /** What is owed goes before all other work. No claim and no earlier work holds it back. */
-export const isOwed = ({ reserved, kind }: Candidate): boolean => reserved || kind === 'interrupted';
+export const isOwed = ({ reserved, kind }: Candidate): boolean => reserved || kind === 'cutShort';
 
 /** What cannot go whatever other work does is kept out of the line, so that it holds up nobody. */
 export const canGo = ({ possible, capacity, queue }: Candidate): boolean =>
@@ -67,7 +70,8 @@ export const isRollout = ({ kind }: Candidate): boolean => kind === 'surge' || k
 
 export const sameMembers = (a: Candidate, b: Candidate): boolean => a.head.uid === b.head.uid;
 
-const precedenceOf = (candidate: Candidate): number => (isOwed(candidate) ? 0 : isRollout(candidate) ? 1 : 2);
+const precedenceOf = (candidate: Candidate): number =>
+  isOwed(candidate) ? 0 : candidate.kind === 'replacement' ? 1 : isRollout(candidate) ? 2 : 3;
 
 export const compareAges = (a: Candidate, b: Candidate): number =>
   a.age - b.age ||

@@ -3,7 +3,7 @@ import { hasPreemption } from '../config/policy.ts';
 import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups/charge.ts';
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
-import { interruptedAt, nextMembers, oneOf } from '../groups/next.ts';
+import { cutShortAt, nextMembers, oneOf } from '../groups/next.ts';
 import { oldestIn, sizeOf, type PodSet } from '../groups/pod-set.ts';
 import type { Shape } from '../nodes/shape.ts';
 import { allOf, raiseTo, type Amounts } from '../pods/amounts.ts';
@@ -71,7 +71,7 @@ const VECTORS_KEPT = 256;
 export class Candidates {
   readonly #flavors: FlavorChoices | undefined;
   readonly #age: number;
-  readonly #interruptedAt: number;
+  readonly #cutShortAt: number;
 
   constructor(
     private readonly charged: GroupInQueue,
@@ -86,7 +86,7 @@ export class Candidates {
     const { group, census, queue } = charged;
     this.#flavors = queue.flavors.length > 0 ? new FlavorChoices(group, queue, pausedFlavors) : undefined;
     this.#age = group.ageAcross(replacementGrace, census);
-    this.#interruptedAt = interruptedAt(group, census);
+    this.#cutShortAt = cutShortAt(group, census);
   }
 
   /** The group's candidates if no flavor were paused. */
@@ -120,6 +120,12 @@ export class Candidates {
     return parts.every((part) => flavors?.allows(part) ?? part.flavor === undefined) ? this.#candidate(parts, 0) : [];
   }
 
+  #kindOf(head: PodRecord): Candidate['kind'] {
+    const { running, quorum } = this.charged.census;
+    if (head.queuedAt <= this.#cutShortAt) return 'cutShort';
+    return this.rollout ?? (running === 0 ? 'new' : running < quorum ? 'replacement' : 'joining');
+  }
+
   #mayPreempt(parts: readonly Part[], head: PodRecord): boolean {
     const { policy } = this.charged.queue;
     const { after } = policy.preemption;
@@ -142,15 +148,17 @@ export class Candidates {
     const shape = this.room.shapes.of(parts, queue, group);
     const reserved = first.podSet.state === 'claiming' || isCovered(demand.cost, plannedRise, shape);
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
-    const kind = this.rollout ?? (census.running > 0 ? 'joining' : 'new');
+    const kind = this.#kindOf(head);
+    const since = census.running > 0 ? head.queuedAt : Math.min(head.queuedAt, group.since);
     const candidate: Candidate = {
       group,
       queue,
       parts,
-      kind: head.queuedAt <= this.#interruptedAt ? 'interrupted' : kind,
+      kind,
       reserved,
+      since,
       // Another replica's clock may have stamped a pod slightly ahead of ours, which must not loosen strict order.
-      overdue: enforce && (backfillFor === 0 || head.queuedAt + backfillFor <= this.now),
+      overdue: enforce && (backfillFor === 0 || kind === 'replacement' || since + backfillFor <= this.now),
       shape,
       capacity: this.autoscaler.capacityFor(parts, queue, group, census, this.now),
       possible:

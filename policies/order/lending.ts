@@ -6,10 +6,10 @@ import { compareRanks, sideOf } from './fairness.ts';
 import { turnsIn, windowBefore } from './overdue.ts';
 import type { State } from './state.ts';
 
-/** What a claim or an interrupted group borrows was settled when it got that. */
+/** What a claim or a group that was cut short borrows was settled when it got that. */
 const borrows = (candidate: Candidate, slot: Slot, { usage }: State): boolean =>
   !isClaim(candidate) &&
-  candidate.kind !== 'interrupted' &&
+  candidate.kind !== 'cutShort' &&
   candidate.queue.lender(slot) !== undefined &&
   (candidate.rise.get(slot) ?? 0n) > usage.unused(candidate.queue, slot);
 

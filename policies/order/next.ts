@@ -93,8 +93,8 @@ export function nextOf(
   state: State,
   writing: (queue: Queue) => number,
 ): Admitted | undefined {
-  const interrupted = heads.find(({ candidate }) => candidate.kind === 'interrupted');
-  if (interrupted || heads.length <= 1) return interrupted ?? heads[0];
+  const cutShort = heads.find(({ candidate }) => candidate.kind === 'cutShort');
+  if (cutShort || heads.length <= 1) return cutShort ?? heads[0];
   const classOf = (candidate: Candidate): number => (isOwed(candidate) ? 0 : isWithinQuota(candidate, state) ? 1 : 2);
   const borrower = firstBy(
     heads.filter(({ candidate }) => classOf(candidate) === 2),

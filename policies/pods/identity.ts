@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE } from '../keys.ts';
+import { GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE, STAGE } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { valueOf } from './selector.ts';
 
@@ -29,30 +29,36 @@ export function groupByKeys({ annotations }: ObjectMeta): string[] {
   );
 }
 
-/** The Deployment and ReplicaSet that a pod belongs to. A ReplicaSet is named for its Deployment and template. */
+/** The workload that a pod belongs to, within its queue, and which of that workload's templates it was made from. */
 export interface Revision {
-  readonly deployment: string;
-  readonly replicaSet: string;
+  readonly workload: string;
+  readonly template: string;
 }
 
-export function revisionOf(meta: ObjectMeta): Revision | undefined {
-  const owner = controllerOf(meta);
-  const hash = meta.labels?.['pod-template-hash'];
-  if (owner?.kind !== 'ReplicaSet' || !hash || !owner.name.endsWith(`-${hash}`)) return undefined;
-  const deployment = `${meta.namespace ?? ''}/${meta.labels?.[QUEUE] ?? ''}/${owner.name.slice(0, -hash.length - 1)}`;
-  return { deployment, replicaSet: owner.uid };
+/** What names a pod's group within its namespace and queue. A lone pod has nothing. */
+function nameOf(meta: ObjectMeta): string | undefined {
+  const { labels = {}, annotations = {} } = meta;
+  const values = groupByKeys(meta).map((key) => valueOf(labels, key));
+  const name = labels[GROUP] ?? (values.every(Boolean) ? values.join() : undefined);
+  const stage = annotations[STAGE] === undefined ? '' : `/${annotations[STAGE]}`;
+  if (name) return `group/${name}${stage}`;
+  const owner = (annotations[GROUP_SIZE] ?? annotations[RESERVE]) === undefined ? undefined : controllerOf(meta);
+  return owner && `owner/${owner.uid}${stage}`;
 }
 
 export function identify(meta: ObjectMeta): GroupIdentity {
-  const { labels = {}, annotations = {} } = meta;
-  const scope = `${meta.namespace ?? ''}/${labels[QUEUE] ?? ''}`;
-  const values = groupByKeys(meta).map((key) => valueOf(labels, key));
-  const name = labels[GROUP] ?? (values.every(Boolean) ? values.join() : undefined);
-  if (name) return { kind: 'named', key: `${scope}/group/${name}` };
-  const owner = (annotations[GROUP_SIZE] ?? annotations[RESERVE]) === undefined ? undefined : controllerOf(meta);
-  if (owner) return { kind: 'owned', key: `${scope}/owner/${owner.uid}` };
-  return loneGroup(meta.namespace ?? '', labels[QUEUE] ?? '', meta.uid ?? '');
+  const [{ namespace = '', uid = '' }, queue, name] = [meta, meta.labels?.[QUEUE] ?? '', nameOf(meta)];
+  if (name === undefined) return loneGroup(namespace, queue, uid);
+  return { kind: name.startsWith('group/') ? 'named' : 'owned', key: `${namespace}/${queue}/${name}` };
 }
+
+/** A group's key without its queue, which a template need not name. */
+export function gangNameOf(meta: ObjectMeta): string | undefined {
+  const name = meta.annotations?.[GROUP_SIZE] === undefined ? undefined : nameOf(meta);
+  return name && `${meta.namespace ?? ''}/${name}`;
+}
+
+export const gangNameIn = (key: string): string => key.replace(/\/[^/]*/, '');
 
 /** An owned group's id, shaped like a UUID as every other id is. All replicas derive the same one. */
 export function derivedId(key: string): string {

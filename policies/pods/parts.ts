@@ -2,7 +2,7 @@ import { ensure } from '../collections.ts';
 import type { Amounts } from './amounts.ts';
 import type { Needs } from './needs.ts';
 import type { Placement } from './placement.ts';
-import type { Owner, WorkloadName } from './workload.ts';
+import type { Owner, WorkloadName, WorkloadRef } from './workload.ts';
 
 /** Of all keys together, which grow with their values. A pool outlives its pods, so it must stay small. */
 const MOST_CHARACTERS = 32_768;
@@ -37,4 +37,5 @@ export class Parts {
   readonly placements = new Pool<Placement>(({ key }) => key);
   readonly owners = new Pool<Owner>(({ uid, apiVersion, kind, name }) => `${uid} ${apiVersion} ${kind} ${name}`);
   readonly workloads = new Pool<WorkloadName>(({ kind, name }) => `${kind}/${name}`);
+  readonly refs = new Pool<WorkloadRef>(({ key }) => key);
 }

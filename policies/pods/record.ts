@@ -1,35 +1,16 @@
 import { orRefusal, Refusal } from '../errors.ts';
-import {
-  ADMITTED_AT,
-  CHARGED_TO,
-  CONSUME_REQUEST,
-  DEVICES,
-  EVICTED_FOR,
-  FLAVOR,
-  GATE,
-  GROUP_ID,
-  NODE,
-  PROVISIONING_CLASS,
-  QUEUE,
-  QUEUED_AT,
-  USER,
-  WOULD_WAIT,
-} from '../keys.ts';
-import type { ObjectMeta, Pod, PodSpec } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
-import { podDevicesOf, type PodDevices } from './devices.ts';
+import type { Cause } from './causes.ts';
+import type { PodDevices } from './devices.ts';
 import type { Provisioned } from './flavor.ts';
-import { identify, loneGroup, revisionOf, type GroupIdentity, type Revision } from './identity.ts';
-import { indexOf, needsOf, type Needs } from './needs.ts';
-import { Parts } from './parts.ts';
-import { placementOf, type Placement } from './placement.ts';
+import { loneGroup, type GroupIdentity, type Revision } from './identity.ts';
+import type { Needs } from './needs.ts';
+import type { Placement } from './placement.ts';
 import { parseQuantity, UNIT } from './quantity.ts';
-import { effectiveRequests } from './requests.ts';
-import { ranOutOfTime, type RunLimit } from './run-limit.ts';
+import type { RunLimit } from './run-limit.ts';
 import type { Labels } from './selector.ts';
-import { readTerms } from './terms.ts';
-import { ownerOf, workloadIn, type Owner, type WorkloadName } from './workload.ts';
+import type { Owner, WorkloadName, WorkloadRef } from './workload.ts';
 
 /** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
 export interface PodRecord extends RunLimit {
@@ -46,8 +27,10 @@ export interface PodRecord extends RunLimit {
   readonly groupSize: number;
   readonly priority: number;
   readonly hold: boolean;
-  /** Its own, where its Job's have taken their place. */
-  readonly ownTerms?: { readonly priority: number; readonly hold: boolean } | undefined;
+  /** Its own, where its workload's have taken their place. */
+  readonly ownTerms?: Pick<PodRecord, 'priority' | 'hold' | 'user'> | undefined;
+  /** Its workload has not been read yet, so those may still change. */
+  readonly awaitsWorkload?: boolean;
   readonly specPriority: number;
   readonly preemptible: boolean;
   /** False with `preemptionPolicy: Never`. */
@@ -55,6 +38,9 @@ export interface PodRecord extends RunLimit {
   /** Its controller. */
   readonly owner: Owner | undefined;
   readonly workload: WorkloadName | undefined;
+  readonly workloadRef: WorkloadRef | undefined;
+  /** For a pod whose replacement gets its name: the number of its replica, and how many pods that has. */
+  readonly replica: { readonly ordinal: number; readonly size: number | undefined } | undefined;
   /** For disruption budgets, and the anti-affinity of other members. A lone pod that waits keeps none. */
   readonly labels: Labels;
   readonly placement: Placement | undefined;
@@ -69,6 +55,9 @@ export interface PodRecord extends RunLimit {
   /** The path of the queue that it was released in. */
   readonly chargedTo: string | undefined;
   readonly evictedFor: string | undefined;
+  readonly interruptedBy: Cause | undefined;
+  /** Where its Job's finalizer is in its list, or -1. */
+  readonly trackingIndex: number;
   readonly scheduled: boolean;
   /** kube-scheduler has tried it, and found no node. */
   readonly unschedulable: boolean;
@@ -96,29 +85,6 @@ export interface PodRecord extends RunLimit {
   readonly deletedAt: number | undefined;
 }
 
-function timeOf(text: string | undefined): number | undefined {
-  const time = text ? Date.parse(text) : NaN;
-  return Number.isNaN(time) ? undefined : time;
-}
-
-function outcomeOf(pod: Pod): PodRecord['outcome'] {
-  const { metadata, status } = pod;
-  if (ranOutOfTime(pod)) return 'outOfTime';
-  if (status?.phase !== 'Succeeded') return status?.phase === 'Failed' ? 'failed' : undefined;
-  const disrupted = status.conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
-  return disrupted || metadata?.deletionTimestamp ? 'failed' : 'succeeded';
-}
-
-const startedAt = ({ spec, status }: Pod): number | undefined =>
-  spec?.activeDeadlineSeconds === undefined ? undefined : timeOf(status?.startTime);
-
-function finishedAt({ status }: Pod): number | undefined {
-  const times = (status?.containerStatuses ?? []).flatMap(({ state }) => timeOf(state?.terminated?.finishedAt) ?? []);
-  return times.length > 0 ? Math.max(...times) : undefined;
-}
-
-const SERVICES = ['ReplicaSet', 'StatefulSet', 'DaemonSet'];
-const NO_LABELS: Labels = {};
 const BEYOND_ANY_QUOTA = UNIT * 10n ** BigInt(LIMITS.quantityLength + LIMITS.quantityExponent);
 
 export function lenientQuantity(text: string): bigint {
@@ -126,102 +92,7 @@ export function lenientQuantity(text: string): bigint {
   return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
 }
 
-const isUnschedulable = ({ status }: Pod): boolean =>
-  status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
-
-const hasStarted = ({ status }: Pod): boolean => (status?.phase ?? 'Pending') !== 'Pending';
-
-const affinityDepthOf = ({ affinity }: PodSpec): number => (affinity ? (affinity.nodeAffinity ? 2 : 1) : 0);
-
-function provisionedIn({
-  [CONSUME_REQUEST]: request,
-  [PROVISIONING_CLASS]: className = '',
-}: Labels): Provisioned | undefined {
-  return request === undefined ? undefined : { request, className };
-}
-
-const queuedAtOf = ({ annotations, creationTimestamp }: ObjectMeta): number =>
-  timeOf(annotations?.[QUEUED_AT]) ?? timeOf(creationTimestamp) ?? 0;
-
-function withDefaults({ metadata = {}, spec = { containers: [] } }: Pod): Required<
-  Pick<ObjectMeta, 'uid' | 'namespace' | 'name'>
-> & {
-  metadata: ObjectMeta;
-  spec: PodSpec;
-  annotations: Labels;
-  labels: Labels;
-  gates: string[];
-} {
-  const { uid = '', namespace = '', name = '', annotations = {}, labels = NO_LABELS } = metadata;
-  const gates = spec.schedulingGates?.map((gate) => gate.name) ?? [];
-  return { uid, namespace, name, metadata, spec, annotations, labels, gates };
-}
-
-/**
- * Never refuses: a pod that got in while the webhook was skipped must still be charged. A caller that keeps many records
- * passes the same `parts` for all.
- */
-export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
-  const { uid, namespace, name, metadata, spec, annotations, labels, gates } = withDefaults(pod);
-  const { priority: specPriority = 0 } = spec;
-  const terms = readTerms(annotations, true);
-  const group = identify(metadata);
-  const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
-  const pin = gated ? undefined : annotations[NODE];
-  const outcome = outcomeOf(pod);
-  const requests = parts.amounts.share(effectiveRequests(pod, lenientQuantity));
-  const owner = parts.owners.share(ownerOf(metadata));
-  // No spread: V8 would keep the fields after it in a second, larger block.
-  return {
-    uid,
-    namespace: parts.texts.share(namespace),
-    name,
-    generation: metadata.generation,
-    queue: parts.texts.share(labels[QUEUE] ?? ''),
-    user: parts.texts.share(annotations[USER] ?? ''),
-    group,
-    groupId: annotations[GROUP_ID],
-    groupSize: isLone ? 1 : terms.groupSize,
-    priority: terms.priority ?? specPriority,
-    hold: terms.hold,
-    specPriority,
-    preemptible: terms.preemptible,
-    preempts: spec.preemptionPolicy !== 'Never',
-    owner,
-    workload: parts.workloads.share(workloadIn(metadata)),
-    labels: gated && isLone ? NO_LABELS : labels,
-    // A pin differs from pod to pod, and would keep a group's released members from being alike.
-    placement: pin === undefined ? parts.placements.share(placementOf(spec)) : undefined,
-    needs: parts.needs.share(needsOf(pod)),
-    index: indexOf(metadata),
-    node: spec.nodeName ?? pin,
-    hasTolerations: spec.tolerations !== undefined,
-    affinityDepth: affinityDepthOf(spec),
-    flavor: annotations[FLAVOR],
-    chargedTo: parts.texts.share(annotations[CHARGED_TO]),
-    evictedFor: annotations[EVICTED_FOR],
-    scheduled: Boolean(spec.nodeName),
-    unschedulable: isUnschedulable(pod),
-    started: hasStarted(pod),
-    revision: revisionOf(metadata),
-    reserve: terms.reserve,
-    requests,
-    devices: podDevicesOf(pod, requests, annotations[DEVICES]),
-    provisioned: provisionedIn(annotations),
-    wouldWait: annotations[WOULD_WAIT],
-    gates: parts.gates.share(gates),
-    gated,
-    annotated: metadata.annotations !== undefined,
-    outcome,
-    queuedAt: queuedAtOf(metadata),
-    admittedAt: timeOf(annotations[ADMITTED_AT]),
-    deadline: spec.activeDeadlineSeconds,
-    maxRuntime: terms.maxRuntime,
-    startedAt: startedAt(pod),
-    finishedAt: outcome && finishedAt(pod),
-    deletedAt: timeOf(metadata.deletionTimestamp),
-  };
-}
+const SERVICES = ['ReplicaSet', 'StatefulSet', 'DaemonSet'];
 
 /** Whether its controller keeps it running for ever. */
 export const isService = ({ owner }: PodRecord): boolean => SERVICES.includes(owner?.kind ?? '');

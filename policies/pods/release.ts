@@ -4,7 +4,6 @@ import {
   CHARGED_TO,
   CONSUME_REQUEST,
   DEVICES,
-  EVICTED_FOR,
   FLAVOR,
   GATE,
   GROUP_ID,
@@ -12,23 +11,20 @@ import {
   PRIORITY,
   PROVISIONING_CLASS,
   QUEUE,
+  USER,
   WOULD_WAIT,
 } from '../keys.ts';
-import type { Pod } from '../kubernetes.ts';
 import type { Flavor, Provisioned } from './flavor.ts';
 import { affinityAt, pinPatch, type Pin } from './pin.ts';
 import type { PodRecord } from './record.ts';
-import { limitOf } from './run-limit.ts';
+import { deadlineFor } from './run-limit.ts';
 
 const pointer = (parent: string, key: string): string => `${parent}/${fastJsonPatch.escapePathComponent(key)}`;
 
 const DEADLINE = '/spec/activeDeadlineSeconds';
 
 /** The pod's deadline once it is released. */
-export function deadlineOf({ pod, maxRuntime }: Release): number | undefined {
-  const limit = limitOf(pod, maxRuntime);
-  return limit < Infinity ? limit / 1000 : undefined;
-}
+export const deadlineOf = ({ pod, maxRuntime }: Release): number | undefined => deadlineFor(pod, maxRuntime);
 
 /**
  * The condition of a release: the pod is still the one that was judged. It tests fields, not `resourceVersion`, so a
@@ -94,7 +90,13 @@ export function releasePatch(release: Release): Operation[] {
 
 /** A release by hand judges nothing, so it also takes a pod that has no queue label or is being deleted. */
 export function forcedReleasePatch(release: Release, stamped = true): Operation[] {
-  const reliedOn = ['/metadata/uid', '/metadata/annotations', '/spec/schedulingGates'];
+  const reliedOn = [
+    '/metadata/uid',
+    '/metadata/annotations',
+    '/spec/schedulingGates',
+    '/spec/nodeSelector',
+    '/spec/tolerations',
+  ];
   const changes = change(release).filter(({ path }) => stamped || path.startsWith('/spec/'));
   return [...condition(release).filter(({ path }) => reliedOn.includes(path)), ...changes];
 }
@@ -112,6 +114,7 @@ function change(release: Release): Operation[] {
   if (flavor) stamp(FLAVOR, flavor.name);
   if (pod.devices?.stamp) stamp(DEVICES, pod.devices.stamp);
   if (pod.ownTerms && pod.ownTerms.priority !== pod.priority) stamp(PRIORITY, String(pod.priority));
+  if (pod.ownTerms && pod.ownTerms.user !== pod.user) stamp(USER, pod.user);
   if (wouldWait) stamp(WOULD_WAIT, wouldWait);
   if (provisioned) stamp(CONSUME_REQUEST, provisioned.request);
   if (provisioned) stamp(PROVISIONING_CLASS, provisioned.className);
@@ -127,30 +130,5 @@ function steer({ placement, hasTolerations }: PodRecord, { nodeLabels, toleratio
     ...(Object.keys(nodeLabels).length > 0 ? [add('/spec/nodeSelector', selector)] : []),
     ...(tolerations.length > 0 && !hasTolerations ? [add('/spec/tolerations', [])] : []),
     ...tolerations.map((toleration) => add('/spec/tolerations/-', toleration)),
-  ];
-}
-
-/** Stamps a victim. */
-export function evictedForPatch(pod: PodRecord, value: string): Operation[] {
-  const patch: Operation[] = [{ op: 'test', path: '/metadata/uid', value: pod.uid }];
-  if (!pod.annotated) {
-    patch.push(
-      { op: 'test', path: '/metadata/annotations', value: null },
-      { op: 'add', path: '/metadata/annotations', value: {} },
-    );
-  }
-  return [...patch, { op: 'add', path: pointer('/metadata/annotations', EVICTED_FOR), value }];
-}
-
-/**
- * Takes the stamp off the pod as it was just read, or gives nothing if there is no stamp or it must stay. An eviction
- * writes its condition first and deletes the pod second, and one that is cut off in between leaves only the condition.
- */
-export function reprievePatch({ metadata = {}, status }: Pod): Operation[] | undefined {
-  const evicted = status?.conditions?.some(({ reason }) => reason === 'EvictionByEvictionAPI');
-  if (evicted || metadata.deletionTimestamp || metadata.annotations?.[EVICTED_FOR] === undefined) return undefined;
-  return [
-    { op: 'test', path: '/metadata/resourceVersion', value: metadata.resourceVersion },
-    { op: 'remove', path: pointer('/metadata/annotations', EVICTED_FOR) },
   ];
 }

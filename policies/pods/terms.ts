@@ -1,5 +1,5 @@
 import { orRefusal, quote, Refusal } from '../errors.ts';
-import { GROUP_SIZE, HOLD, MAX_RUNTIME, PREEMPTIBLE, PRIORITY, RESERVE } from '../keys.ts';
+import { AT_LIMIT, GROUP_SIZE, HOLD, MAX_RUNTIME, PREEMPTIBLE, PRIORITY, RESERVE } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
 import { parseDuration } from './duration.ts';
@@ -15,6 +15,7 @@ export interface Terms {
   readonly preemptible: boolean;
   readonly reserve: Amounts;
   readonly maxRuntime: number | undefined;
+  readonly requeues: boolean;
 }
 
 function integer(annotations: Labels, key: string, least: number, most: number): number | undefined {
@@ -58,6 +59,12 @@ function maxRuntimeOf(text: string | undefined): number | undefined {
   throw new Refusal('InvalidValue', `${MAX_RUNTIME} is ${quote(text ?? '')}. Write at least 1s, or remove it.`);
 }
 
+function requeuesAt(text = 'fail'): boolean {
+  const choice = text.trim().toLowerCase();
+  if (choice === 'fail' || choice === 'requeue') return choice === 'requeue';
+  throw new Refusal('InvalidValue', `${AT_LIMIT} is ${quote(text)}. Write "fail" or "requeue".`);
+}
+
 /** With `lenient`, a malformed value falls back by itself, to what is safest. Otherwise it throws a `Refusal`. */
 export function readTerms(annotations: Labels, lenient = false): Terms {
   const read = <T>(term: () => T, fallback: T): T => {
@@ -68,6 +75,7 @@ export function readTerms(annotations: Labels, lenient = false): Terms {
     groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
     priority: read(() => integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1), undefined),
     maxRuntime: read(() => maxRuntimeOf(annotations[MAX_RUNTIME]), undefined),
+    requeues: read(() => requeuesAt(annotations[AT_LIMIT]), false),
     hold: read(() => flag(annotations, HOLD) ?? false, false),
     preemptible: read(() => flag(annotations, PREEMPTIBLE) ?? true, false),
     reserve: read(() => reserveOf(annotations[RESERVE]), NOTHING),

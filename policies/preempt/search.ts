@@ -173,6 +173,7 @@ export class Search {
   }
 
   #isProtected(victim: Victim, members: readonly Member[]): boolean {
+    if (members.some(({ pod }) => !pod.preemptible)) return true;
     const { candidate, scene, retry } = this;
     const minRuntime = Math.max(
       candidate.queue.policy.preemption.minRuntime,

@@ -4,6 +4,7 @@ import { GroupCharge } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
 import { byAge, type Member } from '../groups/member.ts';
 import { membersOf, oldestIn, sizeOf, type PodSet } from '../groups/pod-set.ts';
+import { stoppedWith } from '../groups/stopping.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { GroupInQueue } from '../order/group-in-queue.ts';
 import { addTo, max, min, NOTHING } from '../pods/amounts.ts';
@@ -57,9 +58,9 @@ export const sameVictims = (a: readonly Victim[], b: readonly Victim[]): boolean
 
 const releaseOf = ({ admittedAt, pod }: Member): number => admittedAt ?? pod.queuedAt;
 
-/** The pods to evict. */
-export const podsOf = ({ kind, podSets, member }: Victim): Member[] =>
-  member ? [member] : kind === 'claim' ? [] : membersOf(podSets);
+/** The pods to evict, with any others that their workload cannot keep without them. */
+export const podsOf = ({ group, kind, podSets, member }: Victim): readonly Member[] =>
+  kind === 'claim' ? [] : stoppedWith(group, member ? [member] : membersOf(podSets)).members;
 
 /** Newcomers do not renew a group's protection, or one that keeps growing would never lose it. */
 export const protectedSince = ({ group }: Victim, members: readonly Member[]): number =>

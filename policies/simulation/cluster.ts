@@ -83,7 +83,8 @@ export class VirtualCluster {
   /** Does what the API server would, and shows the engine the result. */
   protected write(decision: Decision): Failure | undefined {
     if (decision.kind === 'release') this.apply({ kind: 'pod', pod: afterRelease(decision) });
-    if (decision.kind === 'reprieve') this.apply({ kind: 'pod', pod: { ...decision.pod, evictedFor: undefined } });
+    if (decision.kind === 'reprieve')
+      this.apply({ kind: 'pod', pod: { ...decision.pod, evictedFor: undefined, interruptedBy: undefined } });
     for (const { pods } of decision.kind === 'evict' ? decision.victims : []) {
       for (const { uid } of pods) this.apply({ kind: 'podGone', uid });
     }

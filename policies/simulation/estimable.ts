@@ -7,7 +7,7 @@ import { limitOf } from '../pods/run-limit.ts';
 import type { Queue } from '../quota/queue.ts';
 
 /** These end when the leader tries again, which no list of pods foretells. */
-const RETRIES = ['Backoff', 'ReleaseRefused', 'Releasing'];
+const RETRIES = ['Backoff', 'ReleaseRefused', 'Releasing', 'AwaitingWorkload', 'Recovering'];
 
 /** Whether the end of other work can end this wait. */
 export function waitsForOtherWork(reason: string): boolean {

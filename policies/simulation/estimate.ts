@@ -1,6 +1,6 @@
 import { ensure } from '../collections.ts';
 import { byAge } from '../groups/member.ts';
-import type { Decision } from '../engine/decision.ts';
+import type { Decision, Failure } from '../engine/decision.ts';
 import type { Input } from '../engine/input.ts';
 import { DAY_MS } from '../order/history.ts';
 import type { PodRecord } from '../pods/record.ts';
@@ -26,7 +26,8 @@ class Future extends VirtualCluster {
     super(now, (decision) => this.#follow(decision));
     for (const input of inputs) this.apply(input);
     for (const [uid, { pod, endsAt }] of this.engine.view().roster.members) {
-      if (!pod.outcome) this.ends.set(uid, Math.min(pod.deletedAt ?? Infinity, pod.gated ? Infinity : endsAt));
+      if (!pod.outcome)
+        this.ends.set(uid, Math.min(pod.deletedAt ?? Infinity, pod.gated || pod.requeues ? Infinity : endsAt));
     }
   }
 
@@ -39,6 +40,14 @@ class Future extends VirtualCluster {
     this.settle();
   }
 
+  /** Work that requeues keeps its place, so nothing behind it can count on its limit. */
+  protected override write(decision: Decision): Failure | undefined {
+    const [victim] = decision.kind === 'evict' ? decision.victims : [];
+    return victim?.rule === 'runLimit'
+      ? { kind: 'refused', message: '', uid: victim.pods[0]?.uid }
+      : super.write(decision);
+  }
+
   #follow(decision: Decision): void {
     if (decision.kind !== 'release') return;
     const { uid } = decision.pod;
@@ -47,7 +56,7 @@ class Future extends VirtualCluster {
     const asks = decision.flavor?.provisioning !== undefined && !decision.wouldWait;
     if (asks) ensure(this.#firstAsked, root, () => this.now);
     if (asks || this.now > (this.#firstAsked.get(root) ?? Infinity)) this.needAutoscaler.add(uid);
-    this.ends.set(uid, this.engine.view().roster.members.get(uid)?.endsAt ?? Infinity);
+    if (!decision.pod.requeues) this.ends.set(uid, this.engine.view().roster.members.get(uid)?.endsAt ?? Infinity);
   }
 }
 

@@ -7,16 +7,16 @@ import { enforcingWarnings } from '../explain/enforcing.ts';
 import { explainer } from '../explain/reasons.ts';
 import { describeExcess } from '../explain/status-reading.ts';
 import type { NodeChange } from '../nodes/records.ts';
-import type { JobRecord } from '../pods/job.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Budget } from '../preempt/budgets.ts';
 import { VirtualCluster } from './cluster.ts';
+import type { WorkloadRecord } from '../workloads/record.ts';
 
 /** What the engine would know of a cluster at one moment. */
 export interface Snapshot {
   readonly pods: readonly PodRecord[];
   readonly namespaces: readonly NamespaceRecord[];
-  readonly jobs: readonly JobRecord[];
+  readonly workloads: readonly WorkloadRecord[];
   readonly budgets: readonly Budget[];
   /** Absent if neither policy looks at nodes. */
   readonly nodes?: readonly NodeChange[] | undefined;
@@ -37,7 +37,7 @@ function play(snapshot: Snapshot, policy: Policy | undefined): (pod: PodRecord) 
   cluster.withNodes(snapshot.nodes);
   if (policy) cluster.apply({ kind: 'policy', policy });
   for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
-  for (const job of snapshot.jobs) cluster.apply({ kind: 'job', ...job });
+  for (const record of snapshot.workloads) cluster.apply({ kind: 'workload', ref: record.ref, record });
   for (const budget of snapshot.budgets) cluster.apply({ kind: 'budget', budget });
   for (const change of snapshot.claims ?? []) cluster.apply(change);
   for (const pod of snapshot.pods) cluster.apply({ kind: 'pod', pod });

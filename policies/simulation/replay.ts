@@ -4,7 +4,8 @@ import { GATE } from '../keys.ts';
 import { isDevice, type NodeRecord } from '../nodes/records.ts';
 import type { Amounts } from '../pods/amounts.ts';
 import { needsOf, type Needs } from '../pods/needs.ts';
-import { recordOf, type PodRecord } from '../pods/record.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { recordOf } from '../workloads/pod-record.ts';
 import { limitOf } from '../pods/run-limit.ts';
 import type { Decision } from '../engine/decision.ts';
 import { explainer } from '../explain/reasons.ts';
@@ -108,16 +109,18 @@ class Owners {
     return Math.min(this.#cluster.wakeAt, this.#finishes.next());
   }
 
-  submit(job: Job, queue: string, now: number): void {
+  /** A victim is made again by the same `owner`, and so keeps its place. */
+  submit(job: Job, queue: string, now: number, owner?: PodRecord['owner']): void {
     this.#cluster.now = now;
     // The engine breaks a tie in age by key, so keys sort in the order of submission.
-    const key = String(this.attempts.length).padStart(10, '0');
+    const serial = String(this.attempts.length).padStart(10, '0');
+    owner ??= { apiVersion: '', kind: '', name: '', uid: serial };
     const { size: groupSize, priority, requests, limit: maxRuntime, user = '' } = job;
-    const group: PodRecord['group'] = { kind: groupSize > 1 ? 'named' : 'lone', key };
-    const terms = { queue, group, groupSize, priority, requests, needs: this.needs.get(job), maxRuntime, user };
+    const group: PodRecord['group'] = groupSize > 1 ? { kind: 'owned', key: owner.uid } : { kind: 'lone', key: serial };
+    const terms = { queue, group, owner, groupSize, priority, requests, needs: this.needs.get(job), maxRuntime, user };
     const uids: string[] = [];
     for (let i = 0; i < groupSize; i++) {
-      const uid = groupSize > 1 ? `${key}-${String(i).padStart(6, '0')}` : key;
+      const uid = groupSize > 1 ? `${serial}-${String(i).padStart(6, '0')}` : serial;
       uids.push(uid);
       const pod = { ...TEMPLATE, uid, name: uid, ...terms, queuedAt: now };
       this.#cluster.apply({ kind: 'pod', pod });
@@ -133,7 +136,7 @@ class Owners {
       stuck: undefined,
     };
     this.attempts.push(attempt);
-    this.#live.set(key, { attempt, uids });
+    this.#live.set(group.key, { attempt, uids });
   }
 
   /** Ends the jobs that are due, and carries out what the engine decides until it has no more to say. */
@@ -160,12 +163,14 @@ class Owners {
         this.#finishes.set(key, now + Math.min(attempt.job.duration, limit));
       }
     }
-    for (const { group } of decision.kind === 'evict' ? decision.victims.flatMap(({ pods }) => pods) : []) {
-      const attempt = this.#end(group.key, now);
+    for (const {
+      pods: [pod],
+    } of decision.kind === 'evict' ? decision.victims : []) {
+      const attempt = pod && this.#end(pod.group.key, now);
       if (!attempt) continue;
       attempt.evicted = true;
       attempt.outOfTime = false;
-      this.submit(attempt.job, attempt.queue, now);
+      this.submit(attempt.job, attempt.queue, now, pod.owner);
     }
   }
 

@@ -10,7 +10,7 @@ import { DEFAULT_QUEUE, POLICY_FILE, QUEUE, STATUS_CONFIGMAP } from '../../polic
 import type { ConfigMap, KubeNode, Namespace, Pod } from '../../policies/kubernetes.ts';
 import { settledIds } from '../../policies/pods/forced.ts';
 import type { GroupIdentity } from '../../policies/pods/identity.ts';
-import { recordOf } from '../../policies/pods/record.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { Labels } from '../../policies/pods/selector.ts';
 import { failureOf, writePod } from '../controller/effects/failure.ts';
 import { withClient, type KubeClient } from '../kube/client.ts';

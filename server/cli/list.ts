@@ -1,13 +1,14 @@
 import { lineageOf, type Policy } from '../../policies/config/policy.ts';
 import { noSuchQueue, quote } from '../../policies/errors.ts';
 import { isInLine } from '../../policies/explain/reason-traits.ts';
-import { workOf, type WorkItem } from '../../policies/explain/work.ts';
+import { isWaiting, workOf, type WorkItem } from '../../policies/explain/work.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { basisIfLarge, excerptIn, TOO_LARGE } from './cluster/excerpt.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { podsInSight, readSight, type Found } from './cluster/sight.ts';
+import { recordsIn } from './cluster/workloads.ts';
 import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
 import { explainGated, explainInExcerpt, type Explained } from './why/gated.ts';
@@ -27,8 +28,10 @@ export interface ListOptions extends ClusterChoice, InstallationChoice {
 
 const UNKNOWN = { reason: 'Unknown', figures: '', remedy: '' };
 
-function itemsOf(pods: readonly PodRecord[], { waits, books }: Explained): WorkItem[] {
+function itemsOf(pods: readonly PodRecord[], { waits, books, sight }: Explained): WorkItem[] {
   return workOf(pods, {
+    workloads: recordsIn(sight?.context ?? []),
+    recovering: sight?.status.recovering,
     turnOf: ({ uid }) => waits.get(uid) ?? UNKNOWN,
     queueOf: ({ namespace, queue, gated, chargedTo }) =>
       books?.view.books.queueFor(books.view.namespace(namespace), queue, gated ? undefined : chargedTo)?.policy.name,
@@ -83,9 +86,14 @@ function notesOnSize(items: readonly WorkItem[], starts: ReadonlyMap<string, Sta
 async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const { namespace = client.namespace, allNamespaces = false, queue, user, output } = options;
   const { pods, explained } = await read(client, options, namespace);
-  const all = itemsOf(pods, explained);
+  const isUsers = (name: string): boolean => user === undefined || [name, shortUser(name)].includes(user);
+  const all = itemsOf(pods, explained).filter(
+    (item) =>
+      item.waiting.length + item.running.length > 0 ||
+      ((allNamespaces || item.namespace === namespace) && isUsers(item.user)),
+  );
   const items = (queue === undefined ? all : inQueue(queue, all, explained.sight?.policy)).filter(
-    ({ waiting, running }) => (!options.waiting || waiting.length > 0) && (!options.running || running.length > 0),
+    (item) => (!options.waiting || isWaiting(item)) && (!options.running || item.running.length > 0),
   );
   const starts = await startsOfWaiting(
     client,

@@ -2,9 +2,7 @@ import { warningsAbout } from '../../policies/config/doubts.ts';
 import type { WrittenPolicy } from '../../policies/config/parse.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { withPlace } from '../../policies/config/problems.ts';
-import { QUEUE } from '../../policies/keys.ts';
-import type { DisruptionBudget, Job, Namespace } from '../../policies/kubernetes.ts';
-import { jobRecordOf } from '../../policies/pods/job.ts';
+import type { DisruptionBudget, Namespace } from '../../policies/kubernetes.ts';
 import { budgetOf } from '../../policies/preempt/budgets.ts';
 import { EFFECTS, type Change } from '../../policies/explain/diff.ts';
 import { policyChanges } from '../../policies/explain/policy-changes.ts';
@@ -17,6 +15,7 @@ import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { managedPods } from './cluster/managed-pods.ts';
 import { nodesFor } from './cluster/nodes.ts';
 import { ifAllowed } from './cluster/rights.ts';
+import { workloadsOf } from './cluster/workloads.ts';
 import { describeChanges } from './policy/changes.ts';
 import { policyInForce } from './policy/stored.ts';
 import { counted, print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
@@ -25,16 +24,15 @@ import { checkedPolicy, warningFields } from './terminal/policy-file.ts';
 export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
 
 async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
-  const [pods, namespaces, jobs, budgets] = await Promise.all([
+  const [pods, namespaces, budgets] = await Promise.all([
     managedPods(client, home),
     client.list<Namespace>(resourcePath('v1/namespaces')),
-    client.list<Job>(resourcePath('batch/v1/jobs'), { labelSelector: QUEUE }),
     client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets')),
   ]);
   return {
     pods,
     namespaces: namespaces.map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} })),
-    jobs: jobs.map(jobRecordOf),
+    workloads: await workloadsOf(client, pods, [undefined]),
     budgets: budgets.map(budgetOf),
     now: Date.now(),
   };

@@ -3,11 +3,12 @@ import { QUEUE } from '../../policies/keys.ts';
 import { withClient, type KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { forceRelease, listPods, type Outcome } from './cluster/gated-pods.ts';
+import type { InstallationChoice } from './cluster/installation.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound } from './cluster/outcomes.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 
-export interface ReleaseOptions extends ClusterChoice, OutputOptions {
+export interface ReleaseOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;
   queue?: string;
   all?: boolean;
@@ -20,10 +21,11 @@ async function releaseNamed(client: KubeClient, words: readonly string[], option
   const arePods = words.every((word) => known.some(({ name }) => name === word));
   const names = new Set(arePods ? words : await podsNamedBy(client, namespace, words));
   const chosen = known.filter(({ name }) => names.has(name));
-  return [...(await forceRelease(client, chosen, known, options.dryRun)), ...notFound(namespace, names, chosen)];
+  return [...(await forceRelease(client, chosen, known, options)), ...notFound(namespace, names, chosen)];
 }
 
-async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: ReleaseOptions): Promise<Outcome[]> {
+async function releaseMany(client: KubeClient, options: ReleaseOptions): Promise<Outcome[]> {
+  const { namespace, queue } = options;
   // The queue's name is compared here, since a selector would read a comma in it as syntax.
   const known = await listPods(client, {
     namespace,
@@ -34,7 +36,7 @@ async function releaseMany(client: KubeClient, { namespace, queue, dryRun }: Rel
   if (chosen.length === 0 && queue !== undefined && others.length > 0 && !known.some((pod) => pod.queue === queue)) {
     throw new Error(`No pod is in queue ${quote(queue)}. Pods wait in: ${listOf(others)}.`);
   }
-  return forceRelease(client, chosen, known, dryRun);
+  return forceRelease(client, chosen, known, options);
 }
 
 /** Talks only to the API server, so it works whether podgate is up or down. */

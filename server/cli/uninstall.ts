@@ -1,9 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { QUEUE } from '../../policies/keys.ts';
+import { formatWorkload } from '../../policies/pods/workload.ts';
+import { KINDS } from '../../policies/workloads/kinds.ts';
+import { Interrupter } from '../controller/effects/interrupter.ts';
+import { WorkloadEdits } from '../controller/effects/workload-edits.ts';
+import { WorkloadApi } from '../controller/workload-api.ts';
+import { workloadsOf } from './cluster/workloads.ts';
 import { withClient, type KubeClient } from '../kube/client.ts';
 import { hasCode, messageOf } from '../kube/errors.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { resourcePath } from '../kube/paths.ts';
-import { forceRelease, listPods, outcome, type Outcome } from './cluster/gated-pods.ts';
+import { forceRelease, listPods, outcome, WRITES_AT_ONCE, type Outcome } from './cluster/gated-pods.ts';
 import { findInstallation, type InstallationChoice, type OwnWebhooks } from './cluster/installation.ts';
 import { describeOutcomes, isFailure } from './cluster/outcomes.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
@@ -15,6 +23,8 @@ export interface UninstallOptions extends ClusterChoice, InstallationChoice, Out
 
 /** API servers learn of a deleted configuration by watch, and nothing shows when they have. */
 const PROPAGATION_MS = 1000;
+/** How long it waits for the pods of an interrupted workload to go. */
+const STOPPING_MS = 60_000;
 
 /** Asked first, so that a missing right does not leave pods waiting with no webhook. */
 async function requireRightsOverPods(client: KubeClient): Promise<void> {
@@ -35,20 +45,47 @@ async function remove(client: KubeClient, { path, uid }: OwnWebhooks, dryRun: bo
   }
 }
 
+/** No leader will come to give a pod back to its Job, or to resume what podgate has suspended. */
+async function undoInterruptions(client: KubeClient): Promise<void> {
+  const api = new WorkloadApi(client);
+  const [interrupter, edits] = [new Interrupter(api, () => 0), new WorkloadEdits(api)];
+  const kinds = KINDS.filter((kind) => kind.interrupt);
+  for (const deadline = Date.now() + STOPPING_MS; ;) {
+    const stamped = await listPods(client, { query: { labelSelector: QUEUE } }, (pod) => !!pod.interruptedBy);
+    await pLimit(WRITES_AT_ONCE).map(stamped, (pod) => interrupter.reprieve(pod));
+    const suspended = (await workloadsOf(client, [], [undefined], kinds)).filter((one) => one.interruptedBy);
+    // A workload would count the pods that it found terminating.
+    const leaving = new Set(stamped.map(({ workloadRef }) => workloadRef?.key));
+    const stopping = suspended.filter(({ ref, canResume }) => leaving.has(ref.key) || !canResume);
+    for (const workload of suspended) if (!stopping.includes(workload)) await edits.resume(workload);
+    const [{ ref } = {}] = stopping;
+    if (!ref) return;
+    if (Date.now() > deadline)
+      throw new Error(`${formatWorkload(ref)} in ${ref.namespace} is suspended until its old pods are gone`);
+    await sleep(PROPAGATION_MS);
+  }
+}
+
 /**
  * A pod that was gated just before the webhook went may be stored only later. So the pods are released at once, and
  * again from a list made after `settleMs`. The second pass also retries what a lingering guard refused.
  */
-async function releaseAll(client: KubeClient, settleMs: number): Promise<Outcome[]> {
+async function releaseAll(
+  client: KubeClient,
+  settleMs: number,
+  podgateNamespace: string | undefined,
+): Promise<Outcome[]> {
   const pass = async (): Promise<Outcome[]> => {
     const known = await listPods(client, {});
     const gated = known.filter((pod) => pod.gated);
-    return forceRelease(client, gated, known, false);
+    return forceRelease(client, gated, known, { podgateNamespace, dryRun: false });
   };
   try {
     const first = await pass();
     await sleep(settleMs);
-    return [...first.filter((pod) => !isFailure(pod)), ...(await pass())];
+    const second = await pass();
+    await undoInterruptions(client);
+    return [...first.filter((pod) => !isFailure(pod)), ...second];
   } catch (error) {
     throw new Error(`The webhooks are gone, but pods may still wait: ${messageOf(error)}. Run this command again.`, {
       cause: error,
@@ -73,7 +110,7 @@ export async function uninstall(options: UninstallOptions): Promise<void> {
         if (index > 0) await sleep(PROPAGATION_MS);
         await remove(client, configuration, false);
       }
-      pods = await releaseAll(client, options.settle * 1000);
+      pods = await releaseAll(client, options.settle * 1000, namespace);
     }
 
     const deleted = configurations.map(({ kind }) => `${kind}/podgate`);

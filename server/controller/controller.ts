@@ -3,6 +3,7 @@ import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Engine } from '../../policies/engine/engine.ts';
+import { newsIn } from '../../policies/explain/notices.ts';
 import type { Status } from '../../policies/explain/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { Budgets } from './sources/budgets.ts';
@@ -10,7 +11,6 @@ import type { Context } from './context.ts';
 import { DeviceSource } from './sources/devices.ts';
 import { Events } from './report/events.ts';
 import { Install } from './sources/install.ts';
-import { watchJobs } from './sources/jobs.ts';
 import { Namespaces } from './sources/namespaces.ts';
 import { NodeSource } from './sources/nodes.ts';
 import { Pods } from './sources/pods.ts';
@@ -18,8 +18,10 @@ import { PolicySource } from './sources/policy.ts';
 import { RequestSource } from './sources/provisioning.ts';
 import { Provisioner } from './effects/provisioner.ts';
 import { Reporter } from './report/reporter.ts';
-import { Overruns } from './report/overruns.ts';
-import { HAS_USAGE, StatusWriter } from './report/status.ts';
+import { News } from './report/news.ts';
+import { WorkloadSource } from './sources/workloads.ts';
+import { WorkloadApi } from './workload-api.ts';
+import { HAS_USAGE, KINDS_IN_USE, StatusWriter } from './report/status.ts';
 import { UsageKeeper } from './report/usage.ts';
 import { Writer, WRITES_AT_ONCE, type Activity } from './effects/writer.ts';
 
@@ -41,13 +43,13 @@ export class Controller {
   readonly #budgets: Budgets;
   readonly #nodes: NodeSource;
   readonly #devices: DeviceSource;
-  readonly #jobs: ReturnType<typeof watchJobs>;
+  readonly #workloads: WorkloadSource;
   readonly #policy: PolicySource;
   readonly #requests: RequestSource;
   readonly #provisioner: Provisioner;
   readonly #status: StatusWriter;
   readonly #usage: UsageKeeper;
-  readonly #overruns: Overruns;
+  readonly #news: News;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
   /** `catchingUp` is the time between winning the Lease and having seen all that the last leader wrote. */
@@ -62,7 +64,8 @@ export class Controller {
     const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
     this.namespaces = new Namespaces(context, engine, changed);
-    this.#jobs = watchJobs(context, engine, changed);
+    const api = new WorkloadApi(context.client);
+    this.#workloads = new WorkloadSource(context, engine, api, changed);
     this.#budgets = new Budgets(context, engine, changed);
     this.#nodes = new NodeSource(context, engine, changed);
     this.#devices = new DeviceSource(context, engine, changed);
@@ -79,17 +82,20 @@ export class Controller {
       changed();
     });
     this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
-    this.pods = new Pods(context, engine, this.install, changed, (pod) => this.#overruns.note(pod));
+    this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
+      const news = newsIn(pod, record, engine.view());
+      if (news) this.#news.note(news.notice, news.at);
+    });
     const events = new Events(
       context,
       mayWrite,
       (member) => member.pod.gated && engine.view().roster.podSetOf(member) !== undefined,
     );
-    this.#overruns = new Overruns(mayWrite, (notice) => events.tell(notice));
+    this.#news = new News(mayWrite, (notice) => events.tell(notice));
     this.#usage = new UsageKeeper(context, engine, { mayWrite: () => mayWrite() && this.#knowsUse(), changed });
     this.activity.on('released', () => events.noteRelease());
     const reporter = new Reporter(engine, events, () => this.#status.touch());
-    this.#writer = new Writer(context, engine, {
+    this.#writer = new Writer(context, engine, api, {
       mayWrite,
       changed,
       activity: this.activity,
@@ -101,10 +107,11 @@ export class Controller {
         const { text: policy, problem: policyProblem } = this.#policy;
         const status = { ...(await reporter.survey()), policyProblem, omitsPods: this.pods.leavesPodsOut || undefined };
         if (this.leading) this.status = status;
-        return { policy, status, hasUsage: this.#usage.expected };
+        return { policy, status, hasUsage: this.#usage.expected, kinds: this.#workloads.toRecall };
       },
       onSeen: (status) => {
         this.#usage.expected ||= status.metadata?.annotations?.[HAS_USAGE] !== undefined;
+        this.#workloads.recall(status.metadata?.annotations?.[KINDS_IN_USE]?.split(',') ?? []);
         this.#policy.offerCopy(status);
       },
     });
@@ -149,8 +156,8 @@ export class Controller {
   }
 
   stop(): void {
-    this.#jobs.stop();
-    this.#nodes.watches.stop();
+    this.#workloads.stop();
+    this.#nodes.stop();
     this.#devices.stop();
     this.#requests.stop();
     this.#usage.watcher.stop();
@@ -164,7 +171,7 @@ export class Controller {
 
   async #start(): Promise<void> {
     await this.#policy.watcher.start();
-    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start(), this.#jobs.start()]);
+    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start()]);
     await this.#policy.settled();
     if (!this.engine.view().policy)
       this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
@@ -185,6 +192,7 @@ export class Controller {
     if (leading) await this.#policy.settled();
     if (leading && term === this.#term)
       await Promise.all([
+        this.#workloads.listedOrLate(),
         this.#budgets.listedOrLate(),
         this.#nodes.watches.listedOrLate(),
         this.#devices.watches.listedOrLate(),
@@ -194,7 +202,7 @@ export class Controller {
     if (term !== this.#term) return;
     this.engine.apply({ kind: 'newTerm' }, Date.now());
     if (this.#role === 'catchingUp') this.#role = 'leader';
-    this.#overruns.flush();
+    this.#news.flush();
   }
 
   #step(): void {
@@ -207,6 +215,11 @@ export class Controller {
         : { decisions: [], wakeAt: this.engine.advance(now) };
     for (const decision of decisions) this.#writer.submit(decision);
     if (this.pods.watcher.current) this.#provisioner.touch();
+    this.#workloads.follow();
+    if (this.engine.view().watched.size > 0) {
+      this.#budgets.start();
+      this.#nodes.followHealth();
+    }
     this.#status.touch();
     this.#usage.touch();
     clearTimeout(this.#later);

@@ -1,3 +1,4 @@
+import { INTERRUPTION_REASONS } from '../../policies/explain/notices.ts';
 import type { CoreV1Event } from '@kubernetes/client-node';
 import type { Wire } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
@@ -8,14 +9,13 @@ import { resourcePath } from '../kube/paths.ts';
 import type { EvictionRow, Evictions } from './page/view.ts';
 import { parseId } from './work.ts';
 
-const REASONS = ['Preempted', 'StartTimeout', 'PinLost'];
 const MOST_ROWS = 50;
 
 /** From podgate's Events on the workload, on its pods and on their controllers. The newest is first. */
 export async function evictionsOf(client: KubeClient, id: string, pods: readonly PodRecord[]): Promise<Evictions> {
   const { namespace, ...workload } = parseId(id);
   const path = resourcePath('v1/events', { namespace });
-  const lists = REASONS.map((reason) =>
+  const lists = INTERRUPTION_REASONS.map((reason) =>
     client.list<Wire<CoreV1Event>>(path, { fieldSelector: `source=podgate,reason=${reason}` }),
   );
   const events = await ifAllowed(Promise.all(lists));
@@ -43,11 +43,11 @@ export async function evictionsOf(client: KubeClient, id: string, pods: readonly
         ...{ reason, message },
       }),
     );
-  // The other two reasons also warn of what is not evicted.
+  // The other reasons also warn of what is not evicted.
   const evicted = rows.filter(
     ({ about, reason, message }) => own.has(about) && (reason === 'Preempted' || message.startsWith('Evicted')),
   );
-  // A preemption is told both to a pod and to its workload.
+  // An interruption is told both to a pod and to its workload.
   const ofPods = ({ about }: EvictionRow): boolean => about.startsWith('pod/');
   const told = new Set(evicted.filter((row) => !ofPods(row)).map(({ message }) => message));
   const once = evicted.filter((row) => !ofPods(row) || !told.has(row.message));

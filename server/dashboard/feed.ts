@@ -113,6 +113,7 @@ export class Feed {
       [this.#source, this.#scope] = [reported, `in namespace ${namespace}`];
       await freshness.startIfAllowed([reported.events]);
     } else this.#scope = `are hidden: you may not list pods in namespace ${namespace}. Name yours with --namespace.`;
+    await this.#source?.workloads.start();
     await this.#surveys.get();
     // The engine must keep up while no page is open, or the groups that have ended would pile up in it.
     setInterval(() => void this.#surveys.get(), 60_000).unref();
@@ -186,7 +187,11 @@ export class Feed {
   async #survey(): Promise<Survey> {
     const [source, policy] = [this.#source, this.#policy?.parsed];
     const rows = (await source?.rows(this.#line, policy)) ?? [];
-    return { rows, work: new Work(source?.pods() ?? [], rows, (pod) => policy && source?.queueOf(pod, policy)?.name) };
+    const known = { workloads: source?.workloads.records.values(), recovering: this.#status.recovering };
+    return {
+      rows,
+      work: new Work(source?.pods() ?? [], rows, (pod) => policy && source?.queueOf(pod, policy)?.name, known),
+    };
   }
 
   #read(configMap: ConfigMap | undefined): void {

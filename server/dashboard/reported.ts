@@ -10,6 +10,7 @@ import { resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
 import type { WaitRow } from './page/view.ts';
 import { UNTOLD, watchPods, type WaitSource } from './source.ts';
+import { WorkloadsInSight } from './workloads.ts';
 
 interface Told extends Wait {
   pod: string;
@@ -21,6 +22,7 @@ export class ReportedWaits implements WaitSource {
   readonly watchers: WaitSource['watchers'];
   /** Apart from `watchers`, since a viewer may lack the right to it. */
   readonly events: Watcher<Wire<CoreV1Event>>;
+  readonly workloads: WorkloadsInSight;
   readonly #pods = new Map<string, PodRecord>();
   readonly #gated = new Map<string, { pod: PodRecord; title: string }>();
   readonly #told = new Map<string, Told>();
@@ -34,9 +36,11 @@ export class ReportedWaits implements WaitSource {
     };
     const put = (pod: PodRecord, title: string): void => {
       remove(pod.uid);
+      this.workloads.follow(pod.workloadRef);
       this.#pods.set(pod.uid, pod);
       if (pod.gated && pod.deletedAt === undefined && !pod.outcome) this.#gated.set(pod.uid, { pod, title });
     };
+    this.workloads = new WorkloadsInSight(context, namespace, changed);
     this.watchers = [watchPods(context(), namespace, put, remove)];
     this.events = new Watcher<Wire<CoreV1Event>>({
       ...context(),

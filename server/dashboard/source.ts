@@ -3,19 +3,22 @@ import type { Policy, QueuePolicy } from '../../policies/config/policy.ts';
 import { GROUP, QUEUE } from '../../policies/keys.ts';
 import type { Pod } from '../../policies/kubernetes.ts';
 import { controllerOf } from '../../policies/pods/identity.ts';
-import { recordOf, type PodRecord } from '../../policies/pods/record.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { LineEntry } from '../../policies/explain/status.ts';
 import type { Context } from '../controller/context.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { Watcher } from '../kube/watcher.ts';
 import type { Watch } from './freshness.ts';
 import type { WaitRow } from './page/view.ts';
+import type { WorkloadsInSight } from './workloads.ts';
 
 export const UNTOLD = { reason: 'Not reported', figures: '', remedy: 'Ask "podgate why" about one of its pods.' };
 
 /** A way to learn which pods run, which groups wait, and why. */
 export interface WaitSource {
   readonly watchers: readonly Watch[];
+  readonly workloads: WorkloadsInSight;
   /** The managed pods in sight. */
   pods(): Iterable<PodRecord>;
   /** The queue of the policy that a pod waits in or is charged to. */

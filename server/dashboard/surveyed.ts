@@ -15,10 +15,10 @@ import {
 } from '../../policies/explain/survey.ts';
 import type { Wait } from '../../policies/explain/wait.ts';
 import type { Context } from '../controller/context.ts';
-import { watchJobs } from '../controller/sources/jobs.ts';
 import { Namespaces } from '../controller/sources/namespaces.ts';
 import type { WaitRow } from './page/view.ts';
 import { UNTOLD, watchPods, type WaitSource } from './source.ts';
+import { WorkloadsInSight } from './workloads.ts';
 
 /** Between two turns, the watches and the page's requests are served. */
 const WAITS_A_TURN = 200;
@@ -33,12 +33,18 @@ function choose(own: Wait, told: Wait | undefined, lacksNodes: boolean): typeof 
 /** Works out every group's reason with an engine that decides nothing. It needs the whole cluster's pods. */
 export class SurveyedWaits implements WaitSource {
   readonly watchers: WaitSource['watchers'];
+  readonly workloads: WorkloadsInSight;
   readonly #engine = new Engine(randomUUID);
   readonly #titles = new Map<string, string>();
 
   constructor(context: () => Context, changed: () => void) {
     const engine = this.#engine;
+    this.workloads = new WorkloadsInSight(context, undefined, (change) => {
+      engine.apply(change, Date.now());
+      changed();
+    });
     const put = (pod: PodRecord, title: string): void => {
+      this.workloads.follow(pod.workloadRef);
       this.#titles.set(pod.uid, title);
       engine.apply({ kind: 'pod', pod }, Date.now());
       changed();
@@ -48,11 +54,7 @@ export class SurveyedWaits implements WaitSource {
       engine.apply({ kind: 'podGone', uid }, Date.now());
       changed();
     };
-    this.watchers = [
-      new Namespaces(context(), engine, changed).watcher,
-      watchJobs(context(), engine, changed),
-      watchPods(context(), undefined, put, remove),
-    ];
+    this.watchers = [new Namespaces(context(), engine, changed).watcher, watchPods(context(), undefined, put, remove)];
   }
 
   *pods(): Iterable<PodRecord> {

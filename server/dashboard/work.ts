@@ -1,6 +1,6 @@
 import { ensure, tally } from '../../policies/collections.ts';
 import { isInLine, needsPerson } from '../../policies/explain/reason-traits.ts';
-import { workOf, type Turn, type WorkItem } from '../../policies/explain/work.ts';
+import { workOf, type Turn, type WorkContext, type WorkItem } from '../../policies/explain/work.ts';
 import { isDevice } from '../../policies/nodes/records.ts';
 import { UNIT } from '../../policies/pods/quantity.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
@@ -28,8 +28,8 @@ function whyOf({ reason, figures, remedy, place }: Turn): Why {
   return { reason, figures, remedy, place, needsPerson: needsPerson(reason), estimable: waitsForOtherWork(reason) };
 }
 
-function stateOf({ deletedAt, evictedFor, started, scheduled }: PodRecord): string {
-  if (deletedAt !== undefined) return evictedFor === undefined ? 'Terminating' : 'Being evicted';
+function stateOf({ deletedAt, evictedFor, interruptedBy, started, scheduled }: PodRecord): string {
+  if (deletedAt !== undefined) return (evictedFor ?? interruptedBy) === undefined ? 'Terminating' : 'Being evicted';
   return started ? 'Running' : scheduled ? 'Starting' : 'Released';
 }
 
@@ -46,13 +46,14 @@ export class Work {
     pods: Iterable<PodRecord>,
     waits: readonly WaitRow[],
     private readonly queueOf: (pod: PodRecord) => string | undefined,
+    known: Pick<WorkContext, 'workloads' | 'recovering'> = {},
   ) {
     for (const wait of waits) {
       const turns = ensure(this.#turns, wait.namespace, () => new Map<string, Turn>());
       const turn = isInLine(wait.reason) ? wait : { ...wait, place: undefined };
       for (const name of wait.podNames) turns.set(name, turn);
     }
-    this.items = workOf(pods, { turnOf: (pod) => this.#turnOf(pod), queueOf });
+    this.items = workOf(pods, { turnOf: (pod) => this.#turnOf(pod), queueOf, ...known });
   }
 
   /** `foundIn` has the queues that a search finds, by their name or by their work, whichever queue is chosen. */
@@ -68,7 +69,8 @@ export class Work {
       const shown = pageOf([...named, ...items.filter((item) => !named.has(item))], page, PAGE.workloads);
       return { ...shown, rows: shown.rows.map((item) => this.#rowOf(item, search)) };
     };
-    const waits = ({ waiting }: WorkItem): boolean =>
+    const waits = ({ waiting, trouble }: WorkItem): boolean =>
+      (trouble !== undefined && (!reason || trouble.reason === reason)) ||
       waiting.some((pod) => !reason || this.#turnOf(pod).reason === reason);
     const named = tree.map(({ name }) => name).filter((name) => search.isIn(name));
     const placeOf = ({ next }: WorkItem): number => next?.turn.place ?? Number.MAX_SAFE_INTEGER;
@@ -120,7 +122,7 @@ export class Work {
   }
 
   #rowOf(item: WorkItem, search: Search, mostNodes = SHOWN.nodes): WorkRow {
-    const { namespace, queue, user, waiting, running, requests, since, next } = item;
+    const { namespace, queue, user, waiting, running, requests, since, next, trouble } = item;
     const sample = next?.pod ?? running[0];
     const nodes = [...new Set(running.flatMap(({ node }) => node ?? []))].sort((a, b) => naturally.compare(a, b));
     const releasedAt = running.reduce(
@@ -138,7 +140,7 @@ export class Work {
         .filter(([resource, amount]) => amount > 0 && resource !== 'pods')
         .sort(([a], [b]) => Number(isDevice(b)) - Number(isDevice(a)) || naturally.compare(a, b)),
       releasedAt: running.length > 0 ? releasedAt : undefined,
-      why: next && whyOf(next.turn),
+      why: next ? whyOf(next.turn) : trouble && { ...whyOf(trouble), estimable: false },
       nodes: nodes.slice(0, mostNodes),
       nodeCount: nodes.length,
       found: search

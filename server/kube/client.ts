@@ -32,6 +32,8 @@ export interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
 }
 
+/** For a reply that is not read: it asks for the smallest one. */
+export const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 export const jsonPatchType = 'application/json-patch+json';
 
 const defaultTimeoutMs = 30_000;

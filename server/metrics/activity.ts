@@ -1,16 +1,10 @@
 import { ensure, tally } from '../../policies/collections.ts';
 import type { Release } from '../../policies/pods/release.ts';
-import type { Eviction } from '../../policies/engine/decision.ts';
+import { CAUSES } from '../../policies/pods/causes.ts';
 import { textOf, type Family } from './exposition.ts';
 
-const RULES = Object.keys({
-  lowerPriority: true,
-  reclaim: true,
-  fairShare: true,
-  startTimeout: true,
-  pinLost: true,
-  interrupted: true,
-} satisfies Record<Eviction['victims'][number]['rule'], true>);
+/** `podgate evict` does its own writes, so the leader cannot count those. */
+const RULES = CAUSES.filter((cause) => cause !== 'operator');
 
 const BUCKETS = [0.1, 1, 5, 15, 60, 300, 900, 3600, 14_400, 43_200, 86_400, 604_800];
 

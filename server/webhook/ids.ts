@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { GroupIdentity } from '../../policies/pods/identity.ts';
+import type { ObjectMeta } from '../../policies/kubernetes.ts';
+import { controllerOf, type GroupIdentity } from '../../policies/pods/identity.ts';
+import { lastingIdOf } from '../../policies/workloads/membership.ts';
 import type { View } from '../../policies/engine/view.ts';
 
 const REMEMBER_MS = 10_000;
@@ -10,8 +12,8 @@ export class GroupIds {
 
   constructor(private readonly roster: View['roster']) {}
 
-  idFor({ kind, key }: GroupIdentity, now: number, dryRun: boolean): string {
-    if (kind === 'lone') return randomUUID();
+  idFor({ kind, key }: GroupIdentity, pod: ObjectMeta, now: number, dryRun: boolean): string {
+    if (kind === 'lone') return this.roster.places.openTo(controllerOf(pod)?.uid)?.place?.id ?? randomUUID();
     for (const [oldest, { until }] of this.#minted) {
       if (until > now) break;
       this.#minted.delete(oldest);
@@ -20,7 +22,8 @@ export class GroupIds {
     const known =
       this.roster.liveId(key, now) ?? (minted && !this.roster.lifetimes.hasEnded(minted) ? minted : undefined);
     if (known) return known;
-    const id = randomUUID();
+    const lasting = lastingIdOf(pod);
+    const id = lasting && !this.roster.lifetimes.hasEnded(lasting) ? lasting : randomUUID();
     if (!dryRun) {
       this.#minted.delete(key);
       this.#minted.set(key, { id, until: now + REMEMBER_MS });

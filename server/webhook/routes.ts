@@ -16,7 +16,7 @@ import { orRefusal, plain, Refusal } from '../../policies/errors.ts';
 import { wouldWaitNow } from '../../policies/explain/would-wait.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import type { KubeObject } from '../../policies/kubernetes.ts';
-import { recordOf } from '../../policies/pods/record.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
 import { mayOverride } from './override.ts';
@@ -85,7 +85,13 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     const now = Date.now();
     const record = install.hasGates ? undefined : recordOf({ ...pod, metadata: { ...managed, namespace: name } });
     const wouldWait = record && wouldWaitNow(engine.view(), record, namespace, now);
-    const patch = gatePod({ ...creation, user, wouldWait, now, idFor: (group) => ids.idFor(group, now, dryRun) });
+    const patch = gatePod({
+      ...creation,
+      user,
+      wouldWait,
+      now,
+      idFor: (group, meta) => ids.idFor(group, meta, now, dryRun),
+    });
     if (!record) return { patch };
     // This patch sets the deadline, so validation will not see what was asked for.
     const capped = cappedWarning(record, view.books.queueFor(namespace, queue)?.policy);

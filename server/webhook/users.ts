@@ -1,10 +1,12 @@
-import type { Surroundings } from '../../policies/admission/jobs.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Surroundings } from '../../policies/admission/surroundings.ts';
 import type { AdmissionRequest, UserInfo } from '../../policies/admission/review.ts';
 import { claimedOwner, nameOf, speaksFor, stampCarriesOver, stampOf } from '../../policies/admission/users.ts';
 import type { Owner } from '../../policies/admission/users.ts';
 import { queueFor, type QueuePolicy } from '../../policies/config/policy.ts';
 import { QUEUE, USER } from '../../policies/keys.ts';
 import type { KubeObject, Pod } from '../../policies/kubernetes.ts';
+import { controllerOf } from '../../policies/pods/identity.ts';
 import type { Context } from '../controller/context.ts';
 import type { Page } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
@@ -22,6 +24,12 @@ const CONTROLLER_RIGHTS = [
 ];
 /** For all the questions about one object together. The shortest review that asks has 5 s. */
 const PATIENCE_MS = 3000;
+const RETRY_MS = 100;
+/** Tenants write owner references, so a chain can be a ring. */
+const LONGEST_CHAIN = 3;
+const UNREAD = Symbol('unread');
+
+const isReadable = ({ apiVersion, name }: Owner): boolean => isApiVersion(apiVersion) && /^\w/.test(name);
 
 /** Finds out whose a new pod or workload is. */
 export class Users {
@@ -35,26 +43,34 @@ export class Users {
     this.#outage = new OutageReporter(context.log, "find the users of pods' owners");
   }
 
+  /** Nothing, if its owner could not be read. A pod then gets its workload's user at its release. */
   async of(request: AdmissionRequest<KubeObject>, queue: string, place: Place): Promise<string | undefined> {
-    return (await this.inherited(request, queue, place)) ?? nameOf(request.userInfo ?? {});
+    const inherited = await this.inherited(request, queue, place);
+    return inherited === UNREAD ? undefined : (inherited ?? nameOf(request.userInfo ?? {}));
   }
 
-  /** Its owner's user, if the sender may act for that owner. A failure to find out gives nothing, and refuses no work. */
-  async inherited(request: AdmissionRequest<KubeObject>, queue: string, place: Place): Promise<string | undefined> {
+  /** Its owner's user, if the sender may act for that owner. A failure to find out refuses no work. */
+  async inherited(
+    request: AdmissionRequest<KubeObject>,
+    queue: string,
+    place: Place,
+  ): Promise<string | undefined | typeof UNREAD> {
     const { object, userInfo: sender = {} } = request;
     const owner = claimedOwner(object.metadata);
-    if (!owner || !sender.username || !isApiVersion(owner.apiVersion) || !/^\w/.test(owner.name)) return undefined;
+    if (!owner || !sender.username || !isReadable(owner)) return undefined;
     const signal = AbortSignal.timeout(PATIENCE_MS);
-    try {
-      const inherited = await (owner.apiVersion === 'v1' && owner.kind === 'Pod'
+    const ask = (): Promise<string | undefined> =>
+      owner.apiVersion === 'v1' && owner.kind === 'Pod'
         ? this.#ofPod(owner, sender, queue, place, signal)
-        : this.#ofWorkload(owner, sender, place.namespace.name, signal));
+        : this.#ofWorkload(owner, sender, place.namespace.name, signal);
+    try {
+      const inherited = await ask().catch(() => sleep(RETRY_MS).then(ask));
       this.#outage.succeeded();
       return inherited;
     } catch (error) {
       const failedAt = performance.now();
       this.#outage.failed(error, () => performance.now() < failedAt + 10 * PATIENCE_MS);
-      return undefined;
+      return UNREAD;
     }
   }
 
@@ -80,26 +96,40 @@ export class Users {
   }
 
   async #ofWorkload(
-    { apiVersion, kind, name, uid }: Owner,
+    owner: Owner,
     sender: UserInfo,
     namespace: string,
     signal: AbortSignal,
   ): Promise<string | undefined> {
-    const { client } = this.context;
+    const resource = await this.#resourceOf(owner, signal);
+    if (resource === undefined || !(await this.#controls(sender, owner.apiVersion, resource, signal))) return undefined;
+    return this.#stampAbove(owner, namespace, signal, LONGEST_CHAIN);
+  }
+
+  async #resourceOf({ apiVersion, kind }: Owner, signal: AbortSignal): Promise<string | undefined> {
     const resources = await this.#resources.to([apiVersion], async () => {
       const path = `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
-      return (await client.find<{ resources?: { name: string; kind: string }[] }>(path, { signal }))?.resources ?? [];
+      const api = await this.context.client.find<{ resources?: { name: string; kind: string }[] }>(path, { signal });
+      return api?.resources ?? [];
     });
-    const resource = resources.find((one) => one.kind === kind && !one.name.includes('/'))?.name;
-    if (resource === undefined || !(await this.#controls(sender, apiVersion, resource, signal))) return undefined;
-    return this.#workloads.to([namespace, resource, name, uid], async () => {
+    return resources.find((one) => one.kind === kind && !one.name.includes('/'))?.name;
+  }
+
+  /** A workload has no stamp if its own owner could not be read when it was made. */
+  async #stampAbove(owner: Owner, namespace: string, signal: AbortSignal, depth: number): Promise<string | undefined> {
+    const { apiVersion, name, uid } = owner;
+    const resource = isReadable(owner) ? await this.#resourceOf(owner, signal) : undefined;
+    if (resource === undefined) return undefined;
+    return this.#workloads.to([namespace, resource, name, uid, depth], async () => {
       const path = resourcePath(`${apiVersion}/${resource}`, { namespace, name });
-      const found = await client.find<KubeObject>(path, { signal }).catch((error: unknown) => {
+      const found = await this.context.client.find<KubeObject>(path, { signal }).catch((error: unknown) => {
         // The chart lets podgate read only the kinds whose stamps it guards.
         if (!hasCode(error, 403)) throw error;
         return undefined;
       });
-      return found?.metadata?.uid === uid ? stampOf(found.metadata) : undefined;
+      if (found?.metadata?.uid !== uid) return undefined;
+      const above = depth > 1 ? controllerOf(found.metadata) : undefined;
+      return stampOf(found.metadata) ?? (above && this.#stampAbove(above, namespace, signal, depth - 1));
     });
   }
 

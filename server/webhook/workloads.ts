@@ -1,18 +1,19 @@
 import fastJsonPatch from 'fast-json-patch';
-import { protectJob, type Surroundings } from '../../policies/admission/jobs.ts';
+import type { Surroundings } from '../../policies/admission/surroundings.ts';
 import { isStamped, stampKueueWorkload } from '../../policies/admission/kueue-workloads.ts';
 import { isNeverManaged, namesQueue } from '../../policies/admission/mutate.ts';
 import { outlookOf } from '../../policies/admission/outlook.ts';
 import type { ScaleRequest, Verdict, WorkloadRequest } from '../../policies/admission/review.ts';
 import { runLimitWarnings } from '../../policies/admission/run-limits.ts';
 import { queueOfPods, stampOf, stampPatch, takesNewStamp } from '../../policies/admission/users.ts';
-import { checkScale, SCALED } from '../../policies/admission/scale.ts';
-import { at, mapOf, type Workload } from '../../policies/admission/workloads-templates.ts';
+import { checkScale } from '../../policies/admission/scale.ts';
+import { at, mapOf, type Workload } from '../../policies/workloads/fields.ts';
 import { stampWorkload } from '../../policies/admission/workloads.ts';
 import type { ObjectMeta } from '../../policies/kubernetes.ts';
 import type { Controller } from '../controller/controller.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { Users } from './users.ts';
+import { KINDS } from '../../policies/workloads/kinds.ts';
 
 /** Nothing, in a namespace that podgate never manages. */
 async function surroundingsOf(
@@ -66,7 +67,7 @@ export async function reviewUser(request: WorkloadRequest, controller: Controlle
   return { patch: stampPatch(workload, user), warnings };
 }
 
-/** Any new Job whose pods will be queued, whoever made it and whatever labels it has itself. */
+/** Warns of any new Job whose pods will be queued, whoever made it and whatever labels it has itself. */
 export async function reviewJob(
   { object: job, namespace = '' }: WorkloadRequest,
   controller: Controller,
@@ -77,7 +78,7 @@ export async function reviewJob(
     controller,
   );
   if (!surroundings || !controller.install.hasGates) return {};
-  return { patch: protectJob(job, surroundings), warnings: outlookOf(job, surroundings, Date.now()) };
+  return { warnings: outlookOf(job, surroundings, Date.now()) };
 }
 
 export async function reviewScale(request: ScaleRequest, { context }: Controller): Promise<Verdict> {
@@ -87,7 +88,7 @@ export async function reviewScale(request: ScaleRequest, { context }: Controller
     resource: { group, version, resource },
     object,
   } = request;
-  const field = SCALED.get(`${group}/${resource}`);
+  const field = KINDS.find((kind) => kind.group === group && kind.resource === resource)?.scaled;
   if (!field || !/^v\w+$/.test(version)) return {};
   const path = resourcePath(`${group}/${version}/${resource}`, { namespace, name });
   const workload = await context.client.find<Workload>(path, { timeoutMs: 1500 });

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { recordOf } from '../../policies/pods/record.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { releasePatch } from '../../policies/pods/release.ts';
 import { explainRefusal } from '../../server/cli/cluster/gated-pods.ts';
 import { failureOf, writePod } from '../../server/controller/effects/failure.ts';

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
-import { recordOf } from '../../policies/pods/record.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { evictedForPatch } from '../../policies/pods/release.ts';
 import { Evictor } from '../../server/controller/effects/evictor.ts';
 import { failureOf } from '../../server/controller/effects/failure.ts';

@@ -4,8 +4,9 @@ import { parseDuration } from '../../policies/pods/duration.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { nodeRecordOf, outsiderOf } from '../../policies/nodes/records.ts';
 import { claimRecordOf } from '../../policies/pods/devices.ts';
-import { recordOf } from '../../policies/pods/record.ts';
-import { evictedForPatch, releasePatch, reprievePatch } from '../../policies/pods/release.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
+import { reprievePatch, victimPatch } from '../../policies/pods/interruption.ts';
+import { releasePatch } from '../../policies/pods/release.ts';
 import { explainer } from '../../policies/explain/reasons.ts';
 import { Lines, statusOf } from '../../policies/explain/status.ts';
 import { waitsOf } from '../../policies/explain/survey.ts';
@@ -82,6 +83,8 @@ export class Story extends VirtualCluster {
   evictions = [];
   /** The pods that were reported for their start timeout. */
   late = [];
+  /** A pod of each gang that was reported as broken. */
+  broken = [];
   /** How long a pod that is evicted or deleted takes to end, in milliseconds. */
   gracePeriod = 0;
   /** Whether a pinned pod is bound at once. */
@@ -284,7 +287,9 @@ export class Story extends VirtualCluster {
 
   write(decision) {
     if (decision.kind === 'evict') return this.#evict(decision);
+    if (decision.kind === 'fail' || decision.kind === 'resume') return this.writeWorkload(decision);
     const id = idOf(decision.pod);
+    if (decision.kind === 'broken') return void this.broken.push(id);
     if (decision.kind === 'startTimeout') return void this.late.push(id);
     this.writes.push(`${decision.kind} ${id}`);
     const failure = this.intercept(id, decision);
@@ -302,8 +307,9 @@ export class Story extends VirtualCluster {
     const failure = ids.map((id) => this.intercept(id, decision)).find(Boolean);
     if (failure) return failure;
     this.evictions.push({ victims, evictedFor: decision.evictedFor });
-    for (const pod of ids.flatMap((id) => this.pods.get(id) ?? [])) {
-      applyPatch(pod, evictedForPatch(recordOf(pod), decision.evictedFor));
+    for (const [pod, rule] of victims.flatMap(({ ids, rule }) => ids.map((id) => [this.pods.get(id), rule]))) {
+      if (!pod) continue;
+      applyPatch(pod, victimPatch(recordOf(pod), rule, String(this.evictions.length), decision.evictedFor));
       pod.metadata.deletionTimestamp ??= new Date(this.now + this.gracePeriod).toISOString();
       this.show(pod.metadata.uid, pod);
     }

@@ -6,7 +6,8 @@ policy:
 # Fail refuses it. Ignore lets it run at once, even over quota.
 failurePolicy: Fail
 
-# The kinds whose podgate.dev/ keys are copied into their pod templates. A kind's CRD need not be installed.
+# The kinds whose podgate.dev/ keys are copied into their pod templates. podgate may watch them, fail them at a run
+# limit, and suspend those that would count an eviction. A kind's CRD need not be installed.
 workloads:
   - { group: batch, resource: jobs }
   - { group: batch, resource: cronjobs }

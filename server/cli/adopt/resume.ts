@@ -1,9 +1,10 @@
 import { suspensionsOf } from '../../../policies/admission/kueue-workloads.ts';
 import { KUEUE_QUEUE } from '../../../policies/admission/kueue.ts';
-import { at, type Workload } from '../../../policies/admission/workloads-templates.ts';
+import type { Workload } from '../../../policies/workloads/fields.ts';
 import type { WebhookConfiguration } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import type { KubeClient } from '../../kube/client.ts';
+import { findResource } from '../../kube/discovery.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { counted, table } from '../terminal/output.ts';
@@ -30,24 +31,11 @@ async function kindsIn(client: KubeClient): Promise<string[]> {
   const { webhooks } = await client.get<WebhookConfiguration>(CONFIGURATION);
   const rules = webhooks?.find(({ name }) => name === 'kueue-workloads.podgate.dev')?.rules;
   if (!rules) throw new Error("--resume needs Kueue's labels to be read. Set the chart's kueueLabels to true.");
-  const { groups } = await client.get<{ groups: { name: string; versions: { groupVersion: string }[] }[] }>('/apis');
-  const kinds: string[] = [];
-  for (const { apiGroups = [], resources: [resource] = [] } of rules) {
-    // The preferred version comes first, but the kinds of one group need not share it.
-    for (const { groupVersion } of groups.find(({ name }) => apiGroups.includes(name))?.versions ?? []) {
-      const served = await client.get<{ resources: { name: string }[] }>(`/apis/${groupVersion}`);
-      if (!served.resources.some(({ name }) => name === resource)) continue;
-      kinds.push(`${groupVersion}/${resource}`);
-      break;
-    }
-  }
-  return kinds;
+  const found = rules.map(({ apiGroups: [group = ''] = [], resources: [resource = ''] = [] }) =>
+    findResource(client, group, resource),
+  );
+  return (await Promise.all(found)).flatMap((kind) => kind ?? []);
 }
-
-const doubtAbout = ({ kind, spec }: Workload): string | undefined =>
-  kind === 'Job' && !at(spec, 'podFailurePolicy')
-    ? 'If it can be preempted, create it again: evictions count toward its backoffLimit.'
-    : undefined;
 
 /** An update that changes nothing is enough: podgate's webhook then queues the workload's pods and resumes it. */
 async function resume(
@@ -62,8 +50,7 @@ async function resume(
     const test = [{ op: 'test', path: '/metadata/uid', value: uid }];
     const query = { dryRun: dryRun ? 'All' : undefined };
     const after = await client.patch<Workload>(resourcePath(kind, { namespace, name }), test, query);
-    if (suspensionsOf(after).length === 0)
-      return { ...about, result: dryRun ? 'WouldResume' : 'Resumed', detail: doubtAbout(after) };
+    if (suspensionsOf(after).length === 0) return { ...about, result: dryRun ? 'WouldResume' : 'Resumed' };
     return { ...about, result: 'Failed', detail: 'podgate cannot queue its pods, so it stays suspended.' };
   } catch (error) {
     return { ...about, result: 'Failed', detail: messageOf(error) };

@@ -2,17 +2,19 @@ import { lineageOf, type Policy } from '../../../policies/config/policy.ts';
 import { isLabelValue } from '../../../policies/config/schema-values.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
-import type { Job, Namespace, Pod } from '../../../policies/kubernetes.ts';
+import type { Namespace, Pod } from '../../../policies/kubernetes.ts';
 import { groupByKeys } from '../../../policies/pods/identity.ts';
-import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { managedPods } from './managed-pods.ts';
 import { ifAllowed } from './rights.ts';
-import { basisOf, contextInSight, jobInputs, listWhereAllowed, namespaceInputs, sightOf } from './sight.ts';
+import { basisOf, contextInSight, listWhereAllowed, namespaceInputs, sightOf } from './sight.ts';
 import type { Basis, Found, Sight } from './sight.ts';
 import { NoStatus, readPublished } from './status-source.ts';
 import { JOB_NAME } from './target.ts';
+import { inputsFor, INTERRUPTIBLE, readWorkloads, workloadsOf } from './workloads.ts';
 
 // In a large cluster, list and why read only the pods that they show, and take the rest from the status.
 
@@ -34,20 +36,21 @@ export async function basisIfLarge(client: KubeClient, home: string): Promise<Ba
   return published && pods > MOST_PODS_READ ? basisOf(home, published) : undefined;
 }
 
-/** With `jobs`, only those Jobs are read, if they are few. */
-async function contextIn(client: KubeClient, namespace: string, jobs?: readonly string[]): Promise<Input[]> {
-  const path = (name?: string): string => resourcePath('batch/v1/jobs', { namespace, name });
-  const findEach = async (names: readonly string[]): Promise<Job[]> => {
-    const found = await Promise.all(names.map((name) => client.find<Job>(path(name))));
-    return found.flatMap((job) => (job?.metadata?.labels?.[QUEUE] === undefined ? [] : job));
-  };
-  const [labelled, found = []] = await Promise.all([
+/** With `isNarrow`, only the workloads of these pods are read, if they are few. */
+async function contextIn(
+  client: KubeClient,
+  namespace: string,
+  pods: readonly PodRecord[],
+  isNarrow = false,
+): Promise<Input[]> {
+  const refs = [...new Map(pods.flatMap(({ workloadRef: ref }) => (ref ? [[ref.key, ref]] : []))).values()];
+  const [labelled, workloads] = await Promise.all([
     ifAllowed(client.find<Namespace>(resourcePath('v1/namespaces', { name: namespace }))),
-    ifAllowed(
-      jobs && jobs.length <= MOST.requests ? findEach(jobs) : client.list<Job>(path(), { labelSelector: QUEUE }),
-    ),
+    isNarrow && refs.length <= MOST.requests
+      ? readWorkloads(client, refs)
+      : workloadsOf(client, pods, [namespace], INTERRUPTIBLE),
   ]);
-  return [...namespaceInputs([labelled]), ...jobInputs(found)];
+  return [...namespaceInputs([labelled]), ...inputsFor(workloads)];
 }
 
 /** Selects the pods whose label names this queue or a descendant, by name or by alias. */
@@ -81,11 +84,10 @@ export async function excerptIn(
     const items = await ifAllowed(list(namespace));
     return { items: items ?? [], listed: items ? [namespace] : [] };
   };
-  const [found, context] = await Promise.all(
-    allNamespaces
-      ? [listWhereAllowed([namespace], list), contextInSight(client, [namespace])]
-      : [listOwn(), contextIn(client, namespace)],
-  );
+  const found = await (allNamespaces ? listWhereAllowed([namespace], list) : listOwn());
+  const context = await (allNamespaces
+    ? contextInSight(client, [namespace], found.items)
+    : contextIn(client, namespace, found.items));
   // The books must not pass for the whole cluster's, nor for a namespace's where they hold one queue.
   const listed = found.listed === 'all' || labelSelector !== QUEUE ? [] : found.listed;
   const sight = await sightOf(client, basis, [namespace], [{ ...found, listed }, context]);
@@ -106,12 +108,11 @@ export async function excerptAround(
   { namespace, pods, hasOwned }: { namespace: string; pods: readonly Pod[]; hasOwned: boolean },
 ): Promise<Sight> {
   const records = new Map<string, PodRecord>();
-  const [selectors, jobs] = [new Set<string>(), new Set<string>()];
+  const selectors = new Set<string>();
   for (const pod of pods) {
     const record = recordOf(pod);
-    const { uid, queue, gated, group, owner } = record;
+    const { uid, queue, gated, group } = record;
     if (queue !== '') records.set(uid, record);
-    if (gated && owner?.kind === 'Job') jobs.add(owner.name);
     if (gated && (group.kind === 'named' || (group.kind === 'owned' && !hasOwned)))
       selectors.add(selectorOfGroup(pod, record));
   }
@@ -119,7 +120,7 @@ export async function excerptAround(
   const list = async (labelSelector: string): Promise<PodRecord[]> =>
     (await ifAllowed(managedPods(client, basis.home, namespace, { labelSelector, resourceVersion: '0' }))) ?? [];
   const [context, ...lists] = await Promise.all([
-    contextIn(client, namespace, [...jobs]),
+    contextIn(client, namespace, [...records.values()], true),
     ...(selectors.size > MOST.requests ? [QUEUE] : [...selectors]).map(list),
   ]);
   const groups = new Set([...records.values()].map(({ group }) => group.key));

@@ -3,7 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { settledIds } from '../../../policies/pods/forced.ts';
-import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { forcedReleasePatch } from '../../../policies/pods/release.ts';
 import { failureOf, isAdmissionFault, writePod } from '../../controller/effects/failure.ts';
 import { jsonPatchType, type KubeClient, type Query } from '../../kube/client.ts';
@@ -11,6 +12,13 @@ import { hasCause, messageOf } from '../../kube/errors.ts';
 import { named, resourcePath } from '../../kube/paths.ts';
 import { Backoff } from '../../kube/retry.ts';
 import type { PodOutcome } from './outcomes.ts';
+import { parsePolicy } from '../../../policies/config/parse.ts';
+import { withReportedPercentages } from '../../../policies/explain/status-reading.ts';
+import { flavorsByHand } from '../../../policies/quota/by-hand.ts';
+import { printNotes } from '../terminal/output.ts';
+import { homeOf, type InstallationChoice } from './installation.ts';
+import { namespacesFor } from './namespaces.ts';
+import { readPublished } from './status-source.ts';
 
 export type Outcome = PodOutcome<'Released' | 'WouldRelease' | 'NotGated'>;
 
@@ -42,13 +50,31 @@ export function outcome({ namespace, name, queue, gates }: PodRecord, result: Ou
   return { namespace, name, queue, result, detail: others };
 }
 
+/** From the policy that the leader last published, which is there while podgate is down too. */
+async function flavorsFor(
+  client: KubeClient,
+  pods: readonly PodRecord[],
+  choice: InstallationChoice,
+): Promise<ReturnType<typeof flavorsByHand> | undefined> {
+  try {
+    const { policyText, status } = await readPublished(client, await homeOf(client, choice));
+    const policy = policyText ? withReportedPercentages(parsePolicy(policyText), status) : undefined;
+    return policy && flavorsByHand(policy, pods, await namespacesFor(client, policy));
+  } catch (error) {
+    // The way out must stay open whatever else is broken.
+    printNotes([`the policy cannot be read, so no pod gets a flavor. ${messageOf(error)}`]);
+    return undefined;
+  }
+}
+
 /** Removes the gate whatever the quota. `known` holds the chosen pods' groups, from which their ids are settled. */
-export function forceRelease(
+export async function forceRelease(
   client: KubeClient,
   chosen: readonly PodRecord[],
   known: readonly PodRecord[],
-  dryRun: boolean,
+  { dryRun, ...choice }: InstallationChoice & { dryRun: boolean },
 ): Promise<Outcome[]> {
+  const flavorOf = chosen.some(({ gated }) => gated) ? await flavorsFor(client, known, choice) : undefined;
   const ids = settledIds(known, randomUUID);
   // Once one pod has outlasted its tries with no answer, the rest would each take as long.
   let outage: string | undefined;
@@ -57,7 +83,7 @@ export function forceRelease(
     if (!pod) return { ...outcome(listed, 'NotGated'), detail: 'It was deleted meanwhile.' };
     if (!pod.gated) return outcome(pod, 'NotGated');
     const path = resourcePath('v1/pods', { namespace: pod.namespace, name: pod.name });
-    const release = { pod, groupId: ids.get(pod.group.key) ?? randomUUID(), at: Date.now() };
+    const release = { pod, groupId: ids.get(pod.group.key) ?? randomUUID(), flavor: flavorOf?.(pod), at: Date.now() };
     const write = (stamped: boolean): Promise<void> =>
       writePod(client, path, {
         method: 'PATCH',

@@ -2,7 +2,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isNeverManaged } from '../../../policies/admission/mutate.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
-import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 

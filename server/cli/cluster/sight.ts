@@ -3,9 +3,7 @@ import type { Policy } from '../../../policies/config/policy.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import { withReportedPercentages } from '../../../policies/explain/status-reading.ts';
 import type { Status } from '../../../policies/explain/status.ts';
-import { QUEUE } from '../../../policies/keys.ts';
-import type { Job, Namespace } from '../../../policies/kubernetes.ts';
-import { jobRecordOf } from '../../../policies/pods/job.ts';
+import type { Namespace } from '../../../policies/kubernetes.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -13,6 +11,7 @@ import { claimsFor } from './claims.ts';
 import { managedPods } from './managed-pods.ts';
 import { ifAllowed } from './rights.ts';
 import { readPublished, type Published } from './status-source.ts';
+import { inputsFor, INTERRUPTIBLE, workloadsOf } from './workloads.ts';
 
 /** The cluster, as far as the caller's rights reach. */
 export interface Sight {
@@ -20,7 +19,7 @@ export interface Sight {
   readonly status: Status;
   readonly policy: Policy | undefined;
   readonly pods: readonly PodRecord[];
-  /** The namespaces, Jobs and device claims. */
+  /** The namespaces, workloads and device claims. */
   readonly context: readonly Input[];
   /** False if the caller may not list claims that the pods in sight are charged for. */
   readonly seesClaims: boolean;
@@ -61,21 +60,21 @@ export const namespaceInputs = (namespaces: readonly (Namespace | undefined)[]):
     .flatMap((each) => each?.metadata ?? [])
     .map(({ name = '', labels = {} }): Input => ({ kind: 'namespace', name, labels }));
 
-export const jobInputs = (jobs: readonly Job[]): Input[] => jobs.map((job) => ({ kind: 'job', ...jobRecordOf(job) }));
-
-/** The namespaces and the Jobs. */
-export async function contextInSight(client: KubeClient, namespaces: readonly string[]): Promise<Input[]> {
-  const [labelled, jobs] = await Promise.all([
+/** The namespaces, and the workloads of these pods. */
+export async function contextInSight(
+  client: KubeClient,
+  namespaces: readonly string[],
+  pods: readonly PodRecord[],
+): Promise<Input[]> {
+  const [labelled, workloads] = await Promise.all([
     listWhereAllowed(namespaces, async (name) =>
       name === undefined
         ? client.list<Namespace>(resourcePath('v1/namespaces'))
         : [await client.find<Namespace>(resourcePath('v1/namespaces', { name }))],
     ),
-    listWhereAllowed(namespaces, (namespace) =>
-      client.list<Job>(resourcePath('batch/v1/jobs', { namespace }), { labelSelector: QUEUE }),
-    ),
+    workloadsOf(client, pods, [undefined, ...namespaces], INTERRUPTIBLE),
   ]);
-  return [...namespaceInputs(labelled.items), ...jobInputs(jobs.items)];
+  return [...namespaceInputs(labelled.items), ...inputsFor(workloads)];
 }
 
 /** What the leader has published, with its policy parsed. */
@@ -113,8 +112,11 @@ export async function readSight(
   known?: Found<PodRecord>,
 ): Promise<Sight> {
   const published = await readPublished(client, home);
-  const read = await Promise.all([known ?? podsInSight(client, home, namespaces), contextInSight(client, namespaces)]);
-  return sightOf(client, basisOf(home, published), namespaces, read);
+  const found = known ?? (await podsInSight(client, home, namespaces));
+  return sightOf(client, basisOf(home, published), namespaces, [
+    found,
+    await contextInSight(client, namespaces, found.items),
+  ]);
 }
 
 /** What an engine is told, to know these pods and all else that is in sight. */

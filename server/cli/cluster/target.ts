@@ -2,6 +2,8 @@ import { isLabelValue } from '../../../policies/config/schema-values.ts';
 import { GROUP, QUEUE } from '../../../policies/keys.ts';
 import type { LabelSelector, ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
+import { KINDS } from '../../../policies/workloads/kinds.ts';
+import { workloadIn } from '../../../policies/workloads/membership.ts';
 import type { KubeClient, Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Owners } from '../../controller/owners.ts';
@@ -13,9 +15,10 @@ export interface Target {
   name: string;
 }
 
-const SHORT_NAMES = new Map(
-  Object.entries({ po: 'pod', deploy: 'deployment', rs: 'replicaset', sts: 'statefulset', cj: 'cronjob' }),
-);
+const SHORT_NAMES = new Map([
+  ...Object.entries({ po: 'pod', rs: 'replicaset', ds: 'daemonset', rc: 'replicationcontroller', wf: 'workflow' }),
+  ...KINDS.flatMap(({ name, shortName }) => (shortName ? [[shortName, name.toLowerCase()] as const] : [])),
+]);
 
 /** Takes kubectl's spellings: `Job`, `jobs`, `job.batch`, `deploy`. */
 export function isKind(target: Target, kind = ''): boolean {
@@ -84,6 +87,11 @@ async function belongingTo(client: KubeClient, target: Target, pods: readonly Po
   };
   const owners = new Owners(client);
   const found: Pod[] = [];
-  for (const pod of pods) if (await ifAllowed(owners.nearest(pod.metadata ?? {}, isChild))) found.push(pod);
+  for (const pod of pods) {
+    const { metadata = {} } = pod;
+    const own = workloadIn(metadata);
+    const namesIt = own?.name === name && own.kind !== 'Group' && (!target.kind || isKind(target, own.kind));
+    if (namesIt || (await ifAllowed(owners.nearest(metadata, isChild)))) found.push(pod);
+  }
   return found.length > 0 || target.kind ? found : members;
 }

@@ -24,12 +24,13 @@ export interface Row extends WorkloadName {
   figures: string | undefined;
   place: number | undefined;
   startsBy: string | undefined;
+  endsAt: string | undefined;
 }
 
 export function rowOf(item: WorkItem, start: Start | undefined): Row {
-  const { kind, name, namespace, queue, user, waiting, running, requests, since, next } = item;
+  const { kind, name, namespace, queue, user, waiting, running, requests, since, next, trouble, endsAt } = item;
   const pods = [...waiting, ...running];
-  const { reason, figures, place } = next?.turn ?? {};
+  const { reason, figures, place } = next?.turn ?? trouble ?? {};
   return {
     ...{ kind, name, namespace, queue, user: user || undefined, waiting: waiting.length, running: running.length },
     resources: Object.fromEntries(
@@ -39,6 +40,7 @@ export function rowOf(item: WorkItem, start: Start | undefined): Row {
     priority: (next?.pod ?? running[0])?.priority,
     groupIds: [...new Set(pods.flatMap(({ groupId }) => groupId ?? []))],
     ...{ reason, figures, place, startsBy: start?.startsBy },
+    endsAt: endsAt === undefined ? undefined : new Date(endsAt).toISOString(),
   };
 }
 
@@ -101,6 +103,7 @@ export function describeRows(rows: readonly Row[], { wide, allNamespaces, status
       'STARTS',
       ({ startsBy }) => startsBy && (wide ? startsBy : `in ${formatDuration(Math.max(0, Date.parse(startsBy) - now))}`),
     ],
+    ['LEFT', ({ endsAt }) => endsAt && formatDuration(Math.max(0, Date.parse(endsAt) - now))],
     ['GROUP', ({ groupIds: [id, ...more] }) => wide && id && id + (more.length > 0 ? ` +${more.length}` : '')],
     ['DETAILS', (row) => wide && row.figures],
   ];

@@ -15,6 +15,7 @@ function addRelease(podgate: Command): void {
     .option('-n, --namespace <name>', PODS_NAMESPACE, nonEmpty)
     .option('--queue <name>', 'release every pod that waits in this queue', nonEmpty)
     .option('--all', "release every pod that has podgate's gate")
+    .option('--podgate-namespace <name>', HOME, nonEmpty)
     .option('--dry-run', DRY_RUN, false)
     .action(async (names: string[], options: ReleaseOptions, command: Command) => {
       const choices = [names.length > 0, options.queue !== undefined, options.all].filter(Boolean);

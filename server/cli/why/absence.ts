@@ -1,27 +1,36 @@
 import { quote } from '../../../policies/errors.ts';
+import { turnWithoutPods } from '../../../policies/explain/work.ts';
+import { KINDS } from '../../../policies/workloads/kinds.ts';
+import { refTo, type WorkloadRecord } from '../../../policies/workloads/record.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { resourcePath } from '../../kube/paths.ts';
-import { ifAllowed } from '../cluster/rights.ts';
+import { INTERRUPTIBLE, readWorkloads } from '../cluster/workloads.ts';
 import type { SharedAnswer } from './answer.ts';
 import { eventsWhere } from './events.ts';
 import { isKind, type Target } from '../cluster/target.ts';
 
-const WORKLOADS = [
-  ['Job', 'batch/v1/jobs'],
-  ['CronJob', 'batch/v1/cronjobs'],
-  ['Deployment', 'apps/v1/deployments'],
-  ['StatefulSet', 'apps/v1/statefulsets'],
-] as const;
+async function workloadNamed(
+  client: KubeClient,
+  namespace: string,
+  target: Target,
+): Promise<WorkloadRecord | undefined> {
+  const kinds = target.kind ? KINDS.filter(({ name }) => isKind(target, name)) : INTERRUPTIBLE;
+  const [record] = await readWorkloads(
+    client,
+    kinds.map((kind) => refTo(kind, namespace, target.name, undefined)),
+  );
+  return record;
+}
 
 /** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
 export async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
+  const workload = await workloadNamed(client, namespace, target);
+  if (workload?.interruptedBy) return { pods: [], queue: workload.queue, gated: false, ...turnWithoutPods(workload) };
   const all = await eventsWhere(client, namespace, { 'involvedObject.name': target.name });
   const ofKind = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
   const events = ofKind.length > 0 || target.kind ? ofKind : all.filter(({ reason }) => reason === 'Preempted');
   const last = events.filter(({ reason }) => reason === 'Preempted').at(-1) ?? events.at(-1);
   const isPod = last ? last.involvedObject.kind === 'Pod' : isKind(target, 'Pod');
-  const resource = WORKLOADS.find(([kind]) => isKind(target, kind))?.[1];
-  if (!last && resource && (await ifAllowed(client.find(resourcePath(resource, { namespace, name: target.name }))))) {
+  if (!last && target.kind && workload) {
     return {
       pods: [],
       queue: undefined,

@@ -2,7 +2,7 @@ import { ensure } from '../../../policies/collections.ts';
 import { GATE, NODE, QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { formatDuration } from '../../../policies/pods/duration.ts';
-import { recordOf } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { counted } from '../terminal/output.ts';
 import { describeStart, together, type Start } from './start.ts';
 
@@ -22,6 +22,8 @@ export interface SharedAnswer extends Answer, Start {
   queue: string | undefined;
   /** Whether podgate holds these pods back. */
   gated: boolean;
+  /** When the first of them reaches its run limit, or their broken gang is interrupted. RFC 3339. */
+  endsAt?: string | undefined;
 }
 
 const answer = (reason: string, figures: string, remedy = ''): Answer => ({ reason, figures, remedy });
@@ -37,10 +39,11 @@ function outOfTime({ spec }: Pod): Answer {
 
 /** The answer for a pod that podgate does not hold back, which the pod itself gives. */
 export function pastTheGate(pod: Pod): Answer | undefined {
-  const { outcome, deletedAt, evictedFor, gated, gates, scheduled, started, queue } = recordOf(pod);
+  const { outcome, deletedAt, evictedFor, interruptedBy, gated, gates, scheduled, started, queue } = recordOf(pod);
   if (outcome === 'outOfTime') return outOfTime(pod);
   if (outcome) return answer('Finished', `its phase is ${pod.status?.phase}`);
-  if (deletedAt !== undefined) return answer('Terminating', evictedFor ? 'podgate evicted it' : 'it is being deleted');
+  if (deletedAt !== undefined)
+    return answer('Terminating', (evictedFor ?? interruptedBy) ? 'podgate evicted it' : 'it is being deleted');
   if (gated) return undefined;
   const lead = queue === '' ? `it has no label ${QUEUE}, so podgate does not hold it` : 'podgate has released it';
   if (started) return answer('Running', lead);
@@ -68,7 +71,7 @@ function schedulersAnswer(pod: Pod, lead: string): Answer {
     return answer(
       'PinLost',
       figures,
-      'A pin cannot be undone. If this lasts, delete the pod, so that another is made.',
+      `A pin cannot be undone. If this lasts, ${recordOf(pod).owner ? 'podgate has the pod made again' : 'delete the pod and create it again'}.`,
     );
   }
   return answer(
@@ -89,12 +92,13 @@ export function fold(answers: readonly SharedAnswer[]): SharedAnswer[] {
   return [...folded.values()].map(({ first, all }) => ({
     ...first,
     ...together(all),
+    endsAt: all.flatMap(({ endsAt }) => endsAt ?? []).sort()[0],
     pods: all.flatMap(({ pods }) => pods),
   }));
 }
 
 export function describeAnswer(shared: SharedAnswer, now: number): string[] {
-  const { pods, queue, reason, figures, remedy, place, placeAfter } = shared;
+  const { pods, queue, reason, figures, remedy, place, placeAfter, endsAt } = shared;
   const names = pods.slice(0, 3).join(', ') + (pods.length > 3 ? ` and ${counted(pods.length - 3, 'other')}` : '');
   const rows = [
     [pods.length > 1 ? 'Pods' : 'Pod', names],
@@ -103,6 +107,7 @@ export function describeAnswer(shared: SharedAnswer, now: number): string[] {
     ['Details', figures],
     ['Place', place ? `${place} in line` : placeAfter ? `behind the first ${placeAfter} in line` : ''],
     ['Starts', describeStart(shared, now)],
+    ['Left', endsAt && `${formatDuration(Math.max(0, Date.parse(endsAt) - now))}, until ${endsAt}`],
     ['Next', remedy],
   ];
   return rows.filter(([, text]) => text).map(([label, text]) => `${`${label}:`.padEnd(10)}${text}`);

@@ -2,6 +2,7 @@ import { ensure } from '../../../policies/collections.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import type { Sight } from '../cluster/sight.ts';
+import { recordsIn } from '../cluster/workloads.ts';
 
 /** Books for this many pods take a small part of a second. */
 const MOST_BOOKED = 1000;
@@ -20,11 +21,11 @@ function textOf(amounts: Amounts): string {
 }
 
 /** All that a reason can depend on in books that know no nodes, apart from the pod's age. */
-const shapeOf = (pod: PodRecord, job = ''): string =>
+const shapeOf = (pod: PodRecord, terms = ''): string =>
   `${pod.namespace} ${pod.queue} ${pod.user} ${pod.group.kind} ${pod.groupSize} ${pod.priority} ${pod.hold} ` +
   `${pod.preempts} ${pod.preemptible} ${pod.outcome} ${pod.deletedAt} ${pod.gates.join()} ${pod.flavor} ` +
-  `${textOf(pod.requests)} ${textOf(pod.reserve)} ${pod.deadline} ${pod.maxRuntime} ${pod.revision?.replicaSet} ` +
-  `${job} ${pod.placement?.key} ${pod.devices ? JSON.stringify(pod.devices.sources) : ''}`;
+  `${textOf(pod.requests)} ${textOf(pod.reserve)} ${pod.deadline} ${pod.maxRuntime} ${pod.revision?.template} ` +
+  `${terms} ${pod.placement?.key} ${pod.devices ? JSON.stringify(pod.devices.sources) : ''}`;
 
 interface Shaped {
   readonly pod: PodRecord;
@@ -35,13 +36,13 @@ interface Shaped {
 export function standInsFor({ pods, context }: Sight): StandIns {
   const twins = new Map<string, PodRecord>();
   if (pods.length <= MOST_BOOKED) return { pods, twins };
-  const jobs = new Map<string | undefined, string>();
-  for (const job of context)
-    if (job.kind === 'job') jobs.set(job.uid, [job.completionsLeft, job.priority, job.hold].join());
+  const terms = new Map<string | undefined, string>();
+  for (const { ref, gang, priority, hold } of recordsIn(context))
+    terms.set(ref.key, [gang?.finished, priority, hold].join());
   const shapes = new Map<string, number>();
   const groups = new Map<string, Shaped[]>();
   for (const pod of pods.toSorted((a, b) => a.queuedAt - b.queuedAt)) {
-    const shape = ensure(shapes, shapeOf(pod, jobs.get(pod.owner?.uid)), () => shapes.size);
+    const shape = ensure(shapes, shapeOf(pod, terms.get(pod.workloadRef?.key)), () => shapes.size);
     ensure(groups, pod.group.key, () => []).push({ pod, shape });
   }
   const oldest = new Map<string, Shaped[]>();

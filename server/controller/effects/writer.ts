@@ -1,30 +1,56 @@
+import { randomUUID } from 'node:crypto';
 import type { EventEmitter } from 'node:events';
-import { recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { conditionHolds, releasePatch } from '../../../policies/pods/release.ts';
-import type { Decision, Eviction, Failure, ReleaseDecision } from '../../../policies/engine/decision.ts';
+import type {
+  BrokenGang,
+  Decision,
+  Eviction,
+  Failure,
+  ReleaseDecision,
+  StartTimeout,
+  WorkloadWrite,
+} from '../../../policies/engine/decision.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
-import { lateNotice, victimNotices, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
-import { jsonPatchType } from '../../kube/client.ts';
+import {
+  brokenNotice,
+  endingOf,
+  lateNotice,
+  victimNotice,
+  type Notice,
+  type WorkloadNotice,
+} from '../../../policies/explain/notices.ts';
+import { jsonPatchType, METADATA_ONLY } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { readPod } from '../read-pod.ts';
-import { Evictor, VictimError } from './evictor.ts';
+import type { WorkloadApi } from '../workload-api.ts';
 import { failureOf, writePod } from './failure.ts';
+import { Interrupter, VictimError } from './interrupter.ts';
 import { Turns } from './turns.ts';
+import { WorkloadEdits } from './workload-edits.ts';
 
 export type Activity = EventEmitter<{ released: [ReleaseDecision]; evicted: [pod: PodRecord, rule: string] }>;
 
 export const WRITES_AT_ONCE = 32;
-/** The reply is not read, so ask for the smallest one. */
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+
+const REPORTS = new Map([
+  ['PinLost', "A released pod's node cannot take it"],
+  ['StartTimeout', 'A released pod is not scheduled after its startTimeout'],
+  ['Recovering', 'A gang has not become whole again'],
+]);
 
 /** Carries out the engine's decisions, a few at a time and queue by queue in turn, and tells it how each ended. */
 export class Writer {
   readonly #turns = new Turns(WRITES_AT_ONCE);
   readonly #pending = new Set<Promise<void>>();
-  readonly #evictor: Evictor;
+  readonly #interrupter: Interrupter;
+  readonly #workloads: WorkloadEdits;
+  /** A repeat is the same occasion. */
+  readonly #ids = new WeakMap<Eviction, string>();
   readonly #outage: OutageReporter;
   /** For each decision with a try of unknown outcome. */
   readonly #backoffs = new WeakMap<Decision, Backoff>();
@@ -32,6 +58,7 @@ export class Writer {
   constructor(
     private readonly context: Context,
     private readonly engine: Engine,
+    api: WorkloadApi,
     private readonly leader: {
       mayWrite(): boolean;
       changed(): void;
@@ -40,7 +67,8 @@ export class Writer {
     },
   ) {
     this.#outage = new OutageReporter(context.log, 'release pods');
-    this.#evictor = new Evictor(context, () => performance.now());
+    this.#interrupter = new Interrupter(api, () => performance.now());
+    this.#workloads = new WorkloadEdits(api);
   }
 
   submit(decision: Decision): void {
@@ -61,22 +89,17 @@ export class Writer {
 
   async #write(decision: Decision): Promise<Failure | undefined> {
     if (decision.kind === 'evict') return this.#evict(decision);
+    if (decision.kind === 'fail' || decision.kind === 'resume') return this.#editWorkload(decision);
     const { log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.view().stands(decision)) return undefined;
-    if (decision.kind === 'startTimeout') {
-      this.leader.tell(lateNotice(decision));
-      log.info(
-        { namespace, name, queue, reason: decision.lost ? 'PinLost' : 'StartTimeout' },
-        decision.lost
-          ? "A released pod's node cannot take it"
-          : 'A released pod is not scheduled after its startTimeout',
-      );
+    if (decision.kind === 'startTimeout' || decision.kind === 'broken') {
+      this.#report(decision);
       return undefined;
     }
     if (!this.leader.mayWrite()) return { kind: 'unknown' };
     try {
-      const done = decision.kind === 'release' ? this.#release(decision) : this.#evictor.reprieve(decision.pod);
+      const done = decision.kind === 'release' ? this.#release(decision) : this.#interrupter.reprieve(decision.pod);
       if (!(await done)) return { kind: 'conflict' };
       this.#outage.succeeded();
       if (decision.kind === 'release') this.leader.activity.emit('released', decision);
@@ -88,6 +111,31 @@ export class Writer {
       this.#outage.succeeded();
       if (failure.kind === 'conflict') log.debug({ namespace, name }, 'The pod changed; judging it again');
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
+      return failure;
+    }
+  }
+
+  #report(decision: StartTimeout | BrokenGang): void {
+    const { namespace, name, queue } = decision.pod;
+    const notice = decision.kind === 'broken' ? brokenNotice(decision) : lateNotice(decision);
+    this.leader.tell(notice);
+    this.context.log.info({ namespace, name, queue, reason: notice.reason }, REPORTS.get(notice.reason));
+  }
+
+  async #editWorkload(write: WorkloadWrite): Promise<Failure | undefined> {
+    if (!this.leader.mayWrite()) return { kind: 'unknown' };
+    const { namespace, kind, name } = write.workload.ref;
+    const { log } = this.context;
+    try {
+      if (write.kind === 'resume') await this.#workloads.resume(write.workload);
+      else await this.#workloads.fail(write.workload, endingOf(write.pod, Date.now()));
+      this.#outage.succeeded();
+      log.info({ namespace, kind, name }, write.kind === 'resume' ? 'Resumed' : 'Failed a workload at its run limit');
+      return undefined;
+    } catch (error) {
+      const failure = failureOf(error);
+      if (failure.kind !== 'refused') return this.#repeat(write, error);
+      log.warn({ namespace, kind, name, cause: messageOf(error) }, `Cannot ${write.kind} a workload`);
       return failure;
     }
   }
@@ -122,17 +170,24 @@ export class Writer {
 
   async #evict(eviction: Eviction): Promise<Failure | undefined> {
     const { engine, leader } = this;
-    const isGone = ({ uid }: PodRecord): boolean => engine.view().roster.members.get(uid)?.beingEvicted !== true;
+    const isGone = ({ uid }: PodRecord): boolean => engine.view().roster.members.get(uid)?.beingEvicted === undefined;
+    const [{ victims, evictedFor }, id] = [eviction, this.#ids.get(eviction) ?? randomUUID()];
+    this.#ids.set(eviction, id);
     try {
-      const done = await this.#evictor.evict(eviction, {
-        leads: () => leader.mayWrite(),
-        stands: () => engine.view().stands(eviction),
-        isGone,
-        evicted: (pod, rule) => {
-          for (const notice of victimNotices(pod, rule, eviction, engine.view())) leader.tell(notice);
-          leader.activity.emit('evicted', pod, rule);
+      const done = await this.#interrupter.interrupt(
+        { victims, evictedFor, id },
+        {
+          leads: () => leader.mayWrite(),
+          stands: () => engine.view().stands(eviction),
+          isGone,
+          evicted: (pod, rule) => {
+            const { namespace, name, queue } = pod;
+            this.context.log.info({ namespace, name, queue, rule, evictedFor }, 'Evicted');
+            leader.tell(victimNotice(pod, rule, evictedFor, engine.view()));
+            leader.activity.emit('evicted', pod, rule);
+          },
         },
-      });
+      );
       return done ? undefined : { kind: 'conflict' };
     } catch (error) {
       if (!(error instanceof VictimError)) throw error;

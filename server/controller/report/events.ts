@@ -60,7 +60,6 @@ export class Events {
   readonly #toldOwners = new Set<string>();
   readonly #urgent: (Notice | WorkloadNotice)[] = [];
   readonly #outage: OutageReporter;
-  #lastOccasion = '';
   #due: Due[] = [];
   #sending = false;
   #warned = false;
@@ -81,13 +80,10 @@ export class Events {
   }
 
   tell(notice: Notice | WorkloadNotice): void {
-    if ('owner' in notice) {
-      // A group's members are evicted one after another.
-      const occasion = `${notice.owner.uid} ${notice.reason} ${notice.occasion}`;
-      if (occasion === this.#lastOccasion) return;
-      this.#lastOccasion = occasion;
-    }
-    if (this.#urgent.length < MOST_URGENT) this.#urgent.push(notice);
+    // The pods of a large victim would keep its workload from hearing for a long time.
+    const first = 'owner' in notice ? this.#urgent.findIndex((other, index) => index > 0 && 'pod' in other) : -1;
+    if (first > 0) this.#urgent.splice(first, 0, notice);
+    else if (this.#urgent.length < MOST_URGENT) this.#urgent.push(notice);
     void this.#send();
   }
 

@@ -13,6 +13,8 @@ const EVERY_MS = 1000;
 export const OWN_LABELS = { 'podgate.dev/status': 'true' };
 /** An annotation that outlives podgate-usage, and so shows that one was lost. */
 export const HAS_USAGE = 'podgate.dev/has-usage';
+/** An annotation that lists the kinds of workload that a new leader must watch, even if they have no pods. */
+export const KINDS_IN_USE = 'podgate.dev/kinds';
 
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 1_000_000;
@@ -23,7 +25,7 @@ const holds = (stored: ConfigMap | undefined, data: Record<string, string>, whol
 
 interface StatusSource {
   mayWrite(): boolean;
-  read(): Promise<{ policy: string | undefined; status: Status; hasUsage?: boolean }>;
+  read(): Promise<{ policy: string | undefined; status: Status; hasUsage?: boolean; kinds?: string[] }>;
   onSeen(status: ConfigMap): void;
 }
 
@@ -97,7 +99,7 @@ export class StatusWriter {
 
   async #write(): Promise<boolean> {
     const began = performance.now();
-    const { policy, status, hasUsage } = await this.source.read();
+    const { policy, status, hasUsage, kinds = [] } = await this.source.read();
     const { json, whole } = await pack(status, MOST_BYTES - Buffer.byteLength(policy ?? ''));
     this.#surveyMs = performance.now() - began;
     if (!this.source.mayWrite()) return false;
@@ -111,13 +113,17 @@ export class StatusWriter {
     };
     // Every release drops the binaryData that it does not write, so none leaves an old status there.
     const binaryData = whole === undefined ? undefined : { [WHOLE_STATUS_FILE]: whole };
-    const isMarked = !hasUsage || stored?.metadata?.annotations?.[HAS_USAGE] !== undefined;
-    if (isMarked && holds(stored, data, whole)) return false;
+    const before = stored?.metadata?.annotations ?? {};
+    const marks = { [HAS_USAGE]: hasUsage ? 'true' : before[HAS_USAGE], [KINDS_IN_USE]: kinds.join() || undefined };
+    if (Object.entries(marks).every(([key, text]) => before[key] === text) && holds(stored, data, whole)) return false;
+    const annotations = Object.entries({ ...before, ...marks }).flatMap(([key, text]) =>
+      text ? [[key, text] as const] : [],
+    );
     const metadata = {
       ...stored?.metadata,
       name: STATUS_CONFIGMAP,
       labels: { ...stored?.metadata?.labels, ...OWN_LABELS },
-      annotations: { ...stored?.metadata?.annotations, ...(hasUsage && { [HAS_USAGE]: 'true' }) },
+      annotations: Object.fromEntries(annotations),
     };
     const written = await this.#put({ metadata, data, binaryData }, stored !== undefined);
     if (this.#stored === stored) this.#stored = written;

@@ -13,7 +13,7 @@ const evicts = ({ queues }: Policy): boolean =>
 
 const FIRST_LIST_MS = 2000;
 
-/** Watches disruption budgets, from the first policy that can evict. */
+/** Watches disruption budgets, from the first policy that can evict or the first gang that runs. */
 export class Budgets {
   readonly watcher: Watcher<DisruptionBudget>;
   #started: Promise<void> | undefined;
@@ -35,8 +35,12 @@ export class Budgets {
   }
 
   follow(policy: Policy): void {
+    if (evicts(policy)) this.start();
+  }
+
+  start(): void {
     // It rejects only at shutdown.
-    if (evicts(policy)) this.#started ??= this.watcher.start().catch(() => undefined);
+    this.#started ??= this.watcher.start().catch(() => undefined);
   }
 
   /** A new leader needs the budgets to take up the last one's preemptions, but releases must not wait long for them. */

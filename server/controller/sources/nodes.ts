@@ -1,6 +1,7 @@
 import { usesPercentages } from '../../../policies/config/percentages.ts';
 import { places, type Policy } from '../../../policies/config/policy.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
+import { healthOf } from '../../../policies/groups/down-nodes.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
 import { nodeRecordOf, outsiderOf, volumeOf, type NodeChange } from '../../../policies/nodes/records.ts';
@@ -19,9 +20,15 @@ interface Watched {
   'v1/persistentvolumes': PersistentVolume;
 }
 
-/** Watches nodes while the policy has a percentage or `placement`, and with the latter also other pods and volumes. */
+/**
+ * Watches nodes while the policy has a percentage or `placement`, and with the latter also other pods and volumes.
+ * Otherwise it watches only which nodes are Ready, and only from the first gang that runs.
+ */
 export class NodeSource {
   readonly watches: Watches<Watched>;
+  readonly #health: Watches<Watched>;
+  #isWatching = false;
+  #needsHealth = false;
 
   constructor(
     context: Context,
@@ -29,15 +36,19 @@ export class NodeSource {
     private readonly changed: () => void,
   ) {
     this.watches = new Watches(context, () => this.#tellKnown());
+    this.#health = new Watches(context, () => undefined);
     engine.apply({ kind: 'nodesKnown', known: false }, Date.now());
   }
 
   follow(policy: Policy): void {
     const placing = places(policy);
     const { watches } = this;
-    watches.set('v1/nodes', placing || usesPercentages(policy), ({ name }, node) =>
-      this.#apply({ kind: 'node', name, node: node && nodeRecordOf(node) }),
-    );
+    this.#isWatching = placing || usesPercentages(policy);
+    this.#watchHealth();
+    watches.set('v1/nodes', this.#isWatching, ({ name }, node) => {
+      this.#apply({ kind: 'node', name, node: node && nodeRecordOf(node) });
+      this.#tellHealth(name, node, this.#isWatching);
+    });
     watches.set(
       'v1/pods',
       placing,
@@ -48,6 +59,31 @@ export class NodeSource {
       this.#apply({ kind: 'volume', name, volume: volume && volumeOf(volume) }),
     );
     this.#tellKnown();
+  }
+
+  followHealth(): void {
+    if (this.#needsHealth) return;
+    this.#needsHealth = true;
+    this.#watchHealth();
+  }
+
+  stop(): void {
+    this.watches.stop();
+    this.#health.stop();
+  }
+
+  #watchHealth(): void {
+    this.#health.set('v1/nodes', this.#needsHealth && !this.#isWatching, ({ name }, node) =>
+      this.#tellHealth(name, node, !this.#isWatching),
+    );
+  }
+
+  /** A watch that is stopped says of every node that it is gone, which is no word on its health. */
+  #tellHealth(name: string, node: KubeNode | undefined, isWatching: boolean): void {
+    const { downNodes } = this.engine.view().roster;
+    if (!isWatching) return;
+    this.engine.apply({ kind: 'nodeHealth', name, health: healthOf(node) }, Date.now());
+    if (downNodes.haveChanged) this.changed();
   }
 
   #tellKnown(): void {

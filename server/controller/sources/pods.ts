@@ -3,7 +3,8 @@ import { QUEUE } from '../../../policies/keys.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { outsiderOf, type Outsider } from '../../../policies/nodes/records.ts';
 import { Parts } from '../../../policies/pods/parts.ts';
-import { alone, recordOf, type PodRecord } from '../../../policies/pods/record.ts';
+import { alone, type PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { pageSize } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -42,7 +43,7 @@ export class Pods {
     private readonly engine: Engine,
     private readonly install: Install,
     private readonly changed: () => void,
-    private readonly onPod: (pod: Pod) => void,
+    private readonly onPod: (pod: Pod, record: PodRecord) => void,
   ) {
     this.#mark = new Mark(context.client);
     this.watcher = new Watcher<Pod>({
@@ -60,6 +61,7 @@ export class Pods {
         this.#putOutsider(uid, undefined);
       },
       onCurrent: (current) => {
+        engine.apply({ kind: 'podsListed', listed: current }, Date.now());
         if (current) this.#listed();
         changed();
       },
@@ -164,7 +166,7 @@ export class Pods {
     const record = recordOf(pod, this.#parts);
     this.engine.apply({ kind: 'pod', pod: this.install.hasGates ? record : alone(record) }, Date.now());
     this.#seen(record.uid);
-    this.onPod(pod);
+    this.onPod(pod, record);
     return record;
   }
 

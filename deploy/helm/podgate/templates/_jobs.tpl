@@ -1,6 +1,6 @@
 {{/*
-The webhooks that keep evictions from failing a Job. They go by its pods' labels, since an MPIJob's launcher has none
-of its own. They fail open: while podgate is down, the Job's pods are refused anyway.
+The webhooks that warn the submitter of a Job, whose pods' warnings reach only the Job controller. They go by its
+pods' labels, since the Job need have none of its own. They change nothing, and fail open.
 */}}
 {{- define "podgate.jobWebhooks" -}}
 - name: jobs.podgate.dev

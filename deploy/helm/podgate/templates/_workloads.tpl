@@ -66,6 +66,11 @@ objectSelector: {{ toJson $hook.objectSelector }}
     !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
 {{- end }}
 
+{{/* CEL: whether "object" or "oldObject" has an annotation of podgate's that its author wrote. */}}
+{{- define "podgate.cel.hasKeys" -}}
+{{ include "podgate.cel.map" (list . "annotations") }}.exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user')
+{{- end }}
+
 {{/* CEL: takes (list "labels" prefix), where the prefix may be empty. */}}
 {{- define "podgate.cel.workloadKeysChanged" -}}
 {{- $keys := include "podgate.cel.keysChanged" (index . 0) }}

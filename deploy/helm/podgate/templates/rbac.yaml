@@ -14,7 +14,16 @@ rules:
     verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  # A kind is watched once a managed pod of it is seen. Its status is written to fail it at its run limit. Its spec is
+  # written to suspend and resume it, where an eviction would count against it.
+  {{- range .Values.workloads }}
+  {{- $rights := index (include "podgate.workloadRights" $ | fromYaml) (printf "%s.%s" .resource .group) | default list }}
+  - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [list, watch{{ if has "spec" $rights }}, patch{{ end }}] }
+  {{- if has "status" $rights }}
+  - { apiGroups: [{{ .group | quote }}], resources: ["{{ .resource }}/status"], verbs: [patch] }
+  {{- end }}
+  {{- end }}
   # To read the user of a pod's owner.
   {{- range include "podgate.stampedKinds" . | fromJsonArray }}
   - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get] }
@@ -26,7 +35,7 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get]
-  # Read only while the policy has `placement` or a percentage.
+  # Read only while the policy has `placement` or a percentage. Nodes are also read once a gang runs.
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [list, watch]

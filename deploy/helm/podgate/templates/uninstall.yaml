@@ -11,6 +11,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, patch]
+  # To resume the workloads that podgate has suspended.
+  {{- range .Values.workloads }}
+  {{- if has "spec" (index (include "podgate.workloadRights" $ | fromYaml) (printf "%s.%s" .resource .group) | default list) }}
+  - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, list, patch] }
+  {{- end }}
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [podgate]
@@ -24,6 +30,20 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 {{ include "podgate.clusterMetadata" (list . "podgate-uninstall") }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podgate-uninstall }
+subjects:
+  - { kind: ServiceAccount, name: podgate-uninstall, namespace: {{ .Release.Namespace | quote }} }
+---
+# The status has the policy, from which each pod gets its flavor.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "podgate.metadata" (list . "podgate-uninstall") }}
+rules:
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [podgate-status], verbs: [get] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "podgate.metadata" (list . "podgate-uninstall") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate-uninstall }
 subjects:
   - { kind: ServiceAccount, name: podgate-uninstall, namespace: {{ .Release.Namespace | quote }} }
 ---

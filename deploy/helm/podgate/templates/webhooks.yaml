@@ -35,16 +35,21 @@ webhooks:
   {{- $labelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "Exists")) }}
   {{- include "podgate.workloadWebhooks" (dict "root" . "name" "workloads.podgate.dev" "objectSelector" $labelled) | nindent 2 }}
   {{- if and (include "podgate.hasMatchConditions" .) (or .Values.workloads .Values.extraWorkloads) }}
-  # A gang without the queue label would start pod by pod, in silence.
-  - name: unlabelled-gangs.podgate.dev
+  # Its pods can get their queue from their template or their namespace, and its keys then apply all the same.
+  - name: unlabelled-workloads.podgate.dev
     {{- include "podgate.endpoint" (list . "/mutate/workloads") | nindent 4 }}
     failurePolicy: {{ .Values.failurePolicy }}
     {{- $unlabelled := dict "matchExpressions" (list (dict "key" "podgate.dev/queue" "operator" "DoesNotExist")) }}
-    {{- include "podgate.workloadScope" (list (dict "root" . "objectSelector" $unlabelled) "CREATE") | nindent 4 }}
+    {{- include "podgate.workloadScope" (list (dict "root" . "objectSelector" $unlabelled) "CREATE, UPDATE") | nindent 4 }}
     matchConditions:
       {{- include "podgate.notDerived" . | nindent 6 }}
-      - name: asks-for-a-gang
-        expression: has(object.metadata.annotations) && 'podgate.dev/gang' in object.metadata.annotations
+      - name: has-keys-to-apply
+        expression: |-
+          request.operation == 'CREATE' ? {{ include "podgate.cel.hasKeys" "object" }}
+          {{- if .Values.kueueLabels }} || 'kueue.x-k8s.io/queue-name' in {{ include "podgate.cel.map" (list "object" "annotations") }}{{ end }} :
+          ({{ include "podgate.cel.hasKeys" "object" }} || {{ include "podgate.cel.hasKeys" "oldObject" }}) && (
+          {{- include "podgate.cel.keysChanged" "annotations" | nindent 10 }} ||
+          {{- include "podgate.cel.templatesChanged" . | nindent 10 }})
   {{- end }}
   {{- if .Values.kueueLabels }}
   {{- $forKueue := dict "matchExpressions" (list (dict "key" "kueue.x-k8s.io/queue-name" "operator" "Exists")) }}

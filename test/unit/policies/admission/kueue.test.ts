@@ -4,7 +4,7 @@ import { adoptionOf } from '../../../../policies/admission/adoption.ts';
 import { stampKueueWorkload } from '../../../../policies/admission/kueue-workloads.ts';
 import { gatePod } from '../../../../policies/admission/mutate.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 
 const policy = parsePolicy(`
 version: 1

@@ -1,6 +1,6 @@
 import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { protectJob } from '../../../../policies/admission/jobs.ts';
+import { protectJob } from '../../../../policies/admission/surroundings.ts';
 import { outlookOf } from '../../../../policies/admission/outlook.ts';
 import { stampWorkload } from '../../../../policies/admission/workloads.ts';
 import { given, parent, queue } from '../../../support/engine.ts';

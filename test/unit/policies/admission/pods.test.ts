@@ -6,7 +6,7 @@ import { validatePod } from '../../../../policies/admission/validate.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import { DEFAULT_QUEUE, GATE, GROUP, GROUP_ID, GROUP_SIZE, PRIORITY, QUEUE } from '../../../../policies/keys.ts';
 import { QUEUED_AT, STAMPS } from '../../../../policies/keys.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Engine } from '../../../../policies/engine/engine.ts';
 
 const NOW = Date.UTC(2030, 0, 1);

@@ -1,6 +1,6 @@
 import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { podTemplatesOf } from '../../../../policies/admission/workloads-templates.ts';
+import { podTemplatesOf } from '../../../../policies/workloads/fields.ts';
 import { stampWorkload } from '../../../../policies/admission/workloads.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import * as make from '../../../support/manifests.ts';

@@ -8,7 +8,7 @@ import { warningsAbout } from '../../../../policies/config/doubts.ts';
 import { editorSchema } from '../../../../policies/config/editor-schema.ts';
 import { readPolicyOrConfigMap } from '../../../../policies/config/manifest.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies } from '../../../../policies/simulation/preview.ts';
 import { readPolicyFile } from '../../../../server/cli/terminal/policy-file.ts';
 import { given, policyOf, queue } from '../../../support/engine.ts';

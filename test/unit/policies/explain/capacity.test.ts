@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
 import { parseStatus, withReportedPercentages } from '../../../../policies/explain/status-reading.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies } from '../../../../policies/simulation/preview.ts';
 import { describeStatus } from '../../../../server/cli/status/view.ts';
 import { Join } from '../../../../server/cli/why/join.ts';

@@ -5,7 +5,7 @@ import { doubtsAbout } from '../../../../policies/config/doubts.ts';
 import { parseStatus } from '../../../../policies/explain/status-reading.ts';
 import { formatUsage, parseUsage } from '../../../../policies/explain/usage-record.ts';
 import { usageReport } from '../../../../policies/explain/usage-report.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies, onEnforcing } from '../../../../policies/simulation/preview.ts';
 import { describeStatus } from '../../../../server/cli/status/view.ts';
 import { csvLines, tableLines } from '../../../../server/cli/usage/view.ts';

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { forecast, forecastGated } from '../../../../policies/explain/forecast.ts';
 import { explainer } from '../../../../policies/explain/reasons.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Queue } from '../../../../policies/quota/queue.ts';
 import { waitInEvent, waitNotice } from '../../../../policies/explain/notices.ts';
 import { REASONS } from '../../../../policies/explain/reason-traits.ts';

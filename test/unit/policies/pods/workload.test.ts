@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { formatWorkload, workloadIn, workloadOf } from '../../../../policies/pods/workload.ts';
+import { formatWorkload, workloadOf } from '../../../../policies/pods/workload.ts';
+import { workloadIn } from '../../../../policies/workloads/membership.ts';
 
 const under = (kind, name) => [{ kind, name, uid: name, controller: true }];
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { PodMemory } from '../../../../server/controller/sources/memory.ts';
 import { Overflow } from '../../../../server/controller/sources/overflow.ts';
 import { given, podOf, queue } from '../../../support/engine.ts';

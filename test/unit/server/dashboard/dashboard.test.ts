@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { buildPod } from '../../../../deploy/sandbox/pods.ts';
-import { recordOf } from '../../../../policies/pods/record.ts';
+import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Freshness } from '../../../../server/dashboard/freshness.ts';
 import { History } from '../../../../server/dashboard/history.ts';
 import { listingOf } from '../../../../server/dashboard/listing.ts';

@@ -1,5 +1,8 @@
 import type { Container, PodSpec } from '../kubernetes.ts';
-import { at, textAt, textsAt, valuesOf } from './workloads-templates.ts';
+import { addTo } from '../pods/amounts.ts';
+import { formatQuantity } from '../pods/quantity.ts';
+import { effectiveRequests } from '../pods/requests.ts';
+import { at, textAt, textsAt, valuesOf } from './fields.ts';
 
 /** The API server gives a container its limits as requests, but only once the pod is made. */
 export const containersOf = (list: unknown): Container[] =>
@@ -18,3 +21,10 @@ export const podSpecOf = (template: unknown): PodSpec => ({
   resources: { requests: textsAt(template, 'spec', 'resources', 'requests') },
   nodeSelector: textsAt(template, 'spec', 'nodeSelector'),
 });
+
+/** The value of `reserve` that covers these pods. */
+export function reserveFor(pods: readonly { readonly spec: PodSpec; readonly count: number }[]): string {
+  const total = new Map<string, bigint>();
+  for (const { spec, count } of pods) addTo(total, effectiveRequests({ spec }), BigInt(count));
+  return [...total].map(([resource, amount]) => `${resource}=${formatQuantity(amount, resource)}`).join();
+}

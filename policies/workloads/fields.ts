@@ -1,4 +1,3 @@
-import fastJsonPatch from 'fast-json-patch';
 import type { KubeObject } from '../kubernetes.ts';
 import type { Labels } from '../pods/selector.ts';
 
@@ -8,12 +7,6 @@ export interface Workload extends KubeObject {
   readonly kind?: string;
   readonly spec?: unknown;
   readonly status?: unknown;
-}
-
-export interface Template {
-  /** A JSON pointer from the workload's root. */
-  readonly path: string;
-  readonly value: unknown;
 }
 
 /** The keys and values of an object or an array. Anything else has none. */
@@ -54,36 +47,14 @@ export function mapOf(owner: unknown, place: 'labels' | 'annotations'): Labels |
   return at(owner, 'metadata', place) === undefined ? undefined : textsAt(owner, 'metadata', place);
 }
 
-/** A pod template is whatever has a list at `spec.containers`. */
-export function podTemplatesOf({ spec }: Workload): Template[] {
-  const found: Template[] = [];
-  const queue: Template[] = [{ path: '/spec', value: spec }];
-  for (const { path, value } of queue) {
-    if (Array.isArray(at(value, 'spec', 'containers'))) found.push({ path, value });
-    else {
-      for (const [key, child] of entriesOf(value)) {
-        if (typeof child === 'object')
-          queue.push({ path: `${path}/${fastJsonPatch.escapePathComponent(key)}`, value: child });
-      }
-    }
-  }
-  return found;
-}
-
 /** Such as `Job.batch`. */
 export function typeOf({ kind = '', apiVersion = '' }: Workload): string {
   return `${kind}.${apiVersion.split('/')[0] ?? ''}`;
 }
 
-export const APP_WRAPPER = 'AppWrapper.workload.codeflare.dev';
+export const replicasOf = (spec: unknown): number => numberAt(spec, 'replicas') ?? 1;
 
-/** The objects that an AppWrapper creates, each with its place there. Any other workload stands for itself. */
-export function componentsOf(workload: Workload): { path: string; value: unknown; workload: Workload }[] {
-  if (typeOf(workload) !== APP_WRAPPER) return [{ path: '', value: workload, workload }];
-  return valuesOf(at(workload.spec, 'components')).map((component, index) => {
-    const value = at(component, 'template');
-    const metadata = { annotations: mapOf(value, 'annotations') };
-    const [apiVersion, kind, spec] = [textAt(value, 'apiVersion'), textAt(value, 'kind'), at(value, 'spec')];
-    return { path: `/spec/components/${index}/template`, value, workload: { apiVersion, kind, metadata, spec } };
-  });
-}
+export const hasCondition = ({ status }: Workload, ...types: string[]): boolean =>
+  valuesOf(at(status, 'conditions')).some(
+    (condition) => at(condition, 'status') === 'True' && types.includes(textAt(condition, 'type') ?? ''),
+  );

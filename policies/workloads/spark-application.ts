@@ -1,16 +1,13 @@
 import { quote, Refusal } from '../errors.ts';
 import { RESERVE } from '../keys.ts';
-import { addTo, type Amounts } from '../pods/amounts.ts';
-import { formatQuantity } from '../pods/quantity.ts';
-import { effectiveRequests } from '../pods/requests.ts';
-import { containersOf } from './template-pod.ts';
-import { at, numberAt, textAt } from './workloads-templates.ts';
+import type { PodSpec } from '../kubernetes.ts';
+import { at, numberAt, textAt } from './fields.ts';
+import { namedByLabel, type Kind } from './kind.ts';
+import { containersOf, reserveFor } from './template-pod.ts';
+import { fieldsTemplate } from './templates.ts';
 
-// A Spark driver creates its executors, so the application cannot wait as a whole. Its driver reserves for them instead.
-
-export const SPARK = 'SparkApplication.sparkoperator.k8s.io';
-export const SPARK_ROLES = ['driver', 'executor'] as const;
-type Role = (typeof SPARK_ROLES)[number];
+const ROLES = ['driver', 'executor'] as const;
+type Role = (typeof ROLES)[number];
 
 const LEAST_OVERHEAD_MIB = 384;
 const conf = (spec: unknown, key: string): string | undefined => textAt(spec, 'sparkConf', `spark.${key}`);
@@ -34,7 +31,7 @@ function memoryOf(spec: unknown, role: Role): number {
   return own + mebibytes(python) + mebibytes(offHeap, '');
 }
 
-function requestsOf(spec: unknown, role: Role): Amounts {
+function podSpecOf(spec: unknown, role: Role): PodSpec {
   const cpu =
     textAt(spec, role, 'coreRequest') ??
     conf(spec, `kubernetes.${role}.request.cores`) ??
@@ -42,8 +39,7 @@ function requestsOf(spec: unknown, role: Role): Amounts {
     conf(spec, `${role}.cores`);
   const [gpu, gpus] = [textAt(spec, role, 'gpu', 'name'), textAt(spec, role, 'gpu', 'quantity')];
   const requests = { cpu: cpu ?? '1', memory: `${memoryOf(spec, role)}Mi`, ...(gpu && gpus && { [gpu]: gpus }) };
-  const containers = [{ name: '', resources: { requests } }, ...containersOf(at(spec, role, 'sidecars'))];
-  return effectiveRequests({ spec: { containers } });
+  return { containers: [{ name: '', resources: { requests } }, ...containersOf(at(spec, role, 'sidecars'))] };
 }
 
 function firstExecutors(spec: unknown): number {
@@ -56,10 +52,41 @@ function firstExecutors(spec: unknown): number {
 }
 
 /** The `reserve` that covers the driver and the executors that it starts with. */
-export function sparkReserve(spec: unknown): string {
+function firstReserve(spec: unknown): string {
   const executors = firstExecutors(spec);
   if (!Number.isSafeInteger(executors) || executors < 0)
     throw new Refusal('InvalidValue', `The executors cannot be counted. Correct their number, or write ${RESERVE}.`);
-  const total = addTo(new Map(requestsOf(spec, 'driver')), requestsOf(spec, 'executor'), BigInt(executors));
-  return [...total].map(([resource, amount]) => `${resource}=${formatQuantity(amount, resource)}`).join();
+  return reserveFor([
+    { spec: podSpecOf(spec, 'driver'), count: 1 },
+    { spec: podSpecOf(spec, 'executor'), count: executors },
+  ]);
 }
+
+const stateIn = (status: unknown): string => textAt(status, 'applicationState', 'state') ?? '';
+
+/** A driver creates its executors, so the application cannot wait as a whole. The driver reserves for them instead. */
+export const sparkApplication: Kind = {
+  name: 'SparkApplication',
+  group: 'sparkoperator.k8s.io',
+  resource: 'sparkapplications',
+  shortName: 'sparkapp',
+  runs: 'toCompletion',
+  nameOnPod: namedByLabel('sparkoperator.k8s.io/app-name'),
+  templates: ({ spec }) => ROLES.map((role) => fieldsTemplate(`/spec/${role}`, at(spec, role), 'pods')),
+  gangs: ({ spec }) => [
+    {
+      groupBy: 'spark-app-selector',
+      members: [
+        { path: '/spec/driver', count: 1, reserve: () => firstReserve(spec) },
+        { path: '/spec/executor', count: 0 },
+      ],
+      isUnsized: true,
+    },
+  ],
+  isOver: ({ status }) => ['COMPLETED', 'FAILED'].includes(stateIn(status)),
+  needs: ({ labels }) => labels['spark-role'] === 'driver',
+  suspension: { fields: ['spec.suspend'], isDone: ({ status }) => stateIn(status) === 'SUSPENDED' },
+  interrupt: () => 'suspend',
+  // The operator would retry a driver that fails by itself.
+  fail: (_, { message }) => [{ status: { applicationState: { state: 'FAILED', errorMessage: message } } }],
+};

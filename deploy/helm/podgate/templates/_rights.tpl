@@ -1,0 +1,11 @@
+{{/* The parts of each kind that podgate writes. policies/workloads/ says what it writes there. */}}
+{{- define "podgate.workloadRights" -}}
+jobs.batch: [status]
+jobsets.jobset.x-k8s.io: [status]
+rayjobs.ray.io: [spec]
+{{- range list "pytorchjobs" "mpijobs" "tfjobs" "xgboostjobs" "paddlejobs" "jaxjobs" }}
+{{ . }}.kubeflow.org: [spec, status]
+{{- end }}
+sparkapplications.sparkoperator.k8s.io: [spec, status]
+appwrappers.workload.codeflare.dev: [spec, status]
+{{- end }}

@@ -1,0 +1,126 @@
+import { firstBy, include } from '../collections.ts';
+import type { QueuePolicy } from '../config/policy.ts';
+import { damageTo, startsAgain } from '../groups/broken.ts';
+import type { Group } from '../groups/group.ts';
+import type { Member } from '../groups/member.ts';
+import { membersOf } from '../groups/pod-set.ts';
+import type { Roster } from '../groups/roster.ts';
+import { stoppedWith } from '../groups/stopping.ts';
+import type { Evictions } from './evictions.ts';
+import { isSpent, type Round } from './round.ts';
+
+/** How soon a group is looked at again, if it could not be evicted. */
+const RETRY_MS = 10_000;
+
+/** When a released group's time is up, and what follows. */
+interface Deadline {
+  readonly cause: 'startTimeout' | 'recovery' | 'runLimit';
+  readonly at: number;
+  readonly member: Member;
+  readonly evicts: boolean;
+}
+
+type Rule = (group: Group, queue: QueuePolicy) => Deadline[];
+
+const firstMembers = (group: Group): Member[] => group.in('running').flatMap(({ members }) => members.first ?? []);
+
+const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
+  firstMembers(group)
+    .filter(({ pod }) => !pod.scheduled)
+    .map((member) => ({ cause: 'startTimeout', at: (member.admittedAt ?? Infinity) + after, member, evicts: evict }));
+
+const notRecovered: Rule = (group) => {
+  const [{ broken }, [member]] = [group, firstMembers(group)];
+  return broken && member ? [{ cause: 'recovery', at: broken.until, member, evicts: broken.evicts }] : [];
+};
+
+/** Nobody would make a bare pod again, so the kubelet ends that. */
+const requeues = ({ pod }: Member): boolean => !!pod.requeues && !!pod.owner && (pod.scheduled || pod.started);
+
+const atLimit: Rule = (group) =>
+  firstMembers(group)
+    .filter(requeues)
+    .map((member) => ({ cause: 'runLimit', at: member.endsAt, member, evicts: true }));
+
+const RULES = [notScheduled, notRecovered, atLimit];
+
+/** Watches the clocks of released groups: to get nodes, to become whole again, and to be requeued at a run limit. */
+export class Timeouts {
+  /** The groups that could be interrupted under default settings: gangs that run, and work that requeues. */
+  readonly watched = new Set<Group>();
+  readonly #due = new Map<Group, { deadlines: Deadline[]; queue: QueuePolicy }>();
+
+  constructor(
+    private readonly roster: Roster,
+    private readonly evictions: Evictions,
+  ) {}
+
+  /** Notes whether a gang is broken, and since when. Its candidates depend on that. */
+  assess(group: Group, queue: QueuePolicy | undefined, now: number): void {
+    const running = queue ? group.in('running') : [];
+    include(
+      this.watched,
+      group,
+      running.some(({ sample }) => sample.groupSize > 1 || sample.requeues),
+    );
+    if (group.kind === 'lone') return;
+    const census = group.census();
+    const damage = queue?.enforce ? damageTo(group, census) : undefined;
+    group.wasWhole = census.running > 0 && (group.wasWhole || census.running >= census.quorum);
+    const { since = now, isReported = false } = group.broken ?? {};
+    const { after = 0, evict = false } = queue?.recovery ?? {};
+    group.broken = damage && {
+      ...damage,
+      since,
+      until: since + after,
+      evicts: evict && startsAgain(group),
+      isReported,
+    };
+  }
+
+  /** Notes whether the group's time is up. Returns when it will next be. */
+  follow(group: Group, queue: QueuePolicy | undefined, now: number): number {
+    const all = queue && group.in('running').length > 0 ? RULES.flatMap((rule) => rule(group, queue)) : [];
+    const deadlines = all.filter(({ at }) => at <= now);
+    if (queue && deadlines.length > 0) this.#due.set(group, { deadlines, queue });
+    else this.#due.delete(group);
+    return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), Infinity);
+  }
+
+  decide(round: Round): void {
+    for (const [group, { deadlines, queue }] of this.#due) {
+      if (isSpent(round)) return;
+      round.steps++;
+      this.#due.delete(group);
+      const evicting = deadlines.find(({ evicts }) => evicts);
+      const isEvicted = evicting !== undefined && this.#evict(group, evicting, round);
+      const late = deadlines.filter(({ cause }) => cause === 'startTimeout');
+      const { member } = firstBy(late, (a, b) => a.at - b.at) ?? {};
+      if (member && !member.reportedLate && !member.release) {
+        member.reportedLate = true;
+        round.decisions.push({ kind: 'startTimeout', pod: member.pod, after: queue.startTimeout.after });
+      }
+      if (!isEvicted) this.#reportBroken(group, deadlines, round);
+      if (isEvicted || !(evicting ?? member?.release)) continue;
+      const { timers } = this.roster;
+      timers.set(group, Math.min(round.now + RETRY_MS, timers.get(group)));
+    }
+  }
+
+  #reportBroken({ broken }: Group, deadlines: readonly Deadline[], { decisions }: Round): void {
+    const { member } = deadlines.find(({ cause }) => cause === 'recovery') ?? {};
+    if (!member || !broken || broken.isReported) return;
+    broken.isReported = true;
+    decisions.push({ kind: 'broken', pod: member.pod, broken });
+  }
+
+  #evict(group: Group, { cause, member }: Deadline, { now, decisions }: Round): boolean {
+    const isAlone = cause === 'runLimit' && group.census().size === 1;
+    const { members } = stoppedWith(group, isAlone ? [member] : membersOf(group.in('running')));
+    if (now < (group.spared?.until ?? 0) || members.some(({ release }) => release) || !this.evictions.allow(members))
+      return false;
+    if (cause === 'startTimeout') this.roster.backOff(group, now, member);
+    decisions.push(this.evictions.decide([{ group, members, rule: cause }], cause, now));
+    return true;
+  }
+}

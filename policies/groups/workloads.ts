@@ -1,0 +1,193 @@
+import { ensure, include } from '../collections.ts';
+import { gangNameIn } from '../pods/identity.ts';
+import type { PodRecord } from '../pods/record.ts';
+import type { WorkloadRef } from '../pods/workload.ts';
+import { kindNamed } from '../workloads/kinds.ts';
+import { goesOn, type WorkloadRecord } from '../workloads/record.ts';
+
+/** Tenants write owner references, so a chain of workloads can be a ring. */
+const LONGEST_CHAIN = 5;
+
+/** A workload that has pods, or has made one that has. `Group` is what those pods are filed in. */
+export class Workload<Group> {
+  record: WorkloadRecord | undefined;
+  /** With no record: whether one is still to come, it had one, or it cannot be read at all. */
+  absence: 'unread' | 'gone' | 'unknown' = 'unknown';
+  parent: Workload<Group> | undefined;
+  readonly children = new Set<Workload<Group>>();
+  readonly groups = new Set<Group>();
+  /** Most groups have one workload, and share this list. */
+  readonly alone: readonly Workload<Group>[] = [this];
+
+  constructor(readonly ref: WorkloadRef) {}
+
+  /** Itself, and then each that made the one before. */
+  get lineage(): Workload<Group>[] {
+    const lineage: Workload<Group>[] = [this];
+    for (let { parent } = this; parent; parent = parent.parent) lineage.push(parent);
+    return lineage;
+  }
+
+  /** The same without a schedule, so the last is the run that its pods are part of. */
+  get run(): Workload<Group>[] {
+    return this.lineage.filter(({ ref }) => kindNamed(ref.kind)?.runs !== 'onSchedule');
+  }
+
+  /** Whether more pods of it are to come. Nothing, if that is not known. */
+  get goesOn(): boolean | undefined {
+    const { run } = this;
+    if (run.some(({ record, absence }) => (record ? !goesOn(record) : absence === 'gone'))) return false;
+    return this.record && true;
+  }
+
+  /** The outermost of its run that runs to completion. */
+  get batch(): WorkloadRecord | undefined {
+    return this.run.findLast(({ record, ref }) => record && kindNamed(ref.kind)?.runs === 'toCompletion')?.record;
+  }
+
+  /** The age of its run. A service has none, and neither has a lone pod of a sweep, which is a run of its own. */
+  submittedAt(isLone: boolean): number | undefined {
+    return isLone && this.record?.isSweep ? undefined : this.batch?.submittedAt;
+  }
+
+  /** Its own groups, and those of all that it has made. */
+  allGroups(): Group[] {
+    return [...this.groups, ...[...this.children].flatMap((child) => child.allGroups())];
+  }
+
+  /** What a person submitted overrules what was made from that. A schedule only gives defaults to its runs. */
+  get authorities(): WorkloadRecord[] {
+    const { lineage, run } = this;
+    return [...run.toReversed(), ...lineage.filter((one) => !run.includes(one))].flatMap(({ record }) => record ?? []);
+  }
+
+  /** A waiting pod with its workload's priority and hold in place of its own, and its user if it has none. */
+  termsFor(pod: PodRecord): PodRecord {
+    if (!pod.gated) return pod;
+    const { lineage, authorities: records } = this;
+    const own = pod.ownTerms ?? pod;
+    const first = <T>(read: (record: WorkloadRecord) => T | undefined): T | undefined =>
+      records.map(read).find((value) => value !== undefined);
+    const priority = first((record) => record.priority) ?? own.priority;
+    const hold = first((record) => record.hold) ?? own.hold;
+    const user = own.user || (first((record) => record.user) ?? '');
+    const awaitsWorkload = lineage.some(({ record, absence }) => !record && absence === 'unread');
+    if (priority === pod.priority && hold === pod.hold && user === pod.user && awaitsWorkload === !!pod.awaitsWorkload)
+      return pod;
+    const ownTerms = { priority: own.priority, hold: own.hold, user: own.user };
+    return { ...pod, ownTerms, priority, hold, user, awaitsWorkload };
+  }
+}
+
+export type WorkloadChange =
+  /** With no record, it is gone or cannot be read. */
+  | { readonly kind: 'workload'; readonly ref: WorkloadRef; readonly record: WorkloadRecord | undefined }
+  /** From now on, a pod waits until there is word of its workload. */
+  | { readonly kind: 'workloadsFollow' };
+
+/** What the Jobs of one gang say of it. */
+export interface GangJobs {
+  readonly pods: number;
+  readonly finished: number;
+}
+
+/** The records of all workloads that are watched, and the pods' groups by workload. */
+export class Workloads<Group> {
+  /** Those that there is no word of yet. */
+  readonly unread = new Set<Workload<Group>>();
+  /** Those that podgate has suspended, by key. */
+  readonly suspended = new Map<string, WorkloadRecord>();
+  /** Those that have pods, by key. */
+  readonly inUse = new Map<string, Workload<Group>>();
+  readonly #records = new Map<string, WorkloadRecord>();
+  readonly #gangs = new Map<string, GangJobs>();
+  #areFollowed = false;
+
+  recordOf({ key }: WorkloadRef): WorkloadRecord | undefined {
+    return this.#records.get(key);
+  }
+
+  /** A workload whether or not it has pods. Reading it changes nothing. */
+  peek(ref: WorkloadRef, depth = 0): Workload<Group> {
+    const known = this.inUse.get(ref.key);
+    if (known) return known;
+    const record = this.recordOf(ref);
+    const parent = record?.parent && depth < LONGEST_CHAIN ? this.peek(record.parent, depth + 1) : undefined;
+    return Object.assign(new Workload<Group>(ref), { record, parent });
+  }
+
+  jobsOf(groupKey: string): GangJobs | undefined {
+    return this.#gangs.size === 0 ? undefined : this.#gangs.get(gangNameIn(groupKey));
+  }
+
+  /** Notes that a workload has pods. */
+  use(ref: WorkloadRef): Workload<Group> {
+    const known = this.inUse.get(ref.key);
+    if (known) return known;
+    const workload = new Workload<Group>(ref);
+    this.inUse.set(ref.key, workload);
+    this.#describe(workload, this.#areFollowed ? 'unread' : 'unknown');
+    return workload;
+  }
+
+  /** Forgets a workload that has no pods left. */
+  release(workload: Workload<Group>): void {
+    if (workload.groups.size + workload.children.size > 0) return;
+    this.inUse.delete(workload.ref.key);
+    this.unread.delete(workload);
+    this.#adopt(workload, undefined);
+  }
+
+  /** Returns the groups that the change concerns. */
+  apply(change: WorkloadChange): Group[] {
+    if (change.kind === 'workloadsFollow') {
+      this.#areFollowed = true;
+      return [];
+    }
+    const { ref, record } = change;
+    const [old, workload] = [this.recordOf(ref), this.inUse.get(ref.key)];
+    // Most changes to a workload are to parts of its status that podgate does not read.
+    if (old && JSON.stringify(old) === JSON.stringify(record)) return [];
+    this.#store(ref, old, record);
+    if (workload) this.#describe(workload, old || workload.absence === 'gone' ? 'gone' : 'unknown');
+    const { parent, gang } = record ?? old ?? {};
+    const sharesGang = parent && (gang?.finished || old?.gang?.finished) ? this.inUse.get(parent.key) : undefined;
+    return (sharesGang ?? workload)?.allGroups() ?? [];
+  }
+
+  #store({ key }: WorkloadRef, old: WorkloadRecord | undefined, record: WorkloadRecord | undefined): void {
+    if (record) this.#records.set(key, record);
+    else this.#records.delete(key);
+    if (record?.interruptedBy) this.suspended.set(key, record);
+    else this.suspended.delete(key);
+    this.#count(old?.gang, -1);
+    this.#count(record?.gang, 1);
+  }
+
+  #describe(workload: Workload<Group>, absence: Workload<Group>['absence']): void {
+    const record = this.recordOf(workload.ref);
+    Object.assign(workload, { record, absence });
+    include(this.unread, workload, !record && absence === 'unread');
+    // One that is gone stays with its parent, which must outwait its pods.
+    if (!record || record.parent?.key === workload.parent?.ref.key) return;
+    const parent = record.parent && this.use(record.parent);
+    const isRing = parent !== undefined && (parent.lineage.includes(workload) || parent.lineage.length > LONGEST_CHAIN);
+    this.#adopt(workload, isRing ? undefined : parent);
+    if (isRing && parent !== workload) this.release(parent);
+  }
+
+  #adopt(workload: Workload<Group>, parent: Workload<Group> | undefined): void {
+    const old = workload.parent;
+    workload.parent = parent;
+    parent?.children.add(workload);
+    if (old?.children.delete(workload)) this.release(old);
+  }
+
+  #count(gang: WorkloadRecord['gang'], by: 1 | -1): void {
+    if (!gang) return;
+    const { pods, finished } = ensure(this.#gangs, gang.name, () => ({ pods: 0, finished: 0 }));
+    const sum = { pods: pods + by * gang.pods, finished: finished + by * gang.finished };
+    if (sum.pods > 0) this.#gangs.set(gang.name, sum);
+    else this.#gangs.delete(gang.name);
+  }
+}

@@ -1,0 +1,157 @@
+import {
+  ADMITTED_AT,
+  CHARGED_TO,
+  CONSUME_REQUEST,
+  DEVICES,
+  EVICTED_FOR,
+  FLAVOR,
+  GATE,
+  GROUP_ID,
+  INTERRUPTED_BY,
+  NODE,
+  PROVISIONING_CLASS,
+  QUEUE,
+  QUEUED_AT,
+  USER,
+  WOULD_WAIT,
+} from '../keys.ts';
+import type { ObjectMeta, Pod, PodSpec } from '../kubernetes.ts';
+import { causeIn } from '../pods/causes.ts';
+import { podDevicesOf } from '../pods/devices.ts';
+import type { Provisioned } from '../pods/flavor.ts';
+import { JOB_TRACKING } from '../pods/interruption.ts';
+import { indexOf, needsOf } from '../pods/needs.ts';
+import { Parts } from '../pods/parts.ts';
+import { placementOf } from '../pods/placement.ts';
+import { lenientQuantity, type PodRecord } from '../pods/record.ts';
+import { effectiveRequests } from '../pods/requests.ts';
+import { ranOutOfTime } from '../pods/run-limit.ts';
+import type { Labels } from '../pods/selector.ts';
+import { readTerms } from '../pods/terms.ts';
+import { ownerOf } from '../pods/workload.ts';
+import { membershipOf } from './membership.ts';
+
+function timeOf(text: string | undefined): number | undefined {
+  const time = text ? Date.parse(text) : NaN;
+  return Number.isNaN(time) ? undefined : time;
+}
+
+function outcomeOf(pod: Pod): PodRecord['outcome'] {
+  const { metadata, status } = pod;
+  if (ranOutOfTime(pod)) return 'outOfTime';
+  if (status?.phase !== 'Succeeded') return status?.phase === 'Failed' ? 'failed' : undefined;
+  const disrupted = status.conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  return disrupted || metadata?.deletionTimestamp ? 'failed' : 'succeeded';
+}
+
+const startedAt = ({ spec, status }: Pod): number | undefined =>
+  spec?.activeDeadlineSeconds === undefined ? undefined : timeOf(status?.startTime);
+
+function finishedAt({ status }: Pod): number | undefined {
+  const times = (status?.containerStatuses ?? []).flatMap(({ state }) => timeOf(state?.terminated?.finishedAt) ?? []);
+  return times.length > 0 ? Math.max(...times) : undefined;
+}
+
+const NO_LABELS: Labels = {};
+
+const isUnschedulable = ({ status }: Pod): boolean =>
+  status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
+
+const hasStarted = ({ status }: Pod): boolean => (status?.phase ?? 'Pending') !== 'Pending';
+
+const affinityDepthOf = ({ affinity }: PodSpec): number => (affinity ? (affinity.nodeAffinity ? 2 : 1) : 0);
+
+function provisionedIn({
+  [CONSUME_REQUEST]: request,
+  [PROVISIONING_CLASS]: className = '',
+}: Labels): Provisioned | undefined {
+  return request === undefined ? undefined : { request, className };
+}
+
+const queuedAtOf = ({ annotations, creationTimestamp }: ObjectMeta): number =>
+  timeOf(annotations?.[QUEUED_AT]) ?? timeOf(creationTimestamp) ?? 0;
+
+function withDefaults({ metadata = {}, spec = { containers: [] } }: Pod): Required<
+  Pick<ObjectMeta, 'uid' | 'namespace' | 'name'>
+> & {
+  metadata: ObjectMeta;
+  spec: PodSpec;
+  annotations: Labels;
+  labels: Labels;
+  gates: string[];
+} {
+  const { uid = '', namespace = '', name = '', annotations = {}, labels = NO_LABELS } = metadata;
+  const gates = spec.schedulingGates?.map((gate) => gate.name) ?? [];
+  return { uid, namespace, name, metadata, spec, annotations, labels, gates };
+}
+
+/**
+ * Never refuses: a pod that got in while the webhook was skipped must still be charged. A caller that keeps many records
+ * passes the same `parts` for all.
+ */
+export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
+  const { uid, namespace, name, metadata, spec, annotations, labels, gates } = withDefaults(pod);
+  const { priority: specPriority = 0 } = spec;
+  const terms = readTerms(annotations, true);
+  const { group, workload, workloadRef, replica, revision } = membershipOf(metadata);
+  const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
+  const pin = gated ? undefined : annotations[NODE];
+  const outcome = outcomeOf(pod);
+  const requests = parts.amounts.share(effectiveRequests(pod, lenientQuantity));
+  const owner = parts.owners.share(ownerOf(metadata));
+  // No spread: V8 would keep the fields after it in a second, larger block.
+  return {
+    uid,
+    namespace: parts.texts.share(namespace),
+    name,
+    generation: metadata.generation,
+    queue: parts.texts.share(labels[QUEUE] ?? ''),
+    user: parts.texts.share(annotations[USER] ?? ''),
+    group,
+    groupId: annotations[GROUP_ID],
+    groupSize: isLone ? 1 : terms.groupSize,
+    priority: terms.priority ?? specPriority,
+    hold: terms.hold,
+    specPriority,
+    preemptible: terms.preemptible,
+    preempts: spec.preemptionPolicy !== 'Never',
+    owner,
+    workload: parts.workloads.share(workload),
+    workloadRef: parts.refs.share(workloadRef),
+    replica,
+    labels: gated && isLone ? NO_LABELS : labels,
+    // A pin differs from pod to pod, and would keep a group's released members from being alike.
+    placement: pin === undefined ? parts.placements.share(placementOf(spec)) : undefined,
+    needs: parts.needs.share(needsOf(pod)),
+    index: indexOf(metadata),
+    node: spec.nodeName ?? pin,
+    hasTolerations: spec.tolerations !== undefined,
+    affinityDepth: affinityDepthOf(spec),
+    flavor: annotations[FLAVOR],
+    chargedTo: parts.texts.share(annotations[CHARGED_TO]),
+    evictedFor: annotations[EVICTED_FOR],
+    interruptedBy: INTERRUPTED_BY in annotations ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
+    trackingIndex: metadata.finalizers?.indexOf(JOB_TRACKING) ?? -1,
+    scheduled: Boolean(spec.nodeName),
+    unschedulable: isUnschedulable(pod),
+    started: hasStarted(pod),
+    revision,
+    reserve: terms.reserve,
+    requests,
+    devices: podDevicesOf(pod, requests, annotations[DEVICES]),
+    provisioned: provisionedIn(annotations),
+    wouldWait: annotations[WOULD_WAIT],
+    gates: parts.gates.share(gates),
+    gated,
+    annotated: metadata.annotations !== undefined,
+    outcome,
+    queuedAt: queuedAtOf(metadata),
+    admittedAt: timeOf(annotations[ADMITTED_AT]),
+    deadline: spec.activeDeadlineSeconds,
+    maxRuntime: terms.maxRuntime,
+    requeues: terms.requeues,
+    startedAt: startedAt(pod),
+    finishedAt: outcome && finishedAt(pod),
+    deletedAt: timeOf(metadata.deletionTimestamp),
+  };
+}

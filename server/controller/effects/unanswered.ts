@@ -1,0 +1,42 @@
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { failureOf } from './failure.ts';
+
+/** The API server gives up on a request after this long, by default. */
+const REQUEST_LIFETIME_MS = 60_000;
+
+/** The pods for which a write of unknown outcome could still land. */
+export class Unanswered {
+  /** By UID, earliest first. */
+  readonly #until = new Map<string, number>();
+
+  constructor(private readonly now: () => number) {}
+
+  async track({ uid }: PodRecord, write: Promise<void>): Promise<void> {
+    try {
+      await write;
+    } catch (error) {
+      if (failureOf(error).kind === 'unknown') {
+        this.#dropExpired();
+        this.#until.delete(uid);
+        this.#until.set(uid, this.now() + REQUEST_LIFETIME_MS);
+      }
+      throw error;
+    }
+  }
+
+  has({ uid }: PodRecord): boolean {
+    this.#dropExpired();
+    return this.#until.has(uid);
+  }
+
+  delete({ uid }: PodRecord): void {
+    this.#until.delete(uid);
+  }
+
+  #dropExpired(): void {
+    for (const [uid, until] of this.#until) {
+      if (until > this.now()) return;
+      this.#until.delete(uid);
+    }
+  }
+}

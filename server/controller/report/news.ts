@@ -1,0 +1,36 @@
+import type { WorkloadNotice } from '../../../policies/explain/notices.ts';
+
+/** What is older is no news: a pod that has ended can stay, and every new replica lists it. */
+const NEWS_MS = 10 * 60_000;
+
+/** Tells each workload once of what its pods show. A follower remembers, since the leader may just have died. */
+export class News {
+  /** In the order in which they were seen. */
+  readonly #seenAt = new Map<string, number>();
+  readonly #untold = new Map<string, WorkloadNotice>();
+
+  constructor(
+    private readonly leads: () => boolean,
+    private readonly tell: (notice: WorkloadNotice) => void,
+  ) {}
+
+  note(notice: WorkloadNotice, at = Date.now()): void {
+    const { namespace, workload, owner, reason, occasion } = notice;
+    const key = [namespace, workload.kind, workload.name, reason, occasion || owner.uid].join();
+    if (this.#seenAt.has(key) || at < Date.now() - NEWS_MS) return;
+    this.#seenAt.set(key, Date.now());
+    this.#untold.set(key, notice);
+    this.flush();
+  }
+
+  flush(): void {
+    for (const [key, at] of this.#seenAt) {
+      if (at >= Date.now() - NEWS_MS) break;
+      this.#seenAt.delete(key);
+      this.#untold.delete(key);
+    }
+    if (!this.leads()) return;
+    for (const notice of this.#untold.values()) this.tell(notice);
+    this.#untold.clear();
+  }
+}
