@@ -27,6 +27,19 @@ export function addNode(client: KubeClient, name: string, options: NodeOptions =
   });
 }
 
+/** Writes what the node lifecycle controller does when a node's heartbeats stop, or come back. It evicts nothing. */
+export async function setReachable(client: KubeClient, name: string, isReachable: boolean): Promise<void> {
+  const key = 'node.kubernetes.io/unreachable';
+  const now = new Date().toISOString();
+  const condition = isReachable ? ready : { type: 'Ready', status: 'Unknown', reason: 'NodeStatusUnknown' };
+  const { spec } = await client.mergePatch<KubeNode>(nodePath(name, 'status'), {
+    status: { conditions: [{ ...condition, lastTransitionTime: now }] },
+  });
+  const taints = (spec?.taints ?? []).filter((taint) => taint.key !== key);
+  if (!isReachable) taints.push({ key, effect: 'NoSchedule' }, { key, effect: 'NoExecute', timeAdded: now });
+  await client.mergePatch(nodePath(name), { spec: { taints } });
+}
+
 /** The node `sandbox`, which has room for any pod that asks for no particular node. */
 export function addRoomyNode(client: KubeClient): Promise<KubeNode> {
   const capacity = { cpu: '1000', memory: '4Ti', 'ephemeral-storage': '100Ti', pods: '10000', 'nvidia.com/gpu': '64' };

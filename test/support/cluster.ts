@@ -4,7 +4,7 @@ import { readAudit } from '../../deploy/sandbox/audit.ts';
 import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
 import { startControlPlane, type ControlPlane, type ControlPlaneOptions } from '../../deploy/sandbox/control-plane.ts';
 import { Installation, type InstallationOptions } from '../../deploy/sandbox/installation.ts';
-import { startKubelet, type KubeletOptions } from '../../deploy/sandbox/kubelet.ts';
+import { startKubelet, type Kubelet, type KubeletOptions } from '../../deploy/sandbox/kubelet.ts';
 import { addRoomyNode } from '../../deploy/sandbox/nodes.ts';
 import { kubernetes, kubeVersion } from '../../deploy/sandbox/programs/catalog.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
@@ -57,6 +57,8 @@ export function useCluster(options: ClusterOptions = {}) {
 export class Cluster {
   plane!: ControlPlane;
   podgate!: Installation;
+  /** Needs the option `kubelet`. */
+  kubelet!: Kubelet;
   #workspace?: Workspace;
   #queues = new Map<string, Fields>();
   #settings: Fields = {};
@@ -66,7 +68,7 @@ export class Cluster {
     this.plane = await startControlPlane((this.#workspace = new Workspace()), options);
     if (options.kubelet) {
       await addRoomyNode(this.client);
-      await startKubelet(this.plane, options.kubelet === true ? {} : options.kubelet);
+      this.kubelet = await startKubelet(this.plane, options.kubelet === true ? {} : options.kubelet);
     }
     this.podgate = await Installation.start(this.plane, options);
   }
