@@ -6,6 +6,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
+import { defineKind, plural } from '../support/frameworks/kinds.ts';
 import * as make from '../support/manifests.ts';
 import { accessOf, post } from '../support/observer.ts';
 
@@ -16,7 +17,6 @@ const thing = (keys) => make.manifest('example.test/v1', 'Thing', { pods: make.t
 const CUSTOM = [make.jobSet, make.leaderWorkerSet, make.rayCluster, make.rayJob, make.rayService, make.pyTorchJob];
 CUSTOM.push(make.mpiJob, make.trainJob, make.sparkApplication, make.appWrapper, thing);
 
-const plural = ({ kind }) => `${kind.toLowerCase()}s`;
 const pathOf = (team, workload, name?) =>
   resourcePath(`${workload.apiVersion}/${plural(workload)}`, { namespace: team.name, name });
 const create = (team, workload) => team.client.create(pathOf(team, workload), workload);
@@ -47,26 +47,11 @@ async function expectGang(team, members, prefix = 'member') {
 const rayMembers = ({ headGroupSpec, workerGroupSpecs: [workers] }, cluster) =>
   [headGroupSpec, workers, workers].map(({ template }) => [template, cluster, { 'ray.io/cluster': 'run' }]);
 
-async function define(cluster, workload) {
-  const [group, version] = workload.apiVersion.split('/');
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {
-    metadata: { name: `${plural(workload)}.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved' } },
-    spec: {
-      group,
-      scope: 'Namespaced',
-      names: { kind: workload.kind, plural: plural(workload) },
-      versions: [{ name: version, served: true, storage: true, schema }],
-    },
-  });
-  await until(() => cluster.client.find(pathOf({ name: 'default' }, workload)), `the API to serve ${workload.kind}`);
-}
-
 describe('with CRDs installed after podgate', () => {
   const cluster = useCluster({
     values: { kueueLabels: true, extraWorkloads: [{ group: 'example.test', resource: 'things' }] },
   });
-  beforeAll(() => Promise.all(CUSTOM.map((build) => define(cluster, build({})))));
+  beforeAll(() => Promise.all(CUSTOM.map((build) => defineKind(cluster.client, build({})))));
 
   test("a JobSet's pods start together, though several Jobs own them", async () => {
     const team = await cluster.team();
