@@ -173,5 +173,5 @@ function report(set, groups) {
     !isUpdating && count(({ index, isReady }) => isReady && index < set.spec.replicas) === set.spec.replicas;
   setCondition(set, 'Available', isAvailable, 'AllGroupsReady');
   setCondition(set, 'Progressing', !isAvailable, 'GroupsProgressing');
-  setCondition(set, 'UpdateInProgress', isUpdating, 'GroupsUpdating');
+  if (isUpdating || isAvailable) setCondition(set, 'UpdateInProgress', isUpdating, 'GroupsUpdating');
 }
