@@ -21,7 +21,10 @@ export interface Program {
   condaPackage?: string;
   /** For a program that conda-forge lacks. The first of these that apt offers is used. */
   debianPackages?: string[];
-  release(platform: Platform): Release | undefined;
+  /** Other programs of the same Debian package, which are put beside it. */
+  companions?: string[];
+  /** Absent if only a package will do. */
+  release?: (platform: Platform) => Release | undefined;
 }
 
 export function kubeVersion(env: NodeJS.ProcessEnv = process.env): string {
@@ -33,7 +36,7 @@ export function kubeVersion(env: NodeJS.ProcessEnv = process.env): string {
 }
 
 export function kubernetes(
-  name: 'kube-apiserver' | 'kube-scheduler' | 'kube-controller-manager' | 'kubectl',
+  name: 'kube-apiserver' | 'kube-scheduler' | 'kube-controller-manager' | 'kubelet' | 'kubectl',
   version = kubeVersion(),
 ): Program {
   const side = name === 'kubectl' ? 'client' : 'server';
@@ -126,3 +129,14 @@ export const umoci: Program = {
       : undefined;
   },
 };
+
+function fromDebian(file: string, debianPackage: string, companions: string[] = []): Program {
+  return { name: file, file, version: `(package ${debianPackage})`, debianPackages: [debianPackage], companions };
+}
+
+// What a real node needs beside its kubelet.
+export const containerd = fromDebian('containerd', 'containerd', ['containerd-shim-runc-v2', 'ctr']);
+export const runc = fromDebian('runc', 'runc');
+export const cniPlugins = fromDebian('bridge', 'containernetworking-plugins', ['host-local', 'loopback']);
+/** Statically linked, so that it makes an image by itself. */
+export const busybox = fromDebian('busybox', 'busybox-static');

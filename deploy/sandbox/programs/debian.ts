@@ -1,10 +1,18 @@
+import { lstatSync } from 'node:fs';
 import { mkdir, readdir, rename, rm } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import type { Workspace } from '../workspace.ts';
 
-/** Puts a package's program at `target`. apt works on lists of its own here, so it needs no root and installs nothing. */
-export async function unpackDebian(packages: string[], target: string, workspace: Workspace): Promise<void> {
-  const cwd = join(dirname(target), 'apt');
+const PROGRAM_FOLDERS = ['usr/bin', 'usr/sbin', 'bin', 'usr/lib/cni'];
+
+/** Puts a package's programs in `folder`. apt works on lists of its own here, so it needs no root and installs nothing. */
+export async function unpackDebian(
+  packages: string[],
+  files: string[],
+  folder: string,
+  workspace: Workspace,
+): Promise<void> {
+  const cwd = join(folder, 'apt');
   await mkdir(join(cwd, 'lists', 'partial'), { recursive: true });
   const own = ['-o', `Dir::State::Lists=${join(cwd, 'lists')}`, '-o', `Dir::Cache=${cwd}`];
   await workspace.run('apt-get', [...own, 'update'], { cwd });
@@ -14,6 +22,13 @@ export async function unpackDebian(packages: string[], target: string, workspace
   await workspace.run('apt-get', [...own, 'download', name], { cwd });
   const archives = (await readdir(cwd)).filter((file) => file.endsWith('.deb'));
   await workspace.run('dpkg-deb', ['--extract', ...archives, 'root'], { cwd });
-  await rename(join(cwd, 'root', 'usr', 'bin', basename(target)), target);
+  for (const file of files) {
+    // A package may also link to its program, and a link would lead nowhere once it is moved.
+    const source = PROGRAM_FOLDERS.map((place) => join(cwd, 'root', place, file)).find((path) =>
+      lstatSync(path, { throwIfNoEntry: false })?.isFile(),
+    );
+    if (!source) throw new Error(`its package ${name} has no ${file}`);
+    await rename(source, join(folder, file));
+  }
   await rm(cwd, { recursive: true });
 }

@@ -39,11 +39,11 @@ export class ProgramFinder {
   }
 
   async find(program: Program): Promise<string> {
-    const { condaPackage, debianPackages } = program;
+    const { condaPackage, debianPackages, companions = [] } = program;
     const sources = [
       ...(condaPackage ? [this.#conda(condaPackage)] : []),
       ...(debianPackages ? [this.#debian(program, debianPackages)] : []),
-      this.#makers(program),
+      ...(program.release ? [this.#makers(program)] : []),
     ];
     const cached = ({ key }: Source): string => join(this.#cache, key, 'bin', program.file);
     const present = [...this.#usersOwn(program), ...sources.map(cached)].find(isExecutable);
@@ -62,7 +62,7 @@ export class ProgramFinder {
       [
         `Could not get ${program.name} ${program.version}.`,
         ...failures,
-        `${condaPackage ? 'Install micromamba, mamba or conda, or put' : 'Put'} ${program.name} in a folder and name that folder in PODGATE_TOOLS.`,
+        `${condaPackage ? 'Install micromamba, mamba or conda, or put' : 'Put'} ${[program.name, ...companions].join(', ')} in a folder and name that folder in PODGATE_TOOLS.`,
       ].join('\n'),
     );
   }
@@ -119,13 +119,13 @@ export class ProgramFinder {
     };
   }
 
-  #debian({ file }: Program, packages: string[]): Source {
+  #debian({ file, companions = [] }: Program, packages: string[]): Source {
     return {
       name: 'apt',
       key: `debian-${file}`,
       fill: (folder) => {
         this.#progress(`Fetching ${file} with apt-get, once, into ${this.#cache}`);
-        return unpackDebian(packages, join(folder, 'bin', file), this.#workspace);
+        return unpackDebian(packages, [file, ...companions], join(folder, 'bin'), this.#workspace);
       },
     };
   }
@@ -138,7 +138,7 @@ export class ProgramFinder {
       name: 'release download',
       key: `${program.file}-${program.version}-${os}-${arch}`,
       fill: async (folder) => {
-        const release = program.release(this.#platform);
+        const release = program.release?.(this.#platform);
         if (!release) throw new Error(`its makers publish no build for ${os}/${arch}`);
         const mirrored = { ...release, url: via(release.url), checksums: via(release.checksums) };
         this.#progress(`Downloading ${mirrored.url}, once, into ${this.#cache}`);
