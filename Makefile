@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox image test test-unit test-image test-package soak bench lint dependencies browser
+.PHONY: manifests build demo sandbox image test test-unit test-image test-package test-e2e soak bench lint dependencies browser linux-root
 
 build: dependencies
 	npm run --silent build
@@ -30,6 +30,10 @@ test-image: dependencies
 test-package: dependencies
 	npx vitest run --config test/package/vitest.config.ts
 
+# Apart from `test`: it runs a real kubelet. E2E holds arguments for vitest, and `make -o image` keeps the last image.
+test-e2e: linux-root image
+	@exec node --import tsx test/e2e/main.ts podgate.oci.tar $(E2E)
+
 # deploy/install.yaml is the snapshot of the test that checks it for drift.
 manifests: dependencies
 	npx vitest run test/cluster/shipping.test.ts --testNamePattern 'what the chart renders' --update
@@ -46,6 +50,12 @@ dependencies:
 	@if [ ! -L node_modules ] && { [ ! -f node_modules/.package-lock.json ] || \
 	  [ package-lock.json -nt node_modules/.package-lock.json ]; }; then \
 	  npm ci --include=dev --ignore-scripts --no-audit --no-fund; \
+	fi
+
+linux-root:
+	@if [ "$$(uname -s)" != Linux ] || [ "$$(id -u)" != 0 ]; then \
+	  echo 'The end-to-end tests run a real kubelet in namespaces of its own, which needs Linux and root.' >&2; \
+	  echo 'On Linux, run: sudo env "PATH=$$PATH" make test-e2e' >&2; exit 1; \
 	fi
 
 browser:
