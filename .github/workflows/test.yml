@@ -46,3 +46,16 @@ jobs:
           cache: npm
       # Ubuntu keeps user namespaces from other users.
       - run: sudo env "PATH=$PATH" make test-image
+
+  e2e:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+          cache: npm
+      - run: sudo env "PATH=$PATH" make test-e2e
