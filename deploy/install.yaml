@@ -54,7 +54,37 @@ rules:
     verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  # A kind is watched once a managed pod of it is seen. Its status is written to fail it at its run limit. Its spec is
+  # written to suspend and resume it, where an eviction would count against it.
+  - { apiGroups: ["batch"], resources: ["jobs"], verbs: [list, watch] }
+  - { apiGroups: ["batch"], resources: ["jobs/status"], verbs: [patch] }
+  - { apiGroups: ["batch"], resources: ["cronjobs"], verbs: [list, watch] }
+  - { apiGroups: ["apps"], resources: ["deployments"], verbs: [list, watch] }
+  - { apiGroups: ["apps"], resources: ["statefulsets"], verbs: [list, watch] }
+  - { apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets"], verbs: [list, watch] }
+  - { apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets/status"], verbs: [patch] }
+  - { apiGroups: ["leaderworkerset.x-k8s.io"], resources: ["leaderworkersets"], verbs: [list, watch] }
+  - { apiGroups: ["ray.io"], resources: ["rayjobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["ray.io"], resources: ["rayclusters"], verbs: [list, watch] }
+  - { apiGroups: ["ray.io"], resources: ["rayservices"], verbs: [list, watch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["pytorchjobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["pytorchjobs/status"], verbs: [patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["mpijobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["mpijobs/status"], verbs: [patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["tfjobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["tfjobs/status"], verbs: [patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["xgboostjobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["xgboostjobs/status"], verbs: [patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["paddlejobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["paddlejobs/status"], verbs: [patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["jaxjobs"], verbs: [list, watch, patch] }
+  - { apiGroups: ["kubeflow.org"], resources: ["jaxjobs/status"], verbs: [patch] }
+  - { apiGroups: ["trainer.kubeflow.org"], resources: ["trainjobs"], verbs: [list, watch] }
+  - { apiGroups: ["sparkoperator.k8s.io"], resources: ["sparkapplications"], verbs: [list, watch, patch] }
+  - { apiGroups: ["sparkoperator.k8s.io"], resources: ["sparkapplications/status"], verbs: [patch] }
+  - { apiGroups: ["workload.codeflare.dev"], resources: ["appwrappers"], verbs: [list, watch, patch] }
+  - { apiGroups: ["workload.codeflare.dev"], resources: ["appwrappers/status"], verbs: [patch] }
   # To read the user of a pod's owner.
   - { apiGroups: ["batch"], resources: ["jobs"], verbs: [get] }
   - { apiGroups: ["batch"], resources: ["cronjobs"], verbs: [get] }
@@ -82,7 +112,7 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get]
-  # Read only while the policy has `placement` or a percentage.
+  # Read only while the policy has `placement` or a percentage. Nodes are also read once a gang runs.
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [list, watch]
@@ -599,8 +629,8 @@ webhooks:
           !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
       - name: changes-the-spec
         expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
-  # A gang without the queue label would start pod by pod, in silence.
-  - name: unlabelled-gangs.podgate.dev
+  # Its pods can get their queue from their template or their namespace, and its keys then apply all the same.
+  - name: unlabelled-workloads.podgate.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 10
     clientConfig:
@@ -613,24 +643,24 @@ webhooks:
     sideEffects: None
     reinvocationPolicy: IfNeeded
     rules:
-      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["cronjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["statefulsets"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: ["leaderworkersets"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayservices"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["mpijobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["tfjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["xgboostjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["paddlejobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["jaxjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], resources: ["trainjobs"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], resources: ["sparkapplications"], operations: [CREATE], scope: Namespaced }
-      - { apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], resources: ["appwrappers"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["cronjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["apps"], apiVersions: ["*"], resources: ["statefulsets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: ["leaderworkersets"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayservices"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["mpijobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["tfjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["xgboostjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["paddlejobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["jaxjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], resources: ["trainjobs"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], resources: ["sparkapplications"], operations: [CREATE, UPDATE], scope: Namespaced }
+      - { apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], resources: ["appwrappers"], operations: [CREATE, UPDATE], scope: Namespaced }
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -642,8 +672,21 @@ webhooks:
         expression: |-
           !has(object.metadata.ownerReferences) ||
           !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
-      - name: asks-for-a-gang
-        expression: has(object.metadata.annotations) && 'podgate.dev/gang' in object.metadata.annotations
+      - name: has-keys-to-apply
+        expression: |-
+          request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user') :
+          ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user') || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user')) && (
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
+          (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
+          has(object.spec) && object.spec.exists(k, (type(object.spec[k]) == list || type(object.spec[k]) == map) && (
+            !has(oldObject.spec) || !(k in oldObject.spec) || type(object.spec[k]) != type(oldObject.spec[k]) ||
+            (type(object.spec[k]) == list ?
+              object.spec[k].map(e, (type(e) == map && has(e.template) ? e.template : e)) !=
+                oldObject.spec[k].map(e, (type(e) == map && has(e.template) ? e.template : e)) :
+              size(object.spec[k]) != size(oldObject.spec[k]) || object.spec[k].exists(r, !(r in oldObject.spec[k]) ||
+                (k == 'jobTemplate' ? object.spec[k][r] != oldObject.spec[k][r] :
+                  (type(object.spec[k][r]) == map && has(object.spec[k][r].template) ? object.spec[k][r].template : object.spec[k][r]) !=
+                  (type(oldObject.spec[k][r]) == map && has(oldObject.spec[k][r].template) ? oldObject.spec[k][r].template : oldObject.spec[k][r])))))))
   - name: jobs.podgate.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 5

@@ -10,11 +10,6 @@ metadata:
 spec:
   parallelism: 3
   completions: 3
-  # A preempted pod does not count toward backoffLimit.
-  podFailurePolicy:
-    rules:
-      - action: Ignore
-        onPodConditions: [{ type: DisruptionTarget }]
   template:
     spec:
       restartPolicy: Never

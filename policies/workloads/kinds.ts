@@ -6,7 +6,7 @@ import { deployment } from './deployment.ts';
 import { replicasOf, typeOf, type Workload } from './fields.ts';
 import { jobSet } from './job-set.ts';
 import { job } from './job.ts';
-import { deadlock, type Gang, type Kind, type Replicas } from './kind.ts';
+import type { Gang, Kind, Replicas } from './kind.ts';
 import { leaderWorkerSet } from './leader-worker-set.ts';
 import { mpiJob } from './mpi-job.ts';
 import { rayCluster } from './ray-cluster.ts';
@@ -64,9 +64,13 @@ export function templatesOf(workload: Workload): Template[] {
 function membersOf(component: Workload): readonly Replicas[] {
   if (typeOf(component) === 'Pod.v1') return [{ path: '', count: 1 }];
   if (kindOf(component) === deployment) return [{ path: '/spec/template', count: replicasOf(component.spec) }];
-  const [gang, second] = templatesOf(component).length > 0 ? gangsOf(component) : [];
-  if (second) throw deadlock(`The wrapped ${component.kind} makes its pods in stages. Submit it by itself`);
-  return gang?.members ?? [];
+  if (templatesOf(component).length === 0) return [];
+  const [gang, second] = gangsOf(component);
+  if (gang && !second) return gang.members;
+  throw new Refusal(
+    'UnsupportedGang',
+    `${GANG} cannot count the pods of a wrapped ${component.kind} as one gang. Submit it by itself.`,
+  );
 }
 
 /** The gangs of a workload that asks for them. It throws a `Refusal` if they cannot be counted, or never be complete. */

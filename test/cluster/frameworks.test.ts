@@ -10,7 +10,7 @@ import { defineKind, plural } from '../support/frameworks/kinds.ts';
 import * as make from '../support/manifests.ts';
 import { accessOf, post } from '../support/observer.ts';
 
-// No framework's controller runs here. Each test makes pods from the stored templates, with the owners and labels
+// No framework's controller runs in this file. Each test makes pods from the stored templates, with the owners and labels
 // that the controller would give them.
 
 const thing = (keys) => make.manifest('example.test/v1', 'Thing', { pods: make.template() }, keys);
@@ -107,16 +107,13 @@ describe('with CRDs installed after podgate', () => {
   test.each([{ gang: 'true' }, { 'group-size': '3' }])(
     "an MPIJob's launcher and workers are one group, with %j",
     async (keys) => {
-      const team = await cluster.team({ preemption: { lowerPriority: true } });
+      const team = await cluster.team();
       const { metadata, spec } = await create(team, make.mpiJob({ queue: team.name, ...keys }));
       const { Launcher, Worker } = spec.mpiReplicaSpecs;
       const [mpiJob, labels] = [
         owner('kubeflow.org/v2beta1', 'MPIJob', metadata.uid),
         { 'training.kubeflow.org/job-name': 'run' },
       ];
-      const launcher = make.job({}, { template: Launcher.template });
-      launcher.metadata.ownerReferences = [mpiJob];
-      expect((await create(team, launcher)).spec.podFailurePolicy.rules).toMatchObject([{ action: 'Ignore' }]);
       const worker = [Worker.template, mpiJob, labels];
       await expectGang(team, [[Launcher.template, owner('batch/v1', 'Job'), labels], worker, worker]);
     },
@@ -228,10 +225,10 @@ describe('with CRDs installed after podgate', () => {
       expect.stringContaining('NeverFits'),
       expect.stringContaining('activeDeadlineSeconds'),
     ]);
-    const isProtected = async () => 'podFailurePolicy' in JSON.parse((await submit(make.job({}))).body).spec;
-    expect(await isProtected()).toBe(false);
+    const isWarned = async () => 'warning' in (await submit(make.job({}, { activeDeadlineSeconds: 60 }))).headers;
+    expect(await isWarned()).toBe(false);
     await cluster.kubectl('label', 'namespace', team.name, `podgate.dev/default-queue=${team.name}`);
-    await until(isProtected, 'the default queue to apply');
+    await until(isWarned, 'the default queue to apply');
   });
 
   test.each([
@@ -257,7 +254,7 @@ describe('with CRDs installed after podgate', () => {
 
   test('what would deadlock is denied, at creation and later', async () => {
     const team = await cluster.team();
-    const staged = make.leaderWorkerSet(gangIn(team), { startupPolicy: 'LeaderReady' });
+    const staged = make.statefulSet(gangIn(team), { podManagementPolicy: 'OrderedReady' });
     expect(await refusalOf(create(team, staged))).toContain('[GangDeadlock]');
     const job = await create(team, make.job(gangIn(team), { parallelism: 3 }));
     expect(await refusalOf(edit(team, job, { spec: { parallelism: 2 } }))).toContain('[GangDeadlock]');
@@ -301,8 +298,8 @@ describe('without matchConditions', () => {
     const team = await cluster.team();
     const deployment = await create(team, make.deployment({ queue: team.name }));
     expect(deployment.spec.template.metadata.labels['podgate.dev/queue']).toBe(team.name);
-    const { spec } = await edit(team, deployment, { metadata: { annotations: { 'podgate.dev/priority': '3' } } });
-    expect(spec.template.metadata.annotations).toEqual({ 'podgate.dev/priority': '3' });
+    const { spec } = await edit(team, deployment, { metadata: { annotations: { 'podgate.dev/max-runtime': '3h' } } });
+    expect(spec.template.metadata.annotations).toEqual({ 'podgate.dev/max-runtime': '3h' });
     await cluster.podgate.stop();
     expect((await edit(team, deployment, { spec: { replicas: 4 } })).spec.replicas).toBe(4);
     expect(await refusalOf(create(team, make.job({ queue: team.name })))).toContain('failed calling webhook');

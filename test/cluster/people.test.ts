@@ -101,11 +101,10 @@ describe.concurrent('run limits', () => {
     expect(patches).toHaveLength(1);
   });
 
-  test("pods that run out of time count toward their Job's backoffLimit, and the Job gets one Event", async () => {
+  test("a sweep's pods that run out of time count toward its backoffLimit, and the Job gets one Event", async () => {
     const team = teams.overrun;
     const job = make.job({ queue: team.name }, { parallelism: 2, backoffLimit: 1 });
-    const { spec } = await cluster.client.create(pathOf(team, job), job);
-    expect(spec.podFailurePolicy.rules).toMatchObject([{ action: 'Ignore' }]);
+    await cluster.client.create(pathOf(team, job), job);
     const failure = async () => (await cluster.client.get(pathOf(team, job, 'run'))).status.conditions?.[0];
     expect((await until(failure, 'the Job to fail')).reason).toBe('BackoffLimitExceeded');
     const events = () =>

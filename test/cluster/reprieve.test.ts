@@ -1,8 +1,8 @@
-import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
-import { evictedForPatch } from '../../policies/pods/release.ts';
-import { Evictor } from '../../server/controller/effects/evictor.ts';
+import { victimPatch } from '../../policies/pods/interruption.ts';
+import { Interrupter } from '../../server/controller/effects/interrupter.ts';
+import { WorkloadApi } from '../../server/controller/workload-api.ts';
 import { failureOf } from '../../server/controller/effects/failure.ts';
 import { ApiError } from '../../server/kube/errors.ts';
 import { until, useCluster } from '../support/cluster.ts';
@@ -13,12 +13,12 @@ const isEviction = ({ method, body }) => method === 'POST' && !body.deleteOption
 const isReprieve = ({ method, body }) => method === 'PATCH' && body.at(-1).op === 'remove';
 const checks = { leads: () => true, stands: () => true, isGone: () => false, evicted: () => undefined };
 
-/** A stamped pod that lingers once it is evicted, and an evictor whose requests and clock the test controls. */
+/** A stamped pod that lingers once it is evicted, and an interrupter whose requests and clock the test controls. */
 async function stampedPod() {
   const team = await cluster.namespace();
   const pod = recordOf(await team.submit('victim', { queue: undefined, metadata: { annotations: { a: 'b' } } }));
   await team.bind('victim');
-  await cluster.client.patch(team.path('victim'), evictedForPatch(pod, 'preemptor'));
+  await cluster.client.patch(team.path('victim'), victimPatch(pod, 'reclaim', 'id', 'preemptor'));
   const clock = { now: 0 };
   const holds = [];
   const client = {
@@ -35,12 +35,13 @@ async function stampedPod() {
       });
     },
   };
-  const evictor = new Evictor({ client, log: pino({ enabled: false }) }, () => clock.now);
+  const interrupter = new Interrupter(new WorkloadApi(client), () => clock.now);
+  const victims = [{ pods: [pod], rule: 'reclaim', suspends: new Map() }];
   return {
     team,
     clock,
-    evict: () => evictor.evict({ victims: [{ pods: [pod], rule: 'reclaim' }], evictedFor: 'preemptor' }, checks),
-    reprieve: () => evictor.reprieve(pod),
+    evict: () => interrupter.interrupt({ victims, id: 'id', evictedFor: 'preemptor' }, checks),
+    reprieve: () => interrupter.reprieve(pod),
     /** Holds the next such request. It can then be passed on, or time out and land later. */
     hold(when) {
       const hold = { when };
@@ -118,7 +119,7 @@ test('podgate has the rights to reprieve a pod that is no victim', async () => {
   const team = await cluster.team();
   await team.submit('pod');
   await team.untilReleased('pod');
-  await cluster.client.patch(team.path('pod'), evictedForPatch(recordOf(await team.get('pod')), 'nobody'));
+  await cluster.client.patch(team.path('pod'), victimPatch(recordOf(await team.get('pod')), 'reclaim', 'id', 'nobody'));
   await until(async () => !(await team.get('pod')).metadata.annotations['podgate.dev/evicted-for'], 'the reprieve');
   expect(cluster.problems()).toEqual([]);
 });

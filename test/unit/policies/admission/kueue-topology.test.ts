@@ -44,7 +44,6 @@ test.each([
 ])('%j on a template makes a gang with %j', (annotations, terms) => {
   const { made } = stamped(job(annotations));
   expect(termsOf(made.spec.template)).toEqual({ ...terms, 'group-size': '4' });
-  expect(made.metadata.labels['podgate.dev/queue']).toBe('q');
   expect(stamped(made, { old: made })).toMatchObject({ patch: [], warnings: [] });
 });
 

@@ -169,11 +169,6 @@ test('a class that has left the policy denies a new Job, and no update of an old
   expect(reviewed(running, { policy: without, old: running }).spec).toEqual(running.spec);
 });
 
-test("a gang Job gets podgate's queue label, by which its completions are watched", () => {
-  const { metadata } = reviewed(job({ annotations: own({ gang: 'true' }) }, { parallelism: 2 }));
-  expect(metadata.labels).toMatchObject(own({ queue: 'local' }));
-});
-
 test('a workload whose pods podgate cannot reach stays suspended', () => {
   const workload = { ...job(), apiVersion: 'example.test/v1', kind: 'Opaque', spec: { suspend: true } };
   expect(reviewed(workload)).toMatchObject({

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { adoptionOf } from '../../../../policies/admission/adoption.ts';
 import { guardUpdate } from '../../../../policies/admission/guard.ts';
-import { protectJob } from '../../../../policies/admission/surroundings.ts';
 import { gatePod } from '../../../../policies/admission/mutate.ts';
 import { outlookOf } from '../../../../policies/admission/outlook.ts';
 import { readPodReview } from '../../../../policies/admission/review.ts';
@@ -73,14 +72,10 @@ const job = (spec = {}) => ({
 });
 
 test.each([
-  [false, 0, 0],
-  [true, 1, 2],
-])('with enforce: %s a Job gets %i changes and %i warnings', (enforce, changes, warnings) => {
-  const surroundings = { view: full(enforce).view, namespace, kueueLabels: false };
-  expect([protectJob(job(), surroundings).length, outlookOf(job(), surroundings, 0).length]).toEqual([
-    changes,
-    warnings,
-  ]);
+  [false, 0],
+  [true, 2],
+])('with enforce: %s a Job gets %i warnings', (enforce, warnings) => {
+  expect(outlookOf(job(), { view: full(enforce).view, namespace, kueueLabels: false }, 0)).toHaveLength(warnings);
 });
 
 test.each(['workloadRef', 'schedulingGroup'])('spec.%s with no group-size gets a warning', (field) => {

@@ -14,10 +14,8 @@ const kueues = (seconds) => ({ 'kueue.x-k8s.io/queue-name': 'open', 'kueue.x-k8s
 
 test.each([
   [make.job({ queue: 'open' }), []],
-  [make.job({ queue: 'short' }, { backoffLimit: 0 }), []],
-  [make.job({ queue: 'short' }), [/limit of 1h .* up to 6 times.*backoffLimit: 0/]],
-  [make.cronJob({ queue: 'open', 'max-runtime': '5m' }, { backoffLimitPerIndex: 2 }), [/5m .*PerIndex.* 2 times/]],
-  [make.job({ queue: 'short', 'max-runtime': '2h' }, { backoffLimit: 0 }), [/2h is cut to 1h/]],
+  [make.job({ queue: 'short' }), []],
+  [make.cronJob({ queue: 'short', 'max-runtime': '2h' }), [/2h is cut to 1h/]],
   [make.deployment({ queue: 'short' }), [/ended after 1h.*a queue without maxRuntime/]],
   [make.statefulSet({ queue: 'short', 'max-runtime': '9m' }), [/ended after 9m.*remove podgate.dev\/max-runtime/]],
 ])("a submitter hears what a workload's run limit will do: %#", (workload, warnings) => {

@@ -1,6 +1,6 @@
 import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { podTemplatesOf } from '../../../../policies/workloads/fields.ts';
+import { podTemplatesIn } from '../../../../policies/workloads/templates.ts';
 import { stampWorkload } from '../../../../policies/admission/workloads.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import * as make from '../../../support/manifests.ts';
@@ -14,7 +14,7 @@ const review = (workload, old?, more = {}) => stampWorkload({ workload, old, nam
 const stored = (workload, old?, more?) =>
   fastJsonPatch.applyPatch(structuredClone(workload), [...(review(workload, old, more).patch ?? [])], true).newDocument;
 const carried = (workload, key) =>
-  podTemplatesOf(workload).map(
+  podTemplatesIn(workload).map(
     ({ value }) => ({ ...value.metadata?.labels, ...value.metadata?.annotations })[`podgate.dev/${key}`],
   );
 const withKeys = (workload, keys) => ({ ...workload, metadata: make.job(keys).metadata });
@@ -32,6 +32,9 @@ function placedJobSet({ own = [], job = [], pod = [] }, parallelism = 2) {
   const spec = { parallelism, template: { metadata: metadata(pod), ...make.template() } };
   return own.reduce(annotated, make.jobSet(gang, {}, { template: { metadata: metadata(job), spec } }));
 }
+const afterDriver = { dependsOn: [{ name: 'driver', status: 'Ready' }] };
+const lateLauncher = { launcherCreationPolicy: 'WaitForWorkersReady' };
+const lateWorkers = { startupPolicy: 'LeaderReady' };
 const loneLeaders = { startupPolicy: 'LeaderReady', leaderWorkerTemplate: { workerTemplate: make.template() } };
 
 test.each([
@@ -57,6 +60,14 @@ test.each([
     make.mpiJob(gang, { mpiReplicaSpecs: { Launcher: { template: make.template() }, Worker: {} } }),
     ['1'],
   ],
+  ['a JobSet with a step that depends on another', make.jobSet(gang, {}, afterDriver), ['1', '2']],
+  [
+    'a JobSet that starts in order',
+    make.jobSet(gang, { startupPolicy: { startupPolicyOrder: 'InOrder' } }),
+    ['1', '2'],
+  ],
+  ['an MPIJob whose launcher is late', make.mpiJob(gang, lateLauncher), ['3', '2']],
+  ['a LeaderWorkerSet whose workers are late', make.leaderWorkerSet(gang, lateWorkers), ['1', '3']],
   ['a TFJob', make.kubeflowJob('TFJob', 'tfReplicaSpecs', gang), ['3', '3']],
   ['an XGBoostJob', make.kubeflowJob('XGBoostJob', 'xgbReplicaSpecs', gang), ['3', '3']],
   ['a PaddleJob', make.kubeflowJob('PaddleJob', 'paddleReplicaSpecs', gang), ['3', '3']],
@@ -82,20 +93,15 @@ test.each([
   [make.job({ queue, priority: 'high' }), /InvalidValue/],
   [make.job({ queue, group: '' }), /InvalidValue/],
   [make.job({ ...gang, 'group-size': '5' }, { parallelism: 4 }), /GangDeadlock.*only 4/],
-  [make.mpiJob(gang, { launcherCreationPolicy: 'WaitForWorkersReady' }), /GangDeadlock.*AtStartup/],
   [make.appWrapper(gang, [make.trainJob({})]), /UnsupportedGang.*TrainJob/],
   [make.sparkApplication(gang, { driver: { memory: '1.5 gigs' } }), /InvalidQuantity.*512m/],
   [make.trainJob({ queue, priority: 'high' }), /InvalidValue/],
   [make.deployment(gang), /UnsupportedGang/],
   [make.statefulSet(gang, { replicas: 0 }), /InvalidValue.*group-size/],
   [make.statefulSet(gang, { podManagementPolicy: 'OrderedReady' }), /GangDeadlock.*Parallel/],
-  [make.jobSet(gang, {}, { dependsOn: [{ name: 'driver' }] }), /GangDeadlock.*dependsOn/],
-  [make.jobSet(gang, { startupPolicy: { startupPolicyOrder: 'InOrder' } }), /GangDeadlock.*AnyOrder/],
   [placedJobSet({ own: [exclusive] }), /GangDeadlock.*Exclusive/],
   [placedJobSet({ job: [exclusive], own: [labelledNodes] }), /GangDeadlock.*Exclusive/],
   [placedJobSet({ pod: [exclusive] }), /GangDeadlock.*Exclusive/],
-  [make.leaderWorkerSet(gang, { startupPolicy: 'LeaderReady' }), /GangDeadlock.*LeaderCreated/],
-  [annotated(make.leaderWorkerSet(gang), 'leaderworkerset.sigs.k8s.io/exclusive-topology'), /GangDeadlock/],
 ])('a workload that could not run is refused: %#', (workload, message) => {
   expect(() => review(workload)).toThrow(message);
 });
@@ -115,6 +121,31 @@ test.each([
   expect(first.spec.executor).toMatchObject({ labels: { 'podgate.dev/queue': queue }, annotations: shared });
   expect(review(first, first).patch).toEqual([]);
 });
+
+test.each([
+  ['the workers of an MPIJob', make.mpiJob(gang, lateLauncher), [undefined, 'cpu=3,pods=3']],
+  ['a leader', make.leaderWorkerSet(gang, lateWorkers), ['cpu=3,pods=3', undefined]],
+  [
+    'a leader that is placed exclusively',
+    annotated(make.leaderWorkerSet(gang), 'leaderworkerset.sigs.k8s.io/exclusive-topology'),
+    ['cpu=3,pods=3', undefined],
+  ],
+])('quota for the members that come late is reserved by %s', (_, workload, reserves) => {
+  expect(carried(stored(workload), 'reserve')).toEqual(reserves);
+});
+
+test.each([make.jobSet, make.leaderWorkerSet, make.sparkApplication, make.trainJob, make.appWrapper, make.deployment])(
+  'a new priority or hold edits no template, and a removed one gets its default: %#',
+  (build) => {
+    const first = stored(build({ queue, priority: '5', hold: 'true' }));
+    const changed = stored(withKeys(first, { queue, priority: '9', hold: 'false' }), first);
+    expect(changed.spec).toEqual(first.spec);
+    const removed = stored(withKeys(changed, { queue }), changed);
+    expect(removed.spec).toEqual(first.spec);
+    expect(removed.metadata.annotations).toEqual({ 'podgate.dev/priority': '0', 'podgate.dev/hold': 'false' });
+    expect(() => review(withKeys(first, { queue, priority: 'high' }), first)).toThrow('InvalidValue');
+  },
+);
 
 test("a TrainJob's keys go to its JobSet, beside the patches of others", () => {
   const { labels, annotations } = make.job(gang).metadata;
@@ -173,7 +204,7 @@ test('scaling a workload that was labelled before podgate came starts no rollout
 });
 
 test('a changed key reaches the template, and a removed one leaves it', () => {
-  const first = stored(make.statefulSet({ ...gang, priority: '5' }));
+  const first = stored(make.statefulSet({ ...gang, 'max-runtime': '5h' }));
   const moved = stored(withKeys(first, { queue: 'b' }), first);
   expect(moved.spec.template.metadata).toEqual({ labels: { app: 'run', 'podgate.dev/queue': 'b' }, annotations: {} });
   expect(carried(stored(withKeys(moved, {}), moved), 'queue')).toEqual([undefined]);

@@ -97,7 +97,7 @@ describe("the editors' schema", () => {
 describe('a diff', () => {
   const diff = (story, next, budgets = []) => {
     const pods = [...story.pods.values()].map((pod) => recordOf(pod));
-    const snapshot = { pods, namespaces: [], jobs: [], budgets, now: story.now };
+    const snapshot = { pods, namespaces: [], workloads: [], budgets, now: story.now };
     return diffPolicies(snapshot, story.policy, policyOf(next)).map(({ effect, name, reason }) =>
       [effect, name, reason].join(' ').trim(),
     );

@@ -119,7 +119,7 @@ test('why does not take a percentage for 0 while the leader has not listed the n
 test('a diff places groups on the nodes, and works percentages out', () => {
   const story = given(queue('q', { gpu: 0 })).submitGroup('q/g', 2, { gpu: 8 });
   const pods = [...story.pods.values()].map((pod) => recordOf(pod));
-  const snapshot = { pods, namespaces: [], jobs: [], budgets: [], nodes: fragmented, now: story.now };
+  const snapshot = { pods, namespaces: [], workloads: [], budgets: [], nodes: fragmented, now: story.now };
   const change = (next) => diffPolicies(snapshot, story.policy, policyOf(next))[0];
   expect(change(queue('q', { gpu: '70%' }))).toMatchObject({ effect: 'release' });
   expect(change(placed({ gpu: '70%' }))).toMatchObject({ reason: 'NoRoom', detail: expect.stringContaining('1 of 2') });

@@ -74,7 +74,7 @@ test('a diff that enforces a queue lists no running pod, and warns if it is over
   const snapshot = {
     pods: [...cluster.pods.values()].map((pod) => recordOf(pod)),
     namespaces: [],
-    jobs: [],
+    workloads: [],
     budgets: [],
     now: cluster.now,
   };
