@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { afterAll, beforeAll, beforeEach } from 'vitest';
 import { stringify } from 'yaml';
 import { readAudit } from '../../deploy/sandbox/audit.ts';
@@ -63,6 +64,8 @@ export class Cluster {
   #queues = new Map<string, Fields>();
   #settings: Fields = {};
   #namespaces = 0;
+  /** Tests that run side by side edit the policy in turn. */
+  #inTurn = pLimit(1);
 
   async start(options: ClusterOptions = {}) {
     this.plane = await startControlPlane((this.#workspace = new Workspace()), options);
@@ -115,7 +118,7 @@ export class Cluster {
 
   /** Puts this exact text in force, until the next `team`, `setQueue` or `setSettings`. */
   setPolicy(text: string) {
-    return this.podgate.setPolicy(text);
+    return this.#inTurn(() => this.podgate.setPolicy(text));
   }
 
   kubectl(...args: string[]) {

@@ -23,6 +23,11 @@ export function replicatedJob(name, { replicas = 1, pods = 1, pod = {}, job = {}
   return { name, replicas, template: { spec }, ...fields };
 }
 
+/** A Job of `pods` pods at once, which fails with the first of them. */
+export function job(keys = {}, { name = 'run', pods = 1, pod = {}, ...spec } = {}) {
+  return named(name, manifest('batch/v1', 'Job', replicatedJob(name, { pods, pod, job: spec }).template.spec, keys));
+}
+
 /** A driver and two workers, unless `replicatedJobs` is given. */
 export function jobSet(keys = {}, { name = 'run', pod = {}, ...spec } = {}) {
   const replicatedJobs = [replicatedJob('driver', { pod }), replicatedJob('workers', { pods: 2, pod })];

@@ -1,4 +1,6 @@
+import { isGated } from '../../../deploy/sandbox/pods.ts';
 import { until } from '../../../deploy/sandbox/until.ts';
+import { resourcePath } from '../../../server/kube/paths.ts';
 import { pathOf, pathTo } from './kinds.ts';
 import { conditionOf, holds, isDeleted } from './objects.ts';
 
@@ -18,6 +20,11 @@ export async function submit(team, manifest) {
   /** In the order of their names, with those that have ended or terminate. */
   const pods = () => client.list(team.path(), { labelSelector });
   const running = async () => (await pods()).filter((pod) => pod.status.phase === 'Running' && !isDeleted(pod));
+  const waiting = async () => (await pods()).filter((pod) => isGated(pod) && !isDeleted(pod));
+  const events = async (reason) => {
+    const fieldSelector = `involvedObject.kind=${manifest.kind},involvedObject.name=${name},reason=${reason}`;
+    return client.list(resourcePath('v1/events', { namespace: team.name }), { fieldSelector });
+  };
 
   return {
     name,
@@ -25,6 +32,8 @@ export async function submit(team, manifest) {
     get,
     pods,
     running,
+    waiting,
+    events,
     status: async () => (await get()).status ?? {},
     holds: async (type) => holds(await get(), type),
     edit: (patch) => client.mergePatch(pathTo(created), patch),
@@ -38,6 +47,20 @@ export async function submit(team, manifest) {
         const isNew = (pod) => !former.some(({ metadata }) => metadata.uid === pod.metadata.uid);
         return found.length === count && found.every(isNew) && found;
       }, `${count} running pods of ${name}`),
+
+    /** Waits until it has exactly `count` pods, and all of them have the gate. */
+    untilWaiting: (count) =>
+      until(async () => {
+        const found = await pods();
+        return found.length === count && found.every((pod) => isGated(pod) && !isDeleted(pod)) && found;
+      }, `${count} waiting pods of ${name}`),
+
+    /** Waits for `count` Events with this reason on the workload itself, and returns their messages. */
+    untilEvents: (reason, count = 1) =>
+      until(async () => {
+        const messages = (await events(reason)).flatMap(({ message, count = 1 }) => Array(count).fill(message));
+        return messages.length >= count && messages;
+      }, `${count} ${reason} Events of ${name}`),
 
     untilNoPods: () => until(async () => (await pods()).length === 0, `the last pod of ${name} to go`),
 

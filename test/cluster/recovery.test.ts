@@ -1,0 +1,134 @@
+import { describe, expect, test } from 'vitest';
+import { addNode, nodePath } from '../../deploy/sandbox/nodes.ts';
+import { until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
+import { job, jobSet, leaderWorkerSet, submit, useFrameworks } from '../support/frameworks/index.ts';
+import { statusOf } from '../support/observer.ts';
+import { gpu, rack, stampOf } from '../support/pool.ts';
+import { expectNothingCounted, gangIn, idsOf, uidsOf, untilListed } from '../support/runs.ts';
+
+const cluster = useCluster({ controllerManager: true, scheduler: true, kubelet: { defaultSeconds: Infinity } });
+useFrameworks(cluster);
+
+const soon = { placement: true, recovery: { after: '5s' } };
+const inOneRack = { 'require-topology': rack };
+const nodesOf = (pods) => pods.map(({ spec }) => spec.nodeName);
+
+/** A team with nodes of its own. `pod` fills one of them. */
+async function teamWith(queue, racks) {
+  await cluster.setSettings({ topology: [rack] });
+  const team = await cluster.team(queue);
+  const addRack = async (name, count) => {
+    const labels = { pool: team.name, [rack]: `${team.name}-${name}` };
+    for (let i = 0; i < count; i++) await addNode(cluster.client, `${team.name}-${name}-${i}`, { labels });
+  };
+  for (const [name, count] of Object.entries(racks)) await addRack(name, count);
+  return { team, addRack, pod: { requests: { [gpu]: 8 }, nodeSelector: { pool: team.name } } };
+}
+
+/** What the taint manager does to a pod whose node has been unreachable for five minutes. It hangs in Terminating. */
+const giveUp = (team, { metadata }) => team.delete(metadata.name, 30);
+
+const die = (_, { spec }) => cluster.kubelet.killNode(spec.nodeName);
+
+async function drain(team, { metadata: { name }, spec }) {
+  await cluster.client.mergePatch(nodePath(spec.nodeName), { spec: { unschedulable: true } });
+  await cluster.client.create(team.path(name, 'eviction'), {
+    apiVersion: 'policy/v1',
+    kind: 'Eviction',
+    metadata: { name },
+  });
+}
+
+describe.concurrent('a gang that loses a node', () => {
+  test.each([true, false])('gets a replacement for a pod that hangs there, with placement: %s', async (placement) => {
+    const queue = { placement, quota: { [gpu]: 24 }, preemption: { lowerPriority: true } };
+    const { team, pod } = await teamWith(queue, { a: 3 });
+    const run = await submit(team, job(gangIn(team), { pods: 2, pod, backoffLimit: 6 }));
+    const [lost, kept] = await run.untilRunning(2);
+    await die(team, lost);
+    await untilListed(cluster, team, 'run', ({ reason, endsAt }) => reason === 'Recovering' && endsAt);
+    await giveUp(team, lost);
+    const pods = await until(async () => {
+      const found = await run.running();
+      return found.length === 2 && !uidsOf(found).includes(lost.metadata.uid) && found;
+    }, 'a replacement');
+    expect(uidsOf(pods)).toContain(kept.metadata.uid);
+    expect(nodesOf(pods)).not.toContain(lost.spec.nodeName);
+    await untilListed(cluster, team, 'run', ({ reason }) => reason === undefined);
+  });
+
+  test.each([
+    ['dies', die, job],
+    ['is drained', drain, job],
+    ['dies', die, (keys, { pod }) => jobSet(keys, { pod })],
+  ])('of the rack that it requires moves to another when that node %s: %#', async (_, lose, build) => {
+    const { team, pod, addRack } = await teamWith(soon, { a: 3 });
+    const run = await submit(team, build(gangIn(team, inOneRack), { pods: 3, pod, backoffLimit: 1 }));
+    const first = await run.untilRunning(3);
+    await addRack('b', 3);
+    await lose(team, first[0]);
+    const moved = await run.untilRunning(3, first);
+    expect(nodesOf(moved).sort()).toEqual([0, 1, 2].map((i) => `${team.name}-b-${i}`));
+    expect(idsOf(moved)).toEqual(idsOf(first));
+    expect(await run.untilEvents('Recovering')).toEqual([expect.stringContaining('recovery')]);
+    expect(await run.holds('Failed')).toBe(false);
+  });
+
+  test('gives its GPUs back if there is no other rack, and waits with its age', async () => {
+    const { team, pod, addRack } = await teamWith(soon, { a: 2 });
+    const run = await submit(team, job(gangIn(team, inOneRack), { pods: 2, pod }));
+    const first = await run.untilRunning(2);
+    const { since } = await untilListed(cluster, team, 'run');
+    await die(team, first[0]);
+    const small = await submit(team, job({ queue: team.name }, { name: 'small', pod }));
+    expect(nodesOf(await small.untilRunning(1))).toEqual([first[1].spec.nodeName]);
+    const later = await submit(team, job(gangIn(team, inOneRack), { name: 'later', pods: 2, pod }));
+    await later.untilWaiting(2);
+    const row = await untilListed(cluster, team, 'run', ({ waiting }) => waiting === 2);
+    expect(Date.parse(row.since)).toBeLessThan(Date.parse(since) + 1000);
+    await addRack('b', 2);
+    await run.untilRunning(2, first);
+    expectNothingCounted(await run.status());
+    expect(await later.waiting()).toHaveLength(2);
+  });
+
+  test('is left alone if the node comes back in time', async () => {
+    const { team, pod } = await teamWith({}, { a: 2 });
+    const run = await submit(team, job(gangIn(team), { pods: 2, pod }));
+    const first = await run.untilRunning(2);
+    const isBroken = async () =>
+      (await statusOf(cluster)).recovering?.some(({ groupId }) => groupId === idsOf(first)[0]);
+    await die(team, first[0]);
+    await until(isBroken, 'the status to list it');
+    const { stdout } = await runPodgate(cluster.plane, ['why', 'job/run', '-n', team.name]);
+    expect(stdout.replace(/\s+/g, ' ')).toMatch(/Recovering.*not Ready.*Unless it is whole by/);
+    await cluster.kubelet.reviveNode(first[0].spec.nodeName);
+    await until(async () => !(await isBroken()), 'it to be whole');
+    expect(uidsOf(await run.running())).toEqual(uidsOf(first));
+  });
+
+  test('is only reported if it is a service', async () => {
+    const { team, pod } = await teamWith(soon, { a: 2 });
+    const run = await submit(team, leaderWorkerSet(gangIn(team), { size: 2, pod }));
+    const first = await run.untilRunning(2);
+    await die(team, first[1]);
+    expect(await run.untilEvents('Recovering')).toEqual([expect.stringContaining('keep running')]);
+    expect(uidsOf(await run.running())).toEqual(uidsOf(first));
+  });
+});
+
+test("a pinned pod's node is deleted before it binds: its Job runs elsewhere, and has no failure", async () => {
+  const { team, pod } = await teamWith({ placement: true, quota: { [gpu]: 8 } }, { a: 2 });
+  cluster.plane.scheduler.signal('SIGSTOP');
+  const run = await submit(team, job({ queue: team.name }, { pod }));
+  const pinned = await until(async () => (await run.pods()).find(stampOf), 'the pin');
+  await team.submit('other', { requests: { [gpu]: 8 }, priority: 100 });
+  await cluster.client.delete(nodePath(stampOf(pinned)));
+  // It could still bind the pod to a node that it has not seen go.
+  await run.untilEvents('PinLost').finally(() => cluster.plane.scheduler.signal('SIGCONT'));
+  expect(nodesOf(await run.untilRunning(1, [pinned]))).not.toEqual([stampOf(pinned)]);
+  expectNothingCounted(await run.status());
+  expect(await team.gated()).toEqual(['other']);
+  expect(cluster.problems()).toEqual([]);
+});
