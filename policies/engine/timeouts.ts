@@ -64,9 +64,7 @@ export class Timeouts {
       running.some(({ sample }) => sample.groupSize > 1 || sample.requeues),
     );
     if (group.kind === 'lone') return;
-    const census = group.census();
-    const damage = queue?.enforce ? damageTo(group, census) : undefined;
-    group.wasWhole = census.running > 0 && (group.wasWhole || census.running >= census.quorum);
+    const damage = queue?.enforce ? damageTo(group, group.census()) : undefined;
     const { since = now, isReported = false } = group.broken ?? {};
     const { after = 0, evict = false } = queue?.recovery ?? {};
     group.broken = damage && {

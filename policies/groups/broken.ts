@@ -1,6 +1,5 @@
 import type { Broken, Census, Group } from './group.ts';
-import { cutShortAt } from './next.ts';
-import { oldestIn, sizeOf, type PodSet } from './pod-set.ts';
+import { sizeOf, type PodSet } from './pod-set.ts';
 
 type Damage = Pick<Broken, 'missing' | 'onDownNodes' | 'unbound'>;
 
@@ -13,16 +12,9 @@ function unboundIn(running: readonly PodSet[]): number {
   );
 }
 
-/** Whether all of its first members were released. A replica that did not see that tells from who still waits. */
-function wasWhole(group: Group, census: Census): boolean {
-  const releasedAt = cutShortAt(group, census);
-  return group.wasWhole || !group.in('waiting', 'held').some((podSet) => oldestIn(podSet).queuedAt <= releasedAt);
-}
-
-/** Nothing, unless the gang once ran whole, and now has too few members that can run. */
-export function damageTo(group: Group, census: Census): Damage | undefined {
-  const { size, running, quorum } = census;
-  if (size === 1 || running === 0 || !wasWhole(group, census)) return undefined;
+/** Nothing, unless the gang holds quota and has too few members that can run. Its release may have been cut short. */
+export function damageTo(group: Group, { size, running, quorum }: Census): Damage | undefined {
+  if (size === 1 || running === 0) return undefined;
   const released = group.in('running');
   const onDownNodes = sizeOf(released.filter(({ isNodeDown }) => isNodeDown));
   const unbound = unboundIn(released);

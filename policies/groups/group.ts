@@ -25,7 +25,7 @@ export interface GroupBackoff {
   readonly tries: number;
 }
 
-/** What a gang that once ran whole lacks, in members. */
+/** What a released gang lacks, in members. */
 export interface Broken {
   readonly missing: number;
   readonly onDownNodes: number;
@@ -57,7 +57,6 @@ export class Group {
   place: { readonly age: number; readonly id: string | undefined } | undefined;
   /** The nodes that kube-scheduler has refused its pods. It is not placed there until then. */
   avoids: (GroupBackoff & { readonly nodes: readonly string[] }) | undefined;
-  wasWhole = false;
   broken: Broken | undefined;
   id: string | undefined;
   /** When it last had a live member, while it has none. */
