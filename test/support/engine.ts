@@ -114,7 +114,7 @@ export class Story extends VirtualCluster {
     return statusOf(this.view, new Lines(waitsOf(this.view, this.now)));
   }
 
-  /** Stores a policy, namespace, Job or budget. */
+  /** Stores a policy, namespace or budget. */
   set(input) {
     if (input.kind === 'policy') this.#stored = this.#stored.filter(({ kind }) => kind !== 'policy');
     this.#stored.push(input);
@@ -287,7 +287,6 @@ export class Story extends VirtualCluster {
 
   write(decision) {
     if (decision.kind === 'evict') return this.#evict(decision);
-    if (decision.kind === 'fail' || decision.kind === 'resume') return this.writeWorkload(decision);
     const id = idOf(decision.pod);
     if (decision.kind === 'broken') return void this.broken.push(id);
     if (decision.kind === 'startTimeout') return void this.late.push(id);

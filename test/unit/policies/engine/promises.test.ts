@@ -11,6 +11,12 @@ const groupOf = (pod) =>
 const together = (a, b) => queueOf(a) === queueOf(b) && groupOf(a) === groupOf(b);
 const total = (pods) => pods.reduce((sum, pod) => sum + cpuOf(pod), 0);
 
+/** A new engine does not know since when a gang has been broken, and starts that clock afresh. */
+const timeless = ({ recovering = [], ...rest }) => ({
+  ...rest,
+  recovering: recovering.map(({ groupId, figures }) => `${groupId} ${figures.replace(/since \S+/, '')}`).sort(),
+});
+
 function audit(cluster, decisions) {
   const { pods, seen, unanswered, quotas, engine, view } = cluster;
   // A write that is in flight, or that will be repeated, counts as long as it could still be applied.
@@ -67,7 +73,7 @@ test('under any history, nothing exceeds its quota, groups go whole, no wait is 
         rebuilt.decide(cluster.now, 1).decisions.filter(({ kind }) => kind === 'release'),
         'every wait has an event or timer that ends it',
       ).toEqual([]);
-      expect(statusOf(rebuilt.view())).toEqual(statusOf(cluster.view));
+      expect(timeless(statusOf(rebuilt.view()))).toEqual(timeless(statusOf(cluster.view)));
       const pods = [...cluster.pods.values()];
       for (const { name, resources } of statusOf(rebuilt.view()).queues) {
         expect(Number(resources[0].used)).toBe(total(pods.filter((p) => queueOf(p) === name && cluster.isCharged(p))));

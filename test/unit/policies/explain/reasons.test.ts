@@ -6,7 +6,8 @@ import { Queue } from '../../../../policies/quota/queue.ts';
 import { waitInEvent, waitNotice } from '../../../../policies/explain/notices.ts';
 import { REASONS } from '../../../../policies/explain/reason-traits.ts';
 import { describeWait } from '../../../../policies/explain/wait.ts';
-import { given, nodeOf, parent, podOf, queue, revision } from '../../../support/engine.ts';
+import { given, nodeOf, parent, podOf, policyOf, queue, revision } from '../../../support/engine.ts';
+import { WorkloadStory } from '../../../support/workload-story.ts';
 
 const one = { cpu: 1 };
 const small = (more) => given(queue('q', { cpu: 2 }, more));
@@ -145,6 +146,24 @@ const CASES = [
       given(parent('all', { quota: { cpu: 9 } }), queue('q', one, { parent: 'all', borrowLimit: { cpu: 2 } }))
         .submit('q/a', { cpu: 2 })
         .submit('q/p', { cpu: 2 }),
+  ],
+  [
+    "AwaitingWorkload: podgate has not read its workload yet, which may be on hold. If this lasts, podgate's log says why.",
+    () => {
+      const pod = podOf('q/p', one);
+      pod.metadata.ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'j', uid: 'j', controller: true }];
+      return Object.assign(new WorkloadStory(policyOf(queue('q', one))), { answers: false }).create('q/p', pod);
+    },
+  ],
+  [
+    'Recovering: its gang has been broken since 2030-01-01T00:00:00Z: 1 member is missing or waiting; cpu: needs 1, 0 of 2 free. Its other members keep running until it is whole again, or someone restarts it.',
+    () =>
+      small()
+        .submitGroup('q/g', 2, one)
+        .submit('q/other', one)
+        .fail('q/g-0')
+        .wait('2m')
+        .submit('q/p', one, { group: 'g', groupSize: 2 }),
   ],
 ];
 

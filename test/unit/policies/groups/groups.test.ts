@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { controlled } from '../../../support/controllers.ts';
 import { given, queue } from '../../../support/engine.ts';
 
 const cpu = { cpu: 1 };
@@ -183,10 +184,12 @@ test("a reservation's flavor is stamped on its holder, and its executors follow 
 });
 
 test('a gang Job waits for no more pods than it has completions left', () => {
-  const cluster = given(queue('q', {})).submit('q/a', cpu, { owner: 'job', groupSize: 4 });
-  cluster.set({ kind: 'job', uid: 'job', completionsLeft: 2 });
-  expect(cluster.why('q/a').figures).toBe('1 of 2 members');
-  expect(cluster.submit('q/b', cpu, { owner: 'job', groupSize: 4 }).running()).toHaveLength(2);
+  const cluster = controlled(queue('q', {}, { paused: true })).start('Job', 'q/job', 4, cpu);
+  const [, ...others] = cluster.pods.keys();
+  cluster.work.get('job').done.add(2).add(3);
+  cluster.delete(...others).patch('job', { status: { succeeded: 2 } });
+  expect(cluster.edit(queue('q', {})).whyOf('job').figures).toBe('1 of 2 members');
+  expect(cluster.wait('2s').running()).toHaveLength(2);
 });
 
 test('waiting pods can be labelled into one group, in events that arrive together', () => {

@@ -44,7 +44,7 @@ test('the replacement of a member whose node was deleted goes to the same rack, 
   const cluster = placing([rack('a', 3), rack('b', 4)]).outsider('x', 'a-2', gpus(1));
   cluster.submitGroup('q/g', 2, gpus(8), inRack).removeNode('a-1').delete('q/g-1');
   cluster.submit('q/g-2', gpus(8), { group: 'g', groupSize: 2, ...inRack });
-  expect(cluster.why('q/g-2').figures).toMatch(/^its group's rack has room for 0 of 1/);
+  expect(cluster.why('q/g-2').figures).toMatch(/^its gang has been broken .*; its group's rack has room for 0 of 1/);
   expect(cluster.outsider('x').nodesOf('q/')).toEqual(['a-0', 'a-2']);
 });
 
