@@ -120,7 +120,8 @@ export function workOf(pods: Iterable<PodRecord>, context: WorkContext): WorkIte
   for (const record of records) workloads.apply({ kind: 'workload', ref: record.ref, record });
   const items = new Map<string, { queue: string; members: [PodRecord, ...PodRecord[]] }>();
   const withPods = new Map<string | undefined, PodRecord['workloadRef']>();
-  for (const pod of pods) {
+  for (const stored of pods) {
+    const pod = stored.workloadRef && stored.gated ? workloads.peek(stored.workloadRef).termsFor(stored) : stored;
     // One whose pods have finished by themselves is about to be over.
     if (pod.deletedAt === undefined || !(pod.outcome ?? pod.gated)) withPods.set(pod.workloadRef?.key, pod.workloadRef);
     if (pod.outcome || (pod.gated && pod.deletedAt !== undefined)) continue;

@@ -15,7 +15,7 @@ import {
   useFrameworks,
 } from '../support/frameworks/index.ts';
 import * as make from '../support/manifests.ts';
-import { useObserver } from '../support/observer.ts';
+import { statusOf, useObserver } from '../support/observer.ts';
 import { endless, gangIn, idsOf, uidsOf, untilListed } from '../support/runs.ts';
 
 const cluster = useCluster({ controllerManager: true, scheduler: true, kubelet: { defaultSeconds: Infinity } });
@@ -133,7 +133,7 @@ describe.concurrent('staged workloads', () => {
     );
     await mpi.untilWaiting(2);
     await team.submit('other', endless(1));
-    await steps.delete();
+    await cluster.setQueue(team.name, { quota: { cpu: 6 } });
     await mpi.untilRunning(3);
     expect(await team.gated()).toEqual(['other']);
   });
@@ -196,7 +196,8 @@ describe('priority and hold live on the workload', () => {
     await team.untilReleased('driver');
     expect((await podgate(team, 'prioritize', 'sparkapp/run', '7')).code).toBe(0);
     expect((await cluster.client.get(`${path}/run`)).spec).toEqual(spec);
-    await until(async () => (await podgate(team, 'why', 'executor')).stdout.includes('priority 7'), 'the new priority');
+    await until(async () => (await statusOf(cluster)).queues.some(({ line }) => line?.[0]?.priority === 7), 'the line');
+    expect(await priorityOf(team, 'run')).toBe(7);
     await cluster.setQueue(team.name, { quota: { cpu: 2 } });
     await team.untilReleased('executor');
     expect(await team.gated()).toEqual(['other']);

@@ -108,7 +108,9 @@ describe.concurrent('a JobSet', () => {
   });
 
   test("completes if its evicted pods exit 0, unless they have lost their Job's finalizer", async () => {
-    const run = await start(jobSet({}, { pod: { command: onSigterm(0) } }));
+    // With any other policy, a Job counts a pod that it sees terminating as failed.
+    const workers = { pods: 3, pod: { command: onSigterm(0) }, job: { podReplacementPolicy: 'Failed' } };
+    const run = await start(jobSet({}, { replicatedJobs: [replicatedJob('workers', workers)] }));
     const first = await run.untilRunning(3);
     for (const pod of first) await uncount(pod).then(evict);
     const second = await run.untilRunning(3, first);

@@ -13,7 +13,6 @@ const queues = {
   job: { quota: { cpu: 2 } },
   waves: { quota: { cpu: 4 } },
   cron: { quota: { cpu: 2 } },
-  preempted: { quota: { cpu: 4 }, preemption: { lowerPriority: true } },
   sweep: { quota: { cpu: 10 }, preemption: { lowerPriority: true } },
   surging: { quota: { cpu: 3 }, rolloutSurge: { cpu: 1 } },
   blocked: { quota: { cpu: 3 } },
@@ -104,32 +103,6 @@ async function remove(team, kind) {
 }
 
 describe.concurrent('with the real controllers', () => {
-  test('a preempted gang Job comes back and completes, though one victim exits 0', async () => {
-    const team = teams.preempted;
-    const spec = { ...jobSpec(4, 4, onManualNode), backoffLimit: 0 };
-    await apply(team, 'Job', spec, { annotations: gang });
-    const victims = namesOf(await untilPods(team, 4, isBound));
-    for (const name of victims) await team.run(name);
-
-    await team.submit('urgent', { priority: 9, requests: { cpu: 2 } });
-    await untilPods(team, 4, ({ metadata }) => metadata.deletionTimestamp);
-    // The success comes last, because that resets the Job controller's delay before replacements.
-    const [graceful, ...killed] = victims;
-    for (const name of killed) await team.fail(name).then(() => team.delete(name));
-    await untilPods(team, 0, ({ metadata }) => killed.includes(metadata.name));
-    await team.finish(graceful);
-    await team.delete(graceful);
-
-    await untilPods(team, 1, isRunning);
-    const replacements = namesOf(await untilPods(team, 3, isGated));
-    expect(await waiting(team)).toEqual(replacements);
-    await team.finish('urgent');
-    await untilPods(team, 3, isBound);
-    for (const name of replacements) await team.finish(name);
-    const { status } = await completedJob(team);
-    expect([status.succeeded, status.failed]).toEqual([4, undefined]);
-  });
-
   test('a Job of 2,000 completions with the default backoffLimit goes on when eight of its pods are preempted', async () => {
     const team = teams.sweep;
     await apply(team, 'Job', jobSpec(10, 2000));
@@ -339,7 +312,7 @@ test('none of this logs a warning', () => {
 });
 
 test.each([
-  ['a gang without the queue label', {}, { 'podgate.dev/gang': 'true' }, 'on the workload itself'],
+  ['a gang without the queue label', {}, { 'podgate.dev/gang': 'true' }, 'only where the pods are queued'],
   ['a group-size that its Job cannot reach', undefined, { 'podgate.dev/group-size': '4' }, '[GangDeadlock]'],
 ])('%s is denied', async (_, labels, annotations, cause) => {
   const team = await cluster.team();

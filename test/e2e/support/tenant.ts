@@ -96,7 +96,7 @@ export class Tenant {
 
   /** Waits for an Event on the Job, and gives all that have this reason. */
   untilEvents(job: string, reason: string) {
-    const fieldSelector = `involvedObject.kind=Job,involvedObject.name=${job},reason=${reason}`;
+    const fieldSelector = `involvedObject.kind=Job,involvedObject.name=${job},source=podgate,reason=${reason}`;
     const ifAny = (events) => events.length > 0 && events;
     const read = () => this.client.list(this.path('v1/events'), { fieldSelector });
     return until(async () => ifAny(await read()), `an Event ${reason} on Job ${job}`);

@@ -22,7 +22,7 @@ export async function submit(team, manifest) {
   const running = async () => (await pods()).filter((pod) => pod.status.phase === 'Running' && !isDeleted(pod));
   const waiting = async () => (await pods()).filter((pod) => isGated(pod) && !isDeleted(pod));
   const events = async (reason) => {
-    const fieldSelector = `involvedObject.kind=${manifest.kind},involvedObject.name=${name},reason=${reason}`;
+    const fieldSelector = `involvedObject.kind=${manifest.kind},involvedObject.name=${name},source=podgate,reason=${reason}`;
     return client.list(resourcePath('v1/events', { namespace: team.name }), { fieldSelector });
   };
 
