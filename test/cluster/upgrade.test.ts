@@ -1,50 +1,12 @@
 import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
-import { resourcePath } from '../../server/kube/paths.ts';
-import { groupId, isGated, podgateNamespace, Team, until, useCluster } from '../support/cluster.ts';
+import { groupId, isGated, Team, until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
 import { statusOf, usageIn } from '../support/observer.ts';
+import { fixturesOf, own, restore, settle, webhooks } from '../support/upgrade.ts';
 
-const fixture = (name) => parse(readFileSync(new URL(`../fixtures/version-1/${name}.yaml`, import.meta.url), 'utf8'));
-const old = { pods: fixture('pods'), secret: fixture('secret'), policy: fixture('policy'), status: fixture('status') };
-const oldStatus = JSON.parse(old.status.data['status.json']);
-const oldPod = (name) => old.pods.find(({ metadata }) => metadata.name === name);
-
-const evictedFor = 'podgate.dev/evicted-for';
-const own = (resource, name?) => resourcePath(resource, { namespace: podgateNamespace, name });
-const webhooks = (kind, name?) =>
-  resourcePath(`admissionregistration.k8s.io/v1/${kind}webhookconfigurations`, { name });
 const eventually = (read) => expect.poll(read, { timeout: 20_000 });
-
-/** The webhooks would refuse the pods while no replica runs, and replace their stamps once one does. */
-async function withoutWebhooks({ client }, action) {
-  const kinds = ['mutating', 'validating'];
-  const saved = await Promise.all(kinds.map((kind) => client.get(webhooks(kind, 'podgate'))));
-  for (const kind of kinds) await client.delete(webhooks(kind, 'podgate'));
-  const probe = new Team(client, 'default');
-  await until(() => client.create(probe.path(), probe.pod('probe'), { dryRun: 'All' }).catch(() => false));
-  await action();
-  for (const [i, { metadata, ...configuration }] of saved.entries()) {
-    const { name, labels, annotations } = metadata;
-    await client.create(webhooks(kinds[i]), { ...configuration, metadata: { name, labels, annotations } });
-  }
-}
-
-/** The API server gives each pod a new UID. A victim's stamp holds its preemptor's, so victims come last. */
-async function restorePods({ client }) {
-  const uids = new Map();
-  const isVictim = ({ metadata }) => evictedFor in metadata.annotations;
-  for (const pod of [...old.pods.filter((pod) => !isVictim(pod)), ...old.pods.filter(isVictim)]) {
-    const { uid, deletionTimestamp, deletionGracePeriodSeconds, ...metadata } = structuredClone(pod.metadata);
-    const { name, namespace, annotations } = metadata;
-    if (isVictim(pod)) annotations[evictedFor] = annotations[evictedFor].replace(/[^/]+$/, (id) => uids.get(id) ?? id);
-    const team = new Team(client, namespace);
-    uids.set(uid, (await team.create({ metadata, spec: pod.spec })).metadata.uid);
-    await client.mergePatch(team.path(name, 'status'), { status: pod.status });
-    if (deletionTimestamp) await team.delete(name, deletionGracePeriodSeconds);
-  }
-}
+const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
 
 const linesIn = ({ queues }) =>
   queues.flatMap(({ name, line }) =>
@@ -52,33 +14,26 @@ const linesIn = ({ queues }) =>
   );
 
 // The tests of a block run in order: the first ones only read, and each later one changes a queue of its own.
-describe.each(['present', 'missing'])('an upgrade from version 1, with the policy ConfigMap %s', (policy) => {
+describe.each([
+  [1, 'present'],
+  [1, 'missing'],
+  [2, 'present'],
+  [2, 'missing'],
+])('an upgrade from version %i, with the policy ConfigMap %s', (version, policy) => {
   const cluster = useCluster({ replicas: 0 });
-  let vision, speech, batch, training, markers;
-  let status;
-
-  /** Returns once podgate has acted on every pod change so far, as the observer's `settle` does. */
-  async function settle() {
-    for (const name of [crypto.randomUUID(), crypto.randomUUID()]) {
-      await markers.submit(name);
-      await markers.untilReleased(name);
-    }
-  }
+  let old, oldStatus, status;
+  let vision, speech, batch, training;
+  const teamNamed = (name) => new Team(cluster.client, name);
+  const oldPod = (name) => old.pods.find(({ metadata }) => metadata.name === name);
 
   beforeAll(async () => {
-    const { client } = cluster;
-    const teams = ['vision', 'speech', 'batch', 'training', 'markers'].map((name) => new Team(client, name));
-    [vision, speech, batch, training, markers] = teams;
-    for (const { name } of teams) await client.create(resourcePath('v1/namespaces'), { metadata: { name } });
-    await withoutWebhooks(cluster, async () => {
-      await client.create(own('v1/secrets'), old.secret);
-      await client.create(own('v1/configmaps'), old.status);
-      if (policy === 'present') await client.create(own('v1/configmaps'), old.policy);
-      await restorePods(cluster);
-    });
+    old = fixturesOf(version);
+    oldStatus = JSON.parse(old.status.data['status.json']);
+    [vision, speech, batch, training] = ['vision', 'speech', 'batch', 'training'].map(teamNamed);
+    await restore(cluster, { ...old, policy: policy === 'present' ? old.policy : undefined });
 
     await cluster.podgate.startReplica();
-    await settle();
+    await settle(cluster);
     // The old status has no marker, so one that counts them is the new podgate's.
     status = await until(async () => {
       const status = await statusOf(cluster);
@@ -106,7 +61,16 @@ describe.each(['present', 'missing'])('an upgrade from version 1, with the polic
     expect(linesIn(status)).toEqual(linesIn(oldStatus));
     for (const pod of old.pods) {
       const { namespace, name } = pod.metadata;
-      expect(await new Team(cluster.client, namespace).isGated(name), name).toBe(isGated(pod));
+      expect(await teamNamed(namespace).isGated(name), name).toBe(isGated(pod));
+    }
+  });
+
+  test('every pod keeps its stamps', async () => {
+    for (const { metadata } of old.pods) {
+      // That stamp holds a UID, which is new.
+      const stamps = Object.entries(metadata.annotations).filter(([key]) => key !== 'podgate.dev/evicted-for');
+      const pod = await teamNamed(metadata.namespace).get(metadata.name);
+      expect(pod.metadata.annotations, metadata.name).toMatchObject(Object.fromEntries(stamps));
     }
   });
 
@@ -156,12 +120,12 @@ describe.each(['present', 'missing'])('an upgrade from version 1, with the polic
   test('a half-evicted gang is finished, and its preemptor gets the quota', async () => {
     const terminating = async () =>
       (await training.list()).flatMap(({ metadata }) => (metadata.deletionTimestamp ? metadata.name : []));
-    expect(old.pods.filter(({ metadata }) => metadata.deletionTimestamp)).toHaveLength(1);
+    expect(['gang-0', 'gang-1', 'gang-2'].filter((name) => oldPod(name).metadata.deletionTimestamp)).toHaveLength(1);
     await eventually(terminating).toEqual(['gang-0', 'gang-1', 'gang-2']);
 
-    // The small pod would fit now, but for the claim.
+    // The small pod would fit now, but may not pass the overdue preemptor.
     await training.delete('gang-0');
-    await settle();
+    await settle(cluster);
     expect(await training.gated()).toEqual(['preemptor', 'small']);
     await training.delete('gang-1');
     await training.untilReleased('preemptor');
@@ -169,6 +133,55 @@ describe.each(['present', 'missing'])('an upgrade from version 1, with the polic
     await training.untilReleased('small');
     expect(await terminating()).toEqual([]);
   });
+
+  if (version >= 2) {
+    test('the status gives the same reasons, and the same room on nodes', () => {
+      const reasonsIn = ({ queues }) => queues.map(({ name, reasons }) => ({ name, reasons }));
+      expect(reasonsIn(status)).toEqual(reasonsIn(oldStatus));
+      expect(status.nodes).toEqual(oldStatus.nodes);
+    });
+
+    test('an old pod holds its node, and the next is pinned there once it ends', async () => {
+      const placed = teamNamed('placed');
+      await placed.finish('rank-1');
+      await placed.untilReleased('no-room');
+      const { annotations } = (await placed.get('no-room')).metadata;
+      expect(annotations['podgate.dev/node']).toBe(oldPod('rank-1').spec.nodeName);
+    });
+
+    test("an old pod counts toward its user's limit, and the next gets the run limit that it asked for", async () => {
+      const people = teamNamed('people');
+      await people.finish('limited');
+      await people.untilReleased('over-limit');
+      expect((await people.get('over-limit')).spec.activeDeadlineSeconds).toBe(30 * 60);
+    });
+
+    test('a held pod is let go by its command', async () => {
+      const people = teamNamed('people');
+      expect(await people.gated()).toEqual(['held']);
+      const result = await runPodgate(cluster.plane, ['unhold', 'pod/held', '--namespace', people.name]);
+      expect(result).toMatchObject({ code: 0 });
+      await people.untilReleased('held');
+    });
+
+    test('the history of use is carried on, and `usage` reads it', async () => {
+      const rowsIn = ({ data }) => JSON.parse(data['usage.json']).rows;
+      // A leader saves the record as it stops.
+      await cluster.podgate.stop();
+      const stored = await cluster.client.get(own('v1/configmaps', 'podgate-usage'));
+      expect(stored.data).not.toEqual(old.usage.data);
+      for (const { queue, user, hours, decayed, using } of rowsIn(old.usage)) {
+        const row = rowsIn(stored).find((row) => row.queue === queue && row.user === user);
+        expect(Object.keys(row.decayed), queue).toEqual(Object.keys(decayed));
+        for (const [resource, days] of Object.entries(hours)) {
+          if (using[resource]) expect(sum(row.hours[resource]), queue).toBeGreaterThan(sum(days));
+          else expect(sum(row.hours[resource]), queue).toBe(sum(days));
+        }
+      }
+      const { stdout } = await runPodgate(cluster.plane, ['usage', '--by', 'user', '--output', 'json']);
+      expect(JSON.parse(stdout).rows).toContainEqual(expect.objectContaining({ queue: 'people', user: 'carol' }));
+    });
+  }
 
   test('none of this logs a warning', () => {
     expect(cluster.problems()).toEqual([]);
