@@ -6,6 +6,7 @@ import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { backlog } from './backlog.ts';
 import { startUp } from './commands.ts';
 import { engineRows } from './engine-rows.ts';
+import { evictions } from './evictions.ts';
 import { stageKueue } from './kueue.ts';
 import { largest } from './largest.ts';
 import { readOptions } from './options.ts';
@@ -69,6 +70,7 @@ await runInForeground(async (workspace) => {
     await largest(await stagePodgate(own), settings).finally(() => own.close());
   }
   if (only.includes('replay')) await replay(settings);
+  if (only.includes('evictions')) await evictions(settings);
   if (only.includes('commands')) await startUp(settings);
   if (only.includes('nodes')) (await import('./nodes.ts')).nodeRows(settings);
   if (only.includes('engine')) await engineRows(settings);

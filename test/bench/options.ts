@@ -7,6 +7,7 @@ const all = [
   ...compared,
   'placement',
   'replay',
+  'evictions',
   'queues',
   'backlog',
   'largest',

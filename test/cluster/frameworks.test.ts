@@ -174,6 +174,17 @@ describe('with CRDs installed after podgate', () => {
     expect(spec.pods.metadata.labels).toEqual({ 'podgate.dev/queue': team.name });
   });
 
+  test('a suspended Job that names its Kueue queue in an annotation is queued', async () => {
+    const team = await cluster.team();
+    const job = make.job({}, { suspend: true });
+    job.metadata.annotations = { 'kueue.x-k8s.io/queue-name': team.name };
+    const { spec } = await create(team, job);
+    expect(spec).toMatchObject({
+      suspend: false,
+      template: { metadata: { labels: { 'podgate.dev/queue': team.name } } },
+    });
+  });
+
   test('adopt --resume queues what Kueue left suspended', async () => {
     const team = await cluster.team();
     // Without the webhook, as before podgate came.

@@ -13,6 +13,18 @@ const leads = ({ logs }) => logs.some(({ msg }) => msg === 'Became the leader');
 const marked = async (team) =>
   (await team.list()).filter(({ metadata }) => metadata.annotations['leader.podgate.dev/term']);
 
+// Each pod's own selector is kept, so a few pods take much memory.
+const heavy = (index) => {
+  const values = Array.from({ length: 250 }, (_, i) => `${index}-${i}-`.padEnd(60, 'x'));
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: 'pool', operator: 'NotIn', values }] }];
+  return {
+    labels: { stays: `${index < 300}` },
+    spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
+  };
+};
+const [node, main] = builtPodgate;
+const withSmallHeap = { command: [node, '--max-old-space-size=96', main] };
+
 test('a standby takes over without a list, but not before its watch shows what the last leader released', async () => {
   const first = await cluster.podgate.startReplica();
   const [crowd, team] = [await cluster.team({ quota: { cpu: 0 } }), await cluster.team({ quota: { cpu: 1 } })];
@@ -49,6 +61,23 @@ test('a standby takes over without a list, but not before its watch shows what t
   await Promise.all([cluster.podgate.stop('SIGINT'), team.clear(), crowd.clear()]);
 });
 
+test("one tenant leaves more finished pods than memory holds, and others' pods are still accepted", async () => {
+  const replica = await cluster.podgate.startReplica(withSmallHeap);
+  const [sloppy, other] = [await cluster.team(), await cluster.team()];
+  await byCreators(1400, async (index) => {
+    await sloppy.submit(`pod-${index}`, heavy(index));
+    await sloppy.client.mergePatch(sloppy.path(`pod-${index}`, 'status'), { status: { phase: 'Succeeded' } });
+  });
+  await other.submit('before');
+  await other.untilReleased('before');
+  await cluster.podgate.stop('SIGINT');
+  const successor = await cluster.podgate.startReplica(withSmallHeap);
+  await other.submit('after');
+  await other.untilReleased('after');
+  expect([...replica.problems(), ...successor.problems()]).toEqual([]);
+  await Promise.all([cluster.podgate.stop('SIGINT'), sloppy.clear(), other.clear()]);
+}, 300_000);
+
 test('with more pods than its memory holds, podgate refuses new ones and goes on releasing', async () => {
   await cluster.podgate.startReplica();
   // A list shows them in this order.
@@ -57,15 +86,6 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
     await cluster.team(),
     await cluster.team({ quota: { cpu: 0 } }),
   ];
-  // Each pod's own selector is kept, so a few pods take much memory.
-  const heavy = (index) => {
-    const values = Array.from({ length: 250 }, (_, i) => `${index}-${i}-`.padEnd(60, 'x'));
-    const nodeSelectorTerms = [{ matchExpressions: [{ key: 'pool', operator: 'NotIn', values }] }];
-    return {
-      labels: { stays: `${index < 300}` },
-      spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
-    };
-  };
   const free = { requests: { memory: '1Mi' }, labels: { stays: 'false' } };
   const member = { ...free, group: 'x', groupSize: 3 };
   for (const name of ['x-0', 'x-1', 'x-2']) await team.submit(name, member);
@@ -84,8 +104,7 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
   await team.submit('x-0', member);
 
   await cluster.podgate.stop('SIGINT');
-  const [node, main] = builtPodgate;
-  const small = await cluster.podgate.startReplica({ command: [node, '--max-old-space-size=96', main] });
+  const small = await cluster.podgate.startReplica(withSmallHeap);
   await until(async () => (await statusOf(cluster)).omitsPods, 'the status to say that pods are left out');
   expect((await queue(busy)).running).toBe(350);
   expect((await runPodgate(cluster.plane, ['status'])).stdout).toContain('some waiting pods are left out');

@@ -120,13 +120,13 @@ describe.concurrent('a gang that loses a node', () => {
 
 test("a pinned pod's node is deleted before it binds: its Job runs elsewhere, and has no failure", async () => {
   const { team, pod } = await teamWith({ placement: true, quota: { [gpu]: 8 } }, { a: 2 });
-  const { run, pinned } = await cluster.plane.withoutScheduler(async () => {
-    const run = await submit(team, job({ queue: team.name }, { pod }));
-    const pinned = await until(async () => (await run.pods()).find(stampOf), 'the pin');
+  let run, pinned;
+  await cluster.plane.withoutScheduler(async () => {
+    run = await submit(team, job({ queue: team.name }, { pod }));
+    pinned = await until(async () => (await run.pods()).find(stampOf), 'the pin');
     await team.submit('other', { requests: { [gpu]: 8 }, priority: 100 });
     await cluster.client.delete(nodePath(stampOf(pinned)));
     await run.untilEvents('PinLost');
-    return { run, pinned };
   });
   expect(nodesOf(await run.untilRunning(1, [pinned]))).not.toEqual([stampOf(pinned)]);
   expectNothingCounted(await run.status());

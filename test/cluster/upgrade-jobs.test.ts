@@ -65,6 +65,10 @@ beforeAll(async () => {
     async () => (await podsOf(halfway, 'train')).every(({ metadata }) => metadata.deletionTimestamp),
     'the second eviction',
   );
+  // Its Job still counts that one, and ignores only a failure. So it is killed, as at the end of its grace period.
+  const counted = (await podsOf(halfway, 'train')).filter(({ metadata }) => metadata.finalizers);
+  expect(counted).toHaveLength(1);
+  await halfway.fail(counted[0].metadata.name);
   await settle(cluster);
   kubelet = await startKubelet(cluster.plane, { defaultSeconds: Infinity });
 });

@@ -29,16 +29,8 @@ const teams = {};
 beforeAll(async () => {
   for (const [name, queue] of Object.entries(queues)) teams[name] = await cluster.team(queue);
   await cluster.setQueue('elsewhere', { namespaces: [teams.moved.name], quota: { cpu: 1 } });
-  const allocatable = { cpu: '100', pods: '100' };
-  await cluster.client.create(resourcePath('v1/nodes'), {
-    metadata: { name: 'manual', labels: { kubelet: 'none' } },
-    spec: { taints: [{ key: 'manual', effect: 'NoSchedule' }] },
-    status: { capacity: allocatable, allocatable },
-  });
 });
 
-/** On this node the test plays the kubelet, and so chooses how an evicted pod ends. */
-const onManualNode = { nodeSelector: { kubelet: 'none' }, tolerations: [{ key: 'manual', operator: 'Exists' }] };
 const gang = { 'podgate.dev/gang': 'true' };
 const selector = { matchLabels: { app: 'work' } };
 
@@ -66,7 +58,6 @@ const kubectl = (team, ...args) => cluster.kubectl('--namespace', team.name, ...
 const all = (team, resource) => cluster.client.list(resourcePath(resource, { namespace: team.name }));
 const namesOf = (pods) => pods.map(({ metadata }) => metadata.name).sort();
 const isRunning = ({ metadata, status }) => status.phase === 'Running' && !metadata.deletionTimestamp;
-const isBound = ({ spec, status }) => spec.nodeName && status.phase === 'Pending';
 
 /** Waits until exactly `count` pods match, and returns them. */
 function untilPods(team, count, matches) {

@@ -68,6 +68,8 @@ export class Team {
   /** Puts a released pod on a node, as a scheduler would. With no kubelet there, deleting it leaves it terminating. */
   async bind(name: string, node = 'absent') {
     await this.client.create(this.path(name, 'binding'), { metadata: { name }, target: { kind: 'Node', name: node } });
+    // A deletion starts from the API server's cache, and gives no grace period to a pod that has no node there.
+    await until(async () => (await this.client.get<Pod>(this.path(name), { resourceVersion: '0' })).spec?.nodeName);
   }
 
   async run(name: string) {
