@@ -53,7 +53,8 @@ export class Pins {
         const nodes = [...(group.avoids?.nodes ?? []), pod.node ?? ''];
         group.avoids = { ...lengthened(group.avoids, AVOIDED, now), nodes };
       }
-      decisions.push(evictions.decide([{ group, members: [member], rule: 'pinLost' }], 'pinLost', now));
+      const isStillUnbound = (): boolean => !member.pod.scheduled;
+      decisions.push(evictions.decide([{ group, members: [member], rule: 'pinLost' }], 'pinLost', now, isStillUnbound));
     }
   }
 
