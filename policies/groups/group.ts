@@ -62,6 +62,8 @@ export class Group {
   /** When it last had a live member, while it has none. */
   idleSince: number | undefined;
   seenAlive = false;
+  /** Its workload was deleted. One that is created under the same name makes no pods for it, until one shows otherwise. */
+  isOrphaned = false;
   /** It asks for nothing until then. */
   backoff: GroupBackoff | undefined;
   /** It is no victim until then, because the API refused to evict a member. */
@@ -84,6 +86,7 @@ export class Group {
 
   /** Whether pods are to come for it even when it has none: its workload goes on, or podgate has interrupted it. */
   get isExpected(): boolean {
+    if (this.isOrphaned) return false;
     const answers = this.workloads.map(({ goesOn }) => goesOn);
     if (this.kind !== 'lone' && answers.includes(true)) return true;
     return this.kind !== 'named' && this.place !== undefined && !answers.includes(false);

@@ -67,10 +67,13 @@ export class Roster {
   }
 
   setWorkload(change: WorkloadChange, now: number): void {
+    // A deleted workload's pods are about to follow it, so they keep its terms, such as a hold.
+    const isGone = change.kind === 'workload' && !change.record;
     for (const group of this.workloads.apply(change)) {
       group.jobs = this.workloads.jobsOf(group.key);
-      for (const member of membersOf(group.in('waiting', 'held', 'claiming')))
-        this.update(member, now, this.#termsFor(member.pod));
+      group.isOrphaned ||= isGone && group.workloads.every(({ goesOn }) => goesOn === false);
+      for (const member of membersOf(group.in('waiting', 'held', 'claiming', 'running')))
+        if (!isGone || member.pod.awaitsWorkload) this.update(member, now, this.#termsFor(member.pod));
       this.shares.dropUnwanted(group, now);
       this.changed.add(group);
     }
@@ -170,7 +173,7 @@ export class Roster {
     const known = this.groups.get(pod.group.key);
     if (known) this.retire(known, now);
     const group = this.groups.get(pod.group.key) ?? this.#found(pod, now);
-    if (pod.deletedAt === undefined && !pod.outcome) group.revision = pod.revision;
+    if (pod.deletedAt === undefined && !pod.outcome) [group.revision, group.isOrphaned] = [pod.revision, false];
     if (!pod.workloadRef) group.hasStrays = true;
     else if (!group.workloadOf(pod.workloadRef)) {
       const workload = this.workloads.use(pod.workloadRef);
@@ -209,7 +212,7 @@ export class Roster {
     this.changed.add(group);
     if (member.reservation?.purpose === 'replacement') return;
     const isAlive = after !== undefined && STATES[after.state].alive;
-    if (member.evicted && !isAlive && !pod.gated && !member.isLeftStamped) this.places.keep(group, member, now);
+    if (member.evicted && !isAlive && !pod.gated) this.places.keep(group, member, now);
     if (group.kind === 'lone' && isAlive) this.places.close(group);
     if (group.kind !== 'lone')
       this.lifetimes.moved(group, member, before !== undefined && STATES[before.state].alive, after?.state, now);

@@ -61,14 +61,14 @@ export class Workload<Group> {
     return [...run.toReversed(), ...lineage.filter((one) => !run.includes(one))].flatMap(({ record }) => record ?? []);
   }
 
-  /** A waiting pod with its workload's priority and hold in place of its own, and its user if it has none. */
+  /** A pod with its workload's priority in place of its own. One that waits also gets its hold, and its user if it has none. */
   termsFor(pod: PodRecord): PodRecord {
-    if (!pod.gated) return pod;
     const { lineage, authorities: records } = this;
     const own = pod.ownTerms ?? pod;
     const first = <T>(read: (record: WorkloadRecord) => T | undefined): T | undefined =>
       records.map(read).find((value) => value !== undefined);
     const priority = first((record) => record.priority) ?? own.priority;
+    if (!pod.gated) return priority === pod.priority ? pod : { ...pod, ownTerms: own, priority };
     const hold = first((record) => record.hold) ?? own.hold;
     const user = own.user || (first((record) => record.user) ?? '');
     const awaitsWorkload = lineage.some(({ record, absence }) => !record && absence === 'unread');

@@ -1,4 +1,6 @@
-import { isGated, isOver, policyOf, stamp } from './engine.ts';
+import { victimPatch } from '../../policies/pods/interruption.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
+import { applyPatch, isGated, isOver, policyOf, stamp } from './engine.ts';
 import { childJobOf, controlledBy, manifestOf, specOf, templateOf } from './workload-manifests.ts';
 import { WorkloadStory } from './workload-story.ts';
 
@@ -53,6 +55,17 @@ export class ControlledStory extends WorkloadStory {
     return this.patch(name, { spec: specOf(work) });
   }
 
+  /** Does what `podgate evict` does to a Job's pods, but for the evictions after the first `most`. */
+  evict(name, most = Infinity) {
+    const pods = this.podsOf(name).filter((pod) => isLive(pod) && !isGated(pod));
+    for (const pod of pods) {
+      applyPatch(pod, victimPatch(recordOf(pod), 'operator', 'by-hand'));
+      this.show(pod.metadata.uid, pod).settle();
+    }
+    for (const pod of pods.slice(0, most)) this.startDeleting(pod).settle();
+    return this.proceed();
+  }
+
   cancel(name) {
     return this.unstore(this.work.get(name).manifest).proceed();
   }
@@ -77,7 +90,7 @@ export class ControlledStory extends WorkloadStory {
   }
 
   podsOf(name) {
-    return [...this.pods.values()].filter((pod) => this.workOf(pod)?.name === name);
+    return [...this.pods.values()].filter((pod) => this.workOf(pod) === this.work.get(name));
   }
 
   hasEnded({ manifest }) {
@@ -168,10 +181,15 @@ export class ControlledStory extends WorkloadStory {
   #reconcile(work) {
     const pods = this.podsOf(work.name);
     const isActive = this.isActive(work);
-    const surplus = pods.find((pod) => isLive(pod) && (!isActive || this.#origins.get(pod).slot >= work.size));
+    const isWanted = ({ slot }) => isActive && slot < work.size && !work.done.has(slot);
+    const surplus = pods.find((pod) => isLive(pod) && !isWanted(this.#origins.get(pod)));
     if (surplus) return this.#discard(surplus);
+    const orphan = !this.workloads.has(work.uid) && pods.find(({ metadata }) => !metadata.deletionTimestamp);
+    if (orphan) return this.#discard(orphan);
+    if (work.job && !this.workloads.has(work.uid)) return this.#restartWhole(work);
     if (!isActive) return void (work.dueAt = undefined);
-    const lost = pods.find((pod) => !isLive(pod) && !this.#origins.get(pod).isNoted);
+    const isTracked = ({ metadata }) => !isMadeByJob(work) || metadata.finalizers?.includes(TRACKING);
+    const lost = pods.find((pod) => !isLive(pod) && isTracked(pod) && !this.#origins.get(pod).isNoted);
     return lost ? this.#note(work, lost) : this.#replace(work, pods);
   }
 
@@ -184,7 +202,6 @@ export class ControlledStory extends WorkloadStory {
   /** A Job counts only the pods that have its finalizer. Any other controller counts those that it sees end on a node. */
   #note(work, pod) {
     const origin = Object.assign(this.#origins.get(pod), { isNoted: true });
-    if (isMadeByJob(work) && !pod.metadata.finalizers?.includes(TRACKING)) return true;
     delete pod.metadata.finalizers;
     this.show(pod.metadata.uid, pod);
     if (pod.status.phase === 'Succeeded') return this.#succeed(work, origin.slot);

@@ -36,8 +36,7 @@ export function templateOf(work) {
   const marks = KINDS[kind].marks?.(work);
   const { metadata, spec } = podOf(id, requests, {
     ...terms,
-    ...marks,
-    ...(gang && { groupSize: size }),
+    ...(gang && { groupSize: size, ...marks }),
     labels: { app: work.name, ...marks?.labels },
   });
   if (kind === 'LeaderWorkerSet') metadata.annotations[`${LWS}/size`] = String(size);

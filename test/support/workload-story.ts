@@ -6,11 +6,14 @@ import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { isKept, workloadRecordOf } from '../../policies/workloads/record.ts';
 import { isSuspended, resumePatch, suspendPatch } from '../../policies/workloads/suspension.ts';
 import { GroupIds } from '../../server/webhook/ids.ts';
-import { applyPatch, idOf, isOver, stamp, Story } from './engine.ts';
+import { applyPatch, idOf, isOver, Story } from './engine.ts';
 
 const UNKNOWN = { kind: 'unknown' };
 
-export function mergePatch(target, patch) {
+/** Why podgate has interrupted a pod or a workload. */
+export const causeOn = ({ metadata }) => metadata.annotations['interruption.podgate.dev/cause'];
+
+function mergePatch(target, patch) {
   for (const [key, value] of Object.entries(patch)) {
     if (value === null) delete target[key];
     else if (typeof value === 'object' && !Array.isArray(value)) mergePatch((target[key] ??= {}), value);
@@ -163,10 +166,11 @@ export class WorkloadStory extends Story {
     const refusal = victims.flatMap(({ ids }) => ids.map((id) => this.intercept(id, decision))).find(Boolean);
     if (refusal) return refusal;
     for (const { pods: records, rule, suspends } of decision.victims) {
-      const pods = records
-        .map((record) => this.pods.get(idOf(record)))
-        .filter((pod, i) => pod?.metadata.uid === records[i].uid && !pod.metadata.deletionTimestamp)
-        .filter((pod, i) => !isOver(pod) || stamp(pod, 'interrupted-by') || records[i].outcome);
+      const pods = records.flatMap((record) => {
+        const pod = this.pods.get(idOf(record));
+        if (pod?.metadata.uid !== record.uid) return [];
+        return isOver(pod) && !record.outcome && !causeOn(pod) ? [] : pod;
+      });
       for (const pod of pods) {
         if (this.writesLeft-- <= 0) return UNKNOWN;
         applyPatch(pod, victimPatch(recordOf(pod), rule, String(this.evictions.length), decision.evictedFor));

@@ -65,6 +65,13 @@ test("a sweep's preempted pod keeps its place and id, and one that failed does n
   expect(cluster.end('sweep', 'Succeeded').state).toEqual({ sweep: '1 waiting', other: '1 running' });
 });
 
+test('a stamped pod that exits before its eviction passes its place on', () => {
+  const cluster = preempting(1).start('Job', 'q/old', 1, gpu);
+  const ids = cluster.stamps('old', 'group-id');
+  cluster.evict('old', 0).end('old', 'Succeeded').wait('5s');
+  expect(cluster.stamps('old', 'group-id')).toEqual(ids);
+});
+
 test('a victim that is spared after it was stamped is given back to its Job', () => {
   const cluster = Object.assign(preempting(2).start('Job', 'q/old', 2, gpu), { writesLeft: 2 });
   const finalizers = () => cluster.podsOf('old').flatMap(({ metadata }) => metadata.finalizers);
@@ -110,6 +117,23 @@ describe("a workload's priority and hold", () => {
     cluster.annotate('a', 'hold', true).annotate('c', 'priority', 1);
     expect([...cluster.pods.keys()]).toEqual(pods);
     expect(cluster.end('a', 'Succeeded').state).toEqual({ b: '1 waiting', c: '1 running' });
+  });
+
+  test('decide who is a victim, though its pods were released with another', () => {
+    const cluster = preempting(1).start('Job', 'q/a', 1, gpu).annotate('a', 'priority', 10);
+    expect(urgently(cluster, 1).restart().evictions).toEqual([]);
+    expect(cluster.annotate('a', 'priority', 1).wait('30s').state).toEqual({ a: '1 waiting', urgent: '1 running' });
+  });
+
+  test('reach a pod whose release was sent and is then given up', () => {
+    const cluster = Object.assign(preempting(1), { writesLeft: 0 }).start('Job', 'q/a', 1, gpu);
+    expect(cluster.annotate('a', 'hold', true).failover().failover().whyOf('a').reason).toBe('Held');
+  });
+
+  test('stay on its pods from when it is deleted until they are', () => {
+    const cluster = controlled(queue('q', gpu)).start('Job', 'q/a', 1, gpu).start('Job', 'q/b', 1, gpu);
+    cluster.annotate('b', 'hold', true).end('a', 'Succeeded');
+    expect(cluster.unstore(cluster.work.get('b').manifest).settle().state).toEqual({ b: '1 waiting' });
   });
 
   test('overrule those of its template', () => {

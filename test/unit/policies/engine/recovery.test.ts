@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { controlled } from '../../../support/controllers.ts';
+import { controlled, TRACKING } from '../../../support/controllers.ts';
 import { given, nodeOf, queue } from '../../../support/engine.ts';
 import { RACK, rack, topology } from '../../../support/racks.ts';
 
@@ -81,6 +81,12 @@ describe('a broken gang', () => {
     expect(cluster.state).toEqual({ train: '2 running', urgent: '1 waiting' });
   });
 
+  test.each([true, false])('replaces a pod that hangs terminating on a dead node (placement: %s)', (placement) => {
+    const cluster = onNodes('abc', { placement, preemption: { lowerPriority: true } }).start('Job', 'q/train', 2, gpu);
+    cluster.setReady('a', false).drain('train').wait('5s');
+    expect([nodesOf(cluster, 'train'), cluster.terminating().length]).toEqual([['b', 'c'], 1]);
+  });
+
   test('has a replacement that may preempt', () => {
     const cluster = onNodes('abc', { placement: true, preemption: { lowerPriority: true } });
     cluster.start('Job', 'q/train', 2, gpu, { priority: 5 }).start('Job', 'q/low', 1, gpu).removeNode('a').wait('100s');
@@ -128,6 +134,13 @@ describe('a lost pin', () => {
   test('to a node that is deleted mends itself', () => {
     const cluster = pinned('Job', 1).removeNode('a').wait('1m');
     expect([nodesOf(cluster, 'train'), cluster.work.get('train').losses]).toEqual([['b'], 0]);
+  });
+
+  test('is left alone if the pod binds before its eviction has landed', () => {
+    const cluster = Object.assign(pinned('Job', 1), { writesLeft: 1 }).wait('40s');
+    Object.assign(cluster, { refusing: new Set(), writesLeft: Infinity }).wait('1m');
+    expect([causes(cluster), nodesOf(cluster, 'train')]).toEqual([[], ['a']]);
+    expect(cluster.podsOf('train')[0].metadata.finalizers).toEqual([TRACKING]);
   });
 
   test('of a PyTorchJob costs it no failure', () => {

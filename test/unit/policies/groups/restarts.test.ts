@@ -51,6 +51,15 @@ test.each(['StatefulSet', 'Job'])('a %s that is scaled down keeps nothing for th
   expect(cluster.wait('30s').state).toEqual({ first: '1 running', other: '1 running' });
 });
 
+test('nothing is kept for a deleted JobSet whose pods outlast the creation of its namesake', () => {
+  const cluster = controlled(queue('q', { gpu: 2 })).start('JobSet', 'q/train', 2, gpu);
+  const { manifest, job } = cluster.work.get('train');
+  const old = cluster.running();
+  cluster.work.clear();
+  cluster.unstore(manifest).unstore(job).start('JobSet', 'q/train', 2, gpu);
+  expect(cluster.delete(...old).proceed().state).toEqual({ train: '2 running' });
+});
+
 test('a share that is held already is freed when its replica is scaled away', () => {
   const cluster = Object.assign(full('StatefulSet', { gang: false }), { lag: 50_000 });
   expect(cluster.drain('first', 1).wait('35s').state.other).toBe('1 waiting');
