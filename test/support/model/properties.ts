@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { claimsAndCapacity } from './capacity.ts';
 import { histories } from './history.ts';
+import { interruptions } from './interruptions.ts';
 import { JudgedStory } from './judge.ts';
 import { placement } from './placement.ts';
 import { expectBoundedWait, streams } from './streams.ts';
@@ -25,6 +26,7 @@ export const properties = {
   estimatesHold,
   historyOnlyOrders,
   claimsAndCapacity,
+  interruptions,
   boundedWait: (count) => fc.property(streams, (drawn) => expectBoundedWait(drawn, count)),
 };
 

@@ -38,6 +38,15 @@ test.each([
     50,
     ['AwaitingCapacity', 'QuotaFull'],
   ],
+  [
+    'interruptions',
+    'interrupted work comes back whole, uncounted and in its place, and nothing is kept in vain',
+    100,
+    [
+      ...['lowerPriority', 'recovery', 'pinLost', 'runLimit', 'fail', 'resume', 'reprieve', 'broken', 'Recovering'],
+      ...['Held', 'kept', 'cameBack', 'behindInterrupted', 'lostWrite', 'failover', 'restart'],
+    ],
+  ],
   ['boundedWait', 'amid any streams of work that ends, a group that can fit runs', 200, ['waited']],
 ])('%s: %s', (name, _, runs, mustOccur) => {
   const seen = checkProperty(name, { seed: 4, numRuns: runs });
