@@ -168,7 +168,7 @@ export class InterruptedStory extends ControlledStory {
       this.#judgeKept(work);
     }
     if (this.#released(work).length >= needs(work)) this.#kept.delete(work);
-    this.#ids.set(work, id);
+    if (work.gang || !isService(work)) this.#ids.set(work, id);
     this.#interrupted.delete(work);
     work.mayHaveShare = true;
   }
