@@ -9,6 +9,8 @@ export const NODES = ['a', 'b', 'c', 'd'];
 const [RECOVERY_MS, REPLACEMENT_GRACE_MS, TERMINATING_GRACE_MS] = [120_000, 60_000, 300_000];
 /** For a write that is repeated, and an eviction that is tried again. */
 const SLACK_MS = 25_000;
+/** A group that has had no pod for this long gets a new id. */
+const REMEMBERED_MS = 900_000;
 
 const isService = ({ kind }) => kind === 'StatefulSet' || kind === 'LeaderWorkerSet';
 /** Whether its pods start together, as one pod does. */
@@ -203,6 +205,10 @@ export class InterruptedStory extends ControlledStory {
   }
 
   proceed() {
+    for (const work of this.#ids.keys()) {
+      if (this.podsOf(work.name).some(isLive)) work.seenAt = this.now;
+      else if (this.now >= work.seenAt + REMEMBERED_MS) this.#ids.delete(work);
+    }
     super.proceed();
     const used = Number(this.used('q', 'nvidia.com/gpu'));
     let mayBeKept = 0;
