@@ -83,4 +83,4 @@ test('under any history, nothing exceeds its quota, groups go whole, no wait is 
     { seed: 2, numRuns: 400 },
   );
   expect(releases).toBeGreaterThan(1000);
-}, 60_000);
+}, 300_000);

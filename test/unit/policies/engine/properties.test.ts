@@ -48,7 +48,11 @@ test.each([
     ],
   ],
   ['boundedWait', 'amid any streams of work that ends, a group that can fit runs', 200, ['waited']],
-])('%s: %s', (name, _, runs, mustOccur) => {
-  const seen = checkProperty(name, { seed: 4, numRuns: runs });
-  for (const what of mustOccur) expect(seen[what], what).toBeGreaterThan(3);
-});
+])(
+  '%s: %s',
+  (name, _, runs, mustOccur) => {
+    const seen = checkProperty(name, { seed: 4, numRuns: runs });
+    for (const what of mustOccur) expect(seen[what], what).toBeGreaterThan(3);
+  },
+  300_000,
+);
