@@ -236,8 +236,8 @@ export class Engine {
     const times = [
       ...[group.backoff, ...(group.unprovisioned?.values() ?? [])].map((backoff) => backoff?.until ?? Infinity),
       ...upkeepAt,
-      ...candidates.flatMap(({ head, since, queue: { policy } }) => [
-        policy.backfillFor > 0 ? since + policy.backfillFor : Infinity,
+      ...candidates.flatMap(({ head, queue: { policy } }) => [
+        policy.backfillFor > 0 ? head.queuedAt + policy.backfillFor : Infinity,
         policy.preemption.after > 0 ? head.queuedAt + policy.preemption.after : Infinity,
       ]),
     ];

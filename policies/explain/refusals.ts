@@ -114,7 +114,7 @@ function behind(refusal: Refused): Wait {
       lacks(blocker, { slot, room: room + (blocker.rise.get(slot) ?? 0n) }),
     );
     return say(
-      `earlier work has waited since ${timeOf(blocker.since)} (${joined(figures)})`,
+      `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${joined(figures)})`,
       'It runs after that work, or with a higher priority.',
     );
   }

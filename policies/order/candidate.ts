@@ -24,9 +24,7 @@ export interface Candidate {
   readonly kind: 'cutShort' | 'surge' | 'finishing' | 'replacement' | 'joining' | 'new';
   /** Planned usage already counts it, by a claim, a held share or its group's `reserve`. */
   readonly reserved: boolean;
-  /** When it began to wait. Interrupted work counts from its first wait. */
-  readonly since: number;
-  /** It has waited `backfillFor`, or is a replacement. */
+  /** Its pods have waited `backfillFor`, or it is a replacement. Time that interrupted work has run does not count. */
   readonly overdue: boolean;
   /** What it asks of the nodes, in a queue with `placement`. */
   readonly shape: Shape | undefined;

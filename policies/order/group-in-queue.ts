@@ -149,16 +149,14 @@ export class Candidates {
     const reserved = first.podSet.state === 'claiming' || isCovered(demand.cost, plannedRise, shape);
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
     const kind = this.#kindOf(head);
-    const since = census.running > 0 ? head.queuedAt : Math.min(head.queuedAt, group.since);
     const candidate: Candidate = {
       group,
       queue,
       parts,
       kind,
       reserved,
-      since,
       // Another replica's clock may have stamped a pod slightly ahead of ours, which must not loosen strict order.
-      overdue: enforce && (backfillFor === 0 || kind === 'replacement' || since + backfillFor <= this.now),
+      overdue: enforce && (backfillFor === 0 || kind === 'replacement' || head.queuedAt + backfillFor <= this.now),
       shape,
       capacity: this.autoscaler.capacityFor(parts, queue, group, census, this.now),
       possible:

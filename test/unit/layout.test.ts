@@ -53,9 +53,8 @@ test.each([
   expect(await broken(file, code)).toEqual([]);
 });
 
-const order = 'pods config groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(
-  ' ',
-);
+const order =
+  'pods config workloads groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(' ');
 
 test.each(order)('policies/%s imports only the folders before it, even for types', async (folder) => {
   for (const other of order) {
