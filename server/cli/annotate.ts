@@ -84,7 +84,7 @@ async function subjectsOf(client: KubeClient, namespace: string, target: Target,
   const record = stored && workloadRecordOf(stored.kind, stored.workload);
   if (stored && record && ((record.queue ?? record.user) !== undefined || pods.some(({ queue }) => queue))) {
     await refuseIfOverruled(client, waiting, key, record.ref);
-    if (pods.length > 0 && waiting.length === 0) {
+    if (key === HOLD && pods.length > 0 && waiting.length === 0) {
       const what = formatWorkload(record.ref);
       printNotes([`no pod of ${what} waits. Those that run are left alone, so this is for its later pods only.`]);
     }

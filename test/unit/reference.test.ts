@@ -21,7 +21,7 @@ const leavesOf = (parent, prefix = '') =>
       : [{ name: [prefix + command.name(), ...choicesOf(command)].join(' '), options: command.options }],
   );
 const commands = leavesOf(program());
-const isKey = (value) => typeof value === 'string' && value.startsWith(keys.PREFIX) && value !== keys.PREFIX;
+const isKey = (value) => typeof value === 'string' && /^(interruption\.)?podgate\.dev\/./.test(value);
 
 test.each([
   ['Error codes', ERROR_CODES],
