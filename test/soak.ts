@@ -1,9 +1,10 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { faults } from './support/chaos-faults.ts';
-import { changingNodes, everything, flatQueues, preemptingTree } from './support/chaos-scenarios.ts';
-import { runChaos } from './support/chaos.ts';
+import { changingNodes, everything, flatQueues, interruptedWork, preemptingTree } from './support/chaos-scenarios.ts';
+import { realControllers, runChaos } from './support/chaos.ts';
 import { Cluster } from './support/cluster.ts';
+import { startFrameworks } from './support/frameworks/index.ts';
 import { checkProperty, properties } from './support/model/properties.ts';
 
 /** The time limit is for shrinking a history that has failed. */
@@ -16,6 +17,7 @@ const { values } = parseArgs({
     flat: { type: 'boolean' },
     tree: { type: 'boolean' },
     nodes: { type: 'boolean' },
+    interruptions: { type: 'boolean' },
     only: { type: 'string' },
   },
 });
@@ -53,14 +55,20 @@ function soakEngine() {
 }
 
 async function soakCluster(seed) {
-  const narrower = { nodes: changingNodes, tree: preemptingTree, flat: flatQueues };
+  const narrower = {
+    nodes: changingNodes,
+    tree: preemptingTree,
+    flat: flatQueues,
+    interruptions: { ...interruptedWork, backlog: 10 },
+  };
   const scenario = narrower[Object.keys(narrower).find((name) => values[name])] ?? { ...everything, backlog: 100 };
   const kinds = Object.keys(faults).filter((name) => scenario.nodes ?? name !== 'lostNodes');
   const cluster = new Cluster();
   let passed = false;
   try {
     report(`Running ${pods} pods under ${length} faults, with seed ${seed}`);
-    await cluster.start({ replicas: 0 });
+    await cluster.start({ replicas: 0, ...(scenario.runs && realControllers) });
+    if (scenario.runs) await startFrameworks(cluster);
     const plan = Array.from({ length }, (_, index) => kinds[index % kinds.length]);
     const run = { seed, pods, faults: plan, longestFaultMs: 6000, calmShare: 0.35, report };
     const { peaks, ...result } = await runChaos(cluster, { ...scenario, ...run });

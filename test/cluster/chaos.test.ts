@@ -1,10 +1,11 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { addNode } from '../../deploy/sandbox/nodes.ts';
 import { Auditor } from '../support/auditor.ts';
 import { judgeMemory, samplesWanted } from '../support/chaos-memory.ts';
-import { changingNodes, flatQueues, preemptingTree } from '../support/chaos-scenarios.ts';
-import { runChaos } from '../support/chaos.ts';
+import { changingNodes, flatQueues, interruptedWork, preemptingTree } from '../support/chaos-scenarios.ts';
+import { realControllers, runChaos } from '../support/chaos.ts';
 import { minorVersion, podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { job, onSigterm, submit, useFrameworks } from '../support/frameworks/index.ts';
 import { accessOf, statusOf } from '../support/observer.ts';
 
 const cluster = useCluster({ replicas: 0 });
@@ -89,7 +90,7 @@ test.runIf(minorVersion >= 34)(
       { queues: [team.name], labels: { user: 'ada' }, max: { cpu: 1 } },
       { queues: [team.name], max: { 'cpu+devices': 5 } },
     ];
-    const options = { templates: { two: 2 }, halfPlacedMs: 100 };
+    const options = { templates: { two: 2 }, patienceMs: 100 };
     const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), limits, options).start();
     onTestFinished(async () => {
       auditor.stop();
@@ -199,4 +200,48 @@ test('the auditor reports usage over its limit, a group that starts early and a 
   await stamp(null);
   const lost = `${team.name}/lingering lost its evicted-for stamp while it was terminating`;
   await until(() => auditor.violations.includes(lost), 'the auditor to notice the lost stamp');
+});
+
+describe('with real controllers', () => {
+  const cluster = useCluster({ replicas: 0, ...realControllers });
+  useFrameworks(cluster);
+
+  test('work that is preempted, restarts or loses a node ends as it asked, and no interrupted pod is counted', async () => {
+    const faults = ['SIGTERM', 'resets', 'lostReplies', '410', '429'];
+    const run = { seed: 1, pods: 60, backlog: 10, faults, longestFaultMs: 1500 };
+    const result = await runChaos(cluster, { ...interruptedWork, ...run });
+    console.log(JSON.stringify(result));
+    expect(result).toMatchObject({ violations: [], errors: [], crashes: 0, ran: 60, faults: faults.length });
+    // Each fault meets one preemption in the contested queue, and the seed draws the rest.
+    expect(result.interruptions.lowerPriority).toBeGreaterThanOrEqual(faults.length);
+    expect(result.interruptions.recovery).toBeGreaterThan(0);
+    expect(result.restarts).toBeGreaterThan(0);
+  }, 360_000);
+
+  test('the auditor reports an interrupted pod that its Job counts, and one that stays hidden from it', async () => {
+    if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
+    const team = await cluster.team();
+    const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), [], { patienceMs: 1000 }).start();
+    onTestFinished(() => auditor.stop());
+    const podOf = async (name) => {
+      const run = await submit(team, job({ queue: team.name }, { name, pod: { command: onSigterm(0) } }));
+      return (await run.untilRunning(1))[0].metadata.name;
+    };
+    const [counted, hidden] = await Promise.all([podOf('counted'), podOf('hidden')]);
+    // A leader would undo a stamp that it did not write.
+    await cluster.podgate.stop('SIGKILL');
+
+    const annotations = { 'interruption.podgate.dev/cause': 'recovery', 'podgate.dev/evicted-for': 'recovery' };
+    await cluster.client.mergePatch(team.path(counted), { metadata: { annotations } });
+    const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: counted } };
+    await cluster.client.create(team.path(counted, 'eviction'), eviction);
+    await cluster.client.mergePatch(team.path(hidden), { metadata: { finalizers: null } });
+    const expected = [
+      `${team.name}/${counted} was interrupted while its Job tracked it`,
+      `${team.name}/${counted} was interrupted, and its Job counted it`,
+      `Job ${team.name}/counted counted 1 pods, and 0 ended by themselves`,
+      `${team.name}/${hidden} was left without its Job's finalizer`,
+    ];
+    await until(() => expected.every((violation) => auditor.violations.includes(violation)), expected.join('; '));
+  });
 });

@@ -1,9 +1,7 @@
 // The auditor imports nothing from podgate, so that a fault in its client, watcher or arithmetic cannot hide itself.
-import { EventEmitter, once } from 'node:events';
-import { get } from 'node:https';
-import { createInterface } from 'node:readline';
-import { json } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { EventEmitter } from 'node:events';
+import { JobAudit } from './auditor-jobs.ts';
+import { AuditorWatch } from './auditor-watch.ts';
 
 /**
  * The most that these queues may use together, or that may be promised on this node. A parent in a tree is a limit
@@ -20,10 +18,14 @@ interface AuditorOptions {
   templates?: Record<string, number>;
   /** The queues whose pods need no pin. */
   unplaced?: string[];
-  /** How long a member may keep its gate after its group has started. The default outlasts a killed leader's Lease. */
-  halfPlacedMs?: number;
+  /**
+   * How long a member may keep its gate after its group has started, or a pod be hidden from its Job. The default
+   * outlasts a killed leader's Lease.
+   */
+  patienceMs?: number;
 }
 
+const defaultPatienceMs = 40_000;
 const thousandths = { m: 1n, '': 1000n, k: 10n ** 6n, Mi: 1000n << 20n, Gi: 1000n << 30n };
 
 function amount(quantity) {
@@ -41,7 +43,9 @@ function read({ metadata, spec, status }, templates) {
   for (const { resourceClaimTemplateName: template } of spec.resourceClaims ?? []) {
     requests.set('devices', (requests.get('devices') ?? 0n) + amount(templates?.[template]));
   }
-  const group = metadata.labels['podgate.dev/group'] ?? metadata.ownerReferences?.[0].uid ?? metadata.uid;
+  const groupKeys = (metadata.annotations?.['podgate.dev/group-by'] ?? 'podgate.dev/group').split(',');
+  const named = groupKeys.flatMap((key) => metadata.labels[key] ?? []).join();
+  const group = named || (metadata.ownerReferences?.[0].uid ?? metadata.uid);
   const [term] = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
   return {
     node: term?.matchFields?.[0].values[0],
@@ -64,8 +68,9 @@ function read({ metadata, spec, status }, templates) {
 const isCharged = ({ gated, phase }) => !gated && phase !== 'Succeeded' && phase !== 'Failed';
 
 /**
- * Watches managed pods and checks the limits and the groups after every event. It emits `released` and `gone` with
- * `namespace/name`. When the server cannot resume its watch it checks a fresh list, and counts that in `gaps`.
+ * Watches managed pods and Jobs, and checks the limits, the groups and the Jobs' counts after every event. It emits
+ * `released` and `gone` with a pod's `namespace/name`. When the server cannot resume a watch it checks a fresh list, and
+ * counts that in `gaps`.
  */
 export class Auditor extends EventEmitter {
   violations: string[] = [];
@@ -77,86 +82,56 @@ export class Auditor extends EventEmitter {
   peaks: number[];
   /** The pods that first passed a limit, with their release stamps. A stamp long before `at` shows a delayed write. */
   firstExcess?: { at: string; pods: string[] };
-  events = 0;
   gaps = 0;
+  jobs: JobAudit;
   #pods = new Map();
   #started = new Set();
   /** A timer for each gated pod whose group has started without it, by UID. */
   #leftBehind = new Map();
-  #version;
-  #stop = new AbortController();
+  #watches: AuditorWatch[];
 
   constructor(
-    private access,
+    access,
     private limits: Limit[],
     private options: AuditorOptions = {},
   ) {
     super();
     this.peaks = limits.map(() => 0);
+    const complainOnce = (violation) => this.violations.includes(violation) || this.violations.push(violation);
+    this.jobs = new JobAudit(complainOnce, options.patienceMs ?? defaultPatienceMs);
+    const watch = (path, onChange) =>
+      new AuditorWatch(access, path, {
+        onChange,
+        onGap: () => {
+          this.gaps++;
+          this.jobs.noteGap();
+        },
+        onFailure: (error) => this.violations.push(`The audit failed: ${error.message}`),
+      });
+    this.#watches = [
+      watch('/api/v1/pods?labelSelector=podgate.dev/queue', (changed, gone) => this.#apply(changed, gone)),
+      watch('/apis/batch/v1/jobs?', (changed, gone) => [...changed, ...gone].forEach((job) => this.jobs.seeJob(job))),
+    ];
+  }
+
+  get events() {
+    return this.#watches.reduce((sum, { events }) => sum + events, 0);
   }
 
   async start() {
-    await this.#list();
-    void this.#follow();
+    for (const watch of this.#watches) await watch.start();
     return this;
   }
 
   stop() {
-    this.#stop.abort();
+    for (const part of [...this.#watches, this.jobs]) part.stop();
     for (const timer of this.#leftBehind.values()) clearTimeout(timer);
   }
 
-  async #open(query) {
-    const { server, ca, authorization } = this.access;
-    const url = `${server}/api/v1/pods?labelSelector=podgate.dev/queue${query}`;
-    const call = get(url, { ca, headers: { authorization }, signal: this.#stop.signal });
-    const [reply] = await once(
-      call.on('error', () => undefined),
-      'response',
-    );
-    if (reply.statusCode === 200) return reply;
-    reply.resume();
-    throw Object.assign(new Error(`The auditor's request gave ${reply.statusCode}.`), { code: reply.statusCode });
-  }
-
-  async #list() {
-    const { items, metadata } = await json(await this.#open(''));
-    const listed = new Set(items.map((pod) => pod.metadata.uid));
-    const gone = [...this.#pods.keys()].filter((uid) => !listed.has(uid));
-    this.#apply(items, gone, metadata.resourceVersion);
-  }
-
-  async #watch() {
-    const reply = await this.#open(`&watch=true&resourceVersion=${this.#version}`);
-    for await (const line of createInterface({ input: reply })) {
-      const { type, object } = JSON.parse(line);
-      if (type === 'ERROR') {
-        if (object.code === 410) this.#version = undefined;
-        return;
-      }
-      this.events++;
-      const { uid, resourceVersion } = object.metadata;
-      if (type === 'DELETED') this.#apply([], [uid], resourceVersion);
-      else this.#apply([object], [], resourceVersion);
-    }
-  }
-
-  async #follow() {
-    while (!this.#stop.signal.aborted) {
-      try {
-        if (!this.#version) await this.#list().then(() => this.gaps++);
-        await this.#watch();
-      } catch (error) {
-        // A failed connection has a code. Anything else is the auditor's own failure, and must not pass for a clean run.
-        if (!error.code) this.violations.push(`The audit failed: ${error.message}`);
-      }
-      await sleep(100);
-    }
-  }
-
-  #apply(changed, gone, version) {
-    this.#version = version;
-    for (const uid of gone) {
+  #apply(changed, gone) {
+    for (const pod of gone) {
+      const { uid } = pod.metadata;
+      this.jobs.seePod(pod, true);
       this.emit('gone', this.#pods.get(uid).name);
       this.#pods.delete(uid);
       this.#stopAwaiting(uid);
@@ -166,6 +141,7 @@ export class Auditor extends EventEmitter {
       if (before?.terminating && before.stamped && !after.stamped)
         this.violations.push(`${after.name} lost its evicted-for stamp while it was terminating`);
       this.#pods.set(pod.metadata.uid, after);
+      this.jobs.seePod(pod);
     }
     for (const { uid } of changed.map(({ metadata }) => metadata)) {
       const pod = this.#pods.get(uid);
@@ -199,10 +175,10 @@ export class Auditor extends EventEmitter {
   #awaitRest({ group, name }) {
     const members = [...this.#pods].filter(([, pod]) => pod.group === group);
     if (members.some(([uid, pod]) => this.released.has(uid) && isCharged(pod))) return;
-    const { halfPlacedMs = 40_000 } = this.options;
+    const { patienceMs = defaultPatienceMs } = this.options;
     for (const [uid, pod] of members.filter(([uid, { gated }]) => gated && !this.#leftBehind.has(uid))) {
       const complain = () => this.violations.push(`${pod.name} was left gated after ${name} was released`);
-      this.#leftBehind.set(uid, setTimeout(complain, halfPlacedMs));
+      this.#leftBehind.set(uid, setTimeout(complain, patienceMs));
     }
   }
 

@@ -160,3 +160,44 @@ export const everything: Scenario = {
     { weight: 1, queues: leaves, sizes: [1, 3], requests: small, priorities: [5, 9], lateMs: 600 },
   ].map((work) => ({ ...work, labels: people })),
 };
+
+const pool = { 'example.com/pool': 'mortal' };
+const mortal = [0, 1, 2, 3, 4, 5].map((index) => ({
+  name: `mortal-${index}`,
+  labels: pool,
+  capacity: { [gpu]: '4' },
+}));
+const recovering = { placement: true, backfillFor: '2s', preemption: reclaiming, recovery: { after: '3s' } };
+const teams = ['climate', 'proteins'];
+const onGpus = { queues: teams, requests: [{ [gpu]: 1 }, { [gpu]: 2 }], nodeSelector: pool };
+
+/** Real workloads in two queues that borrow and preempt, on nodes that die. Five of the six hold the whole quota. */
+export const interruptedWork: Scenario = {
+  policy: {
+    version: 1,
+    backoff: { base: '1s', max: '2s' },
+    queues: {
+      science: {},
+      ...leaf('climate', 'science', { [gpu]: 10 }, recovering),
+      ...leaf('proteins', 'science', { [gpu]: 10 }, recovering),
+      ...leaf('contested', undefined, { cpu: 1 }, { preemption: { lowerPriority: true } }),
+    },
+  },
+  contested: 'contested',
+  nodes: mortal,
+  podsBetweenNodeLosses: 20,
+  limits: [
+    { queues: teams, max: { [gpu]: 20 } },
+    { queues: ['contested'], max: { cpu: 1 } },
+    ...mortal.map(({ name, capacity }) => ({ node: name, max: capacity })),
+  ],
+  runs: [
+    { ...onGpus, weight: 3, kind: 'Job', sizes: [1], priorities: [0, 0, 5] },
+    { ...onGpus, weight: 3, kind: 'Job', sizes: [2, 3, 4], priorities: [0, 0, 5] },
+    { ...onGpus, weight: 1, kind: 'Job', sizes: [2, 3], losesNode: true },
+    { ...onGpus, weight: 2, kind: 'JobSet', sizes: [3], restarts: 1 },
+    { ...onGpus, weight: 1, kind: 'JobSet', sizes: [3], losesNode: true },
+    { ...onGpus, weight: 1, kind: 'TFJob', sizes: [3] },
+    { ...onGpus, weight: 1, kind: 'TFJob', sizes: [3], losesNode: true },
+  ],
+};

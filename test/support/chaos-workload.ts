@@ -76,9 +76,11 @@ const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 
 /** Plays the users, their controllers and the kubelet. It learns of releases from the auditor's watch. */
 export class Workload {
-  /** For each group that waits, one member that is not released. */
+  /** What is waited for, with its state, for the report of a run that is stuck. */
   waiting = new Map();
   retries = 0;
+  /** For each group that waits, what to call when one member that it lacks is released. */
+  #onRelease = new Map();
   #ran = new Set();
   #running = new Set();
   #extras = new Set();
@@ -86,14 +88,15 @@ export class Workload {
   #wanted = new Map();
 
   constructor(
-    private client,
-    auditor,
-    private ended: AbortController,
+    protected client,
+    private auditor,
+    protected ended: AbortController,
   ) {
     auditor.on('released', (name) => {
       if (!this.#extras.has(name)) this.#ran.add(name);
       this.#running.add(name);
-      this.waiting.get(name)?.();
+      this.#onRelease.get(name)?.();
+      this.#onRelease.delete(name);
       this.waiting.delete(name);
     });
     auditor.on('gone', (name) => {
@@ -107,13 +110,18 @@ export class Workload {
     return this.#ran.size;
   }
 
+  /** How often a workload has made all its pods again of its own accord. */
+  get restarts() {
+    return 0;
+  }
+
   /** Members arrive one by one, and none ends before all run, as in a training job. An eviction restarts the run. */
   async play({ members, replacement, lateMs, gapMs, runMs, succeeds }) {
     await Promise.all(members.map((pod, index) => sleep(lateMs + index * gapMs).then(() => this.#want(pod))));
     if (replacement) {
       await this.#untilRunning(members);
       await this.#abandon([members[0]]);
-      await this.#insist(() => setPhase(this.client, members[0], 'Failed'), 404);
+      await this.insist(() => setPhase(this.client, members[0], 'Failed'), 404);
       this.#want(replacement);
     }
     const alive = replacement ? [replacement, ...members.slice(1)] : members;
@@ -122,36 +130,50 @@ export class Workload {
       await sleep(runMs);
     } while (this.#missing(alive));
     await this.#abandon(alive);
-    if (succeeds) for (const pod of alive) await this.#insist(() => setPhase(this.client, pod, 'Succeeded'), 404);
-    for (const pod of new Set([...alive, ...members])) await this.#insist(() => this.client.delete(podPath(pod)), 404);
+    if (succeeds) for (const pod of alive) await this.insist(() => setPhase(this.client, pod, 'Succeeded'), 404);
+    for (const pod of new Set([...alive, ...members])) await this.insist(() => this.client.delete(podPath(pod)), 404);
   }
 
   /** Creates a pod of one CPU that is not replaced and does not count in `ran`. Returns a test of whether it runs. */
   async addExtra(name, queue, priority) {
     const pod = buildPod(name, { queue, priority, metadata: { namespace: queue } });
     this.#extras.add(nameOf(pod));
-    await this.#insist(() => this.client.create(resourcePath('v1/pods', { namespace: queue }), pod), 409);
+    await this.insist(() => this.client.create(resourcePath('v1/pods', { namespace: queue }), pod), 409);
     return () => this.#running.has(nameOf(pod));
   }
 
   async removeExtra(name, namespace) {
-    await this.#insist(() => this.client.delete(resourcePath('v1/pods', { namespace, name })), 404);
+    await this.insist(() => this.client.delete(resourcePath('v1/pods', { namespace, name })), 404);
   }
 
-  /** Takes a node away with its pods, as a node's deletion does. Those that are wanted come again. */
-  async removeNode(name, podsThere: () => string[]) {
-    await this.#insist(() => this.client.delete(nodePath(name)), 404);
-    for (const [namespace, pod] of podsThere().map((id) => id.split('/'))) await this.removeExtra(pod, namespace);
+  /** Fills a queue of one CPU with a victim. That never ends by itself, so only an eviction lets its preemptor run. */
+  async startContest(queue, serial) {
+    let preemptorRuns;
+    return {
+      victimRuns: await this.addExtra(`victim-${serial}`, queue, 0),
+      preempt: async () => void (preemptorRuns = await this.addExtra(`preemptor-${serial}`, queue, 1)),
+      isDecided: () => preemptorRuns(),
+      end: () => this.removeExtra(`preemptor-${serial}`, queue),
+    };
+  }
+
+  /** Takes a node away for `ms` with its pods, as a node's deletion does. Those that are wanted come again. */
+  async loseNode(node, ms) {
+    await this.insist(() => this.client.delete(nodePath(node.name)), 404);
+    for (const [namespace, pod] of this.auditor.pinnedTo(node.name).map((id) => id.split('/')))
+      await this.removeExtra(pod, namespace);
+    await sleep(ms);
+    await this.addNode(node);
   }
 
   async addNode({ name, ...options }) {
-    await this.#insist(() => addNode(this.client, name, options), 409);
+    await this.insist(() => addNode(this.client, name, options), 409);
   }
 
   #want(pod) {
     const create = { method: 'POST', path: resourcePath('v1/pods', { namespace: pod.metadata.namespace }), body: pod };
     const created = Promise.resolve(this.#wanted.get(nameOf(pod))?.created)
-      .then(() => this.#insist(() => this.client.send(create), 409))
+      .then(() => this.insist(() => this.client.send(create), 409))
       .catch((error) => this.ended.abort(error));
     this.#wanted.set(nameOf(pod), { pod, created });
   }
@@ -168,11 +190,14 @@ export class Workload {
   }
 
   async #untilRunning(pods) {
-    while (this.#missing(pods)) await new Promise((resolve) => this.waiting.set(this.#missing(pods), resolve));
+    for (let name; (name = this.#missing(pods));) {
+      this.waiting.set(name, 'not released');
+      await new Promise((resolve) => this.#onRelease.set(name, resolve));
+    }
   }
 
   /** Outlasts a dead API server or webhook. `done` is the code that shows that an earlier try took effect. */
-  async #insist(send, done) {
+  protected async insist(send, done?) {
     for (; ; this.retries++) {
       this.ended.signal.throwIfAborted();
       try {

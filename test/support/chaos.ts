@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import type { NodeOptions } from '../../deploy/sandbox/nodes.ts';
 import { pageSize } from '../../server/kube/client.ts';
@@ -8,6 +7,7 @@ import { Auditor, type Limit } from './auditor.ts';
 import { addDevices, type Devices } from './chaos-devices.ts';
 import { baitQueue, crowdQueue, faults, leads, withBait, type FaultName } from './chaos-faults.ts';
 import { judgeMemory, probedPodgate, sampleMemory, samplesWanted } from './chaos-memory.ts';
+import { drawRuns, Runs, type RunKind } from './chaos-runs.ts';
 import { drawGroups, seeded, Workload, type Work } from './chaos-workload.ts';
 import { buildPod, podgateNamespace, until, type Cluster } from './cluster.ts';
 import { accessOf } from './observer.ts';
@@ -16,12 +16,15 @@ import { startRelay } from './relay.ts';
 /** The limits are stated apart from the policy, so that the auditor need not interpret it. */
 export interface Scenario {
   policy: object;
-  mix: Work[];
+  /** Bare pods, whose controllers and kubelet the test plays. */
+  mix?: Work[];
+  /** Or else real workloads. The cluster must be started with `realControllers`, and run the frameworks. */
+  runs?: RunKind[];
   limits: Limit[];
   /** A queue outside the mix, with one CPU and `lowerPriority`. One preemption in it begins with each fault. */
   contested?: string;
   nodes?: (NodeOptions & { name: string })[];
-  /** Throughout the run, one node after another goes with its pods and comes back. */
+  /** Throughout the run, one node after another is lost and comes back. */
   podsBetweenNodeLosses?: number;
   devices?: Devices;
 }
@@ -40,14 +43,25 @@ export interface ChaosOptions extends Scenario {
   report?: (line: string) => void;
 }
 
+export const realControllers = { controllerManager: true, scheduler: true, kubelet: { defaultSeconds: Infinity } };
+
 const stuckAfterMs = 90_000;
 
 /** Churns the mix through replicas of its own. The cluster must have none. Throws if the work stops moving. */
 export async function runChaos(cluster: Cluster, options: ChaosOptions) {
-  const { pods, mix, contested, nodes = [], podsBetweenNodeLosses = Infinity, replicas = 3, backlog = 40 } = options;
+  const {
+    pods,
+    mix,
+    runs,
+    contested,
+    nodes = [],
+    podsBetweenNodeLosses = Infinity,
+    replicas = 3,
+    backlog = 40,
+  } = options;
   const { calmShare = 0, report } = options;
   const random = seeded(options.seed);
-  const groups = drawGroups(mix, pods, random);
+  const groups = runs ? drawRuns(runs, pods, random) : drawGroups(mix, pods, random);
   const plan = options.faults
     .map((name) => ({ name, order: random.next(), ms: (0.3 + 0.7 * random.next()) * options.longestFaultMs }))
     .map((fault) => ({ ...fault, follower: random.next() < 0.2 }))
@@ -56,10 +70,10 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   const seats = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster, calmShare > 0)));
   const { policy, setPolicy, auditor } = await prepare(cluster, options);
   const ended = new AbortController();
-  const workload = new Workload(cluster.client, auditor, ended);
+  const workload = runs ? new Runs(cluster, auditor, ended) : new Workload(cluster.client, auditor, ended);
   const wait = (condition, what) =>
     until(() => ended.signal.throwIfAborted() ?? condition(), what, stuckAfterMs).catch((error) => {
-      const state = { waiting: [...workload.waiting.keys()].slice(0, 30), violations: auditor.violations.slice(0, 5) };
+      const state = { waiting: [...workload.waiting].slice(0, 30), violations: auditor.violations.slice(0, 5) };
       throw new Error(`Seed ${options.seed}: ${error.message}\n${JSON.stringify(state)}`, { cause: error });
     });
   async function untilRan(count) {
@@ -70,9 +84,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   }
   let nodesLost = 0;
   async function loseNode(node, ms) {
-    await workload.removeNode(node.name, () => auditor.pinnedTo(node.name));
-    await sleep(ms);
-    await workload.addNode(node);
+    await workload.loseNode(node, ms);
     nodesLost++;
   }
   const stage = { cluster, seats, workload, policy, setPolicy, nodes, loseNode, wait };
@@ -98,20 +110,14 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   }
   async function strike() {
     for (const { name, ms, follower } of plan) {
-      const contender = (role, priority) => workload.addExtra(`${role}-${struck}`, contested, priority);
-      // The victim never ends by itself, so only an eviction lets its preemptor run.
-      if (contested) await wait(await contender('victim', 0), 'a victim to run');
+      const contest = contested && (await workload.startContest(contested, struck));
+      if (contest) await wait(contest.victimRuns, 'a victim to run');
       await untilRan((struck + 0.5) * share);
       const seat = await wait(() => seats.find((seat) => leads(seat) !== follower), 'a leader');
       report?.(`${workload.ran} pods ran. Fault ${struck + 1}: ${name}, on ${follower ? 'a follower' : 'the leader'}`);
-      const [hasRun] = await Promise.all([
-        contested && contender('preemptor', 1),
-        faults[name]({ ...seat, ...stage, ms, serial: struck }),
-      ]);
-      if (contested) {
-        await wait(hasRun, 'a preemptor to run');
-        await workload.removeExtra(`preemptor-${struck}`, contested);
-      }
+      await Promise.all([contest?.preempt(), faults[name]({ ...seat, ...stage, ms, serial: struck })]);
+      if (contest) await wait(contest.isDecided, 'a preemptor to run');
+      await contest?.end();
       struck++;
     }
   }
@@ -135,6 +141,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   try {
     await Promise.all([submit(), strike().then(sampleCalm), churnNodes()]);
     await wait(() => isIdle(cluster), "podgate's status to show no usage");
+    await wait(() => !auditor.jobs.hasDoubts, "the Jobs' counts to be explained");
   } finally {
     ended.abort();
     auditor.stop();
@@ -150,16 +157,18 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     ran: workload.ran,
     released: released.size,
     evicted: evicted.size,
+    interruptions: auditor.jobs.interruptions,
+    restarts: workload.restarts,
     groups: groups.length,
   };
   return { violations, firstExcess, errors, crashes, memory, ...counts, peaks, events, gaps };
 }
 
 /** Creates the namespaces and devices, puts the policy in force, and starts the auditor. */
-async function prepare(cluster: Cluster, { mix, contested, nodes, devices, limits, ...options }: ChaosOptions) {
+async function prepare(cluster: Cluster, { mix, runs, contested, nodes, devices, limits, ...options }: ChaosOptions) {
   const baited = options.faults.some((name) => name.startsWith('stale'));
   const unplaced = [contested, baited && baitQueue].filter(Boolean);
-  const namespaces = [...new Set(mix.flatMap(({ queues }) => queues))];
+  const namespaces = [...new Set((mix ?? runs).flatMap(({ queues }) => queues))];
   for (const name of [...namespaces, ...unplaced]) {
     await cluster.client.create(resourcePath('v1/namespaces'), { metadata: { name } });
   }

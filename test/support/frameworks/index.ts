@@ -13,6 +13,14 @@ export { submit } from './workload.ts';
 
 const FRAMEWORKS = [jobSets, leaderWorkerSets, mpiJobs, pyTorchJobs, tfJobs];
 
+/** `useFrameworks`, for use outside a test. The returned set collects the controllers' errors. */
+export async function startFrameworks(cluster) {
+  await Promise.all(FRAMEWORKS.map((framework) => defineKind(cluster.client, framework)));
+  const webhooks = FRAMEWORKS.flatMap((framework) => framework.webhooks ?? []);
+  await startWebhooks(cluster.plane, webhooks);
+  return startLoop(cluster.plane, FRAMEWORKS);
+}
+
 /**
  * Stand-ins for the controllers of JobSet, LeaderWorkerSet, MPIJob, PyTorchJob and TFJob, with their CRDs and
  * webhooks. They restart, suspend and count as the real ones do. They make no Services, ConfigMaps or Events.
@@ -29,10 +37,7 @@ const FRAMEWORKS = [jobSets, leaderWorkerSets, mpiJobs, pyTorchJobs, tfJobs];
 export function useFrameworks(cluster) {
   let errors;
   beforeAll(async () => {
-    await Promise.all(FRAMEWORKS.map((framework) => defineKind(cluster.client, framework)));
-    const webhooks = FRAMEWORKS.flatMap((framework) => framework.webhooks ?? []);
-    await startWebhooks(cluster.plane, webhooks);
-    errors = await startLoop(cluster.plane, FRAMEWORKS);
+    errors = await startFrameworks(cluster);
   });
   beforeEach(({ onTestFailed }) => {
     errors.clear();
