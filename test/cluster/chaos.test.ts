@@ -207,10 +207,9 @@ describe('with real controllers', () => {
   useFrameworks(cluster);
 
   test('work that is preempted, restarts or loses a node ends as it asked, and no interrupted pod is counted', async () => {
-    const faults = ['SIGTERM', 'resets', 'lostReplies', '410', '429'];
+    const faults = ['SIGKILL', 'SIGTERM', 'resets', 'lostReplies', '410', '429'];
     const run = { seed: 1, pods: 60, backlog: 10, faults, longestFaultMs: 1500 };
     const result = await runChaos(cluster, { ...interruptedWork, ...run });
-    console.log(JSON.stringify(result));
     expect(result).toMatchObject({ violations: [], errors: [], crashes: 0, ran: 60, faults: faults.length });
     // Each fault meets one preemption in the contested queue, and the seed draws the rest.
     expect(result.interruptions.lowerPriority).toBeGreaterThanOrEqual(faults.length);

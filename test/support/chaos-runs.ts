@@ -138,9 +138,10 @@ export class Runs extends Workload {
         () => (seen[flag] = true),
         (error) => this.ended.abort(error),
       );
-    const mayEnd = () => (seen.victimRuns = true) && seen.preemptorIsOver;
+    const onWhole = () => (seen.victimRuns = true);
+    const mayEnd = () => seen.preemptorIsOver;
     const requests = { cpu: `${600 / size}m` };
-    start({ name: `victim-${serial}`, kind, size, priority: 0, requests, mayEnd }, 'victimIsOver');
+    start({ name: `victim-${serial}`, kind, size, priority: 0, requests, onWhole, mayEnd }, 'victimIsOver');
     const preemptor = { name: `preemptor-${serial}`, kind: 'Job', size: 1, priority: 1, requests: { cpu: 1 } };
     return {
       victimRuns: () => seen.victimRuns,
@@ -178,7 +179,9 @@ export class Runs extends Workload {
 
     let seen = await look();
     for (let mustLoseNode = run.losesNode; !seen.isOver; seen = await look()) {
-      if (!seen.isWhole || run.mayEnd?.() === false) continue;
+      if (!seen.isWhole) continue;
+      run.onWhole?.();
+      if (run.mayEnd?.() === false) continue;
       const { running } = seen;
       if (mustLoseNode) mustLoseNode = !(await this.#breakGang(running, look));
       else await this.#work(run, running, look);
