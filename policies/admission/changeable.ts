@@ -1,6 +1,6 @@
 import type { Operation } from 'fast-json-patch';
 import { CHANGEABLE, HOLD, PRIORITY } from '../keys.ts';
-import { readTerms } from '../pods/terms.ts';
+import { DEFAULT_PRIORITY, readTerms } from '../pods/terms.ts';
 import { at, type Workload } from '../workloads/fields.ts';
 import { job } from '../workloads/job.ts';
 import { kindOf, templatesOf } from '../workloads/kinds.ts';
@@ -12,7 +12,7 @@ import { keysOf, type Wanted } from './plan.ts';
 
 const DEFAULTS = new Map([
   [HOLD, 'false'],
-  [PRIORITY, '0'],
+  [PRIORITY, DEFAULT_PRIORITY],
 ]);
 
 export function hasFrozenTemplate(old: Workload | undefined): old is Workload {

@@ -12,6 +12,9 @@ import {
   QUEUED_AT,
   RESERVE,
   STAMPS,
+  INTERRUPTED_BY,
+  INTERRUPTION_ID,
+  UNTRACKED,
   USER,
   WOULD_WAIT,
 } from '../keys.ts';
@@ -126,7 +129,8 @@ export function gatePod(creation: Creation): Operation[] {
   const { metadata = {} } = pod;
   const managed = managedMetadata(creation);
   if (!managed) return [];
-  const dropped = isRedisCleanup(managed.labels) ? [...STAMPS, GROUP_BY, GROUP_SIZE, RESERVE] : STAMPS;
+  const ofGang = isRedisCleanup(managed.labels) ? [GROUP_BY, GROUP_SIZE, RESERVE] : [];
+  const dropped = [...STAMPS, INTERRUPTED_BY, INTERRUPTION_ID, UNTRACKED, ...ofGang];
   const annotations = Object.fromEntries(
     Object.entries(managed.annotations ?? {}).filter(([key]) => !dropped.includes(key)),
   );

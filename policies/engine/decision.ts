@@ -28,6 +28,12 @@ interface Reprieve {
   readonly pod: PodRecord;
 }
 
+/** Remove a terminating pod from a node that is down, without waiting for its kubelet. */
+interface Removal {
+  readonly kind: 'remove';
+  readonly pod: PodRecord;
+}
+
 /** Report a released pod that is still not scheduled. It needs no write. */
 export interface StartTimeout {
   readonly kind: 'startTimeout';
@@ -49,7 +55,7 @@ export type WorkloadWrite =
   | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
   | { readonly kind: 'resume'; readonly workload: WorkloadRecord };
 
-export type Decision = ReleaseDecision | Eviction | Reprieve | StartTimeout | BrokenGang | WorkloadWrite;
+export type Decision = ReleaseDecision | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
 
 /**
  * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the decision stays: either the

@@ -1,6 +1,6 @@
 import type { Policy } from '../config/policy.ts';
 import type { NodeHealth } from '../groups/down-nodes.ts';
-import type { WorkloadChange } from '../groups/workloads.ts';
+import type { WorkloadInput } from '../groups/workloads.ts';
 import type { NodeChange } from '../nodes/records.ts';
 import type { UsageRecord } from '../order/history.ts';
 import type { Amounts } from '../pods/amounts.ts';
@@ -21,7 +21,7 @@ export type Input =
   | { readonly kind: 'podGone'; readonly uid: string }
   /** Only while all pods are known can it tell that a group's finished ones count no more, and forget them. */
   | { readonly kind: 'podsListed'; readonly listed: boolean }
-  | WorkloadChange
+  | WorkloadInput
   | NodeHealth
   | BudgetChange
   | NodeChange

@@ -5,9 +5,10 @@ import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import type { Roster } from '../groups/roster.ts';
-import { stoppedWith } from '../groups/stopping.ts';
+import { isIrreplaceable, stoppedWith } from '../groups/stopping.ts';
 import type { Evictions } from './evictions.ts';
 import { isSpent, type Round } from './round.ts';
+import { StuckPods } from './stuck-pods.ts';
 
 /** How soon a group is looked at again, if it could not be evicted. */
 const RETRY_MS = 10_000;
@@ -46,23 +47,20 @@ const RULES = [notScheduled, notRecovered, atLimit];
 
 /** Watches the clocks of released groups: to get nodes, to become whole again, and to be requeued at a run limit. */
 export class Timeouts {
-  /** The groups that could be interrupted under default settings: gangs that run, and work that requeues. */
+  /** The groups that could be interrupted under default settings, and those with a pod that may be stuck. */
   readonly watched = new Set<Group>();
   readonly #due = new Map<Group, { deadlines: Deadline[]; queue: QueuePolicy }>();
+  readonly #stuck: StuckPods;
 
   constructor(
     private readonly roster: Roster,
     private readonly evictions: Evictions,
-  ) {}
+  ) {
+    this.#stuck = new StuckPods(roster);
+  }
 
   /** Notes whether a gang is broken, and since when. Its candidates depend on that. */
   assess(group: Group, queue: QueuePolicy | undefined, now: number): void {
-    const running = queue ? group.in('running') : [];
-    include(
-      this.watched,
-      group,
-      running.some(({ sample }) => sample.groupSize > 1 || sample.requeues),
-    );
     if (group.kind === 'lone') return;
     const damage = queue?.enforce ? damageTo(group, group.census()) : undefined;
     const { since = now, isReported = false } = group.broken ?? {};
@@ -82,10 +80,14 @@ export class Timeouts {
     const deadlines = all.filter(({ at }) => at <= now);
     if (queue && deadlines.length > 0) this.#due.set(group, { deadlines, queue });
     else this.#due.delete(group);
-    return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), Infinity);
+    const checkAt = this.#stuck.follow(group, now);
+    const mayBeInterrupted = group.in('running').some(({ sample }) => sample.groupSize > 1 || sample.requeues);
+    include(this.watched, group, (queue !== undefined && mayBeInterrupted) || this.#stuck.overdue.has(group));
+    return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), checkAt);
   }
 
   decide(round: Round): void {
+    this.#stuck.decide(round);
     for (const [group, { deadlines, queue }] of this.#due) {
       if (isSpent(round)) return;
       round.steps++;
@@ -99,7 +101,8 @@ export class Timeouts {
         round.decisions.push({ kind: 'startTimeout', pod: member.pod, after: queue.startTimeout.after });
       }
       if (!isEvicted) this.#reportBroken(group, deadlines, round);
-      if (isEvicted || !(evicting ?? member?.release)) continue;
+      const isPutOff = !isEvicted && (evicting ?? member?.release) !== undefined;
+      if (!isPutOff) continue;
       const { timers } = this.roster;
       timers.set(group, Math.min(round.now + RETRY_MS, timers.get(group)));
     }
@@ -115,8 +118,8 @@ export class Timeouts {
   #evict(group: Group, { cause, member }: Deadline, { now, decisions }: Round): boolean {
     const isAlone = cause === 'runLimit' && group.census().size === 1;
     const { members } = stoppedWith(group, isAlone ? [member] : membersOf(group.in('running')));
-    if (now < (group.spared?.until ?? 0) || members.some(({ release }) => release) || !this.evictions.allow(members))
-      return false;
+    const isSpared = now < (group.spared?.until ?? 0) || isIrreplaceable(group);
+    if (isSpared || members.some(({ release }) => release) || !this.evictions.allow(members)) return false;
     if (cause === 'startTimeout') this.roster.backOff(group, now, member);
     decisions.push(this.evictions.decide([{ group, members, rule: cause }], cause, now));
     return true;

@@ -61,6 +61,7 @@ export class View {
     if (decision.kind === 'fail' || decision.kind === 'resume') return true;
     const member = this.roster.members.get(decision.pod.uid);
     if (decision.kind === 'release') return member?.release === decision;
+    if (decision.kind === 'remove') return member !== undefined;
     if (decision.kind === 'reprieve') return member?.isLeftStamped === true;
     return member !== undefined && this.roster.podSetOf(member)?.state === 'running';
   }

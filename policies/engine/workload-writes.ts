@@ -40,7 +40,8 @@ export class WorkloadWrites {
   /** Hears of each pod that the watch shows. */
   note(pod: PodRecord, now: number): void {
     const { key } = pod.workloadRef ?? {};
-    if (pod.outcome !== 'outOfTime' || pod.requeues || key === undefined || this.#overruns.get(key)?.doomed) return;
+    const isInterrupted = pod.requeues === true || pod.interruptedBy !== undefined;
+    if (pod.outcome !== 'outOfTime' || isInterrupted || key === undefined || this.#overruns.get(key)?.doomed) return;
     for (const [other, { seenAt, doomed }] of this.#overruns) {
       if (now < seenAt + REMEMBERED_MS) break;
       if (!doomed) this.#overruns.delete(other);

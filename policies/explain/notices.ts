@@ -49,6 +49,8 @@ export interface WorkloadNotice {
 
 function describeOverrun(pod: PodRecord): string {
   const limit = formatDuration(1000 * secondsBefore(pod.deadline ?? 0, pod));
+  if (pod.requeues)
+    return `Pod ${pod.name} was ended past its run limit of ${limit}. podgate could not requeue it, as when a disruption budget forbids that.`;
   return (
     `Pod ${pod.name} was ended at its run limit of ${limit}. If the work needs longer, submit it with a higher ` +
     'podgate.dev/max-runtime, to a queue whose maxRuntime allows that. If it saves checkpoints, annotate it with ' +

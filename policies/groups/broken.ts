@@ -13,13 +13,13 @@ function unboundIn(running: readonly PodSet[]): number {
 }
 
 /** Nothing, unless the gang holds quota and has too few members that can run. Its release may have been cut short. */
-export function damageTo(group: Group, { size, running, quorum }: Census): Damage | undefined {
+export function damageTo(group: Group, { size, running, succeeded, quorum, missing }: Census): Damage | undefined {
   if (size === 1 || running === 0) return undefined;
   const released = group.in('running');
   const onDownNodes = sizeOf(released.filter(({ isNodeDown }) => isNodeDown));
   const unbound = unboundIn(released);
-  const missing = Math.max(0, quorum - running);
-  return running - onDownNodes - unbound < quorum ? { missing, onDownNodes, unbound } : undefined;
+  const needed = Math.max(1, Math.min(quorum, size - succeeded));
+  return running - onDownNodes - unbound < needed ? { missing, onDownNodes, unbound } : undefined;
 }
 
 /** Only a workload that runs to completion gains by starting again. A service's other members still serve. */

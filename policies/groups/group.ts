@@ -4,7 +4,7 @@ import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
 import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
-import type { GangJobs, Workload } from './workloads.ts';
+import type { GangJobs, KnownWorkload } from './workloads.ts';
 
 /** How many members a group has in each state, and what follows from that. */
 export interface Census {
@@ -16,6 +16,8 @@ export interface Census {
   readonly held: number;
   readonly running: number;
   readonly succeeded: number;
+  /** How many it lacks to be whole, not counting those whose predecessors have succeeded. */
+  readonly missing: number;
   /** When its oldest member was queued, or the work that it carries on. */
   readonly age: number;
 }
@@ -48,7 +50,7 @@ export class Group {
   /** That of its latest pod. */
   revision: Revision | undefined;
   /** Those of its pods. `hasStrays` says that some pod has none of a kind that podgate knows. */
-  workloads: readonly Workload<Group>[] = NO_WORKLOADS;
+  workloads: readonly KnownWorkload<Group>[] = NO_WORKLOADS;
   hasStrays = false;
   /** Replaced, never edited: an array that was pushed to keeps room for 17, and most groups have one pod set. */
   podSets: readonly PodSet[] = [];
@@ -114,7 +116,7 @@ export class Group {
     );
   }
 
-  workloadOf(ref: WorkloadRef | undefined): Workload<Group> | undefined {
+  workloadOf(ref: WorkloadRef | undefined): KnownWorkload<Group> | undefined {
     return this.workloads.find((workload) => workload.ref.key === ref?.key);
   }
 
@@ -165,7 +167,7 @@ export class Group {
   }
 
   census(): Census {
-    const census = { size: 1, quorum: 1, waiting: 0, held: 0, running: 0, succeeded: 0, age: this.since };
+    const census = { size: 1, quorum: 1, waiting: 0, held: 0, running: 0, succeeded: 0, missing: 0, age: this.since };
     for (const podSet of this.podSets) {
       const { state, groupId, sample, members } = podSet;
       const ours = STATES[state].alive || (groupId !== undefined && groupId === this.id);
@@ -177,7 +179,10 @@ export class Group {
     }
     // Jobs remember the pods that have finished, even once those are deleted.
     const { pods = 0, finished = 0 } = this.jobs ?? {};
-    census.quorum = Math.max(1, Math.min(census.size - census.succeeded, Math.max(census.size, pods) - finished));
+    const left = Math.min(census.size, Math.max(census.size, pods) - finished);
+    // A Job with more completions than pods runs in waves, and those that succeeded in one make up for nobody in the next.
+    census.quorum = Math.max(1, pods >= census.size ? left : Math.min(left, census.size - census.succeeded));
+    census.missing = Math.max(0, Math.min(census.quorum, census.size - census.succeeded) - census.running);
     return census;
   }
 }

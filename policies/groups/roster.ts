@@ -12,7 +12,7 @@ import { Member, STATES, type MemberState, type Reservation } from './member.ts'
 import { alike, membersOf, podSetOf, type PodSet } from './pod-set.ts';
 import { Places } from './places.ts';
 import { Shares } from './shares.ts';
-import { Workloads, type WorkloadChange } from './workloads.ts';
+import { Workloads, type WorkloadInput } from './workloads.ts';
 
 /** Who is in which group, in what state, under which id. It knows nothing of quota. */
 export class Roster {
@@ -66,7 +66,7 @@ export class Roster {
     for (const group of this.groups.values()) this.changed.add(group);
   }
 
-  setWorkload(change: WorkloadChange, now: number): void {
+  setWorkload(change: WorkloadInput, now: number): void {
     // A deleted workload's pods are about to follow it, so they keep its terms, such as a hold.
     const isGone = change.kind === 'workload' && !change.record;
     for (const group of this.workloads.apply(change)) {

@@ -7,7 +7,7 @@ import { Member, type MemberState } from './member.ts';
 import { membersOf, sizeOf, type PodSet } from './pod-set.ts';
 
 /** Nobody waits for what these interruptions free, so it is kept until the group is back in line. */
-const REQUEUEING: readonly (Cause | undefined)[] = ['recovery', 'runLimit'];
+const REQUEUEING: readonly (Cause | undefined)[] = ['recovery', 'runLimit', 'operator'];
 
 /** The share to hold for the replacement of a member that has left this pod set. */
 function shareOf({ pod, node, cause }: Member, { flavor, chargedTo, sample }: PodSet): Member {
@@ -70,7 +70,7 @@ export class Shares {
     else if (isLost) this.#hold(group, member, from, now);
     else if (from?.state !== 'running' && to === 'running') this.#useUp(group, pod, now);
     if (to !== 'leaving') this.#start(member, now);
-    if (to === 'waiting') this.#endIfBack(group, now);
+    if (to === 'waiting' || from?.state === 'leaving') this.#endIfBack(group, now);
   }
 
   /** After a change to its workload. */
@@ -114,10 +114,14 @@ export class Shares {
     this.roster.update(share, now);
   }
 
-  /** From then on its age decides, so it gives back what it cannot use. */
+  /**
+   * From then on its age decides, so it gives back what it cannot use. That waits for its old pods to go, or smaller work
+   * would take what they free one by one. A pod on a dead node may never go.
+   */
   #endIfBack(group: Group, now: number): void {
     if (!sharesIn(group).some(({ members }) => REQUEUEING.includes(members.last?.cause))) return;
     const { running, waiting, quorum } = group.census();
-    if (running === 0 && waiting >= quorum) this.drop(group, now);
+    const isLeaving = group.in('leaving').some(({ isNodeDown }) => !isNodeDown);
+    if (running === 0 && waiting >= quorum && !isLeaving) this.drop(group, now);
   }
 }

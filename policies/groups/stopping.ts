@@ -4,7 +4,7 @@ import { kindNamed } from '../workloads/kinds.ts';
 import type { Group } from './group.ts';
 import type { Member } from './member.ts';
 import { membersOf } from './pod-set.ts';
-import type { Workload } from './workloads.ts';
+import type { KnownWorkload } from './workloads.ts';
 
 /** Members that are interrupted together. */
 export interface Stopping {
@@ -16,7 +16,7 @@ export interface Stopping {
 const NONE: Stopping['suspends'] = new Map();
 
 /** The pods of a workload, and of all that it has made. */
-export function podsOfWorkload({ ref, groups, children }: Workload<Group>): Member[] {
+export function podsOfWorkload({ ref, groups, children }: KnownWorkload<Group>): Member[] {
   const members = [...groups].flatMap((group) => membersOf(group.podSets));
   const own = members.filter(
     ({ pod, reservation }) => pod.workloadRef?.key === ref.key && reservation?.purpose !== 'replacement',
@@ -25,7 +25,11 @@ export function podsOfWorkload({ ref, groups, children }: Workload<Group>): Memb
 }
 
 /** The outermost workload that cannot lose this member alone. */
-const needing = (group: Group, { labels, workloadRef }: PodRecord, started: boolean): Workload<Group> | undefined =>
+const needing = (
+  group: Group,
+  { labels, workloadRef }: PodRecord,
+  started: boolean,
+): KnownWorkload<Group> | undefined =>
   group
     .workloadOf(workloadRef)
     ?.run.findLast(
@@ -54,3 +58,7 @@ export function stoppedWith(group: Group, members: readonly Member[], started = 
   }
   return { members: [...all], suspends };
 }
+
+/** Whether its workload would take the end of its pods for its own, so that an interruption would lose their work. */
+export const isIrreplaceable = ({ workloads }: Group): boolean =>
+  workloads.some(({ record }) => record?.endsWithItsPods === true);

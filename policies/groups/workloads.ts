@@ -4,32 +4,33 @@ import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { kindNamed } from '../workloads/kinds.ts';
 import { goesOn, type WorkloadRecord } from '../workloads/record.ts';
+import { DEFAULT_PRIORITY } from '../pods/terms.ts';
 
 /** Tenants write owner references, so a chain of workloads can be a ring. */
 const LONGEST_CHAIN = 5;
 
 /** A workload that has pods, or has made one that has. `Group` is what those pods are filed in. */
-export class Workload<Group> {
+export class KnownWorkload<Group> {
   record: WorkloadRecord | undefined;
   /** With no record: whether one is still to come, it had one, or it cannot be read at all. */
   absence: 'unread' | 'gone' | 'unknown' = 'unknown';
-  parent: Workload<Group> | undefined;
-  readonly children = new Set<Workload<Group>>();
+  parent: KnownWorkload<Group> | undefined;
+  readonly children = new Set<KnownWorkload<Group>>();
   readonly groups = new Set<Group>();
   /** Most groups have one workload, and share this list. */
-  readonly alone: readonly Workload<Group>[] = [this];
+  readonly alone: readonly KnownWorkload<Group>[] = [this];
 
   constructor(readonly ref: WorkloadRef) {}
 
   /** Itself, and then each that made the one before. */
-  get lineage(): Workload<Group>[] {
-    const lineage: Workload<Group>[] = [this];
+  get lineage(): KnownWorkload<Group>[] {
+    const lineage: KnownWorkload<Group>[] = [this];
     for (let { parent } = this; parent; parent = parent.parent) lineage.push(parent);
     return lineage;
   }
 
   /** The same without a schedule, so the last is the run that its pods are part of. */
-  get run(): Workload<Group>[] {
+  get run(): KnownWorkload<Group>[] {
     return this.lineage.filter(({ ref }) => kindNamed(ref.kind)?.runs !== 'onSchedule');
   }
 
@@ -67,7 +68,8 @@ export class Workload<Group> {
     const own = pod.ownTerms ?? pod;
     const first = <T>(read: (record: WorkloadRecord) => T | undefined): T | undefined =>
       records.map(read).find((value) => value !== undefined);
-    const priority = first((record) => record.priority) ?? own.priority;
+    const chosen = first((record) => record.priority) ?? own.priority;
+    const priority = chosen === DEFAULT_PRIORITY ? pod.specPriority : chosen;
     if (!pod.gated) return priority === pod.priority ? pod : { ...pod, ownTerms: own, priority };
     const hold = first((record) => record.hold) ?? own.hold;
     const user = own.user || (first((record) => record.user) ?? '');
@@ -79,7 +81,7 @@ export class Workload<Group> {
   }
 }
 
-export type WorkloadChange =
+export type WorkloadInput =
   /** With no record, it is gone or cannot be read. */
   | { readonly kind: 'workload'; readonly ref: WorkloadRef; readonly record: WorkloadRecord | undefined }
   /** From now on, a pod waits until there is word of its workload. */
@@ -94,11 +96,11 @@ export interface GangJobs {
 /** The records of all workloads that are watched, and the pods' groups by workload. */
 export class Workloads<Group> {
   /** Those that there is no word of yet. */
-  readonly unread = new Set<Workload<Group>>();
+  readonly unread = new Set<KnownWorkload<Group>>();
   /** Those that podgate has suspended, by key. */
   readonly suspended = new Map<string, WorkloadRecord>();
   /** Those that have pods, by key. */
-  readonly inUse = new Map<string, Workload<Group>>();
+  readonly inUse = new Map<string, KnownWorkload<Group>>();
   readonly #records = new Map<string, WorkloadRecord>();
   readonly #gangs = new Map<string, GangJobs>();
   #areFollowed = false;
@@ -108,12 +110,12 @@ export class Workloads<Group> {
   }
 
   /** A workload whether or not it has pods. Reading it changes nothing. */
-  peek(ref: WorkloadRef, depth = 0): Workload<Group> {
+  peek(ref: WorkloadRef, depth = 0): KnownWorkload<Group> {
     const known = this.inUse.get(ref.key);
     if (known) return known;
     const record = this.recordOf(ref);
     const parent = record?.parent && depth < LONGEST_CHAIN ? this.peek(record.parent, depth + 1) : undefined;
-    return Object.assign(new Workload<Group>(ref), { record, parent });
+    return Object.assign(new KnownWorkload<Group>(ref), { record, parent });
   }
 
   jobsOf(groupKey: string): GangJobs | undefined {
@@ -121,17 +123,17 @@ export class Workloads<Group> {
   }
 
   /** Notes that a workload has pods. */
-  use(ref: WorkloadRef): Workload<Group> {
+  use(ref: WorkloadRef): KnownWorkload<Group> {
     const known = this.inUse.get(ref.key);
     if (known) return known;
-    const workload = new Workload<Group>(ref);
+    const workload = new KnownWorkload<Group>(ref);
     this.inUse.set(ref.key, workload);
     this.#describe(workload, this.#areFollowed ? 'unread' : 'unknown');
     return workload;
   }
 
   /** Forgets a workload that has no pods left. */
-  release(workload: Workload<Group>): void {
+  release(workload: KnownWorkload<Group>): void {
     if (workload.groups.size + workload.children.size > 0) return;
     this.inUse.delete(workload.ref.key);
     this.unread.delete(workload);
@@ -139,7 +141,7 @@ export class Workloads<Group> {
   }
 
   /** Returns the groups that the change concerns. */
-  apply(change: WorkloadChange): Group[] {
+  apply(change: WorkloadInput): Group[] {
     if (change.kind === 'workloadsFollow') {
       this.#areFollowed = true;
       return [];
@@ -164,7 +166,7 @@ export class Workloads<Group> {
     this.#count(record?.gang, 1);
   }
 
-  #describe(workload: Workload<Group>, absence: Workload<Group>['absence']): void {
+  #describe(workload: KnownWorkload<Group>, absence: KnownWorkload<Group>['absence']): void {
     const record = this.recordOf(workload.ref);
     Object.assign(workload, { record, absence });
     include(this.unread, workload, !record && absence === 'unread');
@@ -176,7 +178,7 @@ export class Workloads<Group> {
     if (isRing && parent !== workload) this.release(parent);
   }
 
-  #adopt(workload: Workload<Group>, parent: Workload<Group> | undefined): void {
+  #adopt(workload: KnownWorkload<Group>, parent: KnownWorkload<Group> | undefined): void {
     const old = workload.parent;
     workload.parent = parent;
     parent?.children.add(workload);

@@ -121,9 +121,9 @@ export class Candidates {
   }
 
   #kindOf(head: PodRecord): Candidate['kind'] {
-    const { running, quorum } = this.charged.census;
+    const { running, missing } = this.charged.census;
     if (head.queuedAt <= this.#cutShortAt) return 'cutShort';
-    return this.rollout ?? (running === 0 ? 'new' : running < quorum ? 'replacement' : 'joining');
+    return this.rollout ?? (running === 0 ? 'new' : missing > 0 ? 'replacement' : 'joining');
   }
 
   #mayPreempt(parts: readonly Part[], head: PodRecord): boolean {

@@ -43,6 +43,9 @@ export function deadlineFor(pod: RunLimit, ofQueue?: number): number | undefined
   return deadline < Infinity ? deadline : undefined;
 }
 
-/** Whether the kubelet has ended the pod at its deadline. */
-export const ranOutOfTime = ({ status }: Pod): boolean =>
-  status?.phase === 'Failed' && status.reason === 'DeadlineExceeded';
+/** Whether the kubelet has ended the pod at its deadline. It says so too of one that was being deleted by then. */
+export function ranOutOfTime({ metadata = {}, spec, status }: Pod): boolean {
+  if (status?.phase !== 'Failed' || status.reason !== 'DeadlineExceeded') return false;
+  const deletedAt = Date.parse(metadata.deletionTimestamp ?? '') - 1000 * (metadata.deletionGracePeriodSeconds ?? 0);
+  return !(deletedAt < Date.parse(status.startTime ?? '') + 1000 * (spec?.activeDeadlineSeconds ?? 0));
+}

@@ -26,6 +26,12 @@ function integer(annotations: Labels, key: string, least: number, most: number):
   throw new Refusal('InvalidValue', `${key} is ${quote(text)}. Write a whole number from ${least} to ${most}.`);
 }
 
+/** It stands for the pod's `spec.priority`, whatever its template says. */
+export const DEFAULT_PRIORITY = 'default';
+
+const priorityIn = (annotations: Labels): number | undefined =>
+  annotations[PRIORITY] === DEFAULT_PRIORITY ? undefined : integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1);
+
 export function flag(annotations: Labels, key: string): boolean | undefined {
   const text = annotations[key]?.trim().toLowerCase();
   if (text === undefined || text === 'true' || text === 'false')
@@ -73,7 +79,7 @@ export function readTerms(annotations: Labels, lenient = false): Terms {
   };
   return {
     groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
-    priority: read(() => integer(annotations, PRIORITY, -(2 ** 31), 2 ** 31 - 1), undefined),
+    priority: read(() => priorityIn(annotations), undefined),
     maxRuntime: read(() => maxRuntimeOf(annotations[MAX_RUNTIME]), undefined),
     requeues: read(() => requeuesAt(annotations[AT_LIMIT]), false),
     hold: read(() => flag(annotations, HOLD) ?? false, false),

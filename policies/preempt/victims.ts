@@ -4,7 +4,7 @@ import { GroupCharge } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
 import { byAge, type Member } from '../groups/member.ts';
 import { membersOf, oldestIn, sizeOf, type PodSet } from '../groups/pod-set.ts';
-import { stoppedWith } from '../groups/stopping.ts';
+import { isIrreplaceable, stoppedWith } from '../groups/stopping.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { GroupInQueue } from '../order/group-in-queue.ts';
 import { addTo, max, min, NOTHING } from '../pods/amounts.ts';
@@ -126,7 +126,7 @@ export function victimsIn(charged: GroupInQueue): Victim[] {
   const claim =
     claiming.length === 0 ? [] : victimOf(charged, 'claim', claiming, addTo(new Map(planned.total), unclaimed, -1n));
   const here = podSets.filter(({ state }) => state === 'running');
-  if (here.length === 0) return claim;
+  if (here.length === 0 || isIrreplaceable(group)) return claim;
   // Members that are charged to another queue go too, but only if they could not run without these.
   const elsewhere = census.running - sizeOf(here);
   const whole = victimOf(charged, 'whole', elsewhere >= census.quorum ? here : running, unclaimed);

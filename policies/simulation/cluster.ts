@@ -83,6 +83,7 @@ export class VirtualCluster {
   /** Does what the API server would, and shows the engine the result. */
   protected write(decision: Decision): Failure | undefined {
     if (decision.kind === 'release') this.apply({ kind: 'pod', pod: afterRelease(decision) });
+    if (decision.kind === 'remove') this.apply({ kind: 'podGone', uid: decision.pod.uid });
     if (decision.kind === 'reprieve')
       this.apply({ kind: 'pod', pod: { ...decision.pod, evictedFor: undefined, interruptedBy: undefined } });
     for (const { pods } of decision.kind === 'evict' ? decision.victims : []) {

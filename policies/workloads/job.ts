@@ -46,6 +46,7 @@ export const job: Kind = {
   jobSpecs: ({ spec }) => [spec],
   gangs: ({ spec }) => [{ members: [ofJobs('/spec', spec)], scales: true }],
   mostPods: podsLeft,
+  endsWithItsPods: (workload) => at(workload.spec, 'completions') === undefined && podsLeft(workload) === 0,
   isOver: (workload) => hasCondition(workload, 'Complete', 'Failed', 'FailureTarget', 'SuccessCriteriaMet'),
   suspension: { fields: ['spec.suspend'] },
   fail: (workload, why) => [{ status: failureTarget(workload, why) }],

@@ -80,6 +80,8 @@ export interface Kind {
   readonly ordinals?: (workload: Workload) => [number, number];
   /** The most pods that one of its groups has now, where that can be scaled down. */
   readonly mostPods?: (workload: Workload) => number;
+  /** Whether it will be over once its present pods are gone, however they end. */
+  readonly endsWithItsPods?: (workload: Workload) => boolean;
   readonly isOver?: (workload: Workload) => boolean;
 
   /**

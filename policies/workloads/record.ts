@@ -3,7 +3,7 @@ import type { ObjectMeta } from '../kubernetes.ts';
 import { causeIn, type Cause } from '../pods/causes.ts';
 import { controllerOf, gangNameOf } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { readTerms } from '../pods/terms.ts';
+import { DEFAULT_PRIORITY, readTerms } from '../pods/terms.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { at, entriesOf, mapOf, type Workload } from './fields.ts';
 import { hasManyPods, job, jobPods, podsLeft } from './job.ts';
@@ -31,10 +31,11 @@ export interface WorkloadRecord {
   /** False until its controller has finished suspending it. */
   readonly canResume: boolean;
   /** These two are set where its own annotations differ from what its templates give to pods. */
-  readonly priority: number | undefined;
+  readonly priority: number | typeof DEFAULT_PRIORITY | undefined;
   readonly hold: boolean | undefined;
   readonly ordinals: readonly [first: number, end: number] | undefined;
   readonly mostPods: number | undefined;
+  readonly endsWithItsPods: boolean;
   /** A Job of many pods. Unless they are a gang, each is a run of its own. */
   readonly isSweep: boolean;
   /** For a Job whose pods are in a gang: how many it adds to that, and how many of those it will not make again. */
@@ -97,10 +98,11 @@ export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
     suspends: kind.interrupt?.(workload) === 'suspend',
     interruptedBy: isSuspendedByUs ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
     canResume: !isSuspendedByUs || (kind.suspension?.isDone?.(workload) ?? true),
-    priority: changed.includes(PRIORITY) ? priority : undefined,
+    priority: changed.includes(PRIORITY) ? (priority ?? DEFAULT_PRIORITY) : undefined,
     hold: changed.includes(HOLD) ? hold : undefined,
     ordinals: kind.ordinals?.(workload),
     mostPods: kind.mostPods?.(workload),
+    endsWithItsPods: kind.endsWithItsPods?.(workload) === true,
     isSweep: kind === job && hasManyPods(workload),
     gang: kind === job ? gangOf(workload) : undefined,
   };

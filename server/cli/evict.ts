@@ -49,6 +49,11 @@ function withinBudgets(listed: readonly DisruptionBudget[]): (victim: Interrupti
   };
 }
 
+const IRREPLACEABLE: Result = {
+  result: 'Failed',
+  detail: 'Its Job has no completions, and would be Complete without it. Let it finish, or delete it.',
+};
+
 function openWarning({ open }: Drain, { flavor }: Scope): string[] {
   if (open.length === 0) return [];
   const where = `${open.length === 1 ? 'queue' : 'queues'} ${listOf(open.map(quote), 5)}`;
@@ -68,7 +73,9 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const all = await managedPods(client, home, namespace);
   const found = drainOf(policy, options, all, await namespacesFor(client, policy));
   const chosen = found.pods.map(({ pod }) => pod);
-  const victims = interruptionsOf(chosen, all, await workloadsOf(client, chosen, [namespace]));
+  const workloads = await workloadsOf(client, chosen, [namespace]);
+  const victims = interruptionsOf(chosen, all, workloads);
+  const ending = new Set(workloads.flatMap(({ ref, endsWithItsPods }) => (endsWithItsPods ? ref.key : [])));
   const budgetsPath = resourcePath('policy/v1/poddisruptionbudgets', { namespace });
   const budgets = await ifAllowed(client.list<DisruptionBudget>(budgetsPath));
   const [interrupt, addUp] = [interrupterFor(client, dryRun), withinBudgets(budgets ?? [])];
@@ -80,7 +87,8 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   await pLimit(WRITES_AT_ONCE).map(victims, async (victim) => {
     // A lone eviction is left to the API server, which knows of pods that a budget does not protect.
     const kept = dryRun || victim.pods.length > 1 ? addUp(victim) : undefined;
-    const resultOf = kept ? () => kept : await interrupt(victim);
+    const refusal = victim.pods.some(({ workloadRef }) => ending.has(workloadRef?.key ?? '')) ? IRREPLACEABLE : kept;
+    const resultOf = refusal ? () => refusal : await interrupt(victim);
     for (const pod of victim.pods) note(pod, resultOf(pod));
   });
   const pods = [...results.values()];

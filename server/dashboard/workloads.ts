@@ -1,4 +1,4 @@
-import type { WorkloadChange } from '../../policies/groups/workloads.ts';
+import type { WorkloadInput } from '../../policies/groups/workloads.ts';
 import type { WorkloadRef } from '../../policies/pods/workload.ts';
 import { kindNamed } from '../../policies/workloads/kinds.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
@@ -12,8 +12,8 @@ export class WorkloadsInSight {
   readonly records = new Map<string, WorkloadRecord>();
   readonly #watches: KindWatches;
 
-  constructor(context: () => Context, namespace: string | undefined, onChange: (change: WorkloadChange) => void) {
-    const put = (change: Extract<WorkloadChange, { kind: 'workload' }>): void => {
+  constructor(context: () => Context, namespace: string | undefined, onChange: (change: WorkloadInput) => void) {
+    const put = (change: Extract<WorkloadInput, { kind: 'workload' }>): void => {
       if (change.record) this.records.set(change.ref.key, change.record);
       else this.records.delete(change.ref.key);
       this.follow(change.record?.parent);

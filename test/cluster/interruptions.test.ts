@@ -139,6 +139,7 @@ describe.concurrent('an interruption costs nothing but time', () => {
     const team = await cluster.team({ quota: { cpu: 3 } });
     const run = await submit(team, build(gangIn(team), saves));
     const first = await run.untilRunning(3);
+    await team.submit('smaller', endless(1));
     expect(await podgate(team, 'evict', '--queue', team.name)).toMatchObject({ code: 0, stderr: '' });
     await run.untilRunning(3, first);
     const { succeeded, failed, conditions = [] } = await run.status();
@@ -148,6 +149,66 @@ describe.concurrent('an interruption costs nothing but time', () => {
       [],
     ]);
     expect(await run.untilEvents('Evicted')).toEqual([expect.stringContaining('podgate evict')]);
+  });
+
+  test('a victim whose run limit passes while it saves its state is not failed for that', async () => {
+    const team = await cluster.team(preempting(2));
+    const run = await submit(
+      team,
+      job(gangIn(team, { 'max-runtime': '15s' }), { pods: 2, pod: { command: onSigterm(0, 16) } }),
+    );
+    await run.untilRunning(2);
+    await preempt(team, 1);
+    await run.untilWaiting(2);
+    expectNothingCounted(await run.status());
+  });
+
+  test('a gang that is past its first wave comes back whole', async () => {
+    const team = await cluster.team(preempting(2));
+    const run = await submit(team, job(gangIn(team), { pods: 2, completions: 4 }));
+    const first = await run.untilRunning(2);
+    for (const { metadata } of first) await team.finish(metadata.name);
+    const second = await run.untilRunning(2, first);
+    const end = await preempt(team, 1);
+    await until(async () => (await run.waiting()).length === 2, 'two new pods');
+    await team.submit('witness', endless(1));
+    await team.untilReleased('witness');
+    expect(await run.waiting()).toHaveLength(2);
+    await Promise.all([end(), team.delete('witness')]);
+    await run.untilRunning(2, second);
+  });
+
+  test('a Job with no completions is left to finish once a pod has succeeded, since it would make no more', async () => {
+    const team = await cluster.team(preempting(2));
+    const run = await submit(team, job({ queue: team.name }, { pods: 2, completions: undefined }));
+    const [done, last] = await run.untilRunning(2);
+    await team.finish(done.metadata.name);
+    await until(async () => (await run.status()).succeeded === 1, 'the Job to count it');
+    expect(await podgate(team, 'evict', '--queue', team.name)).toMatchObject({
+      code: 3,
+      stdout: expect.stringContaining('Failed'),
+    });
+    await team.submit('urgent', endless(2, { priority: 100 }));
+    await untilListed(cluster, team, 'urgent', ({ reason }) => reason === 'QuotaFull');
+    expect(uidsOf(await run.running())).toEqual(uidsOf([last]));
+    await team.finish(last.metadata.name);
+    await team.untilReleased('urgent');
+  });
+
+  test("a copied pod loses an interruption's annotations, and a removed priority gives way to the class's", async () => {
+    const team = await cluster.team({ quota: { cpu: 0 } });
+    const annotations = { 'interruption.podgate.dev/cause': 'operator', 'interruption.podgate.dev/untracked': 'true' };
+    expect(Object.keys((await team.submit('copy', { annotations })).metadata.annotations).join()).not.toContain(
+      'interr',
+    );
+    await cluster.client.create(resourcePath('scheduling.k8s.io/v1/priorityclasses'), {
+      metadata: { name: 'high' },
+      value: 1000,
+    });
+    const run = await submit(team, job({ queue: team.name, priority: '5' }, { pod: { priorityClassName: 'high' } }));
+    await untilListed(cluster, team, 'run', ({ priority }) => priority === 5);
+    await run.edit({ metadata: { annotations: { 'podgate.dev/priority': null } } });
+    await untilListed(cluster, team, 'run', ({ priority }) => priority === 1000);
   });
 
   test('a workload stays in the list while it has no pod', async () => {
@@ -186,9 +247,9 @@ describe.concurrent('an interruption costs nothing but time', () => {
   test('a Job that asks to be requeued at its run limit counts nothing, and takes turns with none younger', async () => {
     const team = await cluster.team({ quota: { cpu: 2 } });
     const keys = gangIn(team, { 'max-runtime': '8s', 'at-limit': 'requeue' });
-    const run = await submit(team, job(keys, { pods: 2, pod: saves }));
+    const run = await submit(team, job(keys, { pods: 2, pod: { command: onSigterm(0, 3) } }));
     const first = await run.untilRunning(2);
-    await team.submit('later', endless(2));
+    await team.submit('later', endless(1));
     await run.untilRunning(2, first);
     expectNothingCounted(await run.status());
     expect(await run.untilEvents('RunLimitReached')).toContainEqual(expect.stringContaining('requeue'));

@@ -2,7 +2,15 @@ import { describe, expect, test } from 'vitest';
 import { addNode, nodePath } from '../../deploy/sandbox/nodes.ts';
 import { until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
-import { job, jobSet, leaderWorkerSet, submit, useFrameworks } from '../support/frameworks/index.ts';
+import {
+  job,
+  jobSet,
+  leaderWorkerSet,
+  mpiJob,
+  pyTorchJob,
+  submit,
+  useFrameworks,
+} from '../support/frameworks/index.ts';
 import { statusOf } from '../support/observer.ts';
 import { gpu, rack, stampOf } from '../support/pool.ts';
 import { expectNothingCounted, gangIn, idsOf, uidsOf, untilListed } from '../support/runs.ts';
@@ -91,6 +99,25 @@ describe.concurrent('a gang that loses a node', () => {
     await run.untilRunning(2, first);
     expectNothingCounted(await run.status());
     expect(await later.waiting()).toHaveLength(2);
+  });
+
+  const waitsForPods = {
+    podFailurePolicy: { rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }] },
+  };
+
+  test.each([
+    ['a Job with a podFailurePolicy', (keys, pod) => job(keys, { pods: 3, pod, ...waitsForPods }), false],
+    ['such a Job whose pod was evicted first', (keys, pod) => job(keys, { pods: 3, pod, ...waitsForPods }), true],
+    ['a PyTorchJob', (keys, pod) => pyTorchJob(keys, { pod }), false],
+    ['an MPIJob', (keys, pod) => mpiJob(keys, { pod }), false],
+  ])('comes back though its controller waits for the pod on that node to go: %s', async (_, build, isEvicted) => {
+    const { team, pod } = await teamWith(soon, { a: 4 });
+    const run = await submit(team, build(gangIn(team), { ...pod, terminationGracePeriodSeconds: 2 }));
+    const first = await run.untilRunning(3);
+    await die(team, first[0]);
+    if (isEvicted) await team.delete(first[0].metadata.name, 2);
+    await run.untilRunning(3, first);
+    expect(await run.holds('Failed')).toBe(false);
   });
 
   test('is left alone if the node comes back in time', async () => {

@@ -288,6 +288,7 @@ export class Story extends VirtualCluster {
   write(decision) {
     if (decision.kind === 'evict') return this.#evict(decision);
     const id = idOf(decision.pod);
+    if (decision.kind === 'remove') return void (this.pods.delete(id) && this.show(decision.pod.uid));
     if (decision.kind === 'broken') return void this.broken.push(id);
     if (decision.kind === 'startTimeout') return void this.late.push(id);
     this.writes.push(`${decision.kind} ${id}`);

@@ -59,7 +59,8 @@ async function sideBySide<Item>(items: readonly Item[], work: (item: Item) => Pr
 /**
  * Stops pods at no cost to their workloads. Each step leaves enough on the objects for another process to go on from.
  *
- * 1. Try every eviction as a dry run, so that a disruption budget stops it before anything is written.
+ * 1. Try the evictions as dry runs, so that a refusal stops it before anything is written. Of a large victim only the
+ *    first pods are tried: the caller has added all of them up against the disruption budgets.
  * 2. Stamp all pods of a victim, and hide them from their Job. A member that loses its peers can exit by itself, so
  *    none is evicted before all are hidden.
  * 3. Suspend the workloads that would count an eviction, and evict the other pods.
@@ -97,7 +98,9 @@ export class Interrupter {
     this.#evicting.add(uids);
     try {
       await Promise.allSettled([...uids].flatMap((uid) => this.#reprieving.get(uid) ?? []));
-      if (!progress.stands() || !(await this.#each(all, progress, (pod) => this.#evict(pod, ['All'])))) return false;
+      const tried = order.victims.flatMap(({ pods }) => (order.dryRun ? pods : pods.slice(0, REQUESTS_AT_ONCE)));
+      const tryOut = (pod: PodRecord): Promise<void> => this.#evict(pod, { dryRun: ['All'] });
+      if (!progress.stands() || !(await this.#each(tried, progress, tryOut))) return false;
       return await sideBySide(order.victims, (victim) => this.#stop(victim, order, progress));
     } finally {
       this.#evicting.delete(uids);
@@ -115,6 +118,12 @@ export class Interrupter {
     this.#reprieving.set(pod.uid, done);
     await done;
     return true;
+  }
+
+  /** Ends a terminating pod's grace period. Its Job's finalizer would keep it, so that goes first. */
+  async remove(pod: PodRecord, id: string): Promise<void> {
+    if (pod.trackingIndex >= 0) await this.#patch(pod, victimPatch(pod, 'recovery', id, 'recovery'));
+    await this.#evict(pod, { gracePeriodSeconds: 0 });
   }
 
   async #stop({ pods, rule, suspends }: Interruption, order: Order, progress: Progress): Promise<boolean> {
@@ -147,12 +156,12 @@ export class Interrupter {
     return sideBySide(pods, (pod) => this.#requests(writeIfNeeded, pod));
   }
 
-  #evict(pod: PodRecord, dryRun?: string[]): Promise<void> {
+  #evict(pod: PodRecord, options: { dryRun?: string[]; gracePeriodSeconds?: number } = {}): Promise<void> {
     const body = {
       apiVersion: 'policy/v1',
       kind: 'Eviction',
       metadata: { name: pod.name, namespace: pod.namespace },
-      deleteOptions: { preconditions: { uid: pod.uid }, dryRun },
+      deleteOptions: { preconditions: { uid: pod.uid }, ...options },
     };
     return writePod(this.api.client, pathOf(pod), { method: 'POST', path: pathOf(pod, 'eviction'), body });
   }

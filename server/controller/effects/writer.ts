@@ -98,6 +98,7 @@ export class Writer {
       return undefined;
     }
     if (!this.leader.mayWrite()) return { kind: 'unknown' };
+    if (decision.kind === 'remove') return this.#remove(decision.pod);
     try {
       const done = decision.kind === 'release' ? this.#release(decision) : this.#interrupter.reprieve(decision.pod);
       if (!(await done)) return { kind: 'conflict' };
@@ -113,6 +114,15 @@ export class Writer {
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
       return failure;
     }
+  }
+
+  /** The engine decides it again for as long as the pod stays. */
+  async #remove(pod: PodRecord): Promise<undefined> {
+    const { namespace, name, node } = pod;
+    await this.#interrupter.remove(pod, randomUUID()).then(
+      () => this.context.log.info({ namespace, name, node }, 'Removed a pod from a node that is down'),
+      (error: unknown) => this.context.log.debug({ namespace, name, cause: messageOf(error) }, 'Cannot remove a pod'),
+    );
   }
 
   #report(decision: StartTimeout | BrokenGang): void {

@@ -1,4 +1,4 @@
-import type { WorkloadChange } from '../../../policies/groups/workloads.ts';
+import type { WorkloadInput } from '../../../policies/groups/workloads.ts';
 import type { Workload } from '../../../policies/workloads/fields.ts';
 import type { Kind } from '../../../policies/workloads/kind.ts';
 import { isKept, refTo, workloadRecordOf } from '../../../policies/workloads/record.ts';
@@ -23,7 +23,7 @@ export class KindWatches {
   constructor(
     private readonly context: () => Context,
     private readonly api: WorkloadApi,
-    private readonly onChange: (change: Extract<WorkloadChange, { kind: 'workload' }>) => void,
+    private readonly onChange: (change: Extract<WorkloadInput, { kind: 'workload' }>) => void,
     private readonly namespace?: string,
   ) {}
 

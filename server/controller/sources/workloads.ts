@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Engine } from '../../../policies/engine/engine.ts';
-import type { WorkloadChange } from '../../../policies/groups/workloads.ts';
+import type { WorkloadInput } from '../../../policies/groups/workloads.ts';
 import type { WorkloadRef } from '../../../policies/pods/workload.ts';
 import type { Kind } from '../../../policies/workloads/kind.ts';
 import { kindNamed } from '../../../policies/workloads/kinds.ts';
@@ -121,7 +121,7 @@ export class WorkloadSource {
     return false;
   }
 
-  #apply(change: WorkloadChange): void {
+  #apply(change: WorkloadInput): void {
     this.engine.apply(change, Date.now());
     this.changed();
   }

@@ -142,7 +142,7 @@ test.each([make.jobSet, make.leaderWorkerSet, make.sparkApplication, make.trainJ
     expect(changed.spec).toEqual(first.spec);
     const removed = stored(withKeys(changed, { queue }), changed);
     expect(removed.spec).toEqual(first.spec);
-    expect(removed.metadata.annotations).toEqual({ 'podgate.dev/priority': '0', 'podgate.dev/hold': 'false' });
+    expect(removed.metadata.annotations).toEqual({ 'podgate.dev/priority': 'default', 'podgate.dev/hold': 'false' });
     expect(() => review(withKeys(first, { queue, priority: 'high' }), first)).toThrow('InvalidValue');
   },
 );
