@@ -74,16 +74,27 @@ function gangOf(workload: Workload): WorkloadRecord['gang'] {
   return gang === undefined ? undefined : { name: gang, pods, finished: pods - podsLeft(workload) };
 }
 
-/** The items of a list of Kubernetes' own kinds do not say what they are, so the caller does. */
-export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
-  const workload = { kind: kind.name, apiVersion: `${kind.group}/v1`, ...listed };
-  const { metadata = {} } = workload;
-  const { namespace = '', name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
+/** A term that every template has too is the pods' own, and says nothing new. */
+function ownTermsOf(
+  workload: Workload,
+  annotations: Record<string, string>,
+): Pick<WorkloadRecord, 'priority' | 'hold'> {
   const templates = templatesOf(workload).filter(({ makes, value }) => makes !== 'jobs' && mapOf(value, 'annotations'));
   const isCopied = (key: string): boolean =>
     templates.length > 0 && templates.every(({ value }) => mapOf(value, 'annotations')?.[key] === annotations[key]);
   const changed = CHANGEABLE.filter((key) => annotations[key] !== undefined && !isCopied(key));
   const { priority, hold } = readTerms(annotations, true);
+  return {
+    priority: changed.includes(PRIORITY) ? (priority ?? DEFAULT_PRIORITY) : undefined,
+    hold: changed.includes(HOLD) ? hold : undefined,
+  };
+}
+
+/** The items of a list of Kubernetes' own kinds do not say what they are, so the caller does. */
+export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
+  const workload = { kind: kind.name, apiVersion: `${kind.group}/v1`, ...listed };
+  const { metadata = {} } = workload;
+  const { namespace = '', name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
   const labelled = [workload, ...templatesOf(workload).map(({ value }) => value)];
   const isSuspendedByUs = kind.interrupt !== undefined && annotations[SUSPENDED_FIELDS] !== undefined;
   return {
@@ -98,8 +109,7 @@ export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
     suspends: kind.interrupt?.(workload) === 'suspend',
     interruptedBy: isSuspendedByUs ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
     canResume: !isSuspendedByUs || (kind.suspension?.isDone?.(workload) ?? true),
-    priority: changed.includes(PRIORITY) ? (priority ?? DEFAULT_PRIORITY) : undefined,
-    hold: changed.includes(HOLD) ? hold : undefined,
+    ...ownTermsOf(workload, annotations),
     ordinals: kind.ordinals?.(workload),
     mostPods: kind.mostPods?.(workload),
     endsWithItsPods: kind.endsWithItsPods?.(workload) === true,
