@@ -4,24 +4,22 @@ import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const source = ['server/**/*.{ts,tsx}', 'policies/**/*.ts', 'certs/**/*.ts', 'deploy/**/*.ts'];
+const source = ['server/**/*.ts', 'tools/**/*.{ts,tsx}', 'policies/**/*.ts', 'certs/**/*.ts', 'deploy/**/*.ts'];
 const forbidImports = (...patterns) => ({ '@typescript-eslint/no-restricted-imports': ['error', { patterns }] });
 const folders = (names, message) => ({ regex: `^(\\.\\./)+(${names})/`, message });
 const impure = 'policies/ is pure: take the time, ids and data as arguments.';
 const keepPure = [
-  folders('server|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
+  folders('server|tools|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
   {
     regex: '^(?!\\.|(ajv|yaml|fast-json-patch|fastest-levenshtein|luxon|tinyqueue|node:crypto)$)',
     allowTypeImports: true,
     message: impure,
   },
-  { regex: '^node:crypto$', allowImportNames: ['createHash'], message: impure },
+  { regex: '^node:crypto$', allowImportNames: ['createHash', 'hash'], message: impure },
 ];
 
 /** The folders of policies/. Each imports only those before it. */
-const order = 'pods config workloads groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(
-  ' ',
-);
+const order = 'pods config workloads groups quota nodes order preempt engine published explain admission'.split(' ');
 const keepOrder = (folder, index) => ({
   files: [`policies/${folder}/**`],
   rules: forbidImports(...keepPure, {
@@ -56,7 +54,26 @@ export default defineConfig(
   },
   {
     files: ['server/**'],
-    rules: forbidImports(folders('test|deploy', 'server/ imports only policies/ and certs/.')),
+    rules: {
+      ...forbidImports(folders('tools|test|deploy', 'server/ imports only policies/ and certs/.')),
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'ImportExpression[source.value=/\\btools\\b/]', message: 'Only main.ts loads the tools.' },
+      ],
+    },
+  },
+  { files: ['server/main.ts'], rules: { 'no-restricted-syntax': 'off' } },
+  {
+    files: ['tools/**'],
+    rules: forbidImports(folders('test|deploy', 'tools/ imports only server/, policies/ and certs/.'), {
+      regex: '/policies/(engine|explain)/',
+      allowTypeImports: true,
+      message: 'Only tools/simulate/ builds an engine. Read what the leader has published.',
+    }),
+  },
+  {
+    files: ['tools/simulate/**'],
+    rules: forbidImports(folders('test|deploy', 'tools/ imports only server/, policies/ and certs/.')),
   },
   {
     files: ['server/kube/**'],
@@ -67,7 +84,7 @@ export default defineConfig(
   },
   {
     files: ['certs/**'],
-    rules: forbidImports(folders('server|policies|test|deploy', 'certs/ stands alone: pass its store in.')),
+    rules: forbidImports(folders('server|tools|policies|test|deploy', 'certs/ stands alone: pass its store in.')),
   },
   {
     files: ['policies/**'],

@@ -10,6 +10,7 @@ COPY certs certs
 COPY deploy/bundle.ts deploy/
 COPY policies policies
 COPY server server
+COPY tools tools
 RUN npm run build -- --noCheck
 RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 RUN find node_modules -type f \( -name '*.d.ts' -o -name '*.map' \) -delete

@@ -77,6 +77,7 @@ export const SUSPENDED_FIELDS = 'interruption.podgate.dev/suspended';
 
 export const POLICY_CONFIGMAP = 'podgate-policy';
 export const STATUS_CONFIGMAP = 'podgate-status';
+export const ANSWERS_CONFIGMAP = 'podgate-answers';
 export const USAGE_CONFIGMAP = 'podgate-usage';
 export const USAGE_FILE = 'usage.json';
 export const POLICY_FILE = 'policy.yaml';
@@ -89,3 +90,6 @@ export const HOSTNAME = 'kubernetes.io/hostname';
 /** The autoscaler's annotations, by which a pod takes the capacity that was provisioned for it. */
 export const CONSUME_REQUEST = 'autoscaling.x-k8s.io/consume-provisioning-request';
 export const PROVISIONING_CLASS = 'autoscaling.x-k8s.io/provisioning-class-name';
+export const ANSWERS_FILE = 'answers.json.br';
+/** On the Lease, while the answers are more than two seconds behind: by how many. */
+export const ANSWERS_LAG = 'leader.podgate.dev/answers-lag';

@@ -1,10 +1,9 @@
 import type { Operation } from 'fast-json-patch';
 import type { Policy } from '../config/policy.ts';
-import { MAX_RUNTIME, QUEUE, SUSPENDED_FIELDS } from '../keys.ts';
+import { QUEUE, SUSPENDED_FIELDS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
-import type { Labels } from '../pods/selector.ts';
-import { fromKueue, KUEUE_MAX_SECONDS, KUEUE_PRIORITY_CLASS, KUEUE_QUEUE } from './kueue.ts';
+import { fromKueue, KUEUE_PRIORITY_CLASS, KUEUE_QUEUE } from './kueue.ts';
 import { checkKueueLevels, isFrozenApart, withKueueTopology } from './kueue-topology.ts';
 import { editMap } from './mutate.ts';
 import type { Keys } from './plan.ts';
@@ -34,16 +33,9 @@ const isLeftWaiting = (old: Workload): boolean =>
 
 const isForKueue = (workload: Workload | undefined): boolean => Boolean(workload?.metadata?.labels?.[KUEUE_QUEUE]);
 
-/** A workload that an older podgate stamped has no run limit in its templates. Adding one would start a rollout. */
-function withoutUnreadLimit(labels: Labels = {}, old: Workload | undefined): Labels {
-  const { [KUEUE_MAX_SECONDS]: seconds, ...others } = labels;
-  if (!old || seconds !== old.metadata?.labels?.[KUEUE_MAX_SECONDS] || !isStamped(old)) return labels;
-  return templatesOf(old).some(({ value }) => mapOf(value, 'annotations')?.[MAX_RUNTIME]) ? labels : others;
-}
-
 /** A class that has left the policy since it was written must not block every later update. */
 function keysOf(meta: ObjectMeta = {}, old: Workload | undefined, policy: Policy | undefined): ObjectMeta {
-  const all = withoutUnreadLimit(meta.labels, old);
+  const { labels: all = {} } = meta;
   const { [KUEUE_PRIORITY_CLASS]: name = '', ...labels } = all;
   const lapsed = name === old?.metadata?.labels?.[KUEUE_PRIORITY_CLASS] && !policy?.priorityClasses.has(name);
   return fromKueue({ ...meta, labels: lapsed ? labels : all }, policy);

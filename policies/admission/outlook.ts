@@ -1,6 +1,6 @@
 import { orRefusal, Refusal } from '../errors.ts';
 import { forecast } from '../explain/forecast.ts';
-import { describeWait } from '../explain/wait.ts';
+import { describeWait } from '../published/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
 import { addTo } from '../pods/amounts.ts';
 import type { PodRecord } from '../pods/record.ts';

@@ -33,7 +33,7 @@ import { valueOf, type Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { View } from '../engine/view.ts';
 import { forecast, forecastGated } from '../explain/forecast.ts';
-import { describeWait } from '../explain/wait.ts';
+import { describeWait } from '../published/wait.ts';
 import { JOBSET_UID } from '../workloads/job-set.ts';
 import { KUEUE_TOPOLOGY } from './kueue.ts';
 import { nativeGangWarning } from './native-gang.ts';

@@ -164,15 +164,6 @@ export class Books {
     this.notify(group);
   }
 
-  chargeUnseen(name: string, cost: Cost): void {
-    const queue = this.queues.get(name);
-    if (!queue) return;
-    const tree = this.treeOf(queue);
-    for (const usage of [tree.present, tree.planned]) usage.add(queue, cost);
-    tree.lines.get(queue)?.changed();
-    tree.state = new State(tree);
-  }
-
   /** A rollout's precedence ends once the quota of its last old pods has been handed out. */
   endRollouts(queue: Queue): void {
     const tree = this.treeOf(queue);

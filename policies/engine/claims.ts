@@ -111,7 +111,7 @@ export class Claims {
     // A group that loses its claim keeps its pods, and a timer brings it back.
     for (const victim of plan.victims) if (victim.kind === 'claim') this.roster.backOff(victim.group, now);
     if (running.length > 0)
-      decisions.push(this.evictions.decide(running, group.key, now, () => this.#isWanted(group, queue)));
+      decisions.push(this.evictions.decide(running, plan.candidate.head.uid, now, () => this.#isWanted(group, queue)));
     return true;
   }
 

@@ -18,7 +18,7 @@ export interface Interruption {
 export interface Eviction {
   readonly kind: 'evict';
   readonly victims: readonly Interruption[];
-  /** The key of the group that they make room for, or else the rule. */
+  /** The UID of a pod that they make room for, which names nobody to the victims' owners. Or else the rule. */
   readonly evictedFor: string;
 }
 

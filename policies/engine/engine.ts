@@ -87,8 +87,7 @@ export class Engine {
     else if (input.kind === 'usage') {
       this.#history.load(input.record, now);
       this.#books.ranks.refreshedAt = -Infinity;
-    } else if (input.kind === 'unseenUsage') this.#books.chargeUnseen(input.queue, input.cost);
-    else this.#applyToPart(input, now);
+    } else this.#applyToPart(input, now);
   }
 
   /** Brings the books up to date and decides nothing, as a follower does. Returns when to call again. */
@@ -290,7 +289,7 @@ export class Engine {
     const { now, decisions } = round;
     this.#newTerm = false;
     for (const { pod } of this.#roster.members.values()) {
-      const claimant = pod.evictedFor === undefined ? undefined : this.#roster.groups.get(pod.evictedFor);
+      const claimant = pod.evictedFor === undefined ? undefined : this.#roster.preemptorNamed(pod.evictedFor);
       if (claimant) this.#resuming.add(claimant);
     }
     for (const decision of this.#evictions.finishBegun(now)) decisions.push(decision);

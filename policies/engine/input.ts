@@ -32,6 +32,4 @@ export type Input =
   /** A replica's role has changed, and it has listed afresh if it leads. Every unconfirmed decision is dropped. */
   | { readonly kind: 'newTerm' }
   /** The stored history, or nothing if it is lost. */
-  | { readonly kind: 'usage'; readonly record: UsageRecord | undefined }
-  /** Usage by pods that a command may not list. It lasts until the next policy. */
-  | { readonly kind: 'unseenUsage'; readonly queue: string; readonly cost: Amounts<Slot> };
+  | { readonly kind: 'usage'; readonly record: UsageRecord | undefined };

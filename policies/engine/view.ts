@@ -15,17 +15,17 @@ export class View {
   constructor(
     readonly books: Pick<
       Books,
-      'policy' | 'queues' | 'treeOf' | 'queueFor' | 'split' | 'candidatesFor' | 'candidatesOf' | 'room'
+      'policy' | 'queues' | 'treeOf' | 'queueFor' | 'split' | 'candidatesFor' | 'candidatesOf' | 'entriesOf' | 'room' | 'ranks'
     >,
     readonly roster: Pick<
       Roster,
-      'members' | 'groups' | 'groupOf' | 'podSetOf' | 'liveId' | 'lifetimes' | 'workloads' | 'places' | 'downNodes'
+      'members' | 'groups' | 'groupOf' | 'preemptorNamed' | 'podSetOf' | 'liveId' | 'lifetimes' | 'workloads' | 'places' | 'downNodes' | 'ends'
     >,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
     readonly history: Pick<History, 'version' | 'recordAt'>,
     readonly devices: Pick<Devices, 'charged'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
-    private readonly evictions: Pick<Evictions, 'stands' | 'sceneIn'>,
+    private readonly evictions: Pick<Evictions, 'stands' | 'sceneIn' | 'budgets'>,
     /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */
     readonly watched: ReadonlySet<Group>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
@@ -38,6 +38,10 @@ export class View {
 
   get policy(): Policy | undefined {
     return this.books.policy;
+  }
+
+  get budgets(): Pick<Evictions['budgets'], 'inputs'> {
+    return this.evictions.budgets;
   }
 
   /** One that is not known has no labels. */

@@ -9,43 +9,7 @@ import { isDevice, unitOf } from '../nodes/records.ts';
 import { formatQuantity, parseQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
-
-/** What is free is known only with `placement`. */
-export interface NodeResourceStatus {
-  readonly resource: string;
-  readonly offered: string;
-  readonly free?: string;
-  /** For a device: the nodes that have some, and none of it taken. */
-  readonly wholeNodesFree?: number;
-}
-
-/** The usable nodes of one flavor or, with none, all of them. */
-export interface NodesStatus {
-  readonly flavor?: string | undefined;
-  readonly count: number;
-  readonly resources: NodeResourceStatus[];
-}
-
-/** A tree that owns more of a resource than its nodes offer. `queue` is its root. */
-export interface ExcessQuota {
-  readonly queue: string;
-  readonly resource: string;
-  readonly flavor?: string | undefined;
-  readonly quota: string;
-  readonly offered: string;
-}
-
-/** The nodes that are kept for a queue's overdue group. */
-export interface NodeReservation {
-  readonly queue: string;
-  readonly nodes: string[];
-}
-
-export interface Capacity {
-  readonly reservations?: NodeReservation[];
-  readonly nodes?: NodesStatus[];
-  readonly excessQuotas?: ExcessQuota[];
-}
+import type { Capacity, ExcessQuota, NodeReservation, NodeResourceStatus } from '../published/status.ts';
 
 interface Pool {
   readonly flavor: Flavor | undefined;

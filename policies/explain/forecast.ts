@@ -7,7 +7,7 @@ import { isBlocked } from '../order/constraint.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { findVictims } from '../preempt/plan.ts';
 import { explainGroup } from './reasons.ts';
-import { wait, type Wait } from './wait.ts';
+import { wait, type Wait } from '../published/wait.ts';
 
 // A pod that does not exist yet is tried, gated, in a copy of its group.
 

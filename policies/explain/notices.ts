@@ -10,8 +10,8 @@ import type { PodRecord } from '../pods/record.ts';
 import { formatWorkload, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
 import type { BrokenGang, StartTimeout } from '../engine/decision.ts';
 import type { View } from '../engine/view.ts';
-import { isReason, needsPerson, type Reason } from './reason-traits.ts';
-import { timeOf, type Wait } from './wait.ts';
+import { needsPerson, type Reason } from '../published/reasons.ts';
+import { timeOf, type Wait } from '../published/wait.ts';
 
 /** The reason of the Event for an interruption that is no preemption. */
 const EVENT_REASONS = {
@@ -99,12 +99,6 @@ export function waitNotice(pod: PodRecord, { reason, figures, remedy }: Wait): N
   return { pod, type: needsPerson(reason) ? 'Warning' : 'Normal', reason, message: `${figures}. ${remedy}` };
 }
 
-/** Reads a `waitNotice` back from its Event. The remedy starts at the message's first sentence break. */
-export function waitInEvent({ reason = '', message = '' }: { reason?: string; message?: string }): Wait | undefined {
-  const [figures = '', ...remedy] = message.split('. ');
-  return isReason(reason) ? { reason, figures, remedy: remedy.join('. ') } : undefined;
-}
-
 export function lateNotice({ pod, after, lost }: StartTimeout): Notice {
   if (lost !== undefined) {
     const next = pod.owner ? 'podgate has it made again' : 'delete the pod, and create it again';
@@ -126,7 +120,7 @@ export function brokenNotice({ pod, broken }: BrokenGang): Notice | WorkloadNoti
 
 /** A victim learns the name of work in its own namespace only. */
 function preemptorOf(victim: PodRecord, evictedFor: string | undefined, { roster }: View): string {
-  const pod = roster.groups.get(evictedFor ?? '')?.podSets[0]?.members.first?.pod;
+  const pod = roster.preemptorNamed(evictedFor ?? '')?.podSets[0]?.members.first?.pod;
   if (!pod) return 'other work';
   return `${pod.namespace === victim.namespace ? formatWorkload(workloadOf(pod)) : 'work'} in queue ${pod.queue}`;
 }

@@ -3,7 +3,7 @@ import type { QueuePolicy } from '../config/policy.ts';
 import { quote } from '../errors.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Queue } from '../quota/queue.ts';
-import { wait, type Wait } from './wait.ts';
+import { wait, type Wait } from '../published/wait.ts';
 
 /** `name` is what the pod calls the queue, which may be an alias. */
 function describePause(queue: QueuePolicy, name: string, flavor?: string): string | undefined {

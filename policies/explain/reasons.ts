@@ -13,7 +13,7 @@ import { pausedFlavors, pausedQueue } from './pauses.ts';
 import { describeBroken } from './recovery.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
-import { timeOf, wait, type Wait } from './wait.ts';
+import { timeOf, wait, type Wait } from '../published/wait.ts';
 
 /** Why nothing of this namespace is released in the group's queue, if that is so. */
 function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespace: NamespaceRecord): Wait | undefined {
@@ -26,7 +26,7 @@ function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespa
   if (!queue.isLeaf)
     return wait('UnknownQueue', `queue ${name} is a parent`, `Change the label ${QUEUE} to one of its leaves.`);
   if (!mayUse(namespace, queue)) {
-    const figures = `namespace ${namespace.name} may not use queue ${name}`;
+    const figures = `its namespace may not use queue ${name}`;
     return wait('NamespaceNotAllowed', figures, `Allow it in the policy, or change the label ${QUEUE}.`);
   }
   if (awaitsNodes && books.treeOf(found).needsNodes) return NODES_UNKNOWN;
@@ -41,7 +41,8 @@ const RELEASING = wait(
 
 function refused({ message, until }: NonNullable<Member['refusal']>): Wait {
   const remedy = `Remove that cause. podgate tries again at ${timeOf(until)}.`;
-  return wait('ReleaseRefused', `the API server refused the release: ${message}`, remedy);
+  const publicFigures = 'the API server refused the release';
+  return { ...wait('ReleaseRefused', `${publicFigures}: ${message}`, remedy), publicFigures };
 }
 
 const held = (who: string): Wait =>
@@ -59,16 +60,9 @@ function ownObstacle(member: Member, { policy }: View, now: number): Wait | unde
   const gate = member.otherGate(policy);
   const missing = member.pod.devices?.missing;
   if (gate === undefined && missing) {
-    // The status is public, and a claim that is made from a template is named for its pod.
-    const what =
-      missing.kind === 'ResourceClaim' && !missing.shared
-        ? 'the ResourceClaim that was made for it'
-        : `${missing.kind} ${quote(missing.name)}`;
-    return wait(
-      'AwaitingClaim',
-      `podgate has not seen ${what}`,
-      "Create it in the pod's namespace. If it is there, podgate's log says why.",
-    );
+    const remedy = "Create it in the pod's namespace. If it is there, podgate's log says why.";
+    const publicFigures = `podgate has not seen its ${missing.kind}`;
+    return { ...wait('AwaitingClaim', `${publicFigures} ${quote(missing.name)}`, remedy), publicFigures };
   }
   if (gate === undefined) return member.refusal && now < member.refusal.until ? refused(member.refusal) : undefined;
   return wait(
@@ -202,6 +196,12 @@ export function explainGroup(
   return waits;
 }
 
+/** The members of a pod set can have different gates, refusals or missing claims. */
+export const waitOfMember = (member: Member, ofSet: Wait, view: View, now: number): Wait =>
+  ['OtherGate', 'ReleaseRefused', 'AwaitingClaim'].includes(ofSet.reason)
+    ? (ownObstacle(member, view, now) ?? ofSet)
+    : ofSet;
+
 /** Explains pods one by one. It is good until the engine changes. */
 export function explainer(view: View, now: number): (uid: string) => Wait | undefined {
   const groups = new Map<Group, Map<PodSet, Wait>>();
@@ -210,9 +210,6 @@ export function explainer(view: View, now: number): (uid: string) => Wait | unde
     const [group, podSet] = member ? [view.roster.groupOf(member), view.roster.podSetOf(member)] : [];
     if (!member || !group || !podSet) return undefined;
     const found = ensure(groups, group, () => explainGroup(view, group, now)).get(podSet);
-    // The members of a set can have different gates or refusals.
-    return ['OtherGate', 'ReleaseRefused', 'AwaitingClaim'].includes(found?.reason ?? '')
-      ? (ownObstacle(member, view, now) ?? found)
-      : found;
+    return found && waitOfMember(member, found, view, now);
   };
 }

@@ -1,16 +1,5 @@
-import type { View } from '../engine/view.ts';
 import type { Broken } from '../groups/group.ts';
-import { timeOf, wait, type Wait } from './wait.ts';
-
-/** A gang that is broken, as the status lists it. */
-export interface BrokenEntry extends Wait {
-  readonly groupId: string | undefined;
-  /** When it is interrupted, if it is going to be. */
-  readonly until?: string;
-}
-
-/** These keep the status small. */
-const MOST_ENTRIES = 200;
+import { timeOf, wait, type Wait } from '../published/wait.ts';
 
 /** `obstacle` is what keeps its replacement waiting. */
 export function describeBroken({ missing, onDownNodes, unbound, since, until, evicts }: Broken, obstacle?: Wait): Wait {
@@ -26,11 +15,4 @@ export function describeBroken({ missing, onDownNodes, unbound, since, until, ev
     ? `Unless it is whole by ${timeOf(until)}, podgate interrupts all of it and places it afresh.`
     : 'Its other members keep running until it is whole again, or someone restarts it.';
   return wait('Recovering', figures, remedy);
-}
-
-export function brokenIn({ watched }: View): { recovering?: BrokenEntry[] } {
-  const entries = [...watched].flatMap(({ broken, id }) =>
-    broken ? { groupId: id, ...describeBroken(broken), ...(broken.evicts && { until: timeOf(broken.until) }) } : [],
-  );
-  return entries.length > 0 ? { recovering: entries.slice(0, MOST_ENTRIES) } : {};
 }

@@ -8,7 +8,7 @@ import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import { lackOfRoom } from './room.ts';
-import { timeOf, wait, type Wait } from './wait.ts';
+import { timeOf, wait, type Wait } from '../published/wait.ts';
 
 // Puts the answers of `check` into words.
 
@@ -53,19 +53,18 @@ const refusalsOf = (choices: readonly Candidate[], state: State): Refused[] =>
 function awaitingCapacity({ capacity, parts }: Candidate): Wait | undefined {
   if (capacity?.state === 'asked') {
     const pods = parts.reduce((sum, { count }) => sum + count, 0);
-    const figures = `ProvisioningRequest ${capacity.request} asks for ${pods} pod${pods === 1 ? '' : 's'}${capacity.cause ? ` (${capacity.cause})` : ''}`;
-    return wait(
-      'AwaitingCapacity',
-      figures,
-      'Its quota is held, and it runs once the autoscaler has provided the nodes.',
-    );
+    const publicFigures = `ProvisioningRequest ${capacity.request} asks for ${pods} pod${pods === 1 ? '' : 's'}`;
+    const figures = capacity.cause ? `${publicFigures} (${capacity.cause})` : publicFigures;
+    const remedy = 'Its quota is held, and it runs once the autoscaler has provided the nodes.';
+    return { ...wait('AwaitingCapacity', figures, remedy), publicFigures };
   }
   if (capacity?.state !== 'unavailable') return undefined;
   const { flavor, cause, until } = capacity;
   const remedy = until
     ? `podgate asks again at ${timeOf(until)}.`
     : "An operator must mend that, or remove the flavor's provisioning.";
-  return wait('AwaitingCapacity', `flavor ${flavor}: ${cause}`, remedy);
+  const publicFigures = until ? `flavor ${flavor}: the autoscaler did not provide its nodes` : undefined;
+  return { ...wait('AwaitingCapacity', `flavor ${flavor}: ${cause}`, remedy), publicFigures };
 }
 
 /** Why a group with a claim waits. */

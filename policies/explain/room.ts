@@ -9,7 +9,7 @@ import type { Candidate } from '../order/candidate.ts';
 import { unclaimed, whenEmpty, type Room } from '../order/room.ts';
 import { isExclusive, ONE_TO_A_HOST } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
-import { wait, type Wait } from './wait.ts';
+import { wait, type Wait } from '../published/wait.ts';
 
 export const NODES_UNKNOWN = wait(
   'NoRoom',

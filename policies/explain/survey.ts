@@ -1,23 +1,21 @@
 import type { View } from '../engine/view.ts';
 import type { Group } from '../groups/group.ts';
-import { byAge, STATES } from '../groups/member.ts';
+import { STATES } from '../groups/member.ts';
 import { alike, type PodSet } from '../groups/pod-set.ts';
-import { compareCandidates, type Candidate } from '../order/candidate.ts';
+import type { Candidate } from '../order/candidate.ts';
 import type { State } from '../order/state.ts';
-import type { PodRecord } from '../pods/record.ts';
+import type { Wait } from '../published/wait.ts';
 import type { Queue } from '../quota/queue.ts';
-import { isInLine } from './reason-traits.ts';
 import { explainGroup } from './reasons.ts';
-import { wait, type Wait } from './wait.ts';
 
-/** Gated members of one group that wait for one reason. */
+/** A group that has gated members. */
 export interface Waiting {
   readonly group: Group;
   readonly queue: Queue | undefined;
-  readonly podSet: PodSet;
-  /** What gives them their place, if they are in line. */
+  /** The members that it would release next, if it is in its queue's line. */
   readonly candidate: Candidate | undefined;
-  readonly wait: Wait;
+  /** Those with no `wait` are about to be released. */
+  readonly parts: readonly { readonly podSet: PodSet; readonly wait: Wait | undefined }[];
 }
 
 /** The pod set of a lone pod, if only its size and its queue's usage decide whether it lacks quota. */
@@ -44,47 +42,15 @@ function groupExplainer(view: View, now: number): (group: Group, queue: Queue | 
   };
 }
 
-/**
- * Every wait. The engine may go on between two results. `otherwise` explains a gated pod that this engine would release,
- * as one that does not lead may.
- */
-export function* waitsOf(
-  view: View,
-  now: number,
-  otherwise?: (pod: PodRecord) => Wait | undefined,
-): Generator<Waiting> {
+/** Every group that waits. The engine may go on between two results. */
+export function* survey(view: View, now: number): Generator<Waiting> {
   const explain = groupExplainer(view, now);
   for (const group of view.roster.groups.values()) {
     const gated = group.podSets.filter(({ state, members }) => STATES[state].alive && members.first?.pod.gated);
     if (gated.length === 0) continue;
     const queue = view.queueOf(group);
     const waits = explain(group, queue);
-    const candidates = new Map<PodSet, Candidate>();
-    for (const one of view.books.candidatesOf(group).toReversed())
-      for (const { podSet } of one.parts) candidates.set(podSet, one);
-    for (const podSet of gated) {
-      const pod = podSet.members.first?.pod;
-      const wait = pod && (waits.get(podSet) ?? otherwise?.(pod));
-      if (wait) yield { group, queue, podSet, candidate: candidates.get(podSet), wait };
-    }
+    const parts = gated.map((podSet) => ({ podSet, wait: waits.get(podSet) }));
+    yield { group, queue, candidate: view.books.candidatesOf(group)[0], parts };
   }
-}
-
-export const ROOM_UNREPORTED = wait(
-  'NoRoom',
-  'it has quota, and podgate has not said yet whether the nodes have room',
-  'Ask again once the pod has an Event.',
-);
-
-/** For an engine that knows no nodes: in a queue with placement, a pod that has its quota may still wait. */
-export function unreportedRoom(view: View, { namespace, queue }: PodRecord): Wait | undefined {
-  return view.books.queueFor(view.namespace(namespace), queue)?.policy.placement ? ROOM_UNREPORTED : undefined;
-}
-
-/** The order in a queue's line. What cannot ask for quota yet, such as an incomplete group, comes last. */
-export function compareWaiting(a: Waiting, b: Waiting): number {
-  const [one, other] = [a, b].map(({ candidate, wait }) => (isInLine(wait.reason) ? candidate : undefined));
-  const order = one && other ? compareCandidates(one, other) : Number(!one) - Number(!other);
-  const [first, second] = [a.podSet.members.first, b.podSet.members.first];
-  return order || (first && second ? byAge(first, second) : 0);
 }

@@ -2,12 +2,7 @@ import { places } from '../config/policy.ts';
 import type { View } from '../engine/view.ts';
 import { unitOf } from '../nodes/records.ts';
 import { formatQuantity } from '../pods/quantity.ts';
-
-/** What the pods that podgate does not manage hold on nodes. No quota counts it. */
-export interface Unmanaged {
-  readonly resource: string;
-  readonly held: string;
-}
+import type { Unmanaged } from '../published/status.ts';
 
 /** It keeps the status small, whatever the policy limits. */
 const MOST_ROWS = 64;

@@ -44,6 +44,11 @@ export class Roster {
     return this.groups.get(pod.group.key);
   }
 
+  /** The group that a victim's stamp names: by the UID of a member, or in format 2 and earlier by its key. */
+  preemptorNamed(evictedFor: string): Group | undefined {
+    return this.groups.get(this.members.get(evictedFor)?.pod.group.key ?? evictedFor);
+  }
+
   /** Nothing, once it is gone. */
   podSetOf(member: Member): PodSet | undefined {
     return this.#podSets.get(member);

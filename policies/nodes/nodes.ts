@@ -80,6 +80,11 @@ export class Nodes {
     return this.#bookings.get(key);
   }
 
+  /** What each unmanaged pod takes, by its UID. */
+  *outsiders(): Generator<[string, Booking]> {
+    for (const [key, booking] of this.#bookings) if (typeof key === 'string') yield [key, booking];
+  }
+
   /** Replaces what is booked under a key. With no node, nothing is. */
   book(key: object | string, name?: string, takes: Takes = [], columns: readonly Column[] = []): void {
     const old = this.#bookings.get(key);

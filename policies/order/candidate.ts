@@ -55,8 +55,11 @@ export interface Candidate {
   readonly amounts: readonly bigint[];
 }
 
+/** All that decides its place in line. */
+export type Standing = Pick<Candidate, 'group' | 'kind' | 'reserved' | 'priority' | 'turn' | 'age' | 'head' | 'choice'>;
+
 /** What is owed goes before all other work. No claim and no earlier work holds it back. */
-export const isOwed = ({ reserved, kind }: Candidate): boolean => reserved || kind === 'cutShort';
+export const isOwed = ({ reserved, kind }: Standing): boolean => reserved || kind === 'cutShort';
 
 /** What cannot go whatever other work does is kept out of the line, so that it holds up nobody. */
 export const canGo = ({ possible, capacity, queue }: Candidate): boolean =>
@@ -64,14 +67,14 @@ export const canGo = ({ possible, capacity, queue }: Candidate): boolean =>
 
 export const isClaim = ({ parts }: Candidate): boolean => parts[0]?.podSet.state === 'claiming';
 
-export const isRollout = ({ kind }: Candidate): boolean => kind === 'surge' || kind === 'finishing';
+export const isRollout = ({ kind }: Standing): boolean => kind === 'surge' || kind === 'finishing';
 
 export const sameMembers = (a: Candidate, b: Candidate): boolean => a.head.uid === b.head.uid;
 
-const precedenceOf = (candidate: Candidate): number =>
+const precedenceOf = (candidate: Standing): number =>
   isOwed(candidate) ? 0 : candidate.kind === 'replacement' ? 1 : isRollout(candidate) ? 2 : 3;
 
-export const compareAges = (a: Candidate, b: Candidate): number =>
+export const compareAges = (a: Standing, b: Standing): number =>
   a.age - b.age ||
   a.head.queuedAt - b.head.queuedAt ||
   compareText(a.head.namespace, b.head.namespace) ||
@@ -82,5 +85,5 @@ export const compareAges = (a: Candidate, b: Candidate): number =>
   a.choice - b.choice;
 
 /** The order in a queue's line. Between users it changes, so nothing may keep several users' work sorted by it. */
-export const compareCandidates = (a: Candidate, b: Candidate): number =>
+export const compareCandidates = (a: Standing, b: Standing): number =>
   precedenceOf(a) - precedenceOf(b) || b.priority - a.priority || compareTurns(a.turn, b.turn) || compareAges(a, b);

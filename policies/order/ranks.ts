@@ -70,6 +70,22 @@ export class Ranks {
     }));
   }
 
+  /** A copy of a user's turn, as it is at that time. */
+  turnAt(queue: Queue, user: string, now: number): Turn | undefined {
+    const turn = this.turnOf(queue, user);
+    return turn && { ...turn, past: this.#pastOf(queue, user, now) };
+  }
+
+  /** Whether the queue ranks its users by their use over time. */
+  remembersUsers(queue: Queue): boolean {
+    return halfLifeOfUsers(queue) !== undefined;
+  }
+
+  /** What these amounts add to a user's present use. */
+  shareOf(queue: Queue, amounts: Amounts): number {
+    return this.#dominant(queue, (resource) => Number(amounts.get(resource) ?? 0n) / Number(UNIT));
+  }
+
   /** Replaces a group's use. */
   replace(queue: Queue, before: Use | undefined, after: Use | undefined, line: Waiting, now: number): void {
     if (before && before.user === after?.user && sameAmounts(before.amounts, after.amounts)) return;
@@ -111,10 +127,10 @@ export class Ranks {
     }
   }
 
-  #pastOf(queue: Queue, user?: string): number {
+  #pastOf(queue: Queue, user?: string, at = this.refreshedAt): number {
     if (user !== undefined && !halfLifeOfUsers(queue)) return 0;
     const account = this.history.accountOf(queue.policy.name, user);
-    return this.#dominant(queue, (resource) => account?.decayedAt(resource, this.refreshedAt));
+    return this.#dominant(queue, (resource) => account?.decayedAt(resource, at));
   }
 
   /** The largest part of any resource that the tree has a quota for. */

@@ -53,6 +53,13 @@ export class Budgets {
     }
   }
 
+  /** What would tell another engine the same. */
+  *inputs(): Generator<BudgetChange> {
+    for (const budgets of this.#byNamespace.values())
+      for (const budget of budgets.values()) yield { kind: 'budget', budget };
+    yield { kind: 'budgetsKnown', known: this.known };
+  }
+
   /** The API ignores budgets for a pending pod, and refuses to evict one that is under two. */
   disruptionsOf(members: Iterable<{ readonly pod: PodRecord }>): Disruptions {
     if (!this.any) return NO_DISRUPTIONS;

@@ -3,8 +3,10 @@ import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Engine } from '../../policies/engine/engine.ts';
+import { seemsOnDownNode } from '../../policies/groups/down-nodes.ts';
 import { newsIn } from '../../policies/explain/notices.ts';
-import type { Status } from '../../policies/explain/status.ts';
+import { ANSWERS_LAG } from '../../policies/keys.ts';
+import type { Status } from '../../policies/published/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { Budgets } from './sources/budgets.ts';
 import type { Context } from './context.ts';
@@ -21,13 +23,15 @@ import { Reporter } from './report/reporter.ts';
 import { News } from './report/news.ts';
 import { WorkloadSource } from './sources/workloads.ts';
 import { WorkloadApi } from './workload-api.ts';
-import { HAS_USAGE, KINDS_IN_USE, StatusWriter } from './report/status.ts';
+import { Estimator } from './report/estimator.ts';
+import { HAS_USAGE, KINDS_IN_USE, Publisher } from './report/publisher.ts';
 import { UsageKeeper } from './report/usage.ts';
 import { Writer, WRITES_AT_ONCE, type Activity } from './effects/writer.ts';
 
 /** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
 const LONGEST_SLEEP_MS = 60_000;
 const LAST_WRITES_MS = 5000;
+const PROMISED_LAG_MS = 2000;
 
 /** Feeds the engine from the watches on every replica, and carries out its decisions on the one that leads. */
 export class Controller {
@@ -47,7 +51,8 @@ export class Controller {
   readonly #policy: PolicySource;
   readonly #requests: RequestSource;
   readonly #provisioner: Provisioner;
-  readonly #status: StatusWriter;
+  readonly #publisher: Publisher;
+  readonly #estimator: Estimator;
   readonly #usage: UsageKeeper;
   readonly #news: News;
   readonly #writer: Writer;
@@ -56,6 +61,7 @@ export class Controller {
   #role: 'follower' | 'catchingUp' | 'leader' | 'resigned' = 'follower';
   #holdsLease = false;
   #term = 0;
+  #steps = 0;
   #soon: NodeJS.Immediate | undefined;
   #later: NodeJS.Timeout | undefined;
 
@@ -85,6 +91,7 @@ export class Controller {
     this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
+      if (seemsOnDownNode(pod)) this.#nodes.followHealth();
     });
     const events = new Events(
       context,
@@ -94,22 +101,29 @@ export class Controller {
     this.#news = new News(mayWrite, (notice) => events.tell(notice));
     this.#usage = new UsageKeeper(context, engine, { mayWrite: () => mayWrite() && this.#knowsUse(), changed });
     this.activity.on('released', () => events.noteRelease());
-    const reporter = new Reporter(engine, events, () => this.#status.touch());
+    const publishAgain = (): void => this.#publisher.touch();
+    this.#estimator = new Estimator(context.log, {
+      policyText: () => this.#policy.text,
+      version: () => this.#steps,
+      changed: publishAgain,
+    });
+    const reporter = new Reporter(engine, events, this.#estimator, publishAgain);
     this.#writer = new Writer(context, engine, api, {
       mayWrite,
       changed,
       activity: this.activity,
       tell: (notice) => events.tell(notice),
     });
-    this.#status = new StatusWriter(context, {
+    this.#publisher = new Publisher(context, {
       mayWrite: () => mayWrite() && this.#knowsUse(),
       read: async () => {
         const { text: policy, problem: policyProblem } = this.#policy;
-        const status = { ...(await reporter.survey()), policyProblem, omitsPods: this.pods.leavesPodsOut || undefined };
+        const [report, omitsPods] = [await reporter.report(), this.pods.leavesPodsOut || undefined];
+        const [status, answers] = [{ ...report.status, policyProblem, omitsPods }, { ...report.answers, omitsPods }];
         if (this.leading) this.status = status;
-        return { policy, status, hasUsage: this.#usage.expected, kinds: this.#workloads.toRecall };
+        return { policy, status, answers, hasUsage: this.#usage.expected, kinds: this.#workloads.toRecall };
       },
-      onSeen: (status) => {
+      onStatus: (status) => {
         this.#usage.expected ||= status.metadata?.annotations?.[HAS_USAGE] !== undefined;
         this.#workloads.recall(status.metadata?.annotations?.[KINDS_IN_USE]?.split(',') ?? []);
         this.#policy.offerCopy(status);
@@ -119,6 +133,7 @@ export class Controller {
       ...context,
       name: 'podgate',
       identity: `${hostname()}_${randomUUID()}`,
+      annotations: () => this.#lagOfAnswers(),
       onChange: (holds) => {
         this.#holdsLease = holds;
         void this.#lead().then(changed, () => undefined);
@@ -160,9 +175,16 @@ export class Controller {
     this.#nodes.stop();
     this.#devices.stop();
     this.#requests.stop();
-    this.#usage.watcher.stop();
-    for (const { watcher } of [this.#policy, this.#status, this.namespaces, this.pods, this.install, this.#budgets])
+    this.#estimator.stop();
+    const kept = [this.#usage, this.#publisher.status, this.#publisher.answers];
+    for (const { watcher } of [...kept, this.#policy, this.namespaces, this.pods, this.install, this.#budgets])
       watcher.stop();
+  }
+
+  /** The answers are written only when they change, so the Lease says whether they are current. */
+  #lagOfAnswers(): Record<string, string | undefined> {
+    const { lagMs } = this.#publisher;
+    return { [ANSWERS_LAG]: lagMs > PROMISED_LAG_MS ? String(Math.ceil(lagMs / 1000)) : undefined };
   }
 
   #knowsUse(): boolean {
@@ -171,7 +193,9 @@ export class Controller {
 
   async #start(): Promise<void> {
     await this.#policy.watcher.start();
-    await Promise.all([this.#status.watcher.start(), this.namespaces.watcher.start()]);
+    // It rejects only when it is stopped, and the rest does not depend on it.
+    this.#publisher.answers.watcher.start().catch(() => undefined);
+    await Promise.all([this.#publisher.status.watcher.start(), this.namespaces.watcher.start()]);
     await this.#policy.settled();
     if (!this.engine.view().policy)
       this.context.log.info({ problem: this.#policy.problem }, 'Managed pods wait for a policy');
@@ -220,7 +244,8 @@ export class Controller {
       this.#budgets.start();
       this.#nodes.followHealth();
     }
-    this.#status.touch();
+    this.#steps++;
+    this.#publisher.touch();
     this.#usage.touch();
     clearTimeout(this.#later);
     if (wakeAt <= now) this.#soon = setImmediate(() => this.#step());

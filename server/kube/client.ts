@@ -66,6 +66,8 @@ export class KubeClient {
   /** The context's namespace, or `default`. */
   readonly namespace: string;
   readonly server: string;
+  /** When the API server last answered, by its own clock and to the second. */
+  answeredAt = NaN;
   private readonly prefix: string;
   private readonly inFlight = new Set<http.ClientRequest>();
   private readonly closing = new AbortController();
@@ -187,6 +189,7 @@ export class KubeClient {
         const access = await this.credentials.get();
         const response = await this.open(request, access);
         const code = response.statusCode ?? 0;
+        this.answeredAt = Date.parse(response.headers.date ?? '') || Date.now();
         if (code >= 200 && code < 300) return await read(response);
         const body = decode<Status | null>(await readText(response));
         if (code === 401 && !retried) {

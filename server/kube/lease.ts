@@ -22,6 +22,8 @@ interface LeaderElectionOptions {
   identity: string;
   log: Log;
   onChange: (leading: boolean) => void;
+  /** Set at each renewal. One with no text is removed. */
+  annotations?: () => Record<string, string | undefined>;
   timings?: LeaseTimings;
 }
 
@@ -181,10 +183,13 @@ export class LeaderElection {
   /** Succeeds only if the Lease is as last seen. If it is not, reads it before throwing. */
   private async write(spec: Lease['spec']): Promise<void> {
     const { client, name } = this.options;
+    const { metadata = { name } } = this.lease ?? {};
+    const annotations = { ...metadata.annotations, ...this.options.annotations?.() };
+    const lease = { metadata: { ...metadata, annotations }, spec };
     try {
       const written = await (this.lease
-        ? client.replace<Lease>(this.path, { ...this.lease, spec }, this.limits)
-        : client.create<Lease>(this.collection, { metadata: { name }, spec }, undefined, this.limits));
+        ? client.replace<Lease>(this.path, lease, this.limits)
+        : client.create<Lease>(this.collection, lease, undefined, this.limits));
       if (!isOlder(written.metadata?.resourceVersion, this.lease?.metadata?.resourceVersion)) this.observe(written);
     } catch (error) {
       if (hasCode(error, 404, 409)) await this.read();

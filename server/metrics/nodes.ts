@@ -1,5 +1,5 @@
 import { Gauge, type Registry } from 'prom-client';
-import type { NodesStatus } from '../../policies/explain/capacity.ts';
+import type { NodesStatus } from '../../policies/published/status.ts';
 import { parseQuantity } from '../../policies/pods/quantity.ts';
 import { toNumber } from './shares.ts';
 

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { Engine } from '../../policies/engine/engine.ts';
-import type { QueueStatus, Status } from '../../policies/explain/status.ts';
+import type { QueueStatus, Status } from '../../policies/published/status.ts';
 import { parseQuantity } from '../../policies/pods/quantity.ts';
 import type { Stepwise } from '../../policies/stepwise.ts';
 import { inSlices } from '../controller/slices.ts';
@@ -50,6 +50,15 @@ export const QUEUE_METRICS = [
     'reason',
   ),
   byQueue('podgate_running_pods', 'Released pods that are still charged.', ({ running }) => running),
+  byQueue(
+    'podgate_stalled_pods',
+    'The part of the released pods that cannot run, by cause.',
+    ({ unbound = 0, onDownNodes = 0 }) => [
+      ['NoNode', unbound],
+      ['NodeNotReady', onDownNodes],
+    ],
+    'cause',
+  ),
   byQueue('podgate_waiting_pods', 'Waiting pods, by reason.', ({ reasons }) => byReason(reasons), 'reason'),
   byQueue('podgate_oldest_wait_seconds', 'The longest wait that has not ended, or 0.', ({ oldestSince }, at) =>
     oldestSince ? Math.max(0, at - Date.parse(oldestSince)) / 1000 : 0,

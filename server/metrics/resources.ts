@@ -1,5 +1,5 @@
 import { ensure } from '../../policies/collections.ts';
-import type { QueueStatus, Status } from '../../policies/explain/status.ts';
+import type { QueueStatus, Status } from '../../policies/published/status.ts';
 import { textOf, type Family } from './exposition.ts';
 import { sharesOf, type Share } from './shares.ts';
 

@@ -1,5 +1,5 @@
 import { ensure } from '../../policies/collections.ts';
-import type { QueueStatus, ResourceStatus } from '../../policies/explain/status.ts';
+import type { QueueStatus, ResourceStatus } from '../../policies/published/status.ts';
 import { max } from '../../policies/pods/amounts.ts';
 import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
 

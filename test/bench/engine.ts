@@ -4,7 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { UNIT } from '../../dist/policies/pods/quantity.js';
 import { loneGroup } from '../../dist/policies/pods/identity.js';
 import { recordOf } from '../../dist/policies/pods/record.js';
-import { VirtualCluster } from '../../dist/policies/simulation/cluster.js';
+import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { parent, podOf, policyOf, queue } from '../support/engine.ts';
 
 export interface Shape {

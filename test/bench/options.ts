@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { nonEmpty } from '../../server/cli/terminal/flags.ts';
+import { nonEmpty } from '../../tools/commands/terminal/flags.ts';
 import { comparisons } from './scenarios.ts';
 
 const compared = Object.keys(comparisons);

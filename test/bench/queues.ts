@@ -3,7 +3,7 @@ import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
 import { until } from '../../deploy/sandbox/until.ts';
 import { QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import { LIMITS } from '../../policies/limits.ts';
-import { readPublished } from '../../server/cli/cluster/status-source.ts';
+import { readPublished } from '../../tools/commands/cluster/status-source.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { flavoredPolicy } from '../support/flavored-policy.ts';
 import { longestStallMs } from './meters.ts';

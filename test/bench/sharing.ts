@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 import { UNIT } from '../../dist/policies/pods/quantity.js';
-import { replay } from '../../dist/policies/simulation/replay.js';
-import { summarise } from '../../dist/policies/simulation/summary.js';
+import { replay } from '../../dist/tools/simulate/replay.js';
+import { summarise } from '../../dist/tools/simulate/summary.js';
 import { parent, policyOf, queue } from '../support/engine.ts';
 import type { Settings } from './scenarios.ts';
 

@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePort, loopback } from '../../deploy/sandbox/ports.ts';
 import { helm4 } from '../../deploy/sandbox/programs/catalog.ts';
-import { checkReplicas } from '../../server/cli/doctor/replicas.ts';
+import { checkReplicas } from '../../tools/doctor/replicas.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, Team, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { releasePatch } from '../../policies/pods/release.ts';
-import { explainRefusal } from '../../server/cli/cluster/gated-pods.ts';
+import { explainRefusal } from '../../tools/commands/cluster/gated-pods.ts';
 import { failureOf, writePod } from '../../server/controller/effects/failure.ts';
 import { connect, jsonPatchType } from '../../server/kube/client.ts';
 import { hasCause } from '../../server/kube/errors.ts';

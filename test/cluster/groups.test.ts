@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { parsePolicy } from '../../policies/config/parse.ts';
-import { replay } from '../../policies/simulation/replay.ts';
-import { traceOf } from '../../policies/simulation/trace.ts';
-import { sheetOf } from '../../server/cli/simulate/sheet.ts';
+import { replay } from '../../tools/simulate/replay.ts';
+import { traceOf } from '../../tools/simulate/trace.ts';
+import { sheetOf } from '../../tools/simulate/report/sheet.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { groupId, refusalOf, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';

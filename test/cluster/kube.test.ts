@@ -6,7 +6,7 @@ import { parse } from 'yaml';
 import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { startCertificates } from '../../server/certs/certificates.ts';
-import { seemsDown } from '../../server/cli/cluster/status-source.ts';
+import { seemsDown } from '../../tools/commands/cluster/status-source.ts';
 import { connect } from '../../server/kube/client.ts';
 import { LeaderElection } from '../../server/kube/lease.ts';
 import { resourcePath } from '../../server/kube/paths.ts';

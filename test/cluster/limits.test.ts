@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import { beforeAll, expect, test } from 'vitest';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
-import { parseStatus } from '../../policies/explain/status-reading.ts';
+import { parseStatus } from '../../policies/published/status-reading.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { buildPod, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';

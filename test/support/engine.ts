@@ -10,8 +10,8 @@ import { releasePatch } from '../../policies/pods/release.ts';
 import { explainer } from '../../policies/explain/reasons.ts';
 import { Lines, statusOf } from '../../policies/explain/status.ts';
 import { waitsOf } from '../../policies/explain/survey.ts';
-import { VirtualCluster } from '../../policies/simulation/cluster.ts';
-import { estimate } from '../../policies/simulation/estimate.ts';
+import { VirtualCluster } from '../../policies/engine/virtual-cluster.ts';
+import { estimate } from '../../policies/explain/estimate.ts';
 
 const spell = (amounts = {}) =>
   Object.fromEntries(Object.entries(amounts).map(([name, n]) => [name === 'gpu' ? 'nvidia.com/gpu' : name, String(n)]));

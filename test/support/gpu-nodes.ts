@@ -1,5 +1,5 @@
-import { changesFor } from '../../policies/simulation/cluster.ts';
-import { readNodes } from '../../policies/simulation/nodes.ts';
+import { changesFor } from '../../policies/engine/virtual-cluster.ts';
+import { readNodes } from '../../tools/simulate/nodes.ts';
 
 /** The engine's inputs for one pool of nodes with 8 GPUs and 64 CPUs each. */
 export function gpuNodes(count, pool = {}) {

@@ -23,6 +23,12 @@ test.each([
   ['policies/pods/deep/a.ts', '../../config/policy.ts'],
   ['certs/a.ts', '../policies/keys.ts'],
   ['server/a.ts', '../test/support/cluster.ts'],
+  ['server/a.ts', '../tools/commands/list.ts'],
+  ['server/main.ts', '../tools/commands/list.ts'],
+  ['policies/explain/a.ts', '../../tools/simulate/replay.ts'],
+  ['tools/page/a.ts', '../../policies/engine/engine.ts'],
+  ['tools/commands/a.ts', '../../policies/explain/reasons.ts'],
+  ['tools/simulate/a.ts', '../../test/support/engine.ts'],
   ['server/kube/a.ts', '../controller/writer.ts'],
   ['server/kube/a.ts', '../../policies/keys.ts'],
 ])('%s may not import %s', async (file, source) => {
@@ -45,7 +51,9 @@ test.each([
 });
 
 test.each([
-  ['server/cli/a.ts', "export { GATE } from '../../policies/keys.ts';"],
+  ['tools/simulate/a.ts', "export { Engine } from '../../policies/engine/engine.ts';"],
+  ['server/main.ts', "export const tools = import('../tools/commands/program.ts');"],
+  ['tools/commands/a.ts', "export { GATE } from '../../policies/keys.ts';"],
   ['policies/a.ts', "export { createHash } from 'node:crypto';"],
   ['policies/a.ts', "export type { V1Pod } from '@kubernetes/client-node';"],
   ['policies/a.ts', 'export const epoch = new Date(0);'],
@@ -53,8 +61,12 @@ test.each([
   expect(await broken(file, code)).toEqual([]);
 });
 
-const order =
-  'pods config workloads groups quota nodes order preempt engine explain admission simulation suggest kueue'.split(' ');
+test('only main.ts may load the tools on demand', async () => {
+  const code = "export const tools = import('../tools/commands/program.ts');";
+  expect(await broken('server/serve.ts', code)).toEqual(['no-restricted-syntax']);
+});
+
+const order = 'pods config workloads groups quota nodes order preempt engine published explain admission'.split(' ');
 
 test.each(order)('policies/%s imports only the folders before it, even for types', async (folder) => {
   for (const other of order) {

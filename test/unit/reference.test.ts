@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { ERROR_CODES } from '../../policies/errors.ts';
 import * as keys from '../../policies/keys.ts';
-import { REASONS } from '../../policies/explain/reason-traits.ts';
-import { program } from '../../server/cli/program.ts';
+import { REASONS } from '../../policies/published/reasons.ts';
+import { program } from '../../tools/commands/program.ts';
 import { namesUnder, sectionOf, withKeyTable } from '../support/reference.ts';
 
 const read = (path) => readFileSync(path, 'utf8');

@@ -2,8 +2,9 @@ import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import TinyQueue from 'tinyqueue';
 import { byAge, type Member } from '../../../policies/groups/member.ts';
+import type { PodSet } from '../../../policies/groups/pod-set.ts';
 import { waitingNotice, waitNotice, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
-import type { Wait } from '../../../policies/explain/wait.ts';
+import type { Wait } from '../../../policies/published/wait.ts';
 import type { Waiting } from '../../../policies/explain/survey.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import { ownerOf, type Owner, type WorkloadName } from '../../../policies/pods/workload.ts';
@@ -87,7 +88,11 @@ export class Events {
     void this.#send();
   }
 
-  note({ podSet, wait }: Waiting, untold: Untold, now: number): void {
+  note({ parts }: Waiting, untold: Untold, now: number): void {
+    for (const { podSet, wait } of parts) if (wait) this.#note(podSet, wait, untold, now);
+  }
+
+  #note(podSet: PodSet, wait: Wait, untold: Untold, now: number): void {
     for (const member of podSet.members) {
       const dueAt = member.pod.queuedAt + QUIET_MS;
       if (dueAt > now) {

@@ -1,13 +1,13 @@
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { constants, createBrotliCompress } from 'node:zlib';
-import { MOST_STATUS_BYTES, subtreesOf } from '../../../policies/explain/status-reading.ts';
-import type { QueueStatus, ResourceStatus, Status } from '../../../policies/explain/status.ts';
+import { largest } from '../../../policies/collections.ts';
+import type { Answers } from '../../../policies/published/answers.ts';
+import { MOST_UNPACKED_BYTES, subtreesOf } from '../../../policies/published/status-reading.ts';
+import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
 import type { Stepwise } from '../../../policies/stepwise.ts';
 import { inSlices } from '../slices.ts';
 
-/** What the compressed status leaves for `status.json`, which is all that an older command reads. */
-const LEAST_PLAIN_BYTES = 50_000;
 const BROTLI = { params: { [constants.BROTLI_PARAM_QUALITY]: 4 } };
 const CHUNK_LENGTH = 2 ** 16;
 
@@ -71,41 +71,50 @@ export function* cutTo(status: Status, bytes: number): Stepwise<Status> {
   return { ...status, queues, omittedQueues: status.queues.length - kept.size || undefined };
 }
 
-/** The JSON of a status, which is never held whole. */
-function* chunksOf({ queues, ...rest }: Status): Generator<string> {
-  let chunk = `${JSON.stringify(rest).slice(0, -1)},"queues":[`;
-  for (const [index, queue] of queues.entries()) {
-    chunk += (index > 0 ? ',' : '') + JSON.stringify(queue);
-    if (chunk.length < CHUNK_LENGTH) continue;
-    yield chunk;
-    chunk = '';
+/** JSON that is never held whole: `head`, and then each list's items between its two brackets. */
+function* chunksOf(head: object, ...lists: [open: string, items: Iterable<string>, close: string][]): Generator<string> {
+  let chunk = JSON.stringify(head).slice(0, -1);
+  for (const [open, items, close] of lists) {
+    let separator = '';
+    chunk += `,${open}`;
+    for (const item of items) {
+      [chunk, separator] = [chunk + separator + item, ','];
+      if (chunk.length < CHUNK_LENGTH) continue;
+      yield chunk;
+      chunk = '';
+    }
+    chunk += close;
   }
-  yield `${chunk}]}`;
+  yield `${chunk}}`;
 }
 
-/** As much of a status of `size` bytes as compresses into `room`. */
-async function compressed(status: Status, size: number, room: number): Promise<Buffer | undefined> {
-  for (let bytes = Math.min(size, MOST_STATUS_BYTES); bytes > room;) {
-    const part = bytes < size ? await inSlices(cutTo(status, bytes)) : status;
-    const packed = await buffer(Readable.from(chunksOf(part)).pipe(createBrotliCompress(BROTLI)));
-    if (packed.length <= room) return packed;
-    bytes *= (0.9 * room) / packed.length;
-  }
-  return undefined;
+function* textsOf<Item>(items: Iterable<Item>, textOf: (item: Item) => string = JSON.stringify): Generator<string> {
+  for (const item of items) yield textOf(item);
 }
 
-interface Packed {
-  readonly json: string;
-  /** Only if `json` had to be cut: the status compressed, in base64. */
-  readonly whole?: string | undefined;
-}
+const compress = (chunks: Iterable<string>): Promise<Buffer> =>
+  buffer(Readable.from(chunks).pipe(createBrotliCompress(BROTLI)));
 
-/** The status in at most `room` bytes of a ConfigMap. */
-export async function pack(status: Status, room: number): Promise<Packed> {
+/** The status in at most `room` bytes of a ConfigMap: as `json` if that fits, and else `compressed`, in base64. */
+export async function packStatus(status: Status, room: number): Promise<{ json?: string; compressed?: string }> {
   const size = await inSlices(sizeOfAll(status));
   if (size <= room) return { json: JSON.stringify(status) };
-  const least = sizeOf({ ...status, queues: [] }) + LEAST_PLAIN_BYTES;
-  const whole = room > least ? await compressed(status, size, room - least) : undefined;
-  const cut = await inSlices(cutTo(status, room - (whole?.length ?? 0)));
-  return { json: JSON.stringify(cut), whole: whole?.toString('base64') };
+  for (let bytes = Math.min(size, MOST_UNPACKED_BYTES); ;) {
+    const { queues, ...head } = bytes < size ? await inSlices(cutTo(status, bytes)) : status;
+    const packed = await compress(chunksOf(head, ['"queues":[', textsOf(queues), ']']));
+    if (packed.length <= room || queues.length === 0) return { compressed: packed.toString('base64') };
+    bytes *= (0.9 * room) / packed.length;
+  }
+}
+
+/** The answers compressed into `room` bytes, in base64. If they do not fit, the last entries are left out. */
+export async function packAnswers({ explanations, entries, ...head }: Answers, room: number): Promise<string> {
+  for (let ids = Object.keys(entries); ; ids = ids.slice(0, ids.length / 2)) {
+    const used = explanations.slice(0, 1 + largest(ids, (id) => entries[id]?.why ?? 0));
+    const entryOf = (id: string): string => `"${id}":${JSON.stringify(entries[id])}`;
+    const packed = await compress(
+      chunksOf(head, ['"explanations":[', textsOf(used), ']'], ['"entries":{', textsOf(ids, entryOf), '}']),
+    );
+    if (packed.length <= room || ids.length === 0) return packed.toString('base64');
+  }
 }

@@ -1,48 +1,71 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import type { View } from '../../../policies/engine/view.ts';
-import { Lines, statusInSteps, type Status } from '../../../policies/explain/status.ts';
-import { waitsOf } from '../../../policies/explain/survey.ts';
-import type { Stepwise } from '../../../policies/stepwise.ts';
+import { answersOf } from '../../../policies/explain/answers.ts';
+import { linesOf, type Lines } from '../../../policies/explain/lines.ts';
+import { statusInSteps } from '../../../policies/explain/status.ts';
+import { survey, type Waiting } from '../../../policies/explain/survey.ts';
+import type { Answers } from '../../../policies/published/answers.ts';
+import type { Status } from '../../../policies/published/status.ts';
 import { inSlices } from '../slices.ts';
+import type { Estimator } from './estimator.ts';
 import { Untold, type Events } from './events.ts';
 
 const BOOKS_POLL_MS = 50;
+/** Where users are ranked by their use over time, their order changes while nothing else does. */
+const RERANK_MS = 1000;
 
-/** Works out why each pod waits, a few at a time so that reviews and releases go on, for the status and the Events. */
+export interface Report {
+  readonly status: Status;
+  readonly answers: Answers;
+}
+
+/** Works out why each pod waits, a few at a time so that reviews and releases go on: for the status, answers and Events. */
 export class Reporter {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly engine: Engine,
     private readonly events: Events,
-    private readonly surveyAgain: () => void,
+    private readonly estimator: Estimator,
+    private readonly reportAgain: () => void,
   ) {}
 
-  async survey(): Promise<Status> {
+  async report(): Promise<Report> {
     for (;;) {
       while (this.engine.view().behind) await sleep(BOOKS_POLL_MS);
-      const status = await inSlices(this.#survey(this.engine.view()));
-      if (status) return status;
+      const report = await this.#report(this.engine.view());
+      if (report) return report;
     }
   }
 
   /** It gives up at a new policy, or it would keep the old books in memory beside the new. */
-  *#survey(view: View): Stepwise<Status | undefined> {
-    const [lines, untold] = [new Lines(), new Untold()];
-    for (const waiting of waitsOf(view, Date.now())) {
-      if (this.engine.view().books !== view.books) return undefined;
-      lines.add(waiting);
-      this.events.note(waiting, untold, Date.now());
-      yield;
-    }
+  async #report(view: View): Promise<Report | undefined> {
+    const [untold, now] = [new Untold(), Date.now()];
+    const isCurrent = (): boolean => this.engine.view().books === view.books;
+    const lines = await inSlices(linesOf(view, this.#survey(view, untold, now), now));
+    if (!isCurrent()) return undefined;
     this.events.replace(untold);
-    const { dueAt } = untold;
-    clearTimeout(this.#timer);
-    if (dueAt < Infinity) this.#timer = setTimeout(this.surveyAgain, Math.min(dueAt - Date.now(), 60_000)).unref();
-    const status = yield* statusInSteps(view, lines);
+    this.#planNext(view, lines, untold.dueAt - Date.now());
+    const status = await inSlices(statusInSteps(view, lines));
     // Old quotas beside new nodes would look like an excess.
-    const { books, behind } = this.engine.view();
-    return books === view.books && !behind ? status : undefined;
+    if (!isCurrent() || this.engine.view().behind) return undefined;
+    const estimateOf = await this.estimator.estimatesFor(view, lines);
+    return { status, answers: await inSlices(answersOf(view, lines, estimateOf, now)) };
+  }
+
+  *#survey(view: View, untold: Untold, now: number): Generator<Waiting> {
+    for (const waiting of survey(view, now)) {
+      if (this.engine.view().books !== view.books) return;
+      this.events.note(waiting, untold, Date.now());
+      yield waiting;
+    }
+  }
+
+  #planNext({ books }: View, lines: Lines, forEventsMs: number): void {
+    const reranks = [...lines].some(([queue, { inLine }]) => queue && inLine[1] && books.ranks.remembersUsers(queue));
+    const ms = Math.min(forEventsMs, reranks ? RERANK_MS : Infinity);
+    clearTimeout(this.#timer);
+    if (ms < Infinity) this.#timer = setTimeout(this.reportAgain, Math.min(ms, 60_000)).unref();
   }
 }

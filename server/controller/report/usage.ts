@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../../../policies/engine/engine.ts';
-import { formatUsage, parseUsage } from '../../../policies/explain/usage-record.ts';
+import { formatUsage, parseUsage } from '../../../policies/published/usage.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import { hasCode } from '../../kube/errors.ts';
@@ -8,7 +8,7 @@ import { named, resourcePath } from '../../kube/paths.ts';
 import { OutageReporter } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
-import { OWN_LABELS } from './status.ts';
+import { OWN_LABELS } from './own-config-map.ts';
 
 const EVERY_MS = 60_000;
 const RETRY_MS = 10_000;

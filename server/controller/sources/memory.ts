@@ -12,6 +12,9 @@ function heapShare(): number {
   return used / (limit - YOUNG_BYTES);
 }
 
+/** The bytes that a thread may take. They come out of the heap's allowance, since both share the container's limit. */
+export const heapToSpare = (): number => (SHARE.overflowing - heapShare()) * getHeapStatistics().heap_size_limit;
+
 /**
  * How many pods the heap holds. Pods differ too much in size to work that out, so it is the count at which the heap
  * became full. A count falls as soon as pods go, while the heap's own figure waits for a collection.

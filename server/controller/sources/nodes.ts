@@ -22,7 +22,8 @@ interface Watched {
 
 /**
  * Watches nodes while the policy has a percentage or `placement`, and with the latter also other pods and volumes.
- * Otherwise it watches only which nodes are Ready, and only from the first gang that runs.
+ * Otherwise it watches only which nodes are Ready, and only from the first gang that runs or pod that seems to be on
+ * a node that is down.
  */
 export class NodeSource {
   readonly watches: Watches<Watched>;

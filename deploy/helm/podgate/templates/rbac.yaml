@@ -82,7 +82,7 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [podgate-status, podgate-usage]
+    resourceNames: [podgate-status, podgate-answers, podgate-usage]
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [configmaps]

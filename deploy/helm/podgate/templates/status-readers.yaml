@@ -6,7 +6,7 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [podgate-status]
+    resourceNames: [podgate-status, podgate-answers]
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

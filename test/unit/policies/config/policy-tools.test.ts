@@ -9,8 +9,8 @@ import { editorSchema } from '../../../../policies/config/editor-schema.ts';
 import { readPolicyOrConfigMap } from '../../../../policies/config/manifest.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
-import { diffPolicies } from '../../../../policies/simulation/preview.ts';
-import { readPolicyFile } from '../../../../server/cli/terminal/policy-file.ts';
+import { diffPolicies } from '../../../../tools/simulate/diff/preview.ts';
+import { readPolicyFile } from '../../../../tools/commands/terminal/policy-file.ts';
 import { given, policyOf, queue } from '../../../support/engine.ts';
 
 const good = `# it's "ours" \\ é 🙂\nversion: 1\n\nqueues:\n  a:\n    namespaces: ["*", 'b']\n    quota: { cpu: 1 }\n`;

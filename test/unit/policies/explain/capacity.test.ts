@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
-import { parseStatus, withReportedPercentages } from '../../../../policies/explain/status-reading.ts';
+import { parseStatus, withReportedPercentages } from '../../../../policies/published/status-reading.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
-import { diffPolicies } from '../../../../policies/simulation/preview.ts';
-import { describeStatus } from '../../../../server/cli/status/view.ts';
-import { Join } from '../../../../server/cli/why/join.ts';
+import { diffPolicies } from '../../../../tools/simulate/diff/preview.ts';
+import { describeStatus } from '../../../../tools/commands/status/view.ts';
+import { Join } from '../../../../tools/commands/why/join.ts';
 import { given, parent, policyOf, queue, Story } from '../../../support/engine.ts';
 import { gpuNodes } from '../../../support/gpu-nodes.ts';
 

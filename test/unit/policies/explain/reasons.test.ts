@@ -4,8 +4,8 @@ import { explainer } from '../../../../policies/explain/reasons.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Queue } from '../../../../policies/quota/queue.ts';
 import { waitInEvent, waitNotice } from '../../../../policies/explain/notices.ts';
-import { REASONS } from '../../../../policies/explain/reason-traits.ts';
-import { describeWait } from '../../../../policies/explain/wait.ts';
+import { REASONS } from '../../../../policies/published/reasons.ts';
+import { describeWait } from '../../../../policies/published/wait.ts';
 import { given, nodeOf, parent, podOf, policyOf, queue, revision } from '../../../support/engine.ts';
 import { WorkloadStory } from '../../../support/workload-story.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseStatus } from '../../../../policies/explain/status-reading.ts';
+import { parseStatus } from '../../../../policies/published/status-reading.ts';
 import { given, queue } from '../../../support/engine.ts';
 
 const { status } = given(queue('q', { cpu: 1 })).submit('q/large', { cpu: 2 });

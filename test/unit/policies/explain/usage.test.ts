@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { formatUsage, OTHERS, parseUsage, sum } from '../../../../policies/explain/usage-record.ts';
-import { usageReport } from '../../../../policies/explain/usage-report.ts';
+import { formatUsage, OTHERS, parseUsage, sum } from '../../../../policies/published/usage.ts';
+import { usageReport } from '../../../../tools/commands/usage/report.ts';
 import { DAY_MS } from '../../../../policies/order/history.ts';
-import { csvLines } from '../../../../server/cli/usage/view.ts';
+import { csvLines } from '../../../../tools/commands/usage/view.ts';
 
 const at = Date.parse('2030-03-10T06:00Z');
 const row = (queue, user, cpu, more = {}) => ({ queue, user, using: {}, decayed: {}, hours: { cpu }, ...more });

@@ -7,7 +7,7 @@ import { chartFolder } from '../../../../deploy/sandbox/chart.ts';
 import { helm, promtool } from '../../../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../../../deploy/sandbox/workspace.ts';
-import { needsPerson, REASONS } from '../../../../policies/explain/reason-traits.ts';
+import { needsPerson, REASONS } from '../../../../policies/published/reasons.ts';
 import { ACTIVITY_METRICS } from '../../../../server/metrics/activity.ts';
 import { Metrics } from '../../../../server/metrics/metrics.ts';
 import { QUEUE_METRICS } from '../../../../server/metrics/queues.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { derivedId } from '../../../../../policies/pods/identity.ts';
 import { atOnce } from '../../../../../policies/stepwise.ts';
-import { statusIn } from '../../../../../server/cli/cluster/status-source.ts';
+import { statusIn } from '../../../../../tools/commands/cluster/status-source.ts';
 import { cutTo, pack } from '../../../../../server/controller/report/packing.ts';
 import { given, parent, queue } from '../../../../support/engine.ts';
 

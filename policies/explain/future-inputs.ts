@@ -1,0 +1,82 @@
+import { places } from '../config/policy.ts';
+import type { Input } from '../engine/input.ts';
+import type { View } from '../engine/view.ts';
+import { STATES } from '../groups/member.ts';
+import { membersOf } from '../groups/pod-set.ts';
+import { requestsWithShared } from '../pods/devices.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { isInLine } from '../published/reasons.ts';
+import type { Queue } from '../quota/queue.ts';
+import type { Stepwise } from '../stepwise.ts';
+import { headsFirst, type Lines } from './lines.ts';
+
+/** The roots of the trees whose future can be told, because some of their work has a run limit. */
+export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>> {
+  const [waiting, limited] = [new Set<Queue>(), new Set<Queue | undefined>()];
+  for (const [queue, { inLine }] of lines) {
+    if (queue && inLine.length > 0) waiting.add(queue.root);
+    for (const { candidate } of inLine) if (candidate && candidate.limit < Infinity) limited.add(queue?.root);
+    yield;
+  }
+  for (const { member } of waiting.size > 0 ? view.roster.ends.sorted.take(Infinity) : []) {
+    const group = view.roster.groupOf(member);
+    limited.add(group && view.queueOf(group, member.pod.chargedTo)?.root);
+    yield;
+  }
+  return new Set([...waiting].filter((root) => limited.has(root) || (limited.size > 0 && sharesNodes(view))));
+}
+
+/** Trees share nothing but nodes. */
+const sharesNodes = ({ policy }: View): boolean => policy !== undefined && places(policy);
+
+/** A second engine knows no claims and no interrupted pods, so what follows from those is put into the record. */
+function standingAlone(pod: PodRecord, age = Infinity): PodRecord {
+  if (!pod.devices && age >= pod.queuedAt) return pod;
+  const devices = pod.devices && { sources: [], asked: requestsWithShared(pod), stamp: undefined };
+  return { ...pod, devices, queuedAt: Math.min(pod.queuedAt, age) };
+}
+
+function* nodeInputs({ books }: View): Generator<Input> {
+  const { nodes } = books.room;
+  if (!nodes.known) return;
+  for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
+  for (const [name, volume] of nodes.volumes) yield { kind: 'volume', name, volume };
+  for (const [uid, { node, takes }] of nodes.outsiders()) yield { kind: 'outsider', uid, pod: { node: node.name, takes } };
+  yield { kind: 'nodesKnown', known: true };
+}
+
+/**
+ * All that a second engine needs, besides the policy, to play the future of these trees. It leaves out the tails of
+ * their lines, past `mostPods`. The engine may go on between two results: a pod that is released meanwhile comes twice.
+ */
+export function* futureInputs(
+  view: View,
+  lines: Lines,
+  roots: ReadonlySet<Queue>,
+  { mostPods, now }: { mostPods: number; now: number },
+): Generator<Input> {
+  const { roster, books } = view;
+  const counts = (queue: Queue | undefined): boolean => sharesNodes(view) || (!!queue && roots.has(queue.root));
+  yield* nodeInputs(view);
+  yield* view.budgets.inputs();
+  if (books.ranks.timed.length > 0) yield { kind: 'usage', record: view.history.recordAt(now) };
+  for (const { name, labels } of view.namespaces.values()) yield { kind: 'namespace', name, labels };
+  for (const { ref, record } of roster.workloads.inUse.values()) yield { kind: 'workload', ref, record };
+  let left = mostPods;
+  for (const { waiting, place } of headsFirst(lines)) {
+    if (left <= 0) break;
+    if (!counts(waiting.queue)) continue;
+    const parts = waiting.parts.filter(({ wait }) => !wait || (place !== undefined && isInLine(wait.reason)));
+    for (const { pod } of membersOf(parts.map(({ podSet }) => podSet))) {
+      left--;
+      yield { kind: 'pod', pod: standingAlone(pod, waiting.group.place?.age) };
+    }
+  }
+  for (const group of roster.groups.values()) {
+    for (const podSet of group.podSets) {
+      const isPod = STATES[podSet.state].present ? podSet.state !== 'vacant' : podSet.state === 'succeeded';
+      if (!isPod || !counts(view.queueOf(group, podSet.chargedTo))) continue;
+      for (const { pod } of membersOf([podSet])) yield { kind: 'pod', pod: standingAlone(pod) };
+    }
+  }
+}

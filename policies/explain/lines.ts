@@ -1,0 +1,178 @@
+import TinyQueue from 'tinyqueue';
+import { ensure, largest } from '../collections.ts';
+import type { View } from '../engine/view.ts';
+import { oldestIn } from '../groups/pod-set.ts';
+import { compareAges, compareCandidates, type Standing } from '../order/candidate.ts';
+import type { Turn } from '../order/ranks.ts';
+import { addTo } from '../pods/amounts.ts';
+import { isInLine } from '../published/reasons.ts';
+import type { Queue } from '../quota/queue.ts';
+import { SortedSet } from '../sorted-set.ts';
+import type { Stepwise } from '../stepwise.ts';
+import type { Waiting } from './survey.ts';
+
+/** A queue's waiting groups. */
+export interface Line {
+  /** In the order in which they are to start. The first has place 1. */
+  readonly inLine: readonly Waiting[];
+  /** Those that cannot ask for quota yet, or are about to be released. The oldest is first. */
+  readonly aside: readonly Waiting[];
+}
+
+/** Work whose queue is not in the policy has a line too. */
+export type Lines = ReadonlyMap<Queue | undefined, Line>;
+
+interface Queued extends Standing {
+  readonly waiting: Waiting;
+}
+
+/** One user's waiting work. In a queue without `users.fair`, all of it is one user's. */
+interface User {
+  readonly turn: Turn | undefined;
+  readonly work: TinyQueue<Queued>;
+}
+
+/** Work that runs, as a part of its tree's quota. */
+interface Run {
+  readonly user: User;
+  readonly share: number;
+}
+
+/** Shares that differ by less are the same, as they are in the engine, which adds up no rounding errors. */
+const rounded = (share: number): number => Math.round(share * 1e12) / 1e12;
+
+/** A group in a paused queue, or one that backs off, has no candidate. It will get one that stands like this. */
+function queuedOf(waiting: Waiting, turn: Turn | undefined): Queued[] {
+  const { group, candidate, parts } = waiting;
+  const head = candidate?.head ?? (parts[0] && oldestIn(parts[0].podSet));
+  if (!head) return [];
+  const { kind = 'new', reserved = false, age = Math.min(group.since, head.queuedAt) } = candidate ?? {};
+  const priority = candidate?.priority ?? largest(parts, ({ podSet }) => podSet.sample.priority);
+  return [{ waiting, group, kind, reserved, priority, turn, age, head, choice: 0 }];
+}
+
+/** Puts one queue's work in order. */
+class Ordering {
+  readonly aside = new TinyQueue<Queued>([], compareAges);
+  /** What runs in it, with the first to end on top. */
+  readonly running = new TinyQueue<Run & { endsAt: number; since: number }>(
+    [],
+    (a, b) => a.endsAt - b.endsAt || a.since - b.since,
+  );
+  readonly #users = new Map<string, User>();
+
+  constructor(
+    private readonly queue: Queue | undefined,
+    private readonly view: View,
+    private readonly now: number,
+  ) {}
+
+  /** With a copy of their turn, so that the engine can go on meanwhile. */
+  user(name: string): User {
+    const { queue, view, now } = this;
+    const key = queue?.policy.users.fair ? name : '';
+    return ensure(this.#users, key, () => {
+      const turn = queue && view.books.ranks.turnAt(queue, name, now);
+      return {
+        turn: turn && { ...turn, present: rounded(turn.present) },
+        work: new TinyQueue<Queued>([], compareCandidates),
+      };
+    });
+  }
+
+  add(waiting: Waiting): void {
+    const hasPlace = waiting.parts.some(({ wait }) => wait && isInLine(wait.reason));
+    const { turn, work } = this.user(this.queue?.policy.users.fair ? waiting.group.user : '');
+    for (const queued of queuedOf(waiting, turn)) (hasPlace ? work : this.aside).push(queued);
+  }
+
+  /**
+   * Between users, the order changes with each release and each end. So this plays the queue: its running work ends,
+   * in the order of its limits and then oldest first, and whoever's turn it is then takes that room.
+   */
+  *inTurn(): Stepwise<Waiting[]> {
+    const next = new SortedSet<Queued>(compareCandidates);
+    const change = ({ turn, work }: User, edit: (turn: Turn) => void, leaves = false): void => {
+      const first = leaves ? work.pop() : work.peek();
+      if (first) next.delete(first);
+      if (turn) edit(turn);
+      const head = work.peek();
+      if (head) next.add(head);
+    };
+    const users = new Map([...this.#users.values()].map((user) => [user.turn, user]));
+    for (const user of users.values()) change(user, () => undefined);
+    const [order, started]: [Waiting[], Run[]] = [[], []];
+    let [free, ended, served] = [0, 0, largest([...users.keys()], (turn) => turn?.served ?? 0)];
+    for (let first; (first = next.first); yield) {
+      const [user, share] = [users.get(first.turn), first.turn ? this.#shareOf(first.waiting) : 0];
+      if (!user) break;
+      const ending = free < share ? (this.running.pop() ?? (ended < started.length && started[ended++])) : undefined;
+      if (ending) {
+        free = rounded(free + ending.share);
+        change(ending.user, (turn) => (turn.present = rounded(turn.present - ending.share)));
+        continue;
+      }
+      order.push(first.waiting);
+      if (first.turn) started.push({ user, share });
+      free = Math.max(0, rounded(free - share));
+      change(user, (turn) => this.#serve(turn, share, ++served), true);
+    }
+    return order;
+  }
+
+  /** Nobody knows how long the work will run, so it adds to its user's past only enough to break a tie. */
+  #serve(turn: Turn, share: number, served: number): void {
+    const hasPast = this.queue !== undefined && this.view.books.ranks.remembersUsers(this.queue);
+    const past = turn.past + (hasPast ? Number.MIN_VALUE : 0);
+    Object.assign(turn, { past, present: rounded(turn.present + share), served, owedSince: Infinity });
+  }
+
+  #shareOf({ parts, queue }: Waiting): number {
+    const requests = new Map<string, bigint>();
+    for (const { podSet } of parts) addTo(requests, podSet.sample.requests, BigInt(podSet.members.size));
+    return queue ? rounded(this.view.books.ranks.shareOf(queue, requests)) : 0;
+  }
+}
+
+function* addRunning({ roster, books }: View, orderings: ReadonlyMap<Queue | undefined, Ordering>): Stepwise<void> {
+  for (const group of roster.groups.values()) {
+    for (const { queue, use } of books.entriesOf(group)) {
+      const ordering = use && queue.policy.users.fair ? orderings.get(queue) : undefined;
+      const member = ordering && group.in('leaving', 'running')[0]?.members.first;
+      if (!use || !ordering || !member) continue;
+      const [user, share] = [ordering.user(use.user), rounded(books.ranks.shareOf(queue, use.amounts))];
+      const endsAt = member.pod.deletedAt ?? member.endsAt;
+      ordering.running.push({ user, share, endsAt, since: member.admittedAt ?? 0 });
+    }
+    yield;
+  }
+}
+
+/** The engine may go on between two steps. */
+export function* linesOf(view: View, surveyed: Iterable<Waiting>, now: number): Stepwise<Lines> {
+  const orderings = new Map<Queue | undefined, Ordering>();
+  for (const waiting of surveyed) {
+    ensure(orderings, waiting.queue, () => new Ordering(waiting.queue, view, now)).add(waiting);
+    yield;
+  }
+  if ([...orderings.keys()].some((queue) => queue?.policy.users.fair)) yield* addRunning(view, orderings);
+  const lines = new Map<Queue | undefined, Line>();
+  for (const [queue, ordering] of orderings) {
+    const aside: Waiting[] = [];
+    for (let queued; (queued = ordering.aside.pop()); yield) aside.push(queued.waiting);
+    lines.set(queue, { inLine: yield* ordering.inTurn(), aside });
+  }
+  return lines;
+}
+
+/** The head of every line comes before the tail of any. */
+export function* headsFirst(lines: Lines): Generator<{ waiting: Waiting; place: number | undefined }> {
+  for (let [index, left] = [0, [...lines.values()]]; left.length > 0; index++) {
+    left = left.filter(({ inLine, aside }) => index < Math.max(inLine.length, aside.length));
+    for (const { inLine, aside } of left) {
+      const [placed, other] = [inLine[index], aside[index]];
+      if (placed) yield { waiting: placed, place: index + 1 };
+      if (other) yield { waiting: other, place: undefined };
+    }
+  }
+}

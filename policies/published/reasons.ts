@@ -1,0 +1,56 @@
+interface Traits {
+  /** What ends the wait: the cluster's ordinary course, a person's change, or whichever of the two comes first. */
+  readonly endedBy: 'time' | 'person' | 'either';
+  /** No end of other work ends it, so run limits do not tell when it does. */
+  readonly noEstimate?: true;
+  /** The group cannot ask for quota at all, so it has no place in its queue's line. */
+  readonly outOfLine?: true;
+}
+
+/** Every reason to wait, in the order in which the status lists them. */
+const TRAITS = {
+  Incomplete: { endedBy: 'time', outOfLine: true },
+  OtherGate: { endedBy: 'time', outOfLine: true },
+  QuotaFull: { endedBy: 'time' },
+  BehindEarlierWork: { endedBy: 'time' },
+  NeverFits: { endedBy: 'person', outOfLine: true },
+  NoMatchingFlavor: { endedBy: 'person', outOfLine: true },
+  QueuePaused: { endedBy: 'person' },
+  UnknownQueue: { endedBy: 'person', outOfLine: true },
+  NamespaceNotAllowed: { endedBy: 'person', outOfLine: true },
+  NoPolicy: { endedBy: 'person', outOfLine: true },
+  AwaitingVictims: { endedBy: 'time' },
+  Backoff: { endedBy: 'time', noEstimate: true },
+  RolloutBlocked: { endedBy: 'either' },
+  ReleaseRefused: { endedBy: 'either', noEstimate: true },
+  Releasing: { endedBy: 'time', noEstimate: true },
+  PreemptionBlocked: { endedBy: 'either' },
+  NoRoom: { endedBy: 'time' },
+  NoSuchNodes: { endedBy: 'person', outOfLine: true },
+  UserLimit: { endedBy: 'time' },
+  AwaitingClaim: { endedBy: 'time', outOfLine: true },
+  AwaitingCapacity: { endedBy: 'time' },
+  AwaitingWorkload: { endedBy: 'time', outOfLine: true },
+  Recovering: { endedBy: 'time', noEstimate: true },
+  Held: { endedBy: 'person', outOfLine: true },
+} satisfies Record<string, Traits>;
+
+export type Reason = keyof typeof TRAITS;
+
+export const isReason = (text: string): text is Reason => Object.hasOwn(TRAITS, text);
+
+export const REASONS: readonly Reason[] = Object.keys(TRAITS).filter(isReason);
+
+/** Nothing for other text, such as a reason from a newer podgate. */
+const traitsOf = (reason: string): Traits | undefined => (isReason(reason) ? TRAITS[reason] : undefined);
+
+/** Whether the wait may last for ever unless someone acts. Such a wait is a warning, wherever it is shown. */
+export const needsPerson = (reason: string): boolean => isReason(reason) && TRAITS[reason].endedBy !== 'time';
+
+export const isInLine = (reason: string): boolean => !traitsOf(reason)?.outOfLine;
+
+/** Whether the end of other work can end this wait. */
+export function hasEstimate(reason: string): boolean {
+  const traits = traitsOf(reason);
+  return traits !== undefined && traits.endedBy !== 'person' && !traits.outOfLine && !traits.noEstimate;
+}

@@ -1,0 +1,138 @@
+import { Ajv, type ValidateFunction } from 'ajv';
+import { ensure } from '../collections.ts';
+import { usesPercentages, withPercentages } from '../config/percentages.ts';
+import type { Policy } from '../config/policy.ts';
+import { NO_LIMIT } from '../config/resource-doubts.ts';
+import { LIMITS } from '../limits.ts';
+import { parseQuantity } from '../pods/quantity.ts';
+import type { ExcessQuota, QueueStatus, ResourceStatus, Status } from './status.ts';
+
+// For the commands and the page, which read what the leader has published.
+
+/** The most JSON that a compressed file holds, and so the most that a reader unpacks. */
+export const MOST_UNPACKED_BYTES = 64 * 2 ** 20;
+
+const [text, number] = [{ type: 'string' }, { type: 'number' }];
+const listOf = (required: object, optional: object = {}): object => ({
+  type: 'array',
+  items: { type: 'object', properties: { ...required, ...optional }, required: Object.keys(required) },
+});
+const queues = listOf(
+  {
+    name: text,
+    running: number,
+    waiting: number,
+    resources: listOf(
+      { resource: text, quota: text, used: text, borrowed: text },
+      { flavor: text, lent: text, ceiling: text, pausedBecause: text },
+    ),
+    reasons: listOf({ reason: text, pods: number }),
+    line: listOf({ reason: text, figures: text, remedy: text, place: number, pods: number, since: text }),
+  },
+  { parent: text, pausedBecause: text, oldestSince: text, wouldWait: listOf({ reason: text, pods: number }) },
+);
+const nodes = listOf(
+  { count: number, resources: listOf({ resource: text, offered: text }, { free: text, wholeNodesFree: number }) },
+  { flavor: text },
+);
+const excessQuotas = listOf({ queue: text, resource: text, quota: text, offered: text }, { flavor: text });
+const unmanaged = listOf({ resource: text, held: text });
+const reservations = listOf({ queue: text, nodes: { type: 'array', items: text } });
+const schema = {
+  type: 'object',
+  properties: { version: { const: 1 }, policyProblem: text, queues, nodes, excessQuotas, unmanaged, reservations },
+  required: ['version', 'queues'],
+};
+let isStatus: ValidateFunction<Status> | undefined;
+
+/** Whether each name stands once, and each queue reaches a root within the depth that a policy allows. */
+function isForest(queues: readonly QueueStatus[]): boolean {
+  const parents = new Map(queues.map(({ name, parent }) => [name, parent]));
+  const reachesRoot = (name: string | undefined, depth: number): boolean =>
+    name === undefined || (depth < LIMITS.queueDepth && parents.has(name) && reachesRoot(parents.get(name), depth + 1));
+  return parents.size === queues.length && queues.every(({ name }) => reachesRoot(name, 0));
+}
+
+/** Nothing, if the text is damaged or in the format of another release. */
+export function parseStatus(text: string): Status | undefined {
+  isStatus ??= new Ajv({ meta: false, validateSchema: false, code: { optimize: false } }).compile<Status>(schema);
+  try {
+    const status: unknown = JSON.parse(text);
+    return isStatus(status) && isForest(status.queues) ? status : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A queue whose `running`, `waiting` and `oldestSince` cover its whole subtree, as its usage does. */
+export interface Subtree extends QueueStatus {
+  readonly children: readonly Subtree[];
+}
+
+/** The queues that have no parent, each with its descendants. */
+export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
+  const families = new Map<string | undefined, QueueStatus[]>();
+  for (const queue of queues) ensure(families, queue.parent, () => []).push(queue);
+  const below = (parent: string | undefined): Subtree[] =>
+    (families.get(parent) ?? []).map((queue) => {
+      const children = below(queue.name);
+      const all = [queue, ...children];
+      return {
+        ...queue,
+        children,
+        running: all.reduce((sum, { running }) => sum + running, 0),
+        waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
+        oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
+      };
+    });
+  return below(undefined);
+}
+
+/** The names of a queue and its descendants. */
+export function descendantsOf(name: string, queues: readonly Pick<QueueStatus, 'name' | 'parent'>[]): Set<string> {
+  const families = new Map<string | undefined, string[]>();
+  for (const queue of queues) ensure(families, queue.parent, () => []).push(queue.name);
+  const names = new Set([name]);
+  for (const one of names) for (const child of families.get(one) ?? []) names.add(child);
+  return names;
+}
+
+export const labelOf = ({ resource, flavor }: Pick<ResourceStatus, 'resource' | 'flavor'>): string =>
+  flavor === undefined ? resource : `${resource} (${flavor})`;
+
+/** What to say beside a queue's rows when it has none, or when some did not fit in the status. */
+export function noteOnRows({ resources, omittedResources }: QueueStatus): string | undefined {
+  if (omittedResources) return `(${omittedResources} left out)`;
+  return resources.length === 0 ? '(no quota)' : undefined;
+}
+
+export function describeWouldWait({ wouldWait = [] }: QueueStatus): string | undefined {
+  const counts = wouldWait.map(({ reason, pods }) => `${reason} ${pods}`);
+  return counts.length > 0 ? `would have waited: ${counts.join(', ')}` : undefined;
+}
+
+/** A line for each kind of thing that did not fit in the status. */
+export function omissionsOf({ omittedQueues, omitsPods, queues }: Status): string[] {
+  const rows = queues.reduce((sum, { omittedResources = 0 }) => sum + omittedResources, 0);
+  const notes = Object.entries({ Queues: omittedQueues, 'Resource rows': rows }).flatMap(([what, count]) =>
+    count ? `${what} left out, since the status is full: ${count}. The metrics have them all.` : [],
+  );
+  if (omitsPods) notes.push("podgate's memory is full, so some waiting pods are left out. Raise its memory limit.");
+  return notes;
+}
+
+export const describeExcess = (excess: ExcessQuota): string =>
+  `the tree of queue ${excess.queue} has a quota of ${excess.quota} ${labelOf(excess)}, but the usable nodes offer ` +
+  `${excess.offered}. Lower the quota, write it as a percentage, or add nodes.`;
+
+/**
+ * The policy with its percentages worked out as the leader has them. While the leader does not know the nodes they limit
+ * nothing, so that a reader finds no fault of its own and takes the leader's word.
+ */
+export function withReportedPercentages(policy: Policy, { nodes }: Pick<Status, 'nodes'>): Policy {
+  if (!usesPercentages(policy)) return policy;
+  return withPercentages(policy, (resource, flavor) => {
+    const rows = nodes?.find((pool) => pool.flavor === flavor?.name)?.resources;
+    return parseQuantity(rows ? (rows.find((row) => row.resource === resource)?.offered ?? '0') : NO_LIMIT);
+  });
+}

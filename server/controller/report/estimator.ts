@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
+import type { Input } from '../../../policies/engine/input.ts';
+import type { View } from '../../../policies/engine/view.ts';
+import type { EstimateOf } from '../../../policies/explain/answers.ts';
+import type { Estimate } from '../../../policies/explain/estimate.ts';
+import { futureInputs, treesWithLimits } from '../../../policies/explain/future-inputs.ts';
+import type { Lines } from '../../../policies/explain/lines.ts';
+import type { Queue } from '../../../policies/quota/queue.ts';
+import { messageOf } from '../../kube/errors.ts';
+import type { Log } from '../../kube/retry.ts';
+import { inSlices } from '../slices.ts';
+import { heapToSpare } from '../sources/memory.ts';
+import type { Order, Reply } from './estimate-thread.ts';
+
+const A_MESSAGE = { inputs: 250, estimates: 2000 };
+/** What a pod takes in the thread, with its books. */
+const BYTES_A_POD = 3000;
+const LEAST_PODS = 2000;
+/** The answers wait this long for an estimate that is under way. */
+const PATIENCE_MS = 150;
+/** The thread rests so many times as long as it has worked, and ends once it has been idle for a while. */
+const REST = 3;
+const IDLE_MS = 30_000;
+
+const TOO_FAR: Estimate = { noEstimate: "it is further back than podgate's memory lets it look ahead" };
+
+interface Source {
+  policyText(): string | undefined;
+  /** Counts the engine's steps. */
+  version(): number;
+  /** There are new estimates to publish, or it is time to make them. */
+  changed(): void;
+}
+
+/** Has a second engine play the future, in a thread that exists only while work with run limits waits. */
+export class Estimator {
+  #worker: Worker | undefined;
+  #idle: NodeJS.Timeout | undefined;
+  #estimates = new Map<string, Estimate>();
+  #isCutShort = false;
+  #version = -1;
+  /** The run in progress, and whether its rest is still to end. */
+  #running: Promise<void> | undefined;
+  #isBusy = false;
+
+  constructor(
+    private readonly log: Log,
+    private readonly source: Source,
+  ) {}
+
+  /** The latest estimates for these lines. It starts on new ones if the engine has moved since those were made. */
+  async estimatesFor(view: View, lines: Lines): Promise<EstimateOf> {
+    const roots = await inSlices(treesWithLimits(view, lines));
+    if (roots.size === 0) this.#estimates.clear();
+    else if (!this.#isBusy && this.#version !== this.source.version()) void this.#runAndRest(view, lines, roots);
+    if (this.#running) await Promise.race([this.#running, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    const [estimates, missing] = [this.#estimates, this.#isCutShort ? TOO_FAR : ('pending' as const)];
+    return ({ queue }, uid) => (queue && roots.has(queue.root) ? (estimates.get(uid) ?? missing) : undefined);
+  }
+
+  stop(): void {
+    void this.#worker?.terminate();
+    this.#worker = undefined;
+  }
+
+  async #runAndRest(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
+    const began = performance.now();
+    [this.#isBusy, this.#version] = [true, this.source.version()];
+    clearTimeout(this.#idle);
+    await (this.#running = this.#run(view, lines, roots).catch((error: unknown) => {
+      if (this.#worker) this.log.warn({ cause: messageOf(error) }, 'Cannot estimate when work starts');
+      this.stop();
+    }));
+    this.#running = undefined;
+    this.#idle = setTimeout(() => this.stop(), IDLE_MS).unref();
+    this.source.changed();
+    setTimeout(() => this.#rested(), REST * (performance.now() - began)).unref();
+  }
+
+  #rested(): void {
+    this.#isBusy = false;
+    if (this.#version !== this.source.version()) this.source.changed();
+  }
+
+  async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
+    const [policyText = '', now] = [this.source.policyText(), Date.now()];
+    const mostPods = Math.max(LEAST_PODS, heapToSpare() / BYTES_A_POD);
+    let [inputs, waiting]: [Input[], number] = [[], 0];
+    for (const input of futureInputs(view, lines, roots, { mostPods, now })) {
+      if (input.kind === 'pod' && input.pod.gated) waiting++;
+      if (inputs.push(input) < A_MESSAGE.inputs) continue;
+      await this.#ask({ kind: 'add', inputs });
+      inputs = [];
+    }
+    await this.#ask({ kind: 'add', inputs });
+    await this.#ask({ kind: 'play', policyText, now });
+    const estimates = new Map<string, Estimate>();
+    for (let part; (part = await this.#ask({ kind: 'take', count: A_MESSAGE.estimates })).length > 0;)
+      for (const [uid, one] of part) estimates.set(uid, one);
+    [this.#estimates, this.#isCutShort] = [estimates, waiting >= mostPods];
+  }
+
+  #ask(order: Order): Promise<Reply> {
+    const worker = (this.#worker ??= new Worker(new URL('estimate-thread.js', import.meta.url)));
+    worker.postMessage(order);
+    return new Promise<Reply>((resolve, reject) => {
+      worker.on('message', resolve).on('error', reject).unref();
+      worker.on('exit', () => reject(new Error('the thread was stopped')));
+    }).finally(() => worker.removeAllListeners('message').removeAllListeners('error').removeAllListeners('exit'));
+  }
+}

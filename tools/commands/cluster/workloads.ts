@@ -1,0 +1,77 @@
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import type { WorkloadRef } from '../../../policies/pods/workload.ts';
+import type { Workload } from '../../../policies/workloads/fields.ts';
+import { job } from '../../../policies/workloads/job.ts';
+import type { Kind } from '../../../policies/workloads/kind.ts';
+import { kindNamed, KINDS } from '../../../policies/workloads/kinds.ts';
+import { isKept, workloadRecordOf, type WorkloadRecord } from '../../../policies/workloads/record.ts';
+import { WorkloadApi } from '../../../server/controller/workload-api.ts';
+import type { KubeClient } from '../../../server/kube/client.ts';
+import { resourcePath } from '../../../server/kube/paths.ts';
+import { ifAllowed } from './rights.ts';
+
+/** The kinds that can be without pods because podgate has interrupted them. */
+export const INTERRUPTIBLE: readonly Kind[] = [job, ...KINDS.filter((kind) => kind.interrupt)];
+
+/** One kind's, in the whole cluster or else in those of the namespaces where the caller may list it. */
+async function listKind(
+  api: WorkloadApi,
+  kind: Kind,
+  scopes: readonly (string | undefined)[],
+): Promise<WorkloadRecord[]> {
+  const resource = await ifAllowed(api.resourceOf(kind));
+  const list = async (path: string): Promise<WorkloadRecord[]> => {
+    const records: WorkloadRecord[] = [];
+    for await (const { items } of api.client.pages<Workload>(path))
+      records.push(...items.map((item) => workloadRecordOf(kind, item)).filter(isKept));
+    return records;
+  };
+  const records: WorkloadRecord[][] = [];
+  for (const namespace of resource === undefined ? [] : scopes) {
+    const listed = await ifAllowed(list(resourcePath(resource ?? '', { namespace })));
+    records.push(listed ?? []);
+    if (listed && namespace === undefined) break;
+  }
+  return records.flat();
+}
+
+/**
+ * All workloads of these kinds, of the kinds of these pods, and of the kinds that made any of those. In `scopes`,
+ * `undefined` is the whole cluster, and must come first.
+ */
+export async function workloadsOf(
+  client: KubeClient,
+  pods: readonly PodRecord[],
+  scopes: readonly (string | undefined)[],
+  kinds: readonly Kind[] = [],
+): Promise<WorkloadRecord[]> {
+  const [api, listed] = [new WorkloadApi(client), new Set<Kind>()];
+  const kindsOf = (refs: readonly (WorkloadRef | undefined)[]): Kind[] =>
+    [...new Set(refs.map((ref) => ref?.kind ?? ''))].flatMap((name) => kindNamed(name) ?? []);
+  let records: WorkloadRecord[] = [];
+  // A JobSet's Jobs say how much of its gang has finished.
+  const own = kindsOf(pods.map(({ workloadRef }) => workloadRef));
+  let next = [...kinds, ...own, ...(own.some((kind) => kind.jobSpecs) ? [job] : [])];
+  while (next.length > 0) {
+    const fresh = next.filter((kind) => !listed.has(kind) && listed.add(kind));
+    const found = (await Promise.all(fresh.map((kind) => listKind(api, kind, scopes)))).flat();
+    records = records.concat(found);
+    next = kindsOf(found.map(({ parent }) => parent));
+  }
+  return records;
+}
+
+/** The same for a few workloads, each read by itself. */
+export async function readWorkloads(client: KubeClient, refs: readonly WorkloadRef[]): Promise<WorkloadRecord[]> {
+  const [api, records] = [new WorkloadApi(client), new Map<string, WorkloadRecord | undefined>()];
+  const read = async (ref: WorkloadRef | undefined): Promise<void> => {
+    if (!ref || records.has(ref.key)) return;
+    records.set(ref.key, undefined);
+    const stored = await ifAllowed(api.read(ref));
+    const record = stored && workloadRecordOf(stored.kind, stored.workload);
+    records.set(ref.key, record);
+    await read(record?.parent);
+  };
+  await Promise.all(refs.map(read));
+  return [...records.values()].flatMap((record) => record ?? []);
+}

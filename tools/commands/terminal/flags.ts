@@ -1,0 +1,42 @@
+import { InvalidArgumentError } from 'commander';
+import { orRefusal, Refusal } from '../../../policies/errors.ts';
+import { parseDuration } from '../../../policies/pods/duration.ts';
+import { parseColumns, type Columns } from '../../simulate/columns.ts';
+import type { Target } from '../cluster/target.ts';
+
+// Each of these reads the value of a flag or an argument, or refuses it as a mistake in the command line.
+
+/** An unset shell variable must not widen what a command acts on. */
+export function nonEmpty(text: string): string {
+  if (text !== '') return text;
+  throw new InvalidArgumentError('Write a name.');
+}
+
+export function seconds(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= 600) return Number(text);
+  throw new InvalidArgumentError('Write whole seconds from 0 to 600.');
+}
+
+export function duration(text: string): number {
+  const parsed = orRefusal(() => parseDuration(text));
+  if (parsed instanceof Refusal) throw new InvalidArgumentError(parsed.detail);
+  return parsed;
+}
+
+/** Reads `NAME`, `KIND/NAME` and `KIND NAME`. A bare name has no kind. */
+export function target(first: string, second?: string): Target {
+  const [, kind, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(second === undefined ? first : `${first}/${second}`) ?? [];
+  if (name !== undefined) return { kind, name };
+  throw new InvalidArgumentError("Write a pod's name, or KIND/NAME as in job/train.");
+}
+
+export function columns(text: string): Columns {
+  const parsed = orRefusal(() => parseColumns(text));
+  if (parsed instanceof Refusal) throw new InvalidArgumentError(parsed.detail);
+  return parsed;
+}
+
+export function oneOrTwoPolicies(file: string, earlier: readonly string[] = []): string[] {
+  if (earlier.length < 2) return [...earlier, file];
+  throw new InvalidArgumentError('Give one policy, or two to compare.');
+}

@@ -1,0 +1,81 @@
+import type { Pod } from '../../policies/kubernetes.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { timeOf } from '../../policies/published/wait.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
+import { withClient, type KubeClient } from '../../server/kube/client.ts';
+import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
+import { isHeldBack, type Answer, type AnswerReader } from '../work/answers.ts';
+import { lastEventsOf } from '../work/events.ts';
+import { withAnswers } from '../work/reading.ts';
+import { homeOf, type InstallationChoice } from './cluster/installation.ts';
+import { podsOf, type Target } from './cluster/target.ts';
+import { print, printNotes, type OutputOptions } from './terminal/output.ts';
+import { explainAbsence } from './why/absence.ts';
+import { describeAnswer, fold, withDetails, type SharedAnswer } from './why/answer.ts';
+import { describePreemptions, preemptionsOf } from './why/preemptions.ts';
+import { unlimitedIn } from './why/unlimited.ts';
+
+export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
+  namespace?: string;
+}
+
+interface Asked {
+  readonly whole: Pod;
+  readonly pod: PodRecord;
+}
+
+/** What another controller has said of these waits is not published, since it may name the pod. */
+const TOLD_IN_EVENTS = ['ReleaseRefused', 'AwaitingCapacity'];
+
+/** A pod that is asked about alone may be any of those that share its answer. */
+const forOnePod = (answer: Answer): Answer =>
+  answer.isShared && answer.place
+    ? { ...answer, place: undefined, placeAfter: answer.place - 1, firstStartsBy: undefined }
+    : answer;
+
+async function answersFor(
+  client: KubeClient,
+  where: { home: string; namespace: string },
+  asked: readonly Asked[],
+  reader: AnswerReader,
+): Promise<SharedAnswer[]> {
+  const all = asked.map(({ whole, pod }) => ({ pod, answer: withDetails(reader.of(pod), whole) }));
+  const told = all.flatMap(({ pod, answer }) => (TOLD_IN_EVENTS.includes(answer.reason) ? pod : []));
+  const said = all.map(({ answer }) => answer);
+  const [events, workloads] = await Promise.all([lastEventsOf(client, told), unlimitedIn(client, where, said, reader)]);
+  return all.map(({ pod, answer }): SharedAnswer => {
+    const { reason, figures, remedy, unlimited, ...rest } = asked.length === 1 ? forOnePod(answer) : answer;
+    const { place, placeAfter, startsBy, firstStartsBy, noEstimate, reservedNodes } = rest;
+    const [event, endsAt] = [events.get(pod.uid), reader.endOf(pod)];
+    const isTold = event?.reason === reason && event.message !== undefined && event.message !== figures;
+    return {
+      ...{ pods: [pod.name], queue: pod.queue || undefined, gated: isHeldBack(pod), reason },
+      figures: isTold ? `${figures}; last Event: ${event.message}` : figures,
+      ...{ remedy, place, placeAfter, reservedNodes, startsBy, firstStartsBy, noEstimate },
+      unlimited: unlimited?.flatMap(({ id }) => workloads.get(id) ?? []),
+      endsAt: endsAt < Infinity ? timeOf(endsAt) : undefined,
+    };
+  });
+}
+
+export async function why(target: Target, options: WhyOptions): Promise<void> {
+  await withClient(options, async (client) => {
+    const [{ namespace = client.namespace }, home] = [options, homeOf(client, options)];
+    const find = async (): Promise<Asked[]> =>
+      (await podsOf(client, namespace, target)).map((whole) => ({ whole, pod: recordOf(whole) }));
+    const recordsIn = (asked: readonly Asked[]): PodRecord[] => asked.map(({ pod }) => pod);
+    const { found, answers: reader, notes } = await withAnswers(client, home, find, recordsIn);
+    const [answers, preemptions] = await Promise.all([
+      found.length > 0
+        ? answersFor(client, { home: await home, namespace }, found, reader).then(fold)
+        : explainAbsence(client, namespace, target).then((one) => [one]),
+      preemptionsOf(client, namespace, recordsIn(found)),
+    ]);
+    const lines = [
+      ...answers.flatMap((answer) => ['', ...describeAnswer(answer, Date.now())]).slice(1),
+      ...describePreemptions(preemptions, Date.now()),
+    ];
+    if (answers.some(({ gated }) => gated)) printNotes(notes);
+    print({ data: { namespace, answers, preemptions }, lines, complete: true }, options);
+  });
+}

@@ -1,0 +1,49 @@
+import { quote } from '../../../policies/errors.ts';
+import { answerWithoutPods } from '../../work/items.ts';
+import { KINDS } from '../../../policies/workloads/kinds.ts';
+import { refTo, type WorkloadRecord } from '../../../policies/workloads/record.ts';
+import type { KubeClient } from '../../../server/kube/client.ts';
+import { INTERRUPTIBLE, readWorkloads } from '../cluster/workloads.ts';
+import type { SharedAnswer } from './answer.ts';
+import { eventsWhere } from '../../work/events.ts';
+import { isKind, type Target } from '../cluster/target.ts';
+
+async function workloadNamed(
+  client: KubeClient,
+  namespace: string,
+  target: Target,
+): Promise<WorkloadRecord | undefined> {
+  const kinds = target.kind ? KINDS.filter(({ name }) => isKind(target, name)) : INTERRUPTIBLE;
+  const [record] = await readWorkloads(
+    client,
+    kinds.map((kind) => refTo(kind, namespace, target.name, undefined)),
+  );
+  return record;
+}
+
+/** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
+export async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
+  const workload = await workloadNamed(client, namespace, target);
+  if (workload?.interruptedBy) return { pods: [], queue: workload.queue, gated: false, ...answerWithoutPods(workload), unlimited: undefined };
+  const all = await eventsWhere(client, namespace, { 'involvedObject.name': target.name });
+  const ofKind = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
+  const events = ofKind.length > 0 || target.kind ? ofKind : all.filter(({ reason }) => reason === 'Preempted');
+  const last = events.filter(({ reason }) => reason === 'Preempted').at(-1) ?? events.at(-1);
+  const isPod = last ? last.involvedObject.kind === 'Pod' : isKind(target, 'Pod');
+  if (!last && target.kind && workload) {
+    return {
+      pods: [],
+      queue: undefined,
+      gated: false,
+      reason: 'NoPods',
+      figures: 'it has made no pod yet',
+      remedy: '',
+    };
+  }
+  if (!last) {
+    const missing = isPod ? `pod ${quote(target.name)}` : `pod of ${quote(`${target.kind ?? ''}/${target.name}`)}`;
+    throw new Error(`Namespace ${quote(namespace)} has no ${missing}. Check the name and --namespace.`);
+  }
+  const figures = `${isPod ? 'it no longer exists' : 'it has no pods'}; last Event: ${last.reason}: ${last.message}`;
+  return { pods: [], queue: undefined, gated: false, reason: isPod ? 'Gone' : 'NoPods', figures, remedy: '' };
+}

@@ -1,0 +1,75 @@
+import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
+import {
+  describeWouldWait,
+  labelOf,
+  noteOnRows,
+  subtreesOf,
+  type Subtree,
+} from '../../policies/published/status-reading.ts';
+import type { Status } from '../../policies/published/status.ts';
+import type { QueueRow, Totals } from './browser/view.ts';
+
+const amount = (quantity: string): number => Number(parseQuantity(quantity)) / Number(UNIT);
+
+function rowsOf(queue: Subtree, depth: number): QueueRow[] {
+  const { name, paused, pausedBecause, resources, reasons, running, waiting, oldestSince, children } = queue;
+  const usage = resources.map((each) => ({
+    name: labelOf(each),
+    used: amount(each.used),
+    quota: amount(each.quota),
+    borrowed: amount(each.borrowed),
+    lent: amount(each.lent ?? '0'),
+    ceiling: each.ceiling === undefined ? undefined : amount(each.ceiling),
+    paused: each.paused === true,
+    pausedBecause: each.pausedBecause,
+  }));
+  const full =
+    reasons.some(({ reason }) => reason === 'QuotaFull') ||
+    usage.some(({ used, quota, ceiling = quota }) => used > 0 && used >= ceiling);
+  const oldest = oldestSince ? Date.parse(oldestSince) : undefined;
+  const observed = queue.enforce === false ? (describeWouldWait(queue) ?? '') : undefined;
+  const row = { name, depth, paused, observed, usage, usageNote: noteOnRows(queue), running, waiting, oldest };
+  return [
+    { ...row, isLeaf: children.length === 0, pausedBecause, full },
+    ...children.flatMap((child) => rowsOf(child, depth + 1)),
+  ];
+}
+
+/** Each queue followed by its descendants. */
+export const treeOf = ({ queues }: Status): QueueRow[] => subtreesOf(queues).flatMap((root) => rowsOf(root, 0));
+
+export function subtreeOf(rows: readonly QueueRow[], name: string): Set<string> {
+  const names = new Set([name]);
+  const start = rows.findIndex((row) => row.name === name);
+  for (const row of rows.slice(start + 1)) {
+    if (row.depth <= (rows[start]?.depth ?? Infinity)) break;
+    names.add(row.name);
+  }
+  return names;
+}
+
+/** These queues and their ancestors, in the tree's order. */
+export function withAncestors(rows: readonly QueueRow[], names: ReadonlySet<string>): string[] {
+  const kept = new Set<string>();
+  const path: string[] = [];
+  for (const { name, depth } of rows) {
+    path.splice(depth, Infinity, name);
+    if (names.has(name)) for (const each of path) kept.add(each);
+  }
+  return [...kept];
+}
+
+/** Pods whose queue has left the policy still count. A parent borrows only through its leaves, so it is not counted. */
+export function totalsOf(rows: readonly QueueRow[], { strayPods = 0, unchargedPods = 0 }: Partial<Status>): Totals {
+  const roots = rows.filter(({ depth }) => depth === 0);
+  const sum = (key: 'running' | 'waiting'): number => roots.reduce((total, root) => total + root[key], 0);
+  const oldest = Math.min(...roots.map((root) => root.oldest ?? Infinity));
+  const stray = Math.max(strayPods, unchargedPods);
+  return {
+    running: sum('running') + unchargedPods,
+    waiting: sum('waiting') + stray - unchargedPods,
+    stray,
+    oldest: oldest === Infinity ? undefined : oldest,
+    borrowers: rows.filter(({ isLeaf, usage }) => isLeaf && usage.some(({ borrowed }) => borrowed > 0)).length,
+  };
+}

@@ -1,0 +1,71 @@
+import type { NamespaceRecord, Policy } from '../../../policies/config/policy.ts';
+import type { Decision } from '../../../policies/engine/decision.ts';
+import type { DeviceChange } from '../../../policies/engine/devices.ts';
+import { capacityOf } from '../../../policies/explain/capacity.ts';
+import { changesOf, type Change, type Fate } from './diff.ts';
+import { enforcingWarnings } from './enforcing.ts';
+import { explainer } from '../../../policies/explain/reasons.ts';
+import { describeExcess } from '../../../policies/published/status-reading.ts';
+import type { NodeChange } from '../../../policies/nodes/records.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import type { Budget } from '../../../policies/preempt/budgets.ts';
+import { VirtualCluster } from '../../../policies/engine/virtual-cluster.ts';
+import type { WorkloadRecord } from '../../../policies/workloads/record.ts';
+
+/** What the engine would know of a cluster at one moment. */
+export interface Snapshot {
+  readonly pods: readonly PodRecord[];
+  readonly namespaces: readonly NamespaceRecord[];
+  readonly workloads: readonly WorkloadRecord[];
+  readonly budgets: readonly Budget[];
+  /** Absent if neither policy looks at nodes. */
+  readonly nodes?: readonly NodeChange[] | undefined;
+  readonly claims?: readonly DeviceChange[] | undefined;
+  readonly now: number;
+}
+
+/** Runs the engine until it rests, with the clock stopped. */
+function play(snapshot: Snapshot, policy: Policy | undefined): (pod: PodRecord) => Fate {
+  const flavors = new Map<string, string | undefined>();
+  const evicted = new Map<string, string>();
+  const cluster = new VirtualCluster(snapshot.now, (decision: Decision) => {
+    if (decision.kind === 'release') flavors.set(decision.pod.uid, decision.flavor?.name);
+    for (const { pods, rule } of decision.kind === 'evict' ? decision.victims : []) {
+      for (const { uid } of pods) evicted.set(uid, rule);
+    }
+  });
+  cluster.withNodes(snapshot.nodes);
+  if (policy) cluster.apply({ kind: 'policy', policy });
+  for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
+  for (const record of snapshot.workloads) cluster.apply({ kind: 'workload', ref: record.ref, record });
+  for (const budget of snapshot.budgets) cluster.apply({ kind: 'budget', budget });
+  for (const change of snapshot.claims ?? []) cluster.apply(change);
+  for (const pod of snapshot.pods) cluster.apply({ kind: 'pod', pod });
+  const explain = explainer(cluster.settle().engine.view(), snapshot.now);
+  return ({ uid }) => ({
+    released: flavors.has(uid),
+    flavor: flavors.get(uid),
+    evictedBy: evicted.get(uid),
+    wait: explain(uid),
+  });
+}
+
+export const diffPolicies = (snapshot: Snapshot, current: Policy | undefined, next: Policy): Change[] =>
+  changesOf(snapshot.pods, play(snapshot, current), play(snapshot, next));
+
+/** What the queues that only observe today should know before they are enforced. */
+export function onEnforcing(snapshot: Snapshot, current: Policy | undefined, next: Policy): string[] {
+  if (!current || [...current.queues.values()].every(({ enforce }) => enforce)) return [];
+  const cluster = new VirtualCluster(snapshot.now).withNodes(snapshot.nodes).apply({ kind: 'policy', policy: next });
+  for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
+  for (const pod of snapshot.pods) if (!pod.gated) cluster.apply({ kind: 'pod', pod });
+  return enforcingWarnings(cluster.settle().engine.view(), current);
+}
+
+/** A sentence for each tree's quota that exceeds what these nodes offer. */
+export function excessUnder(policy: Policy, nodes: readonly NodeChange[] | undefined): string[] {
+  if (!nodes) return [];
+  const cluster = new VirtualCluster(0).withNodes(nodes.filter(({ kind }) => kind === 'node'));
+  const { excessQuotas = [] } = capacityOf(cluster.apply({ kind: 'policy', policy }).settle().engine.view());
+  return excessQuotas.map(describeExcess);
+}

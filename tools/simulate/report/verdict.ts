@@ -1,0 +1,78 @@
+import type { Figures } from '../summary.ts';
+import { counted } from '../../commands/terminal/output.ts';
+import { letterOf, queuesOf, spell, type Run } from './tables.ts';
+
+const QUEUES_SHOWN = 12;
+/** A smaller difference in the mean wait, as a fraction of the longer one, is a tie. */
+const TIE = 0.01;
+
+interface Lead {
+  /** The index of the better policy. */
+  readonly winner: number;
+  readonly margin: string;
+  /** Seconds of waiting saved in all, to put the largest difference first. */
+  readonly weight: number;
+}
+
+/** A job that does not finish makes the mean wait look better, so those are counted first. */
+function leadOf(a: Figures, b: Figures): Lead | undefined {
+  const unfinished = ({ neverRan, outOfTime }: Figures): number => neverRan + outOfTime;
+  const waitOf = ({ meanWaitSeconds }: Figures): number => meanWaitSeconds ?? 0;
+  const byJobs = unfinished(a) - unfinished(b);
+  const winner = (byJobs || waitOf(a) - waitOf(b)) > 0 ? 1 : 0;
+  const [better, worse] = winner ? [b, a] : [a, b];
+  const waits = `mean wait ${spell(better.meanWaitSeconds)} against ${spell(worse.meanWaitSeconds)}`;
+  if (byJobs)
+    return {
+      winner,
+      margin: `it finishes ${counted(Math.abs(byJobs), 'more job')}; ${waits}`,
+      weight: Number.MAX_VALUE,
+    };
+  const saved = waitOf(worse) - waitOf(better);
+  if (saved <= TIE * waitOf(worse)) return undefined;
+  return { winner, margin: `${waits}, ${Math.round((100 * saved) / waitOf(worse))}% less`, weight: saved * a.jobs };
+}
+
+function compared(runs: readonly Run[], a: Run, b: Run): string[] {
+  const [ofA, ofB] = [a, b].map(({ summary }) => new Map(Object.entries(summary.queues)));
+  const leads = queuesOf(runs).flatMap((name) => {
+    const [one, other] = [ofA?.get(name), ofB?.get(name)];
+    // Waits of different jobs do not compare, as when aliases merge queues in one policy.
+    const lead = one && one.jobs === other?.jobs ? leadOf(one, other) : undefined;
+    return lead ? { name, ...lead } : [];
+  });
+  const overall = leadOf(a.summary.total, b.summary.total);
+  const nameOf = (index: number): string => `${letterOf(index)} (${runs[index]?.file})`;
+  const wins = (index: number): number => leads.filter(({ winner }) => winner === index).length;
+  const evictions = runs.map(({ summary }) => summary.total.evictions);
+  // A queue that loses by the better policy is the one that an operator must not miss.
+  const isUpset = ({ winner }: Lead): number => Number(winner !== overall?.winner);
+  leads.sort((x, y) => isUpset(y) - isUpset(x) || y.weight - x.weight);
+  return [
+    overall
+      ? `${nameOf(overall.winner)} is better overall: ${overall.margin}.`
+      : `${nameOf(0)} and ${nameOf(1)} are level overall: mean wait ${spell(a.summary.total.meanWaitSeconds)}.`,
+    ...(evictions.some(Boolean) ? [`Evictions: ${evictions[0]} under A, ${evictions[1]} under B.`] : []),
+    ...(leads.length > 0 ? [`A serves ${counted(wins(0), 'queue')} better, and B ${wins(1)}:`] : []),
+    ...leads.slice(0, QUEUES_SHOWN).map(({ name, winner, margin }) => `- ${name} under ${letterOf(winner)}: ${margin}`),
+    ...(leads.length > QUEUES_SHOWN ? [`- and ${leads.length - QUEUES_SHOWN} more, in the table`] : []),
+  ];
+}
+
+function alone({ summary: { total, queues } }: Run): string[] {
+  const served = Object.entries(queues).filter(([, { meanWaitSeconds }]) => meanWaitSeconds !== null);
+  const [name, worst] = served.sort(([, a], [, b]) => Number(b.meanWaitSeconds) - Number(a.meanWaitSeconds))[0] ?? [];
+  const longest =
+    served.length > 1 && worst?.meanWaitSeconds ? ` Queue ${name} waits longest: ${spell(worst.meanWaitSeconds)}.` : '';
+  return [
+    ...(worst ? [`A job waits ${spell(total.meanWaitSeconds)} on average.${longest}`] : []),
+    ...(total.neverRan > 0 ? [`${counted(total.neverRan, 'job')} of ${total.jobs} never ran.`] : []),
+    ...(total.outOfTime > 0 ? [`${counted(total.outOfTime, 'job')} of ${total.jobs} ran out of time.`] : []),
+  ];
+}
+
+/** The answer that a report opens with, as lines. */
+export function verdictOf(runs: readonly Run[]): string[] {
+  const [a, b] = runs;
+  return a ? (b ? compared(runs, a, b) : alone(a)) : [];
+}

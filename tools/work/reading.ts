@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { quote } from '../../policies/errors.ts';
+import { ANSWERS_CONFIGMAP, ANSWERS_FILE } from '../../policies/keys.ts';
+import type { ConfigMap } from '../../policies/kubernetes.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { isAnswers, type Answers } from '../../policies/published/answers.ts';
+import type { KubeClient } from '../../server/kube/client.ts';
+import { UNREADABLE } from '../commands/cluster/installation.ts';
+import { delayOfAnswers, describeDelay } from '../commands/cluster/leader.ts';
+import { NoStatus, readOwnConfigMap, unpack } from '../commands/cluster/status-source.ts';
+import { AnswerReader, isHeldBack, type Answer } from './answers.ts';
+import { lastEventsOf } from './events.ts';
+
+/** Long enough for the leader's next answers, and the estimates after those. */
+const PATIENCE_MS = 3000;
+const PAUSE_MS = 300;
+
+/** Nothing, if they are damaged or in the format of another release. */
+export function answersIn({ binaryData }: ConfigMap): Answers | undefined {
+  try {
+    const parsed: unknown = JSON.parse(unpack(binaryData?.[ANSWERS_FILE]) ?? '');
+    return isAnswers(parsed) ? parsed : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export interface Reading<Found> {
+  readonly found: Found;
+  readonly answers: AnswerReader;
+  /** What the caller should be told of those answers. */
+  readonly notes: string[];
+}
+
+/** For a caller who cannot have the leader's answers. */
+async function fromEvents(client: KubeClient, pods: readonly PodRecord[], remedy: string): Promise<AnswerReader> {
+  const events = await lastEventsOf(client, pods.filter(isHeldBack));
+  return new AnswerReader(undefined, ({ uid }): Answer => {
+    const { reason = 'Unknown', message = 'it has no Event yet' } = events.get(uid) ?? {};
+    return { reason, figures: message, remedy };
+  });
+}
+
+async function read(client: KubeClient, home: string, pods: readonly PodRecord[]): Promise<Omit<Reading<never>, 'found'>> {
+  try {
+    const [configMap, delay] = await Promise.all([
+      readOwnConfigMap(client, home, ANSWERS_CONFIGMAP),
+      delayOfAnswers(client, home),
+    ]);
+    const answers = answersIn(configMap);
+    if (!answers) throw new NoStatus(`ConfigMap ${ANSWERS_CONFIGMAP} in ${quote(home)} ${UNREADABLE}`);
+    return { answers: new AnswerReader(answers), notes: describeDelay(delay) };
+  } catch (error) {
+    if (!(error instanceof NoStatus)) throw error;
+    const notes = pods.some(isHeldBack) ? [`reasons are from each pod's last Event. ${error.message}`] : [];
+    return { answers: await fromEvents(client, pods, error.message), notes };
+  }
+}
+
+/**
+ * Finds pods, and reads the leader's answers. Work that was only just submitted has none yet, so it looks again for a
+ * moment, unless the answers are known to be late.
+ */
+export async function withAnswers<Found>(
+  client: KubeClient,
+  home: Promise<string>,
+  find: () => Promise<Found>,
+  podsIn: (found: Found) => readonly PodRecord[],
+): Promise<Reading<Found>> {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (let awaited: Set<string> | undefined; ; await sleep(PAUSE_MS)) {
+    const [found, namespace] = await Promise.all([find(), home]);
+    const pods = podsIn(found);
+    const { answers, notes } = await read(client, namespace, pods);
+    if (notes.length > 0 || performance.now() >= deadline) return { found, answers, notes };
+    awaited = new Set(pods.flatMap((pod) => (awaited?.has(pod.uid) === false || answers.isFinal(pod) ? [] : pod.uid)));
+    if (awaited.size === 0) return { found, answers, notes };
+  }
+}
