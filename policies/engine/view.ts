@@ -15,11 +15,30 @@ export class View {
   constructor(
     readonly books: Pick<
       Books,
-      'policy' | 'queues' | 'treeOf' | 'queueFor' | 'split' | 'candidatesFor' | 'candidatesOf' | 'entriesOf' | 'room' | 'ranks'
+      | 'policy'
+      | 'queues'
+      | 'treeOf'
+      | 'queueFor'
+      | 'split'
+      | 'candidatesFor'
+      | 'candidatesOf'
+      | 'entriesOf'
+      | 'room'
+      | 'ranks'
     >,
     readonly roster: Pick<
       Roster,
-      'members' | 'groups' | 'groupOf' | 'preemptorNamed' | 'podSetOf' | 'liveId' | 'lifetimes' | 'workloads' | 'places' | 'downNodes' | 'ends'
+      | 'members'
+      | 'groups'
+      | 'groupOf'
+      | 'preemptorNamed'
+      | 'podSetOf'
+      | 'liveId'
+      | 'lifetimes'
+      | 'workloads'
+      | 'places'
+      | 'downNodes'
+      | 'ends'
     >,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
     readonly history: Pick<History, 'version' | 'recordAt'>,

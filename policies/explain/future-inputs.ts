@@ -41,7 +41,8 @@ function* nodeInputs({ books }: View): Generator<Input> {
   if (!nodes.known) return;
   for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
   for (const [name, volume] of nodes.volumes) yield { kind: 'volume', name, volume };
-  for (const [uid, { node, takes }] of nodes.outsiders()) yield { kind: 'outsider', uid, pod: { node: node.name, takes } };
+  for (const [uid, { node, takes }] of nodes.outsiders())
+    yield { kind: 'outsider', uid, pod: { node: node.name, takes } };
   yield { kind: 'nodesKnown', known: true };
 }
 

@@ -42,7 +42,7 @@ export const isReason = (text: string): text is Reason => Object.hasOwn(TRAITS, 
 export const REASONS: readonly Reason[] = Object.keys(TRAITS).filter(isReason);
 
 /** Nothing for other text, such as a reason from a newer podgate. */
-const traitsOf = (reason: string): Traits | undefined => (isReason(reason) ? TRAITS[reason] : undefined);
+export const traitsOf = (reason: string): Traits | undefined => (isReason(reason) ? TRAITS[reason] : undefined);
 
 /** Whether the wait may last for ever unless someone acts. Such a wait is a warning, wherever it is shown. */
 export const needsPerson = (reason: string): boolean => isReason(reason) && TRAITS[reason].endedBy !== 'time';

@@ -112,4 +112,3 @@ export interface Unmanaged {
   readonly resource: string;
   readonly held: string;
 }
-

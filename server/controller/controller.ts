@@ -119,7 +119,10 @@ export class Controller {
       read: async () => {
         const { text: policy, problem: policyProblem } = this.#policy;
         const [report, omitsPods] = [await reporter.report(), this.pods.leavesPodsOut || undefined];
-        const [status, answers] = [{ ...report.status, policyProblem, omitsPods }, { ...report.answers, omitsPods }];
+        const [status, answers] = [
+          { ...report.status, policyProblem, omitsPods },
+          { ...report.answers, omitsPods },
+        ];
         if (this.leading) this.status = status;
         return { policy, status, answers, hasUsage: this.#usage.expected, kinds: this.#workloads.toRecall };
       },

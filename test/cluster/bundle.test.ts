@@ -19,7 +19,8 @@ beforeAll(() => {
 });
 afterAll(() => workspace.close());
 
-const alone = (args, input = '') => spawnSync(node, [workspace.path('server/main.js'), ...args], { input, encoding: 'utf8' });
+const alone = (args, input = '') =>
+  spawnSync(node, [workspace.path('server/main.js'), ...args], { input, encoding: 'utf8' });
 const withQueue = (fields) => `version: 1\nqueues:\n  q: { namespaces: [a], ${fields} }\n`;
 
 test('--help needs no file but the bundles', () => {

@@ -8,8 +8,13 @@ import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { reprievePatch, victimPatch } from '../../policies/pods/interruption.ts';
 import { releasePatch } from '../../policies/pods/release.ts';
 import { explainer } from '../../policies/explain/reasons.ts';
-import { Lines, statusOf } from '../../policies/explain/status.ts';
-import { waitsOf } from '../../policies/explain/survey.ts';
+import { linesOf } from '../../policies/explain/lines.ts';
+import { answersOf } from '../../policies/explain/answers.ts';
+import { futureInputs, treesWithLimits } from '../../policies/explain/future-inputs.ts';
+import { atOnce } from '../../policies/stepwise.ts';
+import { AnswerReader } from '../../tools/work/answers.ts';
+import { statusOf } from '../../policies/explain/status.ts';
+import { survey } from '../../policies/explain/survey.ts';
 import { VirtualCluster } from '../../policies/engine/virtual-cluster.ts';
 import { estimate } from '../../policies/explain/estimate.ts';
 
@@ -111,7 +116,31 @@ export class Story extends VirtualCluster {
   }
 
   get status() {
-    return statusOf(this.view, new Lines(waitsOf(this.view, this.now)));
+    return statusOf(this.view, this.lines);
+  }
+
+  get lines() {
+    return atOnce(linesOf(this.view, survey(this.view, this.now), this.now));
+  }
+
+  /** What the leader would publish now, as a reader gets it. */
+  get answers() {
+    const { view, lines, now } = this;
+    const roots = atOnce(treesWithLimits(view, lines));
+    const estimates = roots.size > 0 ? this.#estimates(roots) : new Map();
+    const published = atOnce(answersOf(view, lines, (_, uid) => estimates.get(uid), now));
+    return new AnswerReader(JSON.parse(JSON.stringify(published)));
+  }
+
+  #estimates(roots) {
+    const { view, lines, now, policy } = this;
+    const inputs = futureInputs(view, lines, roots, { mostPods: Infinity, now });
+    return estimate([{ kind: 'policy', policy }, ...structuredClone([...inputs])], now);
+  }
+
+  /** What `podgate why` reads for a pod. */
+  answer(id, answers = this.answers) {
+    return answers.of(recordOf(this.pods.get(id)));
   }
 
   /** Stores a policy, namespace or budget. */
@@ -276,9 +305,8 @@ export class Story extends VirtualCluster {
   }
 
   estimate(id) {
-    const { uid } = this.pods.get(id).metadata;
-    const usage = { kind: 'usage', record: this.view.history.recordAt(this.now) };
-    return estimate([...this.inputs, usage], [uid], this.now).get(uid);
+    const roots = new Set([...this.view.books.queues.values()].map(({ root }) => root));
+    return this.#estimates(roots).get(this.pods.get(id).metadata.uid);
   }
 
   terminating() {

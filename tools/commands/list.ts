@@ -69,7 +69,8 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const rows = (queue === undefined ? all : inQueue(queue, all, status))
     .filter((item) => (!waiting || isWaiting(item)) && (!running || item.running.length > 0))
     .map((item) => rowOf(item, running === true && !waiting));
-  if (allNamespaces && found.namespace) notes.push(`you may not list all pods, so this is namespace ${namespace} only.`);
+  if (allNamespaces && found.namespace)
+    notes.push(`you may not list all pods, so this is namespace ${namespace} only.`);
   if (rows.length === 0 && output !== 'json') {
     const such = (queue ?? user ?? waiting ?? running) ? 'such ' : '';
     const where = allNamespaces ? '' : ` in namespace ${namespace}. For all namespaces, add -A`;

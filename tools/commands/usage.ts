@@ -41,7 +41,7 @@ export async function usage(options: UsageOptions): Promise<void> {
   await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const record = await readRecord(client, home);
-    if (record && ((await delayOfAnswers(client, home)).isDown))
+    if (record && (await delayOfAnswers(client, home)).isDown)
       printNotes(['No replica leads, so work that has ended since the last record is still counted.']);
     if (since > KEPT_DAYS * DAY_MS) printNotes([`Only the last ${KEPT_DAYS} days are kept.`]);
     const now = Date.now();

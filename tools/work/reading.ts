@@ -41,7 +41,11 @@ async function fromEvents(client: KubeClient, pods: readonly PodRecord[], remedy
   });
 }
 
-async function read(client: KubeClient, home: string, pods: readonly PodRecord[]): Promise<Omit<Reading<never>, 'found'>> {
+async function read(
+  client: KubeClient,
+  home: string,
+  pods: readonly PodRecord[],
+): Promise<Omit<Reading<never>, 'found'>> {
   try {
     const [configMap, delay] = await Promise.all([
       readOwnConfigMap(client, home, ANSWERS_CONFIGMAP),

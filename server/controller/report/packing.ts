@@ -72,7 +72,10 @@ export function* cutTo(status: Status, bytes: number): Stepwise<Status> {
 }
 
 /** JSON that is never held whole: `head`, and then each list's items between its two brackets. */
-function* chunksOf(head: object, ...lists: [open: string, items: Iterable<string>, close: string][]): Generator<string> {
+function* chunksOf(
+  head: object,
+  ...lists: [open: string, items: Iterable<string>, close: string][]
+): Generator<string> {
   let chunk = JSON.stringify(head).slice(0, -1);
   for (const [open, items, close] of lists) {
     let separator = '';

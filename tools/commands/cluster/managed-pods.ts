@@ -19,7 +19,8 @@ export async function managedPods(
   const trim = async (items: readonly Pod[]): Promise<void> => {
     // The request for the next page goes out first.
     await nextTurn();
-    for (const pod of items) if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod, parts));
+    for (const pod of items)
+      if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod, parts));
   };
   const pages = client.pages<Pod>(resourcePath('v1/pods', { namespace }), query)[Symbol.asyncIterator]();
   for (let page = await pages.next(); !page.done;) [page] = await Promise.all([pages.next(), trim(page.value.items)]);

@@ -35,7 +35,8 @@ const quantitiesOf = (amounts: Amounts): Record<string, string> =>
 export function rowOf(item: WorkItem, isRunningOnly = false): Row {
   const { kind, name, namespace, queue, user, waiting, running, since, priority, next, trouble, endsAt } = item;
   const pods = [...waiting, ...running];
-  const { reason, figures, place, startsBy, firstStartsBy } = (isRunningOnly ? trouble : (next?.answer ?? trouble)) ?? {};
+  const { reason, figures, place, startsBy, firstStartsBy } =
+    (isRunningOnly ? trouble : (next?.answer ?? trouble)) ?? {};
   return {
     ...{ kind, name, namespace, queue, user: user || undefined, waiting: waiting.length, running: running.length },
     resources: quantitiesOf(isRunningOnly ? item.held : item.requests),

@@ -24,7 +24,8 @@ async function workloadNamed(
 /** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
 export async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
   const workload = await workloadNamed(client, namespace, target);
-  if (workload?.interruptedBy) return { pods: [], queue: workload.queue, gated: false, ...answerWithoutPods(workload), unlimited: undefined };
+  if (workload?.interruptedBy)
+    return { pods: [], queue: workload.queue, gated: false, ...answerWithoutPods(workload), unlimited: undefined };
   const all = await eventsWhere(client, namespace, { 'involvedObject.name': target.name });
   const ofKind = all.filter(({ involvedObject }) => isKind(target, involvedObject.kind));
   const events = ofKind.length > 0 || target.kind ? ofKind : all.filter(({ reason }) => reason === 'Preempted');
