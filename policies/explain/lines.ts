@@ -92,15 +92,18 @@ class Ordering {
    */
   *inTurn(): Stepwise<Waiting[]> {
     const next = new SortedSet<Queued>(compareCandidates);
+    const enter = (work: User['work']): void => {
+      const head = work.peek();
+      if (head) next.add(head);
+    };
     const change = ({ turn, work }: User, edit: (turn: Turn) => void, leaves = false): void => {
       const first = leaves ? work.pop() : work.peek();
       if (first) next.delete(first);
       if (turn) edit(turn);
-      const head = work.peek();
-      if (head) next.add(head);
+      enter(work);
     };
     const users = new Map([...this.#users.values()].map((user) => [user.turn, user]));
-    for (const user of users.values()) change(user, () => undefined);
+    for (const { work } of users.values()) enter(work);
     const [order, started]: [Waiting[], Run[]] = [[], []];
     let [free, ended, served] = [0, 0, largest([...users.keys()], (turn) => turn?.served ?? 0)];
     for (let first; (first = next.first); yield) {

@@ -105,27 +105,39 @@ function lacksOnlyOldPods(
   return kind === 'surge' && shortfalls.every(({ slot, room }) => (rise.get(slot) ?? 0n) <= room + old(slot));
 }
 
-function behind(refusal: Refused): Wait {
-  const { cause, blocker, shortfalls } = refusal;
+/** Quota that is kept for others is free all the same, and the status shows it so. */
+const keptFrom = ({ candidate, shortfalls }: Refused, state: State): string =>
+  joined(
+    shortfalls.map(({ slot, room }) => {
+      const free = show(slot, state.roomFor(candidate, slot));
+      return `${needs(candidate, slot)}, and may take ${show(slot, room)} of the ${free} that are free`;
+    }),
+  );
+
+/** What the overdue group waits for: quota, or else room on nodes. */
+function lackOf(blocker: Candidate, { shortfalls }: Refused, state: State): string {
+  if (blocker.shape && shortfalls.every(({ room }) => room >= 0n))
+    return lackOfRoom(blocker, blocker.shape, state.ledger.room).figures;
+  const free = shortfalls.map(({ slot, room }) => ({ slot, room: room + (blocker.rise.get(slot) ?? 0n) }));
+  return joined(free.map((shortfall) => lacks(blocker, shortfall)));
+}
+
+function behind(refusal: Refused, state: State): Wait {
+  const { cause, blocker } = refusal;
   const say = (figures: string, remedy: string): Wait => wait('BehindEarlierWork', figures, remedy);
   if (blocker && cause === 'backfill') {
-    const figures = shortfalls.map(({ slot, room }) =>
-      lacks(blocker, { slot, room: room + (blocker.rise.get(slot) ?? 0n) }),
-    );
-    return say(
-      `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${joined(figures)})`,
-      'It runs after that work, or with a higher priority.',
-    );
+    const figures = `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${lackOf(blocker, refusal, state)})`;
+    return say(figures, 'It runs after that work, or with a higher priority.');
   }
   if (cause === 'surge')
     return say('a rollout has taken the queue past its quota', "It runs once the rollout's old pods have left.");
   return cause === 'owner'
     ? say(
-        `it would borrow what its owner is waiting for (${lacking([refusal])})`,
+        `it would borrow what its owner is waiting for (${keptFrom(refusal, state)})`,
         "It can borrow again once the owner's work runs.",
       )
     : say(
-        `it would borrow what is kept for overdue work of another queue (${lacking([refusal])})`,
+        `it would borrow what is kept for overdue work of another queue (${keptFrom(refusal, state)})`,
         'It can borrow again once that work runs.',
       );
 }
@@ -138,7 +150,7 @@ export function refusal(choices: readonly Candidate[], state: State): Wait | und
   const fitting = possible.find(({ cause }) => cause !== 'quota');
   if (fitting?.cause === 'capacity') return awaitingCapacity(fitting.candidate);
   const shape = fitting?.cause === 'room' ? fitting.candidate.shape : undefined;
-  if (fitting) return shape ? lackOfRoom(fitting.candidate, shape, state.ledger.room) : behind(fitting);
+  if (fitting) return shape ? lackOfRoom(fitting.candidate, shape, state.ledger.room) : behind(fitting, state);
   const ofUser = possible.map((one) => ({
     ...one,
     shortfalls: one.shortfalls.filter(({ slot }) => slot.user !== undefined),

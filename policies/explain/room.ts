@@ -10,6 +10,7 @@ import { unclaimed, whenEmpty, type Room } from '../order/room.ts';
 import { isExclusive, ONE_TO_A_HOST } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
 import { wait, type Wait } from '../published/wait.ts';
+import { isDevice } from '../nodes/records.ts';
 
 export const NODES_UNKNOWN = wait(
   'NoRoom',
@@ -27,7 +28,9 @@ function obstacleOn(node: Node, shape: Shape, pods: Shape['pods'][number], free:
   const level = asked.find((one) => valueOf(node.record?.labels, one) === undefined);
   if (level !== undefined) return `without the label ${level}`;
   const lacking = pods.takes.filter(([resource, amount]) => free(node, resource) < amount);
-  const [resource] = lacking.find(([name, amount]) => unclaimed(node, name) + node.row(name).held < amount) ?? [];
+  const taken = lacking.filter(([name, amount]) => unclaimed(node, name) + node.row(name).held < amount);
+  // The pods that hold a node's devices hold its CPUs too, and the devices are what is scarce.
+  const [resource] = taken.find(([name]) => isDevice(name)) ?? taken[0] ?? [];
   if (resource === undefined) return lacking.length > 0 ? 'reserved for earlier work' : undefined;
   if (resource.startsWith(ONE_TO_A_HOST)) return 'ruled out by the anti-affinity';
   return isExclusive(resource)

@@ -60,13 +60,14 @@ function entriesOf(waiting: Waiting, place: number): LineEntry[] {
   const since = new Date(sinceOf(waiting)).toISOString();
   const entries = new Map<string, LineEntry>();
   for (const { podSet, wait } of parts) {
-    if (!wait) continue;
+    // It may have left the line since the survey.
+    if (!wait || !group.podSets.includes(podSet)) continue;
     const { members, sample } = podSet;
     const [groupId, said] = [group.id ?? members.first?.groupId, inPublic(wait)];
     const pods = members.size + (entries.get(describeWait(said))?.pods ?? 0);
     entries.set(describeWait(said), { groupId, place, pods, since, priority: sample.priority, ...said });
   }
-  return [...entries.values()].filter(({ pods }) => pods > 0);
+  return [...entries.values()];
 }
 
 function* describeLine(status: QueueStatus, { inLine, aside }: Line, length: number): Stepwise<void> {
@@ -76,7 +77,8 @@ function* describeLine(status: QueueStatus, { inLine, aside }: Line, length: num
     if (!waiting.parts.some(({ wait }) => wait)) continue;
     for (const { podSet, wait } of waiting.parts) if (wait) tally(reasons, wait.reason, podSet.members.size);
     oldest = Math.min(oldest, sinceOf(waiting));
-    if (status.line.length < length) status.line = [...status.line, ...entriesOf(waiting, ++place)].slice(0, length);
+    const entries = status.line.length < length ? entriesOf(waiting, place + 1) : [];
+    if (entries.length > 0) [status.line, place] = [[...status.line, ...entries].slice(0, length), place + 1];
     yield;
   }
   status.reasons = REASONS.flatMap((reason) => (reasons.has(reason) ? { reason, pods: reasons.get(reason) ?? 0 } : []));

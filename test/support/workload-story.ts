@@ -37,7 +37,7 @@ export class WorkloadStory extends Story {
   /** How many more writes succeed. The rest are lost. */
   writesLeft = Infinity;
   /** Whether a workload that is not stored is reported missing at once. */
-  answers = true;
+  findsMissing = true;
   #follower;
   #ids;
   #pods = 0;
@@ -53,7 +53,7 @@ export class WorkloadStory extends Story {
   }
 
   settle() {
-    if (this.answers) for (const engine of [this.engine, this.#follower]) this.#answer(engine);
+    if (this.findsMissing) for (const engine of [this.engine, this.#follower]) this.#answer(engine);
     while (this.#follower.advance(this.now) <= this.now);
     return super.settle();
   }

@@ -108,7 +108,7 @@ export function answerWithoutPods({ interruptedBy }: WorkloadRecord): Answer {
 
 /** Between its old pods and its new ones, interrupted work has only its workload to show. */
 function itemWithoutPods(record: WorkloadRecord): WorkItem[] {
-  const { ref, parent, queue = '', user, state, hasStatus, interruptedBy, submittedAt: since, priority } = record;
+  const { ref, parent, queue = '', user, state, hasStatus, interruptedBy, submittedAt: since } = record;
   const isRun =
     kindNamed(ref.kind)?.runs === 'toCompletion' && (!parent || kindNamed(parent.kind)?.runs === 'onSchedule');
   // Only a workload whose pods are queued has a user.
@@ -117,7 +117,7 @@ function itemWithoutPods(record: WorkloadRecord): WorkItem[] {
   const { kind, name, namespace } = ref;
   const pods = { waiting: [], running: [], requests: NOTHING, held: NOTHING, next: undefined, endsAt: undefined };
   const trouble = answerWithoutPods(record);
-  return [{ kind, name, namespace, queue, user: user ?? '', since, priority, trouble, ...pods }];
+  return [{ kind, name, namespace, queue, user: user ?? '', since, priority: undefined, trouble, ...pods }];
 }
 
 /** One item a workload. A gated pod that is being deleted will never run, and is left out. */

@@ -1,7 +1,7 @@
 import { deepStrictEqual, ok } from 'node:assert';
 import { explainer } from '../../../policies/explain/reasons.ts';
 import { statusOf } from '../../../policies/explain/status.ts';
-import { waitsOf } from '../../../policies/explain/survey.ts';
+import { survey } from '../../../policies/explain/survey.ts';
 import { idOf } from '../engine.ts';
 import { objection } from './objection.ts';
 import { isTrue, surgeOf } from './reasons.ts';
@@ -90,7 +90,7 @@ export class JudgedStory extends DrawnStory {
       this.count(wait.reason);
     }
     // The survey explains like pods once.
-    for (const { podSet, wait } of waitsOf(this.view, now))
+    for (const { podSet, wait } of [...survey(this.view, now)].flatMap(({ parts }) => parts))
       deepStrictEqual(wait, explain(podSet.members.first.pod.uid), 'the survey gives another reason');
   }
 

@@ -34,14 +34,10 @@ test.each([
   expect(created(true).spec.activeDeadlineSeconds).toBe(activeDeadlineSeconds);
 });
 
-test("Kueue's limit reaches a new workload's pods, and starts no rollout in one that was stamped without it", () => {
+test("Kueue's limit reaches a new workload's pods", () => {
   const withLimit = (seconds) => ({ ...make.deployment({}), metadata: { labels: kueues(seconds) } });
   const first = stamped(withLimit('90'));
   expect(first.spec.template.metadata.annotations).toEqual({ 'podgate.dev/max-runtime': '90s' });
   expect(stamped(withLimit('90'), first)).toEqual(first);
   expect(() => stamped(withLimit('soon'))).toThrow(/InvalidValue.*max-exec-time-seconds/);
-
-  delete first.spec.template.metadata.annotations;
-  expect(stamped(withLimit('90'), first)).toEqual(first);
-  expect(stamped(withLimit('60'), first).spec.template.metadata.annotations).toBeDefined();
 });

@@ -101,7 +101,8 @@ test('an estimate says when it depends on the autoscaler', () => {
     given(...policy(names, { maxRuntime: '1h' }))
       .submit('q/first', gpus(4))
       .submit('q/next', gpus(4))
-      .estimate('q/next').needsAutoscaler;
+      .estimate('q/next')
+      .noEstimate?.includes('autoscaler');
   expect([behind(['flex']), behind(['fixed'])]).toEqual([true, undefined]);
 });
 

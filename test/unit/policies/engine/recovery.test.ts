@@ -18,7 +18,9 @@ describe('a broken gang', () => {
 
   test('that misses a member is interrupted after recovery.after, at no further cost', () => {
     const cluster = short().wait('299s');
-    expect(cluster.status.recovering).toMatchObject([{ reason: 'Recovering', until: '2030-01-01T00:05:01Z' }]);
+    const { explanations, entries } = cluster.answers.published;
+    expect(explanations).toMatchObject([{ reason: 'Recovering' }]);
+    expect(Object.values(entries)).toMatchObject([{ until: Date.parse('2030-01-01T00:05:02Z') / 1000 }]);
     expect([causes(cluster.wait('1s')), cluster.state]).toEqual([['recovery'], {}]);
     expect(cluster.wait('1h').state).toEqual({ train: '2 running' });
     expect(cluster.work.get('train').losses).toBe(1);

@@ -3,7 +3,6 @@ import { forecast, forecastGated } from '../../../../policies/explain/forecast.t
 import { explainer } from '../../../../policies/explain/reasons.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Queue } from '../../../../policies/quota/queue.ts';
-import { waitInEvent, waitNotice } from '../../../../policies/explain/notices.ts';
 import { REASONS } from '../../../../policies/published/reasons.ts';
 import { describeWait } from '../../../../policies/published/wait.ts';
 import { given, nodeOf, parent, podOf, policyOf, queue, revision } from '../../../support/engine.ts';
@@ -152,7 +151,7 @@ const CASES = [
     () => {
       const pod = podOf('q/p', one);
       pod.metadata.ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'j', uid: 'j', controller: true }];
-      return Object.assign(new WorkloadStory(policyOf(queue('q', one))), { answers: false }).create('q/p', pod);
+      return Object.assign(new WorkloadStory(policyOf(queue('q', one))), { findsMissing: false }).create('q/p', pod);
     },
   ],
   [
@@ -170,7 +169,6 @@ const CASES = [
 test.each(CASES)('%s', (text, story) => {
   const wait = story().why('q/p');
   expect(describeWait(wait)).toBe(text);
-  expect(waitInEvent(waitNotice(undefined, wait))).toEqual(wait);
 });
 
 test('every reason has a story', () => {

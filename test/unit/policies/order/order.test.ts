@@ -1,7 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { Bucket } from '../../../../policies/order/line.ts';
-import { Lines, statusOf } from '../../../../policies/explain/status.ts';
-import { waitsOf } from '../../../../policies/explain/survey.ts';
+import { statusOf } from '../../../../policies/explain/status.ts';
 import { given, queue, revision } from '../../../support/engine.ts';
 
 test('pods run by priority, then by age', () => {
@@ -165,7 +164,7 @@ test.each([499, 500, 501, 1000, 1001])('a policy edit releases a backlog of %i w
 test('a survey that is taken in parts lists no group that has left the line meanwhile', () => {
   const cluster = given(queue('q', { cpu: 1 }));
   for (const name of ['running', 'next', 'last']) cluster.submit(`q/${name}`, { cpu: 1 });
-  const lines = new Lines(waitsOf(cluster.view, cluster.now));
+  const { lines } = cluster;
   const [status] = statusOf(cluster.finish('q/running').view, lines).queues;
   expect(status).toMatchObject({ running: 1, waiting: 1, line: [{ place: 1, pods: 1 }] });
 });

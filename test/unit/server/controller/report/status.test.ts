@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { derivedId } from '../../../../../policies/pods/identity.ts';
 import { atOnce } from '../../../../../policies/stepwise.ts';
 import { statusIn } from '../../../../../tools/commands/cluster/status-source.ts';
-import { cutTo, pack } from '../../../../../server/controller/report/packing.ts';
+import { cutTo, packStatus } from '../../../../../server/controller/report/packing.ts';
 import { given, parent, queue } from '../../../../support/engine.ts';
 
 const licences = Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`example.com/l${index}`, 1]));
@@ -13,29 +13,30 @@ const { status } = given(
 ).submit('wide/p', { 'example.com/l499': 1 });
 
 const fit = (status, bytes) => JSON.stringify(atOnce(cutTo(status, bytes)));
-const stored = ({ json, whole }) => ({ data: { 'status.json': json }, binaryData: { 'status.json.br': whole } });
-const bytesOf = ({ json, whole }) => json.length + Buffer.from(whole, 'base64').length;
+const stored = ({ json, compressed }) => ({
+  data: { 'status.json': json },
+  binaryData: { 'status.json.br': compressed },
+});
+const bytesOf = ({ compressed }) => Buffer.from(compressed, 'base64').length;
 
 test('a status that fits is written whole, and not compressed', async () => {
-  expect(await pack(status, 1_000_000)).toEqual({ json: JSON.stringify(status) });
+  expect(await packStatus(status, 1_000_000)).toEqual({ json: JSON.stringify(status) });
 });
 
-test('one that does not is cut, and compressed whole beside that', async () => {
-  const packed = await pack(status, 70_000);
-  expect(bytesOf(packed)).toBeLessThanOrEqual(70_000);
-  expect(JSON.parse(packed.json).queues[0].omittedResources).toBeGreaterThan(0);
+test('one that does not is only compressed, and is read from there beside the cut copy of format 2', async () => {
+  const packed = await packStatus(status, 20_000);
+  expect([packed.json, bytesOf(packed) <= 20_000]).toEqual([undefined, true]);
   expect(statusIn(stored(packed))).toEqual(status);
-  expect(statusIn(stored({ ...packed, whole: packed.whole.slice(0, 40) }))).toEqual(JSON.parse(packed.json));
+  expect(statusIn(stored({ ...packed, json: fit(status, 5000) }))).toEqual(status);
 });
 
-test('one that does not fit even compressed loses rows there too, and fewer', async () => {
+test('one that does not fit even compressed loses rows, and says how many', async () => {
   const row = (_, i) => ({ resource: `example.com/${derivedId(`${i}`)}`, quota: '1', used: '0', borrowed: '0' });
   const random = { ...status, queues: [{ ...status.queues[2], resources: Array.from({ length: 5000 }, row) }] };
-  const packed = await pack(random, 100_000);
-  expect(bytesOf(packed)).toBeLessThanOrEqual(100_000);
-  const [[plain], [unpacked]] = [JSON.parse(packed.json).queues, statusIn(stored(packed)).queues];
-  expect(unpacked.resources.length + unpacked.omittedResources).toBe(5000);
-  expect(unpacked.omittedResources).toBeLessThan(plain.omittedResources);
+  const packed = await packStatus(random, 50_000);
+  expect(bytesOf(packed)).toBeLessThanOrEqual(50_000);
+  const [{ resources, omittedResources }] = statusIn(stored(packed)).queues;
+  expect([resources.length > 1000, resources.length + omittedResources]).toEqual([true, 5000]);
 });
 
 test('a queue with more rows than fit loses idle ones, and costs the others nothing', () => {
