@@ -30,6 +30,8 @@ interface Queued extends Standing {
 interface User {
   readonly turn: Turn | undefined;
   readonly work: TinyQueue<Queued>;
+  /** The `present` of their turn, before it is rounded. */
+  holds: number;
 }
 
 /** Work that runs, as a part of its tree's quota. */
@@ -76,6 +78,7 @@ class Ordering {
       return {
         turn: turn && { ...turn, present: rounded(turn.present) },
         work: new TinyQueue<Queued>([], compareCandidates),
+        holds: turn?.present ?? 0,
       };
     });
   }
@@ -96,10 +99,14 @@ class Ordering {
       const head = work.peek();
       if (head) next.add(head);
     };
-    const change = ({ turn, work }: User, edit: (turn: Turn) => void, leaves = false): void => {
-      const first = leaves ? work.pop() : work.peek();
+    /** The user's work ends, or with `served`, their first starts. */
+    const change = (user: User, share: number, served?: number): void => {
+      const { turn, work } = user;
+      const first = served ? work.pop() : work.peek();
       if (first) next.delete(first);
-      if (turn) edit(turn);
+      user.holds += served ? share : -share;
+      if (turn) turn.present = rounded(user.holds);
+      if (turn && served) this.#serve(turn, served);
       enter(work);
     };
     const users = new Map([...this.#users.values()].map((user) => [user.turn, user]));
@@ -109,31 +116,34 @@ class Ordering {
     for (let first; (first = next.first); yield) {
       const [user, share] = [users.get(first.turn), first.turn ? this.#shareOf(first.waiting) : 0];
       if (!user) break;
-      const ending = free < share ? (this.running.pop() ?? (ended < started.length && started[ended++])) : undefined;
+      const ending =
+        rounded(free) < rounded(share)
+          ? (this.running.pop() ?? (ended < started.length && started[ended++]))
+          : undefined;
       if (ending) {
-        free = rounded(free + ending.share);
-        change(ending.user, (turn) => (turn.present = rounded(turn.present - ending.share)));
+        free += ending.share;
+        change(ending.user, ending.share);
         continue;
       }
       order.push(first.waiting);
       if (first.turn) started.push({ user, share });
-      free = Math.max(0, rounded(free - share));
-      change(user, (turn) => this.#serve(turn, share, ++served), true);
+      free = Math.max(0, free - share);
+      change(user, share, ++served);
     }
     return order;
   }
 
   /** Nobody knows how long the work will run, so it adds to its user's past only enough to break a tie. */
-  #serve(turn: Turn, share: number, served: number): void {
+  #serve(turn: Turn, served: number): void {
     const hasPast = this.queue !== undefined && this.view.books.ranks.remembersUsers(this.queue);
     const past = turn.past + (hasPast ? Number.MIN_VALUE : 0);
-    Object.assign(turn, { past, present: rounded(turn.present + share), served, owedSince: Infinity });
+    Object.assign(turn, { past, served, owedSince: Infinity });
   }
 
   #shareOf({ parts, queue }: Waiting): number {
     const requests = new Map<string, bigint>();
     for (const { podSet } of parts) addTo(requests, podSet.sample.requests, BigInt(podSet.members.size));
-    return queue ? rounded(this.view.books.ranks.shareOf(queue, requests)) : 0;
+    return queue ? this.view.books.ranks.shareOf(queue, requests) : 0;
   }
 }
 
@@ -143,7 +153,7 @@ function* addRunning({ roster, books }: View, orderings: ReadonlyMap<Queue | und
       const ordering = use && queue.policy.users.fair ? orderings.get(queue) : undefined;
       const member = ordering && group.in('leaving', 'running')[0]?.members.first;
       if (!use || !ordering || !member) continue;
-      const [user, share] = [ordering.user(use.user), rounded(books.ranks.shareOf(queue, use.amounts))];
+      const [user, share] = [ordering.user(use.user), books.ranks.shareOf(queue, use.amounts)];
       const endsAt = member.pod.deletedAt ?? member.endsAt;
       ordering.running.push({ user, share, endsAt, since: member.admittedAt ?? 0 });
     }

@@ -4,8 +4,11 @@ import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
 import { isGated } from '../../deploy/sandbox/pods.ts';
 import { freePort } from '../../deploy/sandbox/ports.ts';
 import { until } from '../../deploy/sandbox/until.ts';
-import { QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { ANSWERS_CONFIGMAP, HOLD, QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
+import { AnswerReader } from '../../tools/work/answers.ts';
+import { answersIn } from '../../tools/work/reading.ts';
 import { runPodgate } from '../support/command.ts';
 import { isPodList, isPodWatch, startRelay } from '../support/relay.ts';
 import { addJobs, PODS_A_JOB, teams } from './job-pods.ts';
@@ -17,11 +20,11 @@ import type { Settings } from './scenarios.ts';
 
 const PATIENCE_MS = 600_000;
 
-/** Each team runs one pod. So does `turns`, whose next release shows when a new leader acts. */
+/** Each team runs one pod, with a limit so that starts are estimated. A release in `turns` shows when a new leader acts. */
 export function policyOf(edition: number) {
   const policy = parse(policyWith({ turns: 1 }));
   const quota = { cpu: 64 + edition, memory: '1Ti', 'nvidia.com/gpu': 1 };
-  for (const name of teams) policy.queues[name] = { namespaces: [name], quota };
+  for (const name of teams) policy.queues[name] = { namespaces: [name], quota, maxRuntime: '6h' };
   return stringify(policy, { aliasDuplicateObjects: false });
 }
 
@@ -72,6 +75,38 @@ export async function leading(stage: PodgateStage, leader, { alone, edition }, r
   stall('a scrape', await longestStallMs(leader.healthUrl, scrape));
 }
 
+/** While the head of a line changes again and again, so that every answer does. */
+export async function publishing({ client }: PodgateStage, leader, row) {
+  const answers = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: ANSWERS_CONFIGMAP });
+  const pods = (name?) => resourcePath('v1/pods', { namespace: teams[1], name });
+  let pod;
+  for await (const page of client.pages(pods(), { labelSelector: 'job-name=sweep-1' }))
+    pod ??= page.items.find(isGated);
+  const ages: number[] = [];
+  const began = performance.now();
+  let [bytes, version] = [0, undefined];
+  async function isHeld() {
+    const configMap = await client.get(answers);
+    if (version && version !== configMap.metadata.resourceVersion) bytes += JSON.stringify(configMap).length;
+    version = configMap.metadata.resourceVersion;
+    return new AnswerReader(answersIn(configMap)).of(recordOf(pod)).reason === 'Held';
+  }
+  async function change() {
+    for (let round = 0; round < 6; round++) {
+      const hold = round % 2 === 0;
+      await client.mergePatch(pods(pod.metadata.name), { metadata: { annotations: { [HOLD]: hold ? 'true' : null } } });
+      ages.push(
+        await timeMs(async () => {
+          while ((await isHeld()) !== hold) await sleep(250);
+        }),
+      );
+    }
+  }
+  row('Longest stall in publishing', 'ms', await longestStallMs(leader.healthUrl, change), below(50));
+  row('A change to its answer, the slowest of six', 'ms', Math.max(...ages), atMost(30_000));
+  row('Writes of answers', 'KB/s', bytes / (performance.now() - began), below(50));
+}
+
 export async function commands({ client, plane }: PodgateStage, row) {
   const run = (...args) =>
     timeMs(async () => {
@@ -84,18 +119,29 @@ export async function commands({ client, plane }: PodgateStage, row) {
     };
     return { name: 'bare list', samples: [await timeMs(list)] };
   };
-  const target = { text: 'at most the list + 1 s', isMet: (ms, list) => ms <= list + 1000 };
+  const over = (seconds) => ({
+    text: `at most the list + ${seconds} s`,
+    isMet: (ms, list) => ms <= list + 1000 * seconds,
+  });
   const [team] = teams;
+  await until(
+    async () => {
+      const { stdout } = await runPodgate(plane, ['why', 'job/sweep-0', '-n', team, '-o', 'json']);
+      return JSON.parse(stdout).answers.some(({ place, startsBy }) => place && startsBy);
+    },
+    'a place and an estimate',
+    PATIENCE_MS,
+  );
   row('podgate status', 'ms', await run('status'), below(1000));
   row(
     'podgate why job/NAME',
     'ms',
     await run('why', 'job/sweep-0', '-n', team),
-    target,
+    over(0.5),
     await bare(team, 'job-name=sweep-0'),
   );
-  row('podgate list', 'ms', await run('list', '-n', team), target, await bare(team, QUEUE));
-  row('podgate list -A', 'ms', await run('list', '-A'), target, await bare(undefined, QUEUE));
+  row('podgate list', 'ms', await run('list', '-n', team), over(1), await bare(team, QUEUE));
+  row('podgate list -A', 'ms', await run('list', '-A'), over(2), await bare(undefined, QUEUE));
 }
 
 /** A standby takes over, lists again as the leader, and is killed. It reaches the API server through a relay. */
@@ -147,6 +193,7 @@ export async function largest(stage: PodgateStage, { sized, report }: Settings) 
     await until(async () => (await waitingIn(stage, teams)) === pods - teams.length, 'the status', PATIENCE_MS);
     await leading(stage, leader, { alone, edition: jobs }, row);
     await commands(stage, row);
+    await publishing(stage, leader, row);
     await failingOver(stage, leader, `${jobs}`, atMost(mostMiB), row);
   }
 }

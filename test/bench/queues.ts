@@ -1,19 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
 import { until } from '../../deploy/sandbox/until.ts';
-import { QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { HOLD, QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { readPublished } from '../../tools/commands/cluster/status-source.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
+import { runPodgate } from '../support/command.ts';
 import { flavoredPolicy } from '../support/flavored-policy.ts';
-import { longestStallMs } from './meters.ts';
+import { longestStallMs, timeMs } from './meters.ts';
 import { policyWith, type PodgateStage } from './podgate.ts';
 import { below } from './report.ts';
 import { byCreators } from './run.ts';
 import { lateWritesMs, type Settings } from './scenarios.ts';
 
 /** The longest stalls under the most queues that a policy may have, each with three flavors and a running pod. */
-export async function queues({ client, installation, subject }: PodgateStage, { rounds, sized, report }: Settings) {
+export async function queues(
+  { client, installation, subject, plane }: PodgateStage,
+  { rounds, sized, report }: Settings,
+) {
   const count = sized(LIMITS.queues);
   const { healthUrl } = installation.replicas.at(-1);
   const path = resourcePath('v1/pods', { namespace: subject.namespace });
@@ -48,6 +52,23 @@ export async function queues({ client, installation, subject }: PodgateStage, { 
   }
   for (const [name, own] of Object.entries(samples))
     report({ name: `Longest stall in ${name}, ${count} queues`, unit: 'ms', samples: own, target: below(100) });
+
+  await client.create(path, subject.pod('queues-waiting', { queue: 'team-0', annotations: { [HOLD]: 'true' } }));
+  async function why() {
+    const { stdout, stderr } = await runPodgate(plane, ['why', 'queues-waiting', '-n', subject.namespace]);
+    if (!stdout.includes('Held')) throw new Error(`podgate why gave no reason: ${stdout}${stderr}`);
+  }
+  await until(
+    () =>
+      why().then(
+        () => true,
+        () => false,
+      ),
+    'an answer',
+  );
+  const whys: number[] = [];
+  while (whys.length < rounds) whys.push(await timeMs(why));
+  report({ name: `podgate why, ${count} queues`, unit: 'ms', samples: whys, target: below(1000) });
 
   await client.send({ method: 'DELETE', path, query: { labelSelector: QUEUE } });
   await installation.setPolicy(policyWith());

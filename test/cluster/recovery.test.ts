@@ -11,7 +11,6 @@ import {
   submit,
   useFrameworks,
 } from '../support/frameworks/index.ts';
-import { statusOf } from '../support/observer.ts';
 import { gpu, rack, stampOf } from '../support/pool.ts';
 import { expectNothingCounted, gangIn, idsOf, uidsOf, untilListed } from '../support/runs.ts';
 
@@ -124,14 +123,12 @@ describe.concurrent('a gang that loses a node', () => {
     const { team, pod } = await teamWith({}, { a: 2 });
     const run = await submit(team, job(gangIn(team), { pods: 2, pod }));
     const first = await run.untilRunning(2);
-    const isBroken = async () =>
-      (await statusOf(cluster)).recovering?.some(({ groupId }) => groupId === idsOf(first)[0]);
     await die(team, first[0]);
-    await until(isBroken, 'the status to list it');
+    await untilListed(cluster, team, 'run', ({ reason }) => reason === 'Recovering');
     const { stdout } = await runPodgate(cluster.plane, ['why', 'job/run', '-n', team.name]);
     expect(stdout.replace(/\s+/g, ' ')).toMatch(/Recovering.*not Ready.*Unless it is whole by/);
     await cluster.kubelet.reviveNode(first[0].spec.nodeName);
-    await until(async () => !(await isBroken()), 'it to be whole');
+    await untilListed(cluster, team, 'run', ({ reason }) => reason === undefined || reason === 'Running');
     expect(uidsOf(await run.running())).toEqual(uidsOf(first));
   });
 

@@ -163,7 +163,7 @@ describe('preemption', () => {
     await untilEvicted(borrower, 'victim');
 
     const victim = await borrower.get('victim');
-    expect(evictedFor(victim)).toContain(metadata.uid);
+    expect(evictedFor(victim)).toBe(metadata.uid);
     expect(victim.status.conditions).toContainEqual(
       expect.objectContaining({ type: 'DisruptionTarget', status: 'True', reason: 'EvictionByEvictionAPI' }),
     );

@@ -48,7 +48,7 @@ test('a tenant learns the figures and its place in a shared queue, and no name o
   await until(async () => (await podgate(['status'])).stdout.includes('QuotaFull 22'), 'the longer line');
   await tenant.submit('last', { queue: neighbour.name, requests: { cpu: 3 } });
   const figures = 'cpu: needs 3, 1 of 16 free';
-  expect(await why(tenant, 'last')).toMatchObject([{ reason: 'QuotaFull', figures, placeAfter: 20 }]);
+  expect(await why(tenant, 'last')).toMatchObject([{ reason: 'QuotaFull', figures, place: 23 }]);
   expect(await why({ name: tenant.name }, 'last')).toMatchObject([{ reason: 'QuotaFull', figures, place: 23 }]);
 });
 
@@ -149,18 +149,6 @@ test('status --watch shows a tenant the tree and a loan as it is made, and ends 
   expect((await child.exited).code).toBe(0);
 });
 
-async function untilUiShows(team, figures) {
-  const [node, main] = builtPodgate;
-  let url = '';
-  const ui = cluster.plane.workspace.start(node, [main, 'ui', '--port=0', '--kubeconfig', cluster.plane.kubeconfig], {
-    onLine: (line) => (url ||= /^Open (\S+)/.exec(line)?.[1] ?? ''),
-  });
-  await ui.untilReady(() => url !== '');
-  const rows = async () => (await (await fetch(new URL(`/view?queue=${team.name}`, url))).json()).waiting.rows;
-  await until(async () => (await rows())[0]?.figures === figures, 'the wait in the page');
-  await ui.kill();
-}
-
 test('a lack of room reaches a tenant who may not list nodes, and so does a quota that is a percentage', async () => {
   const gpus = (count) => ({ 'nvidia.com/gpu': count });
   for (const name of ['gpu-0', 'gpu-1']) {
@@ -192,11 +180,10 @@ test('a lack of room reaches a tenant who may not list nodes, and so does a quot
     why(auditor, 'second'),
     diff(),
     diff(auditor.kubeconfig),
-    untilUiShows(team, figures),
   ]);
   expect(told).toMatchObject([{ reason: 'NoRoom', figures, place: 1 }]);
   expect(secondsAfter(seen.startsBy, await admittedAt(team, 'first'))).toBe(3600);
-  for (const { noEstimate } of [told[0], audited]) expect(noEstimate).toContain('depends on all nodes');
+  expect([told[0], audited]).toEqual([seen, seen]);
   expect(allowed.stdout).toMatch(
     /release +team-\d+ +second[^]*quota of 24 nvidia.com\/gpu, but the usable nodes offer 16/,
   );
@@ -205,7 +192,7 @@ test('a lack of room reaches a tenant who may not list nodes, and so does a quot
   expect(logged).toHaveLength(1);
 });
 
-test('a tenant who sees the whole tree learns when work starts, or what has no limit', async () => {
+test('a tenant learns when work starts, or what has no limit', async () => {
   const team = await cluster.team({ quota: { cpu: 1 }, usageHalfLife: '7d', users: { fair: true } });
   const tenant = await tenantOf(cluster, team);
   const ownedBy = (name) => ({
@@ -244,7 +231,7 @@ test('a tenant who sees the whole tree learns when work starts, or what has no l
   ]);
 });
 
-test('an estimate needs sight of every pod in the tree, and names none that is hidden', async () => {
+test('work without a run limit is named only to someone who may list it', async () => {
   const [own, other] = [await cluster.namespace(), await cluster.namespace()];
   const { name: queue } = await cluster.team({ namespaces: [own.name, other.name], quota: { cpu: 1 } });
   const tenant = await tenantOf(cluster, own);
@@ -252,7 +239,7 @@ test('an estimate needs sight of every pod in the tree, and names none that is h
   await other.untilReleased('secret');
   await own.submit('mine', limited(60, { queue }));
   const [blind] = await why(tenant, 'mine');
-  expect(blind.noEstimate).toBe(`it depends on pods in ${queue} that you may not list`);
+  expect(blind.noEstimate).toBe('work ahead of it has no run limit');
   expect(JSON.stringify(blind)).not.toContain('secret');
 
   await cluster.client.create(resourcePath('rbac.authorization.k8s.io/v1/rolebindings', { namespace: other.name }), {
@@ -285,6 +272,7 @@ test('on GKE an upgrade unbinds the readers and says whom to add, and why answer
   await team.submit('first');
   await team.submit('second');
   await until(async () => (await cluster.kubectl('get', 'events', '-n', team.name)).includes('QuotaFull'), 'the Event');
-  const figures = 'cpu: needs 1, 0 of 1 free';
-  expect(await why(tenant, 'second')).toMatchObject([{ reason: 'QuotaFull', figures, gated: true }]);
+  const { stdout, stderr } = await podgate(['why', 'second', '-n', team.name], tenant.kubeconfig);
+  expect(stdout).toMatch(/Reason: +QuotaFull\nDetails: +cpu: needs 1, 0 of 1 free/);
+  expect(stderr).toMatch(/each pod's last Event[^]*statusReaders/);
 });

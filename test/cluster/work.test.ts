@@ -122,7 +122,7 @@ test('list has a row a workload in order of turn, and shows a tenant nothing of 
   const own = await runPodgate(cluster.plane, ['list', '-A', '-n', tenant.name]);
   expect(own.code).toBe(2);
   const { stdout } = await runPodgate(cluster.plane, ['list', '-n', tenant.name], tenant.kubeconfig);
-  expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2$/m);
+  expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2 +by /m);
   expect(stdout).not.toContain('secret');
   expect(await list('-A', '--running', '--user', 'sa:tenant')).toMatchObject([{ name: 'first' }]);
   expect(await reasonOf(tenant, 'pair')).toBe('Incomplete');
@@ -151,50 +151,4 @@ test('a workload gets one Event when it starts to wait, and one when it is preem
   await cluster.kubectl('delete', 'job', 'sweep', '-n', team.name);
   await until(async () => (await team.list()).every(({ metadata }) => !metadata.name.startsWith('sweep')), 'its end');
   expect((await podgate(team, 'why', 'sweep')).stdout).toContain(`it has no pods; last Event: Preempted: ${message}`);
-});
-
-test('in a large cluster, list and why give the same reasons from the pods that they show', async () => {
-  const team = await cluster.team({ namespaces: ['*'], quota: { cpu: 2 }, maxRuntime: '1h' });
-  const [neighbour, home] = [await cluster.namespace(), await cluster.namespace()];
-  await neighbour.submit('running', { queue: team.name, requests: { cpu: '2' } });
-  await neighbour.untilReleased('running');
-  for (const name of ['a', 'b']) await team.submit(name, { group: 'pair', groupSize: 2 });
-  await team.submit('half', { group: 'short', groupSize: 2 });
-  await submitJob(team, 'train');
-  await submitJob(team, 'later', { 'podgate.dev/hold': 'true' });
-  const status = await until(async () => {
-    const status = await statusOf(cluster);
-    return status.queues.find(({ name }) => name === team.name).waiting === 5 && status;
-  }, 'the status to count every pod');
-  // A copy of the status that counts a backlog elsewhere, and shows only the first of each line.
-  const queues = status.queues.map((queue) => ({ ...queue, line: queue.line.slice(0, 1) }));
-  await cluster.client.create(resourcePath('v1/configmaps', { namespace: home.name }), {
-    metadata: { name: 'podgate-status' },
-    data: {
-      'policy.yaml': await cluster.podgate.policyInForce(),
-      'status.json': JSON.stringify({ ...status, queues, strayPods: 6000 }),
-    },
-  });
-  const large = (...args) => runPodgate(cluster.plane, [...args, '-o', 'json', '--podgate-namespace', home.name]);
-  const [own, ofQueue, member, job] = await Promise.all([
-    large('list', '-n', team.name),
-    large('list', '-A', '--queue', team.name),
-    large('why', 'b', '-n', team.name),
-    large('why', 'train', '-n', team.name),
-  ]);
-  const waiting = [
-    { name: 'pair', reason: 'QuotaFull', figures: 'cpu: needs 2, 0 of 2 free', place: 1 },
-    { name: 'train', reason: 'QuotaFull', place: 2 },
-    { name: 'short', reason: 'Incomplete' },
-    { name: 'later', reason: 'Held' },
-  ];
-  expect(JSON.parse(own.stdout).items).toMatchObject(waiting);
-  expect(own.stderr).toBe(
-    'note: the cluster has more than 5,000 managed pods, so some start estimates are left out.\n',
-  );
-  expect(JSON.parse(ofQueue.stdout).items).toMatchObject([...waiting, { name: 'running', running: 1 }]);
-  expect(JSON.parse(ofQueue.stdout).items[0]).toHaveProperty('startsBy');
-  const noEstimate = expect.stringContaining('more than 5,000 managed pods');
-  expect(JSON.parse(member.stdout).answers).toMatchObject([{ reason: 'QuotaFull', place: 1, noEstimate }]);
-  expect(JSON.parse(job.stdout).answers).toMatchObject([{ reason: 'QuotaFull', placeAfter: 1, noEstimate }]);
 });

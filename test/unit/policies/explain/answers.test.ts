@@ -60,7 +60,7 @@ describe('places', () => {
         // Smaller work that fits may pass larger, unless the order is strict.
         const terms = {
           users: { fair },
-          ...(hasPast && { usageHalfLife: '7d' }),
+          ...(fair && hasPast && { usageHalfLife: '7d' }),
           ...(isMixed && { backfillFor: '0s' }),
         };
         const cluster = given(queue('q', { cpu: slots }, terms));

@@ -4,7 +4,6 @@ import { parseStatus, withReportedPercentages } from '../../../../policies/publi
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies } from '../../../../tools/simulate/diff/preview.ts';
 import { describeStatus } from '../../../../tools/commands/status/view.ts';
-import { Join } from '../../../../tools/commands/why/join.ts';
 import { given, parent, policyOf, queue, Story } from '../../../support/engine.ts';
 import { gpuNodes } from '../../../support/gpu-nodes.ts';
 
@@ -79,41 +78,23 @@ test('a status with malformed nodes is not read', () => {
   expect(parseStatus('{"version":1,"queues":[],"nodes":[{"count":1}]}')).toBeUndefined();
 });
 
-/** What `why` says to a caller who may list every pod, and no node. */
-function why(story, parts, id, event?) {
-  const local = new Story().apply({
-    kind: 'policy',
-    policy: withReportedPercentages(policyOf(...parts), story.status),
-  });
-  local.now = story.now;
-  for (const pod of story.pods.values()) local.show(pod.metadata.uid, pod);
-  while (local.engine.advance(local.now) <= local.now);
-  return new Join({ view: local.view, whole: true }, story.status, story.now).answer(
-    story.pods.get(id).metadata.uid,
-    event,
-  );
-}
-
-test('why takes a lack of room from the leader, and keeps such pods in the line', () => {
-  const parts = [placed({ gpu: '100%' })];
-  const story = on(fragmented, ...parts)
+test('pods that lack room keep their places in line, however far back', () => {
+  const story = on(fragmented, placed({ gpu: '100%' }))
     .submit('q/run', { gpu: 8 })
     .submit('q/huge', { gpu: 9 });
-  expect(why(story, parts, 'q/huge')).toMatchObject({ reason: 'NoSuchNodes', settled: true });
+  expect(story.answer('q/huge')).toMatchObject({ reason: 'NoSuchNodes' });
   story.delete('q/huge');
   for (let i = 0; i < 21; i++) story.submit(`q/p${i}`, { gpu: 8 });
-  expect(why(story, parts, 'q/p1')).toMatchObject({ ...story.why('q/p1'), reason: 'NoRoom', settled: true });
-  expect(why(story, parts, 'q/p20')).toMatchObject({ reason: 'Unknown', place: 21 });
-  expect(why(story, parts, 'q/p20', story.why('q/p20'))).toMatchObject({ reason: 'NoRoom', settled: true });
+  expect(story.answer('q/p1')).toMatchObject({ reason: 'NoRoom', figures: story.why('q/p1').figures, place: 2 });
+  expect(story.answer('q/p20')).toMatchObject({ reason: 'NoRoom', place: 21 });
 });
 
-test('why does not take a percentage for 0 while the leader has not listed the nodes', () => {
-  const parts = [queue('q', { gpu: '50%' })];
+test('a percentage is not taken for 0 while the nodes are not listed', () => {
   const story = given()
     .set({ kind: 'nodesKnown', known: false })
-    .edit(...parts)
+    .edit(queue('q', { gpu: '50%' }))
     .submit('q/p', { gpu: 1 });
-  expect(why(story, parts, 'q/p').figures).toBe('podgate has not listed the nodes yet');
+  expect(story.answer('q/p').figures).toBe('podgate has not listed the nodes yet');
 });
 
 test('a diff places groups on the nodes, and works percentages out', () => {

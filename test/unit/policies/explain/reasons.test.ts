@@ -53,7 +53,7 @@ const CASES = [
     () => given(parent('q'), queue('leaf', one, { parent: 'q' })).submit('q/p', one),
   ],
   [
-    'NamespaceNotAllowed: namespace team may not use queue "q". Allow it in the policy, or change the label podgate.dev/queue.',
+    'NamespaceNotAllowed: its namespace may not use queue "q". Allow it in the policy, or change the label podgate.dev/queue.',
     () => small({ namespaces: ['other'] }).submit('q/p', one),
   ],
   [
@@ -112,7 +112,7 @@ const CASES = [
         .submit('q/p', one, { user: 'ada' }),
   ],
   [
-    `AwaitingClaim: podgate has not seen ResourceClaim "gpu". Create it in the pod's namespace. If it is there, podgate's log says why.`,
+    `AwaitingClaim: podgate has not seen its ResourceClaim "gpu". Create it in the pod's namespace. If it is there, podgate's log says why.`,
     () =>
       given({ deviceClasses: { gpu: 'nvidia.com/gpu' } }, queue('q', { gpu: 1 }))
         .claim('gpu')

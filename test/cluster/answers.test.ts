@@ -1,0 +1,83 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { ANSWERS_CONFIGMAP, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { answersIn } from '../../tools/work/reading.ts';
+import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { runPodgate } from '../support/command.ts';
+import { tenantOf } from '../support/tenant.ts';
+
+const cluster = useCluster();
+
+/** Asks with the caller's own kubeconfig, if it has one. */
+const podgate = (caller, ...args) => runPodgate(cluster.plane, [...args, '-n', caller.name], caller.kubeconfig);
+const list = async (caller) => JSON.parse((await podgate(caller, 'list', '-o', 'json')).stdout).items;
+const why = async (caller, target) => JSON.parse((await podgate(caller, 'why', target, '-o', 'json')).stdout).answers;
+const own = (name) => cluster.client.get(resourcePath('v1/configmaps', { namespace: podgateNamespace, name }));
+
+test('where users take turns by their past use, the places are the order in which work starts', async () => {
+  const users = { fair: true, label: 'user' };
+  const team = await cluster.team({ quota: { cpu: 1 }, usageHalfLife: '7d', users });
+  const submit = (name) => team.submit(name, { labels: { user: name.slice(0, 3) } });
+  await submit('ada-running');
+  await team.untilReleased('ada-running');
+  for (const name of ['ada-older', 'bob-younger']) await submit(name);
+
+  const order = ['bob-younger', 'ada-older'];
+  const placesIn = (rows) => rows.flatMap(({ name, place }) => (place ? [[name, place]] : []));
+  expect(placesIn(await list(team))).toEqual(order.map((name, index) => [name, index + 1]));
+  expect(await why(team, 'ada-older')).toMatchObject([{ place: 2 }]);
+  await team.finish('ada-running');
+  await team.untilReleased('bob-younger');
+  expect(await team.gated()).toEqual(['ada-older']);
+});
+
+test("a tenant who is 500th in line and has no Event gets the administrator's answer, and nobody's name", async () => {
+  const neighbour = await cluster.team({ namespaces: ['*'], quota: { cpu: 2 }, maxRuntime: '1h' });
+  const tenant = await tenantOf(cluster, await cluster.namespace());
+  await neighbour.submit('secret-running', { requests: { cpu: 2 } });
+  await neighbour.untilReleased('secret-running');
+  for (let i = 1; i < 500; i++) await neighbour.submit(`secret-${i}`);
+  await tenant.submit('mine', { queue: neighbour.name });
+  await cluster.setQueue(neighbour.name, { quota: { cpu: 1 } });
+  await cluster.kubectl('delete', 'events', '--all', '-n', tenant.name);
+
+  const isPresent = ([{ figures, startsBy }]) => figures === 'cpu: needs 1, 0 of 1 free' && startsBy;
+  await until(async () => isPresent(await why(tenant, 'mine')), 'the present figures');
+  const [told, seen] = await Promise.all([list(tenant), list({ name: tenant.name })]);
+  expect(told).toMatchObject([{ name: 'mine', reason: 'QuotaFull', place: 500, startsBy: expect.any(String) }]);
+  expect(told).toEqual(seen);
+
+  const published = JSON.stringify([
+    answersIn(await own(ANSWERS_CONFIGMAP)),
+    (await own(STATUS_CONFIGMAP)).data['status.json'],
+  ]);
+  expect(published).toContain('QuotaFull');
+  expect(published).not.toMatch(new RegExp(`secret|mine|"${tenant.name}"`));
+  await neighbour.clear();
+});
+
+test('answers say so while the leader is frozen, and no longer once it is back', async () => {
+  const team = await cluster.team({ quota: { cpu: 0 } });
+  await team.submit('pod');
+  expect(await podgate(team, 'why', 'pod')).toMatchObject({ stderr: '', stdout: expect.stringContaining('Reason:') });
+  const { process } = cluster.podgate.replicas.at(-1);
+  process.signal('SIGSTOP');
+  onTestFinished(() => process.signal('SIGCONT'));
+  const isNoted = async (...args) =>
+    /no replica leads, so these figures may be \d+s old/.test((await podgate(team, ...args)).stderr);
+  await until(() => isNoted('why', 'pod'), 'the note');
+  expect(await isNoted('list')).toBe(true);
+  process.signal('SIGCONT');
+  await until(async () => (await podgate(team, 'list')).stderr === '', 'the note to go');
+});
+
+test('answers that were deleted or damaged are written again', async () => {
+  const team = await cluster.team({ quota: { cpu: 0 } });
+  await team.submit('pod');
+  const path = resourcePath('v1/configmaps', { namespace: podgateNamespace, name: ANSWERS_CONFIGMAP });
+  const isAnswered = async () => (await podgate(team, 'why', 'pod')).stderr === '';
+  await cluster.client.mergePatch(path, { binaryData: { 'answers.json.br': 'AAAA' } });
+  await until(isAnswered, 'the repair');
+  await cluster.client.delete(path);
+  await until(isAnswered, 'a new ConfigMap');
+});
