@@ -10,21 +10,9 @@ import type { PodRecord } from '../pods/record.ts';
 import { formatWorkload, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
 import type { BrokenGang, StartTimeout } from '../engine/decision.ts';
 import type { View } from '../engine/view.ts';
+import { EVENT_REASONS, type InterruptionReason } from '../published/events.ts';
 import { needsPerson, type Reason } from '../published/reasons.ts';
 import { timeOf, type Wait } from '../published/wait.ts';
-
-/** The reason of the Event for an interruption that is no preemption. */
-const EVENT_REASONS = {
-  startTimeout: 'StartTimeout',
-  pinLost: 'PinLost',
-  recovery: 'Recovering',
-  runLimit: 'RunLimitReached',
-  operator: 'Evicted',
-} as const;
-
-type InterruptionReason = 'Preempted' | (typeof EVENT_REASONS)[keyof typeof EVENT_REASONS];
-
-export const INTERRUPTION_REASONS: readonly InterruptionReason[] = ['Preempted', ...Object.values(EVENT_REASONS)];
 
 /** What an Event tells the owner of a pod. */
 export interface Notice {

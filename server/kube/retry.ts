@@ -85,20 +85,25 @@ export class OutageReporter {
     serverOutages.set(log, this.shared);
   }
 
-  /** Work that may never be tried again passes `wanted`. Its failure is forgotten once that is false. */
-  failed(error: unknown, wanted: () => boolean = () => true): void {
+  /**
+   * True once this activity has kept failing for long enough to report.
+   * Work that may never be tried again passes `wanted`. Its failure is forgotten once that is false.
+   */
+  failed(error: unknown, wanted: () => boolean = () => true): boolean {
     const fields = { cause: messageOf(error) };
     this.log.debug(fields, `Will try again to ${this.activity}`);
-    if (hasCode(error, 409, 410)) return;
+    if (hasCode(error, 409, 410)) return false;
     const ofServer = hasCode(error, 0, 401, 429) || (error instanceof ApiError && error.code >= 500);
     const outage = ofServer ? this.shared : this.own;
     const now = this.now();
     const earlier = outage.failing.get(this);
     const since = earlier?.wanted() ? earlier.since : now;
     outage.failing.set(this, { since, wanted });
-    if (outage.logged || now - since < outageAfterMs) return;
+    const hasLasted = now - since >= outageAfterMs;
+    if (outage.logged || !hasLasted) return hasLasted;
     outage.logged = { since, activity: ofServer ? 'use the API server' : this.activity };
     this.log.warn(fields, `Cannot ${outage.logged.activity}; still trying`);
+    return true;
   }
 
   succeeded(): void {

@@ -20,6 +20,8 @@ interface WatcherOptions<T> {
   onCurrent?: (current: boolean) => void;
   /** Hears of each failed list or watch, before it is tried again. It may stop the watcher. */
   onFailure?: (error: unknown) => void;
+  /** Hears the cause of each failure once failures have lasted two seconds, and `undefined` when the watch works or stops. */
+  onOutage?: (cause: string | undefined) => void;
   /** Treat a refusal of the first list as an outage to wait out, instead of failing `start`. */
   outlastRefusal?: boolean;
   /** The least time that the server is asked to keep one watch open. */
@@ -127,6 +129,7 @@ export class Watcher<T extends KubeObject> {
   }
 
   private end(error: Error): void {
+    this.tellOutage(undefined);
     this.state = 'stopped';
     this.interrupt();
     for (const { reject } of this.waiting.splice(0)) reject(error);
@@ -163,7 +166,7 @@ export class Watcher<T extends KubeObject> {
       this.end(new Error(`${messageOf(error)}. ${remedy}`, { cause: error }));
       return;
     }
-    this.outage.failed(error, () => !this.isStopped());
+    if (this.outage.failed(error, () => !this.isStopped())) this.tellOutage(messageOf(error));
     if (!hasCode(error, 429)) this.unreachableSince = Math.min(this.unreachableSince, performance.now());
     if (needsList(error)) this.forget();
   }
@@ -247,6 +250,11 @@ export class Watcher<T extends KubeObject> {
   private recovered(): void {
     this.backoff.reset();
     this.outage.succeeded();
+    this.tellOutage(undefined);
+  }
+
+  private tellOutage(cause: string | undefined): void {
+    if (this.options.onOutage) this.deliver(undefined, () => this.options.onOutage?.(cause));
   }
 
   private apply(event: WatchEvent<T>): void {

@@ -1,4 +1,4 @@
-import { INTERRUPTION_REASONS } from '../../policies/explain/notices.ts';
+import { INTERRUPTION_REASONS } from '../../policies/published/events.ts';
 import type { CoreV1Event } from '@kubernetes/client-node';
 import type { Wire } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
@@ -11,7 +11,7 @@ import { parseId } from './work.ts';
 
 const MOST_ROWS = 50;
 
-/** From podgate's Events on the workload, on its pods and on their controllers. The newest is first. */
+/** podgate's Events of interruptions, and its warnings of them, on the workload, its pods and their controllers. The newest is first. */
 export async function evictionsOf(client: KubeClient, id: string, pods: readonly PodRecord[]): Promise<Evictions> {
   const { namespace, ...workload } = parseId(id);
   const path = resourcePath('v1/events', { namespace });
@@ -43,10 +43,7 @@ export async function evictionsOf(client: KubeClient, id: string, pods: readonly
         ...{ reason, message },
       }),
     );
-  // The other reasons also warn of what is not evicted.
-  const evicted = rows.filter(
-    ({ about, reason, message }) => own.has(about) && (reason === 'Preempted' || message.startsWith('Evicted')),
-  );
+  const evicted = rows.filter(({ about }) => own.has(about));
   // An interruption is told both to a pod and to its workload.
   const ofPods = ({ about }: EvictionRow): boolean => about.startsWith('pod/');
   const told = new Set(evicted.filter((row) => !ofPods(row)).map(({ message }) => message));

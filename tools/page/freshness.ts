@@ -1,17 +1,40 @@
+import { pino } from 'pino';
 import type { KubeObject } from '../../policies/kubernetes.ts';
+import type { Context } from '../../server/controller/context.ts';
 import { hasCode } from '../../server/kube/errors.ts';
 import type { Watcher } from '../../server/kube/watcher.ts';
 
 export type Watch = Pick<Watcher<KubeObject>, 'start' | 'stop' | 'current' | 'lastContactAt'>;
 
 /** A quiet watch and a dead one look alike. Each is opened anew within a second more than this, which tells them apart. */
-export const WATCH_SECONDS = 3;
+const WATCH_SECONDS = 3;
 const OLD_AFTER_MS = 8000;
+/** The page tells of outages, so the terminal gets only errors. */
+const log = pino({ level: 'error' }, process.stderr);
+
+interface Reporting extends Pick<Context, 'log'> {
+  watchSeconds: number;
+  onOutage: (cause: string | undefined) => void;
+}
 
 /** Knows when the cluster was last read: the latest time by which every watch had heard from the API server. */
 export class Freshness {
   readonly #watches = new Set<Watch>();
+  readonly #outages = new Map<symbol, string>();
   #readAt = Date.now();
+
+  /** Why some watch keeps failing. */
+  get outage(): string | undefined {
+    return this.#outages.values().next().value;
+  }
+
+  /** The options with which one watch reports here. */
+  reporting(): Reporting {
+    const watch = Symbol();
+    const onOutage = (cause: string | undefined): void =>
+      void (cause === undefined ? this.#outages.delete(watch) : this.#outages.set(watch, cause));
+    return { log, watchSeconds: WATCH_SECONDS, onOutage };
+  }
 
   get readAt(): number {
     return this.#readAt;

@@ -22,8 +22,10 @@ const namesOf = (namespace: string, kind: string, name: string): string =>
 const textOfPod = ({ namespace, name, owner, node = '' }: PodRecord): string =>
   `${namesOf(namespace, 'pod', name)} ${owner ? formatWorkload(owner) : ''} ${node}`;
 
-function textOfItem({ namespace, kind, name, queue, user, next }: WorkItem): string {
-  return [namesOf(namespace, kind, name), queue, user, next?.turn.reason, next?.turn.figures].join(' ').toLowerCase();
+function textOfItem({ namespace, kind, name, queue, user, next, trouble }: WorkItem): string {
+  return [namesOf(namespace, kind, name), queue, user, next?.answer.reason, next?.answer.figures, trouble?.reason]
+    .join(' ')
+    .toLowerCase();
 }
 
 /** Kept for as long as the item is, since each key that is typed searches them all again. */

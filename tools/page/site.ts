@@ -1,8 +1,6 @@
 import { fastify, type FastifyInstance } from 'fastify';
-import { messageOf } from '../../server/kube/errors.ts';
 import { assetOf } from './assets.ts';
-import type { Estimator, Subject } from './estimator.ts';
-import type { Choices, Feed, Question } from './feed.ts';
+import type { Choices, Feed } from './feed.ts';
 import { SHELL } from './shell.ts';
 
 const HEADERS = {
@@ -17,25 +15,19 @@ const HEADERS = {
 
 const text = { type: 'string', maxLength: 2000, default: '' };
 const page = { type: 'integer', minimum: 1, default: 1 };
-const objectName = { type: 'string', pattern: '^[a-z0-9][a-z0-9.-]{0,252}$' };
 const workload = { type: 'string', maxLength: 2000, pattern: '^[a-z0-9][a-z0-9-]*/[^/]+/.+$' };
 const taking = (properties: object, rules: object = {}): { schema: object } => ({
   schema: { querystring: { type: 'object', properties, ...rules } },
 });
 
-const question = { search: text, queue: text, reason: text, page };
 const choices = {
-  ...question,
+  ...{ search: text, queue: text, reason: text, page },
   ...{ workload: text, runningPage: page, memberPage: page, nodePage: page, nodeResource: text, useResource: text },
   by: { type: 'string', enum: ['queue', 'user'], default: 'queue' },
 };
-const subject = taking(
-  { namespace: objectName, pod: objectName, workload },
-  { anyOf: [{ required: ['namespace', 'pod'] }, { required: ['workload'] }] },
-);
 
 /** The page, its script and its data. */
-export function dashboardSite(feed: Feed, estimator: Estimator): FastifyInstance {
+export function dashboardSite(feed: Feed): FastifyInstance {
   const site = fastify({ forceCloseConnections: true });
   site.addHook('onRequest', (request, reply, done) => {
     void reply.headers(HEADERS);
@@ -49,17 +41,11 @@ export function dashboardSite(feed: Feed, estimator: Estimator): FastifyInstance
   serve('/', 'text/html', SHELL);
   serve('/style.css', 'text/css', assetOf('main.css'));
   serve('/main.js', 'text/javascript', assetOf('main.js'));
-  site.get<{ Querystring: Question }>('/view', taking(question), ({ query }) => feed.view(query));
   site.get<{ Querystring: Choices }>('/overview', taking(choices), ({ query }) => feed.overview(query));
   site.get<{ Querystring: { workload: string } }>(
     '/evictions',
     taking({ workload }, { required: ['workload'] }),
     ({ query }) => feed.evictions(query.workload),
   );
-  site.get<{ Querystring: Subject }>('/start', subject, ({ query }, reply) => {
-    const left = new AbortController();
-    reply.raw.on('close', () => left.abort());
-    return estimator(query, left.signal).catch((error: unknown) => `no estimate: ${messageOf(error)}`);
-  });
   return site;
 }

@@ -6,12 +6,13 @@ import {
   subtreesOf,
   type Subtree,
 } from '../../policies/published/status-reading.ts';
-import type { Status } from '../../policies/published/status.ts';
+import type { QueueStatus, Status } from '../../policies/published/status.ts';
 import type { QueueRow, Totals } from './browser/view.ts';
 
 const amount = (quantity: string): number => Number(parseQuantity(quantity)) / Number(UNIT);
 
-function rowsOf(queue: Subtree, depth: number): QueueRow[] {
+/** `own` has each queue's own figures, where a subtree has sums. */
+function rowsOf(queue: Subtree, depth: number, own: ReadonlyMap<string, QueueStatus>): QueueRow[] {
   const { name, paused, pausedBecause, resources, reasons, running, waiting, oldestSince, children } = queue;
   const usage = resources.map((each) => ({
     name: labelOf(each),
@@ -28,15 +29,18 @@ function rowsOf(queue: Subtree, depth: number): QueueRow[] {
     usage.some(({ used, quota, ceiling = quota }) => used > 0 && used >= ceiling);
   const oldest = oldestSince ? Date.parse(oldestSince) : undefined;
   const observed = queue.enforce === false ? (describeWouldWait(queue) ?? '') : undefined;
-  const row = { name, depth, paused, observed, usage, usageNote: noteOnRows(queue), running, waiting, oldest };
-  return [
-    { ...row, isLeaf: children.length === 0, pausedBecause, full },
-    ...children.flatMap((child) => rowsOf(child, depth + 1)),
-  ];
+  const below = children.map((child) => rowsOf(child, depth + 1, own));
+  const { unbound = 0, onDownNodes = 0 } = own.get(name) ?? {};
+  const stalled = below.reduce((sum, [child]) => sum + (child?.stalled ?? 0), unbound + onDownNodes);
+  const row = { name, depth, paused, observed, usage, usageNote: noteOnRows(queue), stalled, waiting, oldest };
+  return [{ ...row, running: running - stalled, isLeaf: children.length === 0, pausedBecause, full }, ...below.flat()];
 }
 
 /** Each queue followed by its descendants. */
-export const treeOf = ({ queues }: Status): QueueRow[] => subtreesOf(queues).flatMap((root) => rowsOf(root, 0));
+export function treeOf({ queues }: Status): QueueRow[] {
+  const own = new Map(queues.map((queue) => [queue.name, queue]));
+  return subtreesOf(queues).flatMap((root) => rowsOf(root, 0, own));
+}
 
 export function subtreeOf(rows: readonly QueueRow[], name: string): Set<string> {
   const names = new Set([name]);
@@ -62,11 +66,12 @@ export function withAncestors(rows: readonly QueueRow[], names: ReadonlySet<stri
 /** Pods whose queue has left the policy still count. A parent borrows only through its leaves, so it is not counted. */
 export function totalsOf(rows: readonly QueueRow[], { strayPods = 0, unchargedPods = 0 }: Partial<Status>): Totals {
   const roots = rows.filter(({ depth }) => depth === 0);
-  const sum = (key: 'running' | 'waiting'): number => roots.reduce((total, root) => total + root[key], 0);
+  const sum = (key: 'running' | 'stalled' | 'waiting'): number => roots.reduce((total, root) => total + root[key], 0);
   const oldest = Math.min(...roots.map((root) => root.oldest ?? Infinity));
   const stray = Math.max(strayPods, unchargedPods);
   return {
     running: sum('running') + unchargedPods,
+    stalled: sum('stalled'),
     waiting: sum('waiting') + stray - unchargedPods,
     stray,
     oldest: oldest === Infinity ? undefined : oldest,

@@ -7,17 +7,17 @@ import type { Context } from '../../server/controller/context.ts';
 import { KindWatches } from '../../server/controller/sources/kind-watches.ts';
 import { WorkloadApi } from '../../server/controller/workload-api.ts';
 
-/** The workloads in sight, of the kinds that have pods or can be without them. A kind that the viewer may not list is left out. */
-export class WorkloadsInSight {
+/** The workloads of the kinds that have pods or can be without them. A kind that the viewer may not list is left out. */
+export class WorkloadWatch {
   readonly records = new Map<string, WorkloadRecord>();
   readonly #watches: KindWatches;
 
-  constructor(context: () => Context, namespace: string | undefined, onChange: (change: WorkloadInput) => void) {
+  constructor(context: () => Context, namespace: string | undefined, changed: () => void) {
     const put = (change: Extract<WorkloadInput, { kind: 'workload' }>): void => {
       if (change.record) this.records.set(change.ref.key, change.record);
       else this.records.delete(change.ref.key);
       this.follow(change.record?.parent);
-      onChange(change);
+      changed();
     };
     this.#watches = new KindWatches(context, new WorkloadApi(context().client), put, namespace);
   }

@@ -12,8 +12,11 @@ import type { Overview } from './view.ts';
 import { WorkList } from './work.tsx';
 import { Workload } from './workload.tsx';
 
+const isOld = ({ view, problem }: Live): boolean => (problem ?? view?.noLeader) !== undefined;
+
 /** It stays in view, and with it the search and any word that the figures are old. */
-function Header({ live: { view, problem }, choices }: { live: Live; choices: Choices }): VNode {
+function Header({ live, choices }: { live: Live; choices: Choices }): VNode {
+  const { view, problem } = live;
   const search = useRef<HTMLInputElement>(null);
   useEffect(() => {
     document.addEventListener('keydown', (event) => {
@@ -42,7 +45,7 @@ function Header({ live: { view, problem }, choices }: { live: Live; choices: Cho
         onInput={({ currentTarget }) => find(currentTarget.value)}
       />
       <span id="state" role="status">
-        {problem ? 'Not live' : view ? 'Live' : 'Connecting'}
+        {isOld(live) ? 'Not live' : view ? 'Live' : 'Connecting'}
       </span>
       <div id="old" role="alert">
         {problem && (
@@ -51,21 +54,28 @@ function Header({ live: { view, problem }, choices }: { live: Live; choices: Cho
             {problem}
           </p>
         )}
+        {!problem && view?.noLeader && <p>{view.noLeader}</p>}
       </div>
     </header>
   );
 }
 
 function Tiles({ view: { totals, now } }: { view: Overview }): VNode {
-  const tile = (label: string, value: string): VNode => (
+  const tile = (label: string, value: string, note = ''): VNode => (
     <div>
       <span class="soft">{label}</span>
-      <b>{value}</b>
+      <b>
+        {value} <span class="soft">{note}</span>
+      </b>
     </div>
   );
   return (
     <div id="totals">
-      {tile('Running pods', count(totals.running))}
+      {tile(
+        'Running pods',
+        count(totals.running),
+        totals.stalled ? `+ ${count(totals.stalled)} with no Ready node` : '',
+      )}
       {tile('Waiting pods', count(totals.waiting))}
       {tile('Oldest wait', totals.oldest === undefined ? '–' : age(now - totals.oldest))}
       {tile('Queues that borrow', count(totals.borrowers))}
@@ -104,11 +114,11 @@ function Main({ view, live, choices }: { view: Overview; live: Live; choices: Ch
 function App(): VNode {
   const choices = useChoices();
   const live = useLive(choices.query);
-  const { view, problem } = live;
-  const state = problem ? 'Not live' : view?.totals.waiting && `${count(view.totals.waiting)} waiting`;
+  const { view } = live;
+  const state = isOld(live) ? 'Not live' : view?.totals.waiting && `${count(view.totals.waiting)} waiting`;
   useEffect(() => void (document.title = state ? `${state} · podgate` : 'podgate'), [state]);
   return (
-    <div class={problem ? 'stale' : ''}>
+    <div class={isOld(live) ? 'stale' : ''}>
       <Header live={live} choices={choices} />
       {view && <Main view={view} live={live} choices={choices} />}
     </div>

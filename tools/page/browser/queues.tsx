@@ -40,7 +40,8 @@ function Figures({ queue, colour, now }: { queue: QueueRow; colour: string; now:
           {observed !== undefined && <span class="tag">observed</span>}
         </span>
         <span class="soft">
-          {count(running)} run · {count(waiting)} wait{oldest !== undefined && ` · ${age(now - oldest)}`}
+          {count(running)} run · {queue.stalled > 0 && `${count(queue.stalled)} with no Ready node · `}
+          {count(waiting)} wait{oldest !== undefined && ` · ${age(now - oldest)}`}
         </span>
       </span>
       {usage.map((each) => (

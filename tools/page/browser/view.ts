@@ -28,8 +28,9 @@ export interface QueueRow {
   usage: Usage[];
   /** Set if `usage` is empty or incomplete. */
   usageNote: string | undefined;
-  /** These three cover the queue's subtree. */
+  /** These four cover the queue's subtree. A stalled pod is released, but has no node that is Ready. */
   running: number;
+  stalled: number;
   waiting: number;
   oldest: number | undefined;
 }
@@ -46,57 +47,6 @@ export interface Series {
   points: Point[];
 }
 
-/** Members of one group that wait for the same reason. */
-export interface WaitRow {
-  namespace: string;
-  name: string;
-  podNames: string[];
-  pods: number;
-  queue: string;
-  place: number | undefined;
-  priority: number;
-  since: number;
-  reason: string;
-  figures: string;
-  remedy: string;
-}
-
-export interface ListedRow extends WaitRow {
-  needsPerson: boolean;
-  /** Whether run limits could tell when it starts. */
-  estimable: boolean;
-}
-
-export interface Listing {
-  rows: ListedRow[];
-  /** Rows on all pages. */
-  total: number;
-  page: number;
-  pages: number;
-  /** Pods by reason, before the filter on reason. */
-  reasons: [string, number][];
-}
-
-/** What every answer about the whole cluster holds. */
-export interface Common {
-  now: number;
-  startedAt: number;
-  /** When the cluster was last read in full. */
-  readAt: number;
-  cluster: string;
-  /** Whose pods are listed. */
-  scope: string;
-  outage: string | undefined;
-  notice: string | undefined;
-  queues: QueueRow[];
-  history: Series[];
-}
-
-/** The answer of `/view`, which lists waiting groups. */
-export interface View extends Common {
-  waiting: Listing;
-}
-
 /** One page of a list. */
 export interface Paged<Row> {
   rows: Row[];
@@ -111,9 +61,15 @@ export interface Why {
   figures: string;
   remedy: string;
   place: number | undefined;
+  /** With no place: so many are ahead of it at least. */
+  placeAfter: number | undefined;
+  /** When the first of the pods with this answer starts, at the latest. */
+  startsAt: number | undefined;
   needsPerson: boolean;
-  estimable: boolean;
 }
+
+/** Devices first. */
+export type Size = [resource: string, amount: number][];
 
 /** The pods of one workload in one queue. */
 export interface WorkRow {
@@ -126,15 +82,22 @@ export interface WorkRow {
   /** Its queue is not in the policy. */
   stray: boolean;
   user: string;
+  /** Released, whether or not they have started. */
   running: number;
   waiting: number;
   priority: number;
-  /** What its pods request together, devices first. */
-  size: [resource: string, amount: number][];
+  /** Of all its pods together, and of those that are released. */
+  size: Size;
+  held: Size;
   since: number;
   /** When its first running pod was released. */
   releasedAt: number | undefined;
+  /** Why it waits. */
   why: Why | undefined;
+  /** Set unless its released pods all run. */
+  trouble: Why | undefined;
+  /** When its waiting pods start, in words. Empty if nothing was estimated. */
+  starts: string;
   /** The first few nodes of its running pods, and how many there are. */
   nodes: string[];
   nodeCount: number;
@@ -146,7 +109,6 @@ export interface MemberRow {
   name: string;
   /** The reason for which it waits, or else how far it has come. */
   state: string;
-  waits: boolean;
   node: string | undefined;
   since: number;
   found: boolean;
@@ -212,6 +174,7 @@ export interface Absent {
 
 export interface Totals {
   running: number;
+  stalled: number;
   waiting: number;
   /** The part of those that belongs to no queue of the policy. */
   stray: number;
@@ -220,7 +183,20 @@ export interface Totals {
 }
 
 /** The answer of `/overview`: all that the page shows. */
-export interface Overview extends Common {
+export interface Overview {
+  now: number;
+  startedAt: number;
+  /** When the cluster was last read in full. */
+  readAt: number;
+  cluster: string;
+  /** Whose pods are listed. */
+  scope: string;
+  outage: string | undefined;
+  /** Set while nobody keeps the status and the answers. */
+  noLeader: string | undefined;
+  notice: string | undefined;
+  queues: QueueRow[];
+  history: Series[];
   totals: Totals;
   /** Set during a search: the queues that it leaves. */
   foundQueues: string[] | undefined;

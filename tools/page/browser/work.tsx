@@ -1,10 +1,13 @@
 import type { VNode } from 'preact';
 import { Link, Pager, Swatch, type PartProps } from './controls.tsx';
 import { age, amount, count, counted, shortName } from './format.ts';
-import type { Why, WorkRow } from './view.ts';
+import type { Size, Why, WorkRow } from './view.ts';
 
-export const sizeOf = ({ size }: WorkRow): string[] =>
+export const sizeOf = (size: Size): string[] =>
   size.map(([resource, value]) => `${amount(value, resource)} ${shortName(resource)}`);
+
+export const placeOf = (why: Why | undefined): string | undefined =>
+  why?.place ? `place ${count(why.place)}` : why?.placeAfter ? `place after ${count(why.placeAfter)}` : undefined;
 
 export function Reason({ why }: { why: Why }): VNode {
   return (
@@ -25,8 +28,20 @@ export function QueueName({ row, colourOf }: { row: WorkRow } & Pick<PartProps, 
 
 type State = 'waiting' | 'running';
 
+function Released({ row: { trouble, nodes, nodeCount } }: { row: WorkRow }): VNode {
+  return (
+    <>
+      {trouble ? <Reason why={trouble} /> : <span class="tag good">Running</span>}
+      <div class="soft">
+        {nodes.join(', ')}
+        {nodeCount > nodes.length && ` and ${count(nodeCount - nodes.length)} more`}
+      </div>
+    </>
+  );
+}
+
 function Row({ row, state, view, choices, colourOf }: PartProps & { row: WorkRow; state: State }): VNode {
-  const { id, title, namespace, user, running, waiting, why, nodes, nodeCount, found } = row;
+  const { id, title, namespace, user, running, waiting, why, found } = row;
   const since = state === 'waiting' ? row.since : (row.releasedAt ?? row.since);
   const pods = counted(running + waiting, 'pod');
   return (
@@ -46,21 +61,21 @@ function Row({ row, state, view, choices, colourOf }: PartProps & { row: WorkRow
         <QueueName row={row} colourOf={colourOf} />
         {state === 'waiting' && (
           <div class="soft">
-            {[why?.place && `place ${count(why.place)}`, row.priority && `priority ${count(row.priority)}`]
-              .filter(Boolean)
-              .join(' · ')}
+            {[placeOf(why), row.priority && `priority ${count(row.priority)}`].filter(Boolean).join(' · ')}
           </div>
         )}
       </td>
       <td>
-        {sizeOf(row).slice(0, 2).join(', ') || '–'}
+        {sizeOf(state === 'waiting' ? row.size : row.held)
+          .slice(0, 2)
+          .join(', ') || '–'}
         <div class="soft">{running > 0 && waiting > 0 ? `${count(row[state])} of ${pods}` : pods}</div>
       </td>
       <td title={new Date(since).toLocaleString()}>{age(view.now - since)}</td>
       <td>
         {state === 'waiting' && why && <Reason why={why} />}
-        {state === 'running' && (nodes.join(', ') || <span class="soft">no node yet</span>)}
-        {state === 'running' && nodeCount > nodes.length && ` and ${count(nodeCount - nodes.length)} more`}
+        {state === 'waiting' && why?.startsAt && <div class="soft">starts within {age(why.startsAt - view.now)}</div>}
+        {state === 'running' && <Released row={row} />}
       </td>
     </tr>
   );
@@ -90,7 +105,7 @@ function Filters({ view, choices }: PartProps): VNode {
 
 const WORDS = {
   waiting: { title: 'Waiting', page: 'page', columns: ['Waited', 'Why'], none: 'No waiting pods to show.' },
-  running: { title: 'Running', page: 'runningPage', columns: ['Running', 'Nodes'], none: 'No running pods to show.' },
+  running: { title: 'Released', page: 'runningPage', columns: ['For', 'State'], none: 'No released pods to show.' },
 };
 
 /** A workload of which a part runs and a part waits is in both lists. */

@@ -1,51 +1,24 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Link, Pager, type PartProps } from './controls.tsx';
-import { age, clock, count } from './format.ts';
-import type { Evictions, WorkloadView, WorkRow } from './view.ts';
-import { QueueName, Reason, sizeOf } from './work.tsx';
+import { age, count } from './format.ts';
+import type { Evictions, Why, WorkloadView, WorkRow } from './view.ts';
+import { placeOf, QueueName, Reason, sizeOf } from './work.tsx';
 
 const parse: (text: string) => Evictions = JSON.parse;
 const EVICTIONS_POLL_MS = 10_000;
 
-/** The text at a route, asked for again whenever `occasion` changes. Leaving the view cancels the request. */
-function useAnswer(
-  route: string,
-  id: string,
-  occasion: unknown,
-): { text: string; ok: boolean; at: number; occasion: unknown } | undefined {
-  const [answer, setAnswer] = useState<ReturnType<typeof useAnswer>>(undefined);
+function EvictionList({ id, now, running }: { id: string; now: number; running: number }): VNode {
+  const [answer, setAnswer] = useState<{ ok: boolean; text: string } | undefined>(undefined);
+  const turn = Math.floor(now / EVICTIONS_POLL_MS);
   useEffect(() => {
     const left = new AbortController();
-    void fetch(`${route}?${new URLSearchParams({ workload: id }).toString()}`, { signal: left.signal })
+    void fetch(`/evictions?${new URLSearchParams({ workload: id }).toString()}`, { signal: left.signal })
       .then(async (response) => ({ ok: response.ok, text: await response.text() }))
-      .catch(() => ({ ok: false, text: 'podgate ui does not answer' }))
-      .then((reply) => left.signal.aborted || setAnswer({ ...reply, at: Date.now(), occasion }));
+      .catch(() => ({ ok: false, text: '' }))
+      .then((reply) => left.signal.aborted || setAnswer(reply));
     return () => left.abort();
-  }, [route, id, occasion]);
-  return answer;
-}
-
-/** An estimate takes a look at the whole cluster, so it is made once, and again only on a click. */
-function StartsBy({ id }: { id: string }): VNode {
-  const [turn, setTurn] = useState(0);
-  const answer = useAnswer('/start', id, turn);
-  return (
-    <>
-      {answer?.occasion === turn ? (
-        <>
-          {answer.text} <span class="soft">as of {clock(answer.at)}</span>
-        </>
-      ) : (
-        'Estimating…'
-      )}{' '}
-      <button onClick={() => setTurn(turn + 1)}>Estimate again</button>
-    </>
-  );
-}
-
-function EvictionList({ id, now, running }: { id: string; now: number; running: number }): VNode {
-  const answer = useAnswer('/evictions', id, `${running} ${Math.floor(now / EVICTIONS_POLL_MS)}`);
+  }, [id, running, turn]);
   if (!answer?.ok) return <p class="soft">{answer ? 'Cannot read the Events.' : 'Reading the Events…'}</p>;
   const { rows } = parse(answer.text);
   if (!rows) return <p class="soft">You may not list Events in this namespace.</p>;
@@ -65,11 +38,17 @@ function EvictionList({ id, now, running }: { id: string; now: number; running: 
 }
 
 function Facts({ row, view, colourOf }: PartProps & { row: WorkRow }): VNode {
-  const { id, user, running, waiting, why, nodes } = row;
+  const { user, running, waiting, why, trouble, starts, nodes } = row;
   const fact = (name: string, value: ComponentChildren): VNode => (
     <>
       <dt>{name}</dt>
       <dd>{value}</dd>
+    </>
+  );
+  const explain = (one: Why): VNode => (
+    <>
+      <Reason why={one} />
+      <div class="soft">{one.remedy}</div>
     </>
   );
   return (
@@ -78,24 +57,18 @@ function Facts({ row, view, colourOf }: PartProps & { row: WorkRow }): VNode {
         'Queue',
         <>
           <QueueName row={row} colourOf={colourOf} />
-          {why?.place && ` · place ${count(why.place)}`}
+          {placeOf(why) && ` · ${placeOf(why) ?? ''}`}
         </>,
       )}
       {fact('User', user || '–')}
-      {fact('Pods', `${count(running)} running, ${count(waiting)} waiting`)}
-      {fact('Size', sizeOf(row).join(', ') || '–')}
+      {fact('Pods', `${count(running)} released, ${count(waiting)} waiting`)}
+      {fact('Size', sizeOf(row.size).join(', ') || '–')}
+      {running > 0 && waiting > 0 && fact('Holds', sizeOf(row.held).join(', ') || '–')}
       {fact('Priority', count(row.priority))}
       {fact('Age', age(view.now - row.since))}
-      {why &&
-        fact(
-          'Why',
-          <>
-            <Reason why={why} />
-            <div class="soft">{why.remedy}</div>
-          </>,
-        )}
-      {why &&
-        fact('Starts', why.estimable ? <StartsBy id={id} /> : 'no estimate: it does not wait for other work to end')}
+      {running > 0 && fact('State', trouble ? explain(trouble) : <span class="tag good">Running</span>)}
+      {why && fact('Why', explain(why))}
+      {starts && fact('Starts', starts)}
       {running > 0 && fact('Nodes', nodes.join(', ') || 'none yet')}
     </dl>
   );
@@ -119,11 +92,11 @@ function Members({ members, view, choices }: PartProps & Pick<WorkloadView, 'mem
           </tr>
         </thead>
         <tbody>
-          {members.rows.map(({ name, state, waits, node = '–', since, found }) => (
+          {members.rows.map(({ name, state, node = '–', since, found }) => (
             <tr key={name}>
               <td>{found ? <mark>{name}</mark> : name}</td>
               <td>
-                <span class={waits ? 'tag' : 'tag good'}>{state}</span>
+                <span class={state === 'Running' ? 'tag good' : 'tag'}>{state}</span>
               </td>
               <td>{node}</td>
               <td>{age(view.now - since)}</td>
@@ -155,8 +128,8 @@ export function Workload({ id, workload, ...props }: PartProps & { id: string; w
       {parts.map((row) => (
         <Facts key={row.queue} row={row} {...props} />
       ))}
-      {parts.length === 0 && <p class="empty">It has no running or waiting pod in sight.</p>}
-      <h3>Evictions</h3>
+      {parts.length === 0 && <p class="empty">It has no released or waiting pod that you may list.</p>}
+      <h3>Evictions and warnings</h3>
       <div id="evictions">
         <EvictionList id={id} now={view.now} running={parts.reduce((sum, { running }) => sum + running, 0)} />
       </div>

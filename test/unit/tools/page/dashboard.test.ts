@@ -3,28 +3,23 @@ import { buildPod } from '../../../../deploy/sandbox/pods.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Freshness } from '../../../../tools/page/freshness.ts';
 import { History } from '../../../../tools/page/history.ts';
-import { listingOf } from '../../../../tools/page/listing.ts';
 import { nodeMapOf } from '../../../../tools/page/racks.ts';
 import { totalsOf, treeOf } from '../../../../tools/page/tree.ts';
 import { useByDay } from '../../../../tools/page/use.ts';
 import { Work } from '../../../../tools/page/work.ts';
+import { AnswerReader } from '../../../../tools/work/answers.ts';
 
-test('ten thousand waiting groups are searched whole and sent a page at a time', () => {
-  const rows = Array.from({ length: 10_000 }, (_, n) => ({
-    ...{ namespace: 'lab', name: `job-${n}`, podNames: ['a', 'b', 'c', `pod-${n}`], pods: 4, queue: 'batch' },
-    ...{ reason: n % 2 ? 'QuotaFull' : 'Incomplete', figures: '' },
-  }));
-  const list = (filter) => listingOf(rows, { search: '', reason: '', page: 1, ...filter });
-  expect(list({}).rows).toHaveLength(50);
-  expect(list({ reason: 'QuotaFull', page: 999 })).toMatchObject({ total: 5000, page: 100, pages: 100 });
-  expect(list({ search: 'LAB/pod-9999 quota' }).rows).toMatchObject([{ name: 'job-9999', podNames: ['a', 'b', 'c'] }]);
-  expect(list({ search: '.*' }).total).toBe(0);
-});
-
-test('a row says whether its wait needs a person', () => {
-  const rows = ['QuotaFull', 'NeverFits', 'RolloutBlocked', 'Not reported'].map((reason) => ({ reason, podNames: [] }));
-  const listing = listingOf(rows, { search: '', reason: '', page: 1 });
-  expect(listing.rows.map(({ needsPerson }) => needsPerson)).toEqual([false, true, true, false]);
+test('ten thousand waiting workloads are searched whole and sent a page at a time', () => {
+  const pods = Array.from({ length: 10_000 }, (_, n) => ({ ...podOf(`pod-${n}`, 'Job', `job-${n}`), gated: true }));
+  const answerOf = ({ name }) => ({ reason: /[13579]$/.test(name) ? 'QuotaFull' : 'NeverFits', figures: '' });
+  const work = new Work(pods, new AnswerReader(undefined, answerOf));
+  const list = (filter) => work.list({ search: '', reason: '', page: 1, runningPage: 1, ...filter }, []).waiting;
+  expect(list({}).rows).toHaveLength(15);
+  expect(list({ reason: 'QuotaFull', page: 999 })).toMatchObject({ total: 5000, page: 334, pages: 334 });
+  expect(list({ search: 'LAB/pod-9999 quota' }).rows).toMatchObject([
+    { title: 'job/job-9999', why: { needsPerson: false } },
+  ]);
+  expect(list({ search: 'job/job-9998' }).rows).toMatchObject([{ why: { needsPerson: true } }]);
 });
 
 test("a parent's row counts its whole subtree", () => {
@@ -95,7 +90,7 @@ function podOf(name, kind, owner, spec = {}) {
 
 test("a search takes kubectl's ways to name a workload, and puts a whole name first", () => {
   const pods = [podOf('x-0', 'Job', 'a-train'), podOf('y-0', 'Job', 'train'), podOf('db-0', 'StatefulSet', 'db')];
-  const work = new Work([...pods, podOf('db-1', 'StatefulSet', 'db')], [], () => 'batch');
+  const work = new Work([...pods, podOf('db-1', 'StatefulSet', 'db')], new AnswerReader());
   const find = (search) => work.list({ search, reason: '', page: 1, runningPage: 1 }, []).running.rows;
   const titles = (search) => find(search).map(({ title }) => title);
   for (const search of ['job/train', 'Jobs/train', 'job.batch/train', 'lab/train'])
@@ -112,7 +107,7 @@ test("a rack's free room leaves out unmanaged pods and unusable nodes", () => {
     {
       nodes: new Map([node('n10'), node('n2'), node('n3', 'cordoned')]),
       outsiders: new Map([['uid', { node: 'n2', takes: [['cpu', 500]] }]]),
-      work: new Work([podOf('x-0', 'Job', 'x', { nodeName: 'n2' })], [], () => 'batch').items,
+      work: new Work([podOf('x-0', 'Job', 'x', { nodeName: 'n2' })], new AnswerReader()).items,
       ...{ policy: { topology: ['rack'], flavors: new Map() }, status: {} },
     },
     '',
