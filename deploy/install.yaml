@@ -166,7 +166,7 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [podgate-status, podgate-usage]
+    resourceNames: [podgate-status, podgate-answers, podgate-usage]
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [configmaps]
@@ -198,7 +198,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [podgate-status]
+    resourceNames: [podgate-status, podgate-answers]
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
