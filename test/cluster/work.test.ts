@@ -122,7 +122,7 @@ test('list has a row a workload in order of turn, and shows a tenant nothing of 
   const own = await runPodgate(cluster.plane, ['list', '-A', '-n', tenant.name]);
   expect(own.code).toBe(2);
   const { stdout } = await runPodgate(cluster.plane, ['list', '-n', tenant.name], tenant.kubeconfig);
-  expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2 +by /m);
+  expect(stdout).toMatch(/^pod\/old +\S+ +sa:tenant +0\/1 +1 cpu +\w+ +QuotaFull #2 +in \w+$/m);
   expect(stdout).not.toContain('secret');
   expect(await list('-A', '--running', '--user', 'sa:tenant')).toMatchObject([{ name: 'first' }]);
   expect(await reasonOf(tenant, 'pair')).toBe('Incomplete');
