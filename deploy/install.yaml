@@ -233,9 +233,7 @@ metadata:
   namespace: "podgate-system"
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate-status-reader }
 subjects:
-  - apiGroup: rbac.authorization.k8s.io
-    kind: Group
-    name: system:authenticated
+  []
 ---
 # Source: podgate/templates/service.yaml
 apiVersion: v1

@@ -186,14 +186,34 @@ describe('with no replica up', () => {
     expect(binding.subjects).toEqual(statusReaders);
   });
 
-  test('on GKE, known by its version or its API, only a value binds a reader', async () => {
-    const readers = async (...args: Parameters<typeof render>) =>
-      objectsIn(await render(...args)).find(({ roleRef }) => roleRef?.name === 'podgate-status-reader')?.subjects;
+  const readers = async (...args: Parameters<typeof render>) =>
+    objectsIn(await render(...args)).find(({ roleRef }) => roleRef?.name === 'podgate-status-reader').subjects;
+
+  test.each([helm, helm4])('a rendering that cannot tell where it is binds nobody (Helm $version)', async (program) => {
+    const asArgoCd = ['--kube-version', '1.33', '--api-versions', 'v1', '--api-versions', 'v1/Namespace'];
+    for (const flags of [[], asArgoCd]) expect(await readers({}, program, ...flags)).toEqual([]);
     const statusReaders = [{ kind: 'Group', name: 'system:authenticated' }];
-    expect(await readers({}, helm4, '--kube-version', 'v1.33.4-gke.1245000')).toBeUndefined();
-    expect(await readers({}, helm, '--api-versions', 'networking.gke.io/v1')).toBeUndefined();
-    expect(await readers({ statusReaders }, helm, '--api-versions', 'networking.gke.io/v1')).toEqual(statusReaders);
-    for (const nobody of [[], null]) expect(await readers({ statusReaders: nobody })).toBeUndefined();
+    expect(await readers({ statusReaders }, program)).toEqual(statusReaders);
+    for (const nobody of [[], null]) expect(await readers({ statusReaders: nobody }, program)).toEqual([]);
+  });
+
+  // Last, because the cluster then looks like GKE for good.
+  test('on GKE, only a value binds a reader, however Helm asks the cluster', async () => {
+    const live = ['--namespace', podgateNamespace, '--dry-run=server'];
+    expect(await readers({}, helm, ...live, '--validate')).toMatchObject([{ name: 'system:authenticated' }]);
+    await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {
+      metadata: { name: 'samples.networking.gke.io' },
+      spec: {
+        group: 'networking.gke.io',
+        scope: 'Namespaced',
+        names: { plural: 'samples', kind: 'Sample' },
+        versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }],
+      },
+    });
+    await expect.poll(() => readers({}, helm, ...live, '--validate'), { timeout: 30_000 }).toEqual([]);
+    for (const program of [helm, helm4]) expect(await readers({}, program, ...live)).toEqual([]);
+    const statusReaders = [{ kind: 'Group', name: 'research@example.com' }];
+    expect(await readers({ statusReaders }, helm, ...live, '--validate')).toEqual(statusReaders);
   });
 });
 
@@ -253,6 +273,8 @@ describe.runIf(process.platform === 'linux').each([helm, helm4])('installed by H
     await team.untilReleased('first');
     expect(await team.gated()).toEqual(['second']);
     expect(replica.problems()).toEqual([]);
+    const binding = await plane.client.get(own('rbac.authorization.k8s.io/v1/rolebindings', 'podgate-status-reader'));
+    expect(binding.subjects).toMatchObject([{ name: 'system:authenticated' }]);
 
     // With podgate stopped, nothing could put back what the upgrade took away.
     await podgate.stop();

@@ -36,9 +36,10 @@ kueueLabels: false
 # Let podgate make ProvisioningRequests and their PodTemplates, which a flavor with `provisioning` needs.
 provisioningRequests: false
 
-# Who may read ConfigMap podgate-status, which holds the policy and each queue's totals: a list of RBAC subjects,
-# such as [{ kind: Group, name: research@example.com }], or [] for nobody.
-# auto is every authenticated user, except on GKE. There that would be every Google account, so it is nobody.
+# Who may read ConfigMaps podgate-status and podgate-answers, which hold the policy, each queue's totals and why work
+# waits: a list of RBAC subjects, such as [{ kind: Group, name: research@example.com }], or [] for nobody.
+# auto is every authenticated user, except on GKE, where that would be every Google account. So it is nobody there,
+# and wherever the chart cannot see the cluster, as with `helm template` and Argo CD.
 statusReaders: auto
 # Who may run `podgate usage`, which names users: a list of RBAC subjects. Cluster administrators always may.
 usageReaders: []

@@ -1,5 +1,3 @@
-{{- $readers := include "podgate.statusReaders" . | fromJsonArray }}
-{{- if $readers }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "podgate.metadata" (list . "podgate-status-reader") }}
@@ -17,6 +15,6 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 {{ include "podgate.metadata" (list . "podgate-status-reader") }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: podgate-status-reader }
+{{- /* An empty list is written out, so that applying this over an earlier binding ends that one. */}}
 subjects:
-  {{- toYaml $readers | nindent 2 }}
-{{- end }}
+  {{- include "podgate.statusReaders" . | fromJsonArray | toYaml | nindent 2 }}
