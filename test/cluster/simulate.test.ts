@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -42,6 +42,17 @@ test('a bad row stops the run, and its text stays text in the terminal', () => {
   const { status, stdout, stderr } = simulate([], `${TRACE}\u009b2J;0;1;1`);
   expect([status, stdout]).toEqual([1, '']);
   expect(stderr).toContain('standard input under small.yaml: row 5: the policy has no queue "\\u009b2J"');
+});
+
+test('a report never overwrites an input, by any name', () => {
+  writeFileSync(join(folder, 't.csv'), TRACE);
+  symlinkSync('t.csv', join(folder, 'link.html'));
+  for (const html of ['t.csv', './t.csv', 'link.html', 'small.yaml']) {
+    const { status, stderr } = simulate(['--trace', 't.csv', '--html', html]);
+    expect([status, stderr]).toEqual([1, expect.stringMatching(/--html would overwrite (t.csv|small.yaml)/)]);
+  }
+  const contents = ['t.csv', 'small.yaml'].map((name) => readFileSync(join(folder, name), 'utf8'));
+  expect(contents).toEqual([TRACE, policy(4)]);
 });
 
 test('the report compares two policies, loads nothing, and shows names as text', async () => {

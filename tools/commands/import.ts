@@ -10,6 +10,7 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { nameOfFile, readInput } from './terminal/input.ts';
 import { plain, print, printNotes } from './terminal/output.ts';
+import { refuseToOverwrite } from './terminal/overwrite.ts';
 import { save } from './terminal/save.ts';
 
 export interface ImportOptions extends ClusterChoice {
@@ -63,6 +64,7 @@ async function fromFiles(files: readonly string[]): Promise<Imported> {
 
 /** Changes nothing in the cluster, and writes nothing unless the whole policy is valid. */
 export async function importFromKueue(files: readonly string[], options: ImportOptions): Promise<void> {
+  refuseToOverwrite('--out', options.out, files);
   const { policy, notes } = await (files.length > 0 ? fromFiles(files) : fromCluster(options));
   const comments = notes.map((note) => `# ${plain(note)}\n`).join('');
   // Comments count towards a policy's size.

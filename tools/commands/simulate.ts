@@ -12,6 +12,7 @@ import { captionOf, figuresTable, neverRanTable, type Run, type Table } from '..
 import { verdictOf } from '../simulate/report/verdict.ts';
 import { nameOfFile, readInput } from './terminal/input.ts';
 import { print, printNotes, table, type OutputOptions } from './terminal/output.ts';
+import { refuseToOverwrite } from './terminal/overwrite.ts';
 import { readPolicyFile } from './terminal/policy-file.ts';
 import { save } from './terminal/save.ts';
 
@@ -45,8 +46,10 @@ function linesOf(runs: readonly Run[], { resources }: Trace): string[] {
 }
 
 export async function simulate(options: SimulateOptions): Promise<void> {
-  if (options.nodes === '-' && [options.trace, ...options.policy].includes('-'))
-    throw new Error('Only one input can be standard input. Give --nodes a file.');
+  const inputs = [options.trace, ...options.policy, options.nodes ?? []].flat();
+  if (inputs.filter((input) => input === '-').length > 1)
+    throw new Error('Only one input can be standard input. Give the others a file.');
+  refuseToOverwrite('--html', options.html, inputs);
   const policies = await Promise.all(
     options.policy.map(async (file) => ({ file, policy: await readPolicyFile(file) })),
   );
@@ -60,9 +63,12 @@ export async function simulate(options: SimulateOptions): Promise<void> {
     notes.push(...notesOnNodes(file, policy, nodes, read));
     if (nodes) naming(`${name} under ${file}`, () => needsOfJobs(policy, read.jobs));
     const limited = [...quotaOf(policy.queues.values()).keys()];
-    const free = read.resources.filter((resource) => !limited.includes(resource));
+    const isAsked = (resource: string): boolean => read.jobs.some(({ requests }) => requests.has(resource));
+    const free = read.resources.filter((resource) => !limited.includes(resource) && isAsked(resource));
+    const idle = read.resources.filter((resource) => limited.includes(resource) && !isAsked(resource));
     const unasked = limited.filter((resource) => resource !== 'pods' && !read.resources.includes(resource));
     if (free.length > 0) notes.push(`${file} has no quota of ${free.join(', ')}, so no job waits for that.`);
+    if (idle.length > 0) notes.push(`${file} limits ${idle.join(', ')}, but no job asks for that.`);
     if (unasked.length > 0) notes.push(`${file} limits ${unasked.join(', ')}, but no column is read for that.`);
   }
   const trace = { ...read, notes: [...new Set(notes)] };

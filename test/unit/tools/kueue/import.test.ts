@@ -218,6 +218,10 @@ test('the command reads standard input, and a failure leaves --out as it was', (
   expect(run(odd)).toMatchObject({ status: 0, stdout: '', stderr: expect.stringContaining('a\\u000alogLevel') });
   expect(parse(readFileSync(out, 'utf8'))).toEqual(parse(fromText(sample).policy));
   expect(readdirSync(folder)).toEqual(['policy.yaml']);
+
+  writeFileSync(out, sample);
+  const { stderr } = spawnSync(process.execPath, args.with(-3, out), { encoding: 'utf8' });
+  expect([stderr, readFileSync(out, 'utf8')]).toEqual([expect.stringContaining('--out would overwrite'), sample]);
 }, 60_000);
 
 const topology = (name, ...labels) => object('Topology', name, { levels: labels.map((nodeLabel) => ({ nodeLabel })) });
