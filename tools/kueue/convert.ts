@@ -3,6 +3,7 @@ import { KUEUE_DEFAULT_CLASS } from '../../policies/admission/kueue.ts';
 import { readDocument, type Problem } from '../../policies/config/document.ts';
 import { doubtsAbout } from '../../policies/config/doubts.ts';
 import { InvalidPolicy, parsePolicy } from '../../policies/config/parse.ts';
+import { inLineOrder } from '../../policies/config/problems.ts';
 import { didYouMean, quote } from '../../policies/errors.ts';
 import { ProvisioningChecks } from './checks.ts';
 import { isConfiguration, unwrapped, withDeviceClasses } from './devices.ts';
@@ -10,6 +11,7 @@ import type { Found } from './documents.ts';
 import { isWorkload, noteUnqueuedKinds } from './kinds.ts';
 import { dangling, sortOut, TOPICS, type Note, type Objects, type Subject, type Topic } from './objects.ts';
 import { quotasIn, type Quotas } from './quotas.ts';
+import { checkResourceNames } from './resource-names.ts';
 import type { Specs } from './schema.ts';
 import { settingsOf, STANDING_NOTES, weightOf } from './settings.ts';
 import { Topologies } from './topology.ts';
@@ -23,6 +25,7 @@ export interface Imported {
 }
 
 const LONGEST_LABEL = 63;
+const PROBLEMS_SHOWN = 3;
 
 /** The policy's names are label values, and its queues and parents share one set of them. */
 function namesFor<T extends Subject & { name: string }>(objects: readonly T[], note: Note): Map<T, string> {
@@ -88,6 +91,7 @@ function policyOf(
   note: Note,
 ): { content: object; origins: Origins } {
   const { cohorts, queues, trees } = forestOf(objects, note);
+  checkResourceNames(trees.flat());
   const topologies = new Topologies(objects, note);
   const checks = new ProvisioningChecks(objects, note);
   const flavors = new Map(
@@ -190,7 +194,8 @@ export function importKueue(input: readonly Found[], origin: string): Imported {
     for (const doubt of doubtsAbout(parsePolicy(policy))) note({ title: 'Policy' }, doubt.message);
   } catch (cause) {
     if (!(cause instanceof InvalidPolicy)) throw cause;
-    const problems = traced(cause.problems, policy, origins).join(' ');
+    const shown = inLineOrder(cause.problems, 'errors', PROBLEMS_SHOWN);
+    const problems = traced(shown, policy, origins).join(' ');
     throw new Error(`The objects in ${origin} make no valid policy: ${problems}`, { cause });
   }
   for (const [topic, text] of STANDING_NOTES) note({ title: 'Every queue' }, text, topic);
