@@ -1,6 +1,6 @@
 import type { KubeNode, Namespace, Pod } from '../../policies/kubernetes.ts';
 import { nodeRecordOf } from '../../policies/nodes/records.ts';
-import { livePodOf, type Cluster, type ResourceQuota } from '../suggest/cluster.ts';
+import { daemonSetOf, livePodOf, type Cluster, type KubeDaemonSet, type ResourceQuota } from '../suggest/cluster.ts';
 import { suggestPolicy } from '../suggest/suggest.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
@@ -24,7 +24,7 @@ async function trimmed<Item, Kept>(
 }
 
 async function readCluster(client: KubeClient): Promise<Cluster> {
-  const [namespaces, pods, quotas, nodes] = await Promise.all([
+  const [namespaces, pods, quotas, nodes, daemonSets] = await Promise.all([
     ifAllowed(
       trimmed(client.pages<Namespace>(resourcePath('v1/namespaces')), ({ metadata = {} }) =>
         metadata.deletionTimestamp ? undefined : { name: metadata.name ?? '', labels: metadata.labels ?? {} },
@@ -33,8 +33,9 @@ async function readCluster(client: KubeClient): Promise<Cluster> {
     ifAllowed(trimmed(client.pages<Pod>(resourcePath('v1/pods')), livePodOf)),
     ifAllowed(client.list<ResourceQuota>(resourcePath('v1/resourcequotas'))),
     ifAllowed(trimmed(client.pages<KubeNode>(resourcePath('v1/nodes')), nodeRecordOf)),
+    ifAllowed(trimmed(client.pages<KubeDaemonSet>(resourcePath('apps/v1/daemonsets')), daemonSetOf)),
   ]);
-  return { namespaces, pods, quotas, nodes };
+  return { namespaces, pods, quotas, nodes, daemonSets };
 }
 
 /** Changes nothing in the cluster. */

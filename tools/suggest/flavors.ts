@@ -1,5 +1,6 @@
 import { compareText, ensure } from '../../policies/collections.ts';
 import { isLabelValue } from '../../policies/config/schema-values.ts';
+import { listOf } from '../../policies/errors.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { isDevice, takesOf, type NodeRecord } from '../../policies/nodes/records.ts';
 import { objectionTo } from '../../policies/nodes/suits.ts';
@@ -32,23 +33,41 @@ export const isAccelerator = (resource: string): boolean =>
 const acceleratorsOf = ({ requests }: LivePod): string[] => [...requests.keys()].filter(isAccelerator);
 
 /** Nothing, unless one label tells all these nodes apart: a node in no flavor would get no more pods. */
-export function poolsOf(all: readonly NodeRecord[], pods: readonly LivePod[]): Pools | undefined {
+export function poolsOf(
+  all: readonly NodeRecord[],
+  pods: readonly LivePod[],
+  note: (text: string) => void,
+): Pools | undefined {
   const nodes = all.filter(({ allocatable }) => allocatable.some(([resource]) => isAccelerator(resource)));
   const selected = new Set(
     pods.flatMap((pod) => (acceleratorsOf(pod).length > 0 ? Object.keys(pod.placement?.nodeSelector ?? {}) : [])),
   );
-  const keys = Object.keys(nodes[0]?.labels ?? {})
+  const keys = [...new Set(nodes.flatMap(({ labels }) => Object.keys(labels)))]
     .filter(isQualifiedName)
     .sort(compareText);
   const labels = POOL_LABELS.flatMap((pattern) => keys.filter((key) => pattern.test(key)));
   // By a label that pods already select, each gets the flavor that it asks for.
-  for (const label of labels.sort((a, b) => Number(selected.has(b)) - Number(selected.has(a)))) {
+  labels.sort((a, b) => Number(selected.has(b)) - Number(selected.has(a)));
+  const splits = labels.map((label) => {
     const pools = new Map<string, NodeRecord[]>();
-    for (const node of nodes) ensure(pools, valueOf(node.labels, label) ?? '', () => []).push(node);
-    if (pools.size > 1 && pools.size <= LIMITS.flavors && [...pools.keys()].every(isLabelValue))
-      return { label, nodes: new Map([...pools].sort(([a], [b]) => compareText(a, b))) };
+    for (const node of nodes) {
+      const value = valueOf(node.labels, label) ?? '';
+      ensure(pools, isLabelValue(value) ? value : '', () => []).push(node);
+    }
+    return { label, nodes: new Map([...pools].sort(([a], [b]) => compareText(a, b))) };
+  });
+  const useful = splits.filter((split) => split.nodes.size > 1 && split.nodes.size <= LIMITS.flavors);
+  const chosen = useful.find((split) => !split.nodes.has(''));
+  const [best] = useful;
+  if (best && best !== chosen) {
+    const names = (best.nodes.get('') ?? []).map(({ name }) => name).sort(compareText);
+    note(
+      `These nodes have accelerators but no value for the label ${best.label}, so ` +
+        `${chosen ? `the flavors go by ${chosen.label}` : 'there are no flavors'}: ${listOf(names)}. ` +
+        'Label them, and run this again.',
+    );
   }
-  return undefined;
+  return chosen;
 }
 
 /** Whether the node could run the pod if it were empty and in service. */

@@ -7,6 +7,7 @@ import { LIMITS } from '../../policies/limits.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
 import { formatQuantity } from '../../policies/pods/quantity.ts';
 import type { Cluster } from './cluster.ts';
+import { exemptionsOf } from './daemon-sets.ts';
 import { flavorQuotas, isAccelerator, poolsOf, type Pools } from './flavors.ts';
 import { isScoped, isSound, limitsOf, quotaOf, type Tenant } from './quotas.ts';
 import { tenantsByQueue, type Choice } from './tenants.ts';
@@ -72,8 +73,12 @@ const missingRights = ({ pods, quotas, nodes }: Cluster): string[] => [
 /** A policy that only observes. Its queues share no tree, so each can be enforced when it is ready. */
 export function suggestPolicy(cluster: Cluster, choice: Choice): Suggestion {
   const notes = missingRights(cluster);
-  const byQueue = tenantsByQueue(cluster, choice, (text) => notes.push(text));
-  const pools = poolsOf(cluster.nodes ?? [], cluster.pods ?? []);
+  const note = (text: string): void => void notes.push(text);
+  const daemons = (cluster.pods ?? []).filter(({ daemonSet }) => daemonSet !== undefined);
+  const pods = (cluster.pods ?? []).filter(({ daemonSet }) => daemonSet === undefined);
+  const byQueue = tenantsByQueue({ ...cluster, pods }, choice, note);
+  const exempt = exemptionsOf([...byQueue.values()].flat(), cluster.daemonSets ?? [], daemons, note);
+  const pools = poolsOf(cluster.nodes ?? [], pods, note);
   const remarks = new Map<string, string[]>();
   const queues = [...byQueue].map(([name, tenants]) => {
     const users =
@@ -86,7 +91,7 @@ export function suggestPolicy(cluster: Cluster, choice: Choice): Suggestion {
     pools && new Map([...pools.nodes.keys()].map((name) => [name, { nodeLabels: { [pools.label]: name } }]));
   // Helm reads YAML 1.1, in which a bare "on" or "no" is a boolean.
   const policy = stringify(
-    { version: 1, flavors, queues: new Map(queues) },
+    { version: 1, flavors, queues: new Map(queues), ...(exempt.length > 0 && { exempt }) },
     { aliasDuplicateObjects: false, compat: 'yaml-1.1' },
   );
   const checked = orRefusal(() => parsePolicy(policy));

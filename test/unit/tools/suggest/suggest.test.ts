@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
+import { isExempt } from '../../../../policies/config/policy.ts';
 import { nodeRecordOf } from '../../../../policies/nodes/records.ts';
 import { livePodOf } from '../../../../tools/suggest/cluster.ts';
 import { suggestPolicy } from '../../../../tools/suggest/suggest.ts';
@@ -140,6 +141,46 @@ test.each([
   expect(notes).toContain('cannot run it');
 });
 
-test.each([[''], ['a: b\n'], [undefined]])('there are no flavors if an accelerator is in the pool %j', (value) => {
-  expect(suggested({ nodes: [...nodes, node('odd', { [POOL]: value })] }).flavors).toBeUndefined();
+test.each([[''], ['a: b\n'], [undefined]])('a GPU node in the pool %j is noted, and there are no flavors', (value) => {
+  const odd = node('odd', { [POOL]: value });
+  for (const all of [
+    [...nodes, odd],
+    [{ ...odd, labels: {} }, ...nodes],
+  ]) {
+    const { flavors, notes } = suggested({ nodes: all });
+    expect(flavors).toBeUndefined();
+    expect(notes).toContain(`no value for the label ${POOL}, so there are no flavors: odd. Label them`);
+  }
+});
+
+test('a GPU node without the best label is noted when another label makes the flavors', () => {
+  const { flavors, notes } = suggested({ nodes: [node('one', { gpu: 'h100' }), node('two')] });
+  expect(Object.keys(flavors)).toEqual(['one', 'two']);
+  expect(notes).toContain(`label gpu, so the flavors go by ${POOL}: two.`);
+});
+
+const daemon = (namespace, labels) =>
+  livePodOf({
+    metadata: { namespace, labels, ownerReferences: [{ kind: 'DaemonSet', name: 'agent', controller: true }] },
+    spec: { nodeName: 'n', containers: [{ resources: { requests: { cpu: '8' } } }] },
+  });
+
+test('a DaemonSet is exempt and adds to no quota, whether it is listed or only its pods are', () => {
+  const labels = { app: 'agent', 'pod-template-generation': '1', 'controller-revision-hash': 'abc' };
+  const selector = { matchLabels: { app: 'agent' } };
+  const work = pod('a', 'n', { cpu: 1 });
+  for (const cluster of [
+    { pods: [work, daemon('a', labels), daemon('kube-system', labels)] },
+    { pods: [work], daemonSets: [{ namespace: 'a', name: 'agent', selector }] },
+  ]) {
+    const { exempt, queues, notes } = suggested(cluster);
+    expect([exempt, queues.a.quota]).toEqual([[{ namespaces: ['a'], selector }], { cpu: 1 }]);
+    expect(notes).toContain('count toward no quota: a/agent.');
+  }
+});
+
+test("other pods that share a DaemonSet's labels are not exempt", () => {
+  const [shared, own] = [{ app: 'shop' }, { app: 'shop', 'pod-template-generation': '1' }];
+  const { text } = suggested({ pods: [daemon('a', own), { ...pod('a', 'n', { cpu: 1 }), labels: shared }] });
+  expect([own, shared].map((labels) => isExempt(parsePolicy(text), 'a', labels))).toEqual([true, false]);
 });
