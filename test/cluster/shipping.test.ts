@@ -51,34 +51,35 @@ test("install.yaml applies to an empty cluster, and its pods and the hook's are 
   for (const { spec } of workloads) await create({ metadata: { name: 'strict' }, spec: spec.template.spec });
 });
 
-test('install.yaml lets nobody read the status, ends an earlier binding, and keeps the one that the docs add', async () => {
-  const own = new Workspace();
-  onTestFinished(() => own.close());
-  const plane = await startControlPlane(own);
-  const kubectl = (...args: string[]) => plane.run(kubernetes('kubectl'), args);
-  const mayRead = async (group: string, name = 'podgate-status') => {
-    const resourceAttributes = { verb: 'get', resource: 'configmaps', name, namespace: podgateNamespace };
-    const review = await plane.client.create(resourcePath('authorization.k8s.io/v1/subjectaccessreviews'), {
-      spec: { user: 'someone', groups: [group], resourceAttributes },
-    });
-    return review.status.allowed;
-  };
-  const objects = objectsIn(read('deploy/install.yaml'));
-  objects.find((object) => object?.roleRef?.name === 'podgate-status-reader').subjects = [
-    { kind: 'Group', name: 'system:authenticated', apiGroup: 'rbac.authorization.k8s.io' },
-  ];
-  const earlier = own.write('earlier.yaml', objects.map((object) => stringify(object)).join('---\n'));
-  const install = join(packageRoot, 'deploy/install.yaml');
-  for (const flags of [[], ['--server-side']]) {
-    await kubectl('apply', ...flags, '--filename', earlier);
+test.each(['--server-side=false', '--server-side'])(
+  'install.yaml binds nobody, ends an earlier binding, and keeps the documented one (%s)',
+  async (flag) => {
+    const own = new Workspace();
+    onTestFinished(() => own.close());
+    const plane = await startControlPlane(own);
+    const kubectl = (...args: string[]) => plane.run(kubernetes('kubectl'), args);
+    const mayRead = async (group: string, name = 'podgate-status') => {
+      const resourceAttributes = { verb: 'get', resource: 'configmaps', name, namespace: podgateNamespace };
+      const review = await plane.client.create(resourcePath('authorization.k8s.io/v1/subjectaccessreviews'), {
+        spec: { user: 'someone', groups: [group], resourceAttributes },
+      });
+      return review.status.allowed;
+    };
+    const objects = objectsIn(read('deploy/install.yaml'));
+    objects.find((object) => object?.roleRef?.name === 'podgate-status-reader').subjects = [
+      { kind: 'Group', name: 'system:authenticated', apiGroup: 'rbac.authorization.k8s.io' },
+    ];
+    const earlier = own.write('earlier.yaml', objects.map((object) => stringify(object)).join('---\n'));
+    const install = join(packageRoot, 'deploy/install.yaml');
+    await kubectl('apply', flag, '--filename', earlier);
     await expect.poll(() => mayRead('system:authenticated'), { timeout: 30_000 }).toBe(true);
-    await kubectl('apply', ...flags, '--filename', install);
+    await kubectl('apply', flag, '--filename', install);
     await expect.poll(() => mayRead('system:authenticated'), { timeout: 30_000 }).toBe(false);
-  }
 
-  const [, documented = ''] = /^kubectl (.* create rolebinding [^`]*)/m.exec(read('docs/install.md')) ?? [];
-  await kubectl(...documented.trim().split(/[\s\\]+/));
-  await kubectl('apply', '--filename', install);
-  for (const name of ['podgate-status', 'podgate-answers'])
-    await expect.poll(() => mayRead('research@example.com', name), { timeout: 30_000 }).toBe(true);
-});
+    const [, documented = ''] = /^kubectl (.* create rolebinding [^`]*)/m.exec(read('docs/install.md')) ?? [];
+    await kubectl(...documented.trim().split(/[\s\\]+/));
+    await kubectl('apply', flag, '--filename', install);
+    for (const name of ['podgate-status', 'podgate-answers'])
+      await expect.poll(() => mayRead('research@example.com', name), { timeout: 30_000 }).toBe(true);
+  },
+);

@@ -136,7 +136,10 @@ function addSimulate(podgate: Command): void {
     .command('simulate')
     .description('replay a trace of jobs under a policy, in virtual time; needs no cluster')
     .requiredOption('--policy <file>', 'a policy or its ConfigMap; give it twice to compare two', oneOrTwoPolicies)
-    .requiredOption('--trace <file>', 'a CSV file with a row for each job, or - for standard input')
+    .requiredOption(
+      '--trace <file>',
+      'a CSV file with a row for each job, or what sacct -P prints; - is standard input',
+    )
     .option('--nodes <file>', 'for placement and percentages: kubectl get nodes -o json, or a YAML list of pools')
     .option(
       '--columns <list>',

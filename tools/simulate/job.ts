@@ -2,6 +2,7 @@ import { ensure } from '../../policies/collections.ts';
 import { queueFor, type Policy } from '../../policies/config/policy.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../../policies/errors.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
+import { isLabelOfTotals, rowOfTotals } from './totals.ts';
 
 /** One row of a trace. Times are milliseconds. */
 export interface Job {
@@ -24,6 +25,7 @@ export interface Job {
 export function leafOf({ row, queue: name }: Job, policy: Policy): string {
   const queue = queueFor(policy, { name: '', labels: {} }, name);
   if (queue?.isLeaf) return queue.name;
+  if (!queue && isLabelOfTotals(name)) throw new Refusal('InvalidValue', rowOfTotals(row));
   const leaves = [...policy.queues.values()].filter(({ isLeaf }) => isLeaf).map((leaf) => leaf.name);
   const cause = queue
     ? `queue ${quote(name)} is a parent.`
@@ -46,6 +48,7 @@ export function checkQueues(jobs: readonly Job[], policy: Policy): void {
     return refusal instanceof Refusal ? { refusal, name: quote(job.queue) } : [];
   });
   if (!first) return;
-  const rest = others.length > 0 ? ` These names need a queue too: ${listOf(others.map(({ name }) => name))}.` : '';
+  const names = others.filter(({ refusal }) => refusal.code !== 'InvalidValue').map(({ name }) => name);
+  const rest = names.length > 0 ? ` These names need a queue too: ${listOf(names)}.` : '';
   throw new Refusal(first.refusal.code, first.refusal.detail + rest);
 }

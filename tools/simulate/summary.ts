@@ -70,7 +70,7 @@ export function sortedWaits(attempts: readonly Attempt[]): Float64Array {
 export const percentile = (sorted: Float64Array, percent: number): number | null =>
   sorted[Math.max(0, Math.ceil((sorted.length * percent) / 100) - 1)] ?? null;
 
-function figuresOf(attempts: readonly Attempt[], quota: Map<string, number>, span: number): Figures {
+export function figuresOf(attempts: readonly Attempt[], quota: Map<string, number>, span: number): Figures {
   const waits = sortedWaits(attempts);
   const lost = attempts.filter(({ evicted }) => evicted);
   const evictions = lost.length;

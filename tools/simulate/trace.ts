@@ -1,21 +1,18 @@
-import { parseDuration } from '../../policies/pods/duration.ts';
+import { ensure } from '../../policies/collections.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../../policies/errors.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
-import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
+import { UNIT } from '../../policies/pods/quantity.ts';
+import { Cells, refuse } from './cells.ts';
 import { columnsNamedBy, folded, isResource, OPTIONAL, WORDS, type Columns } from './columns.ts';
 import type { DateOrder, TimeUnit } from './date-choices.ts';
-import { couldBeDays, orderProvedBy, parseDate } from './dates.ts';
+import { couldBeDays, orderProvedBy } from './dates.ts';
 import type { Job } from './job.ts';
-import { markProvedBy, plainNumber, type DecimalMark } from './numbers.ts';
-
-/** A table of trimmed cells. Rows are numbered from 1, as a spreadsheet shows them. */
-export interface Sheet {
-  readonly delimiter: string;
-  readonly header: readonly string[];
-  readonly headerRow: number;
-  readonly rows: readonly (readonly string[])[];
-}
+import { markProvedBy, type DecimalMark } from './numbers.ts';
+import type { Sheet } from './report/sheet.ts';
+import { Dump } from './sacct/dump.ts';
+import { isSacct } from './sacct/fields.ts';
+import { looksLikeTotals, rowOfTotals } from './totals.ts';
 
 export interface TraceFormat {
   readonly columns?: Columns | undefined;
@@ -31,13 +28,6 @@ export interface Trace {
   readonly notes: readonly string[];
 }
 
-/** Seconds since 1970 stay below this, and milliseconds do not. */
-const MOST_SECONDS = 1e11;
-
-function refuse(detail: string): never {
-  throw new Refusal('InvalidValue', detail);
-}
-
 function indexOf(heading: string, key: string, { header, headerRow }: Sheet): number {
   const where = (same: (cell: string) => boolean): number[] => header.flatMap((cell, i) => (same(cell) ? i : []));
   const [index, second] = where((cell) =>
@@ -46,78 +36,12 @@ function indexOf(heading: string, key: string, { header, headerRow }: Sheet): nu
   if (second !== undefined) refuse(`row ${headerRow}: two columns are called ${quote(heading)}. Rename one.`);
   if (index !== undefined) return index;
   const known = header.filter(Boolean);
+  if (known.length === 1 && /(?:^|\s)(?:JobID|Elapsed)\s/i.test(known.join()))
+    refuse("this looks like sacct's aligned output, which cuts long cells short. Run sacct with --parsable2.");
   return refuse(
     `row ${headerRow}: there is no column ${quote(heading)}.${didYouMean(heading, known)} ` +
       `Give --columns ${key}=COLUMN with one of: ${listOf(known.map(quote), 50)}.`,
   );
-}
-
-/** Reads the cells of one trace, in the spelling that the trace as a whole shows. */
-class Cells {
-  #timesAre: 'seconds' | 'dates' | undefined;
-
-  constructor(
-    private readonly decimal: DecimalMark | undefined,
-    private readonly usual: DecimalMark,
-    private readonly dates: DateOrder | undefined,
-    private readonly unit: TimeUnit | undefined,
-  ) {}
-
-  time(cell: string): number {
-    const seconds = this.unit === 'days' ? this.#days(cell) : this.#seconds(cell);
-    const time = seconds ?? parseDate(cell, this.dates);
-    if (time === undefined) refuse(`${quote(cell)} is not a time. Write seconds, or a date as in 2030-01-31 14:05:00.`);
-    this.#timesAre ??= seconds === undefined ? 'dates' : 'seconds';
-    if ((seconds === undefined) === (this.#timesAre === 'dates')) return time;
-    return refuse(`${quote(cell)} is unlike the rows above, which hold ${this.#timesAre}. Use one kind of time.`);
-  }
-
-  duration(cell: string): number {
-    const [, days = 0, hours, minutes, seconds] =
-      /^(?:(\d{1,4})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)$/.exec(cell) ?? [];
-    if (seconds) return parseDuration(`${days}d${hours}h${minutes}m${seconds.replace(',', '.')}s`);
-    const length = this.#seconds(cell) ?? (/^\d.*[dhms]$/.test(cell) ? parseDuration(cell) : NaN);
-    return length >= 0
-      ? length
-      : refuse(`${quote(cell)} is not a duration. Write seconds from 0 up, 1:30:00 or 1h30m.`);
-  }
-
-  /** A deadline is whole seconds. Slurm writes no limit as 0 or as a word. */
-  limit(cell: string): number | undefined {
-    if (/^(|none|unlimited|infinite|partition_limit)$/i.test(cell)) return undefined;
-    return Math.ceil(this.duration(cell) / 1000) * 1000 || undefined;
-  }
-
-  integer(cell: string, least: number, most: number): number {
-    const value = Number(this.#number(cell));
-    if (Number.isInteger(value) && value >= least && value <= most) return value;
-    return refuse(`${quote(cell)} is not a whole number from ${least} to ${most}.`);
-  }
-
-  quantity(cell: string): bigint {
-    const [, number = '', suffix = ''] = /^(.{0,64}?)([a-z]*)$/i.exec(cell) ?? [];
-    const plain = this.#number(number);
-    return parseQuantity(plain === undefined ? cell : plain + suffix);
-  }
-
-  #number(cell: string): string | undefined {
-    return plainNumber(cell, this.decimal, this.usual);
-  }
-
-  /** Days are rarely written exactly, so they are rounded to seconds. */
-  #days(cell: string): number | undefined {
-    const plain = this.#number(cell);
-    if (plain === undefined) return undefined;
-    const seconds = Math.round(Number(plain) * 86_400);
-    return Math.abs(seconds) < MOST_SECONDS ? seconds * 1000 : refuse(`${quote(cell)} is too large for days.`);
-  }
-
-  #seconds(cell: string): number | undefined {
-    const plain = this.#number(cell);
-    if (plain === undefined) return undefined;
-    if (Math.abs(Number(plain)) >= MOST_SECONDS) refuse(`${quote(cell)} is too large for seconds. Convert the column.`);
-    return Math.round(Number(plain) * 1000);
-  }
 }
 
 /** With fractions, such times are as likely days as seconds. Whole ones are taken as seconds, with a note. */
@@ -128,10 +52,12 @@ function doubtsOfUnit(jobs: readonly Job[]): string[] {
   return fraction ? refuse(`row ${fraction.row}: ${doubt}`) : [`Seconds are assumed, but ${doubt}`];
 }
 
-/** Every row that is not empty becomes a job, or is refused with its number. */
+/** Every row that is not empty becomes a job, or is refused with its number. Only sacct's output has rows to leave out. */
 export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
-  const { header, headerRow, rows } = sheet;
-  const columns = format.columns ?? columnsNamedBy(header);
+  const { header, headerRow } = sheet;
+  const named = format.columns ?? columnsNamedBy(header);
+  const dump = isSacct(sheet) ? new Dump(sheet, named, format.columns !== undefined) : undefined;
+  const [columns, rows] = [dump?.columns ?? named, dump?.rows ?? sheet.rows];
   const indexes = new Map([...columns].map(([key, heading]) => [key, indexOf(heading, key, sheet)]));
   const resources = [...columns.keys()].filter(isResource);
   const cellOf = (row: readonly string[], key: string): string => row[indexes.get(key) ?? header.length] ?? '';
@@ -144,17 +70,19 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     format.times,
   );
   // Nobody asked for this column, so it may hold some other limit, such as one of memory.
-  const otherLimit = format.columns
-    ? undefined
-    : column('limit').find((cell) => orRefusal(() => cells.limit(cell)) instanceof Refusal);
+  const otherLimit =
+    format.columns || !named.has('limit')
+      ? undefined
+      : column('limit').find((cell) => orRefusal(() => cells.limit(cell)) instanceof Refusal);
   const blanks = new Map<string, string>();
   // Jobs that ask for the same share one map, which saves memory and lets the engine compare them at a glance.
   const shapes = new Map<string, Amounts>();
 
   const jobOf = (values: readonly string[], row: number): Job => {
     const read = <T>(key: string, parse: (cell: string) => T, fallback?: T): T => {
-      const cell = cellOf(values, key);
       try {
+        const written = cellOf(values, key);
+        const cell = dump?.respell(key, written) ?? written;
         if (cell !== '') return parse(cell);
         if (fallback === undefined) return refuse('the cell is empty. Fill it in, or remove the row.');
         if (indexes.has(key) && !blanks.has(key))
@@ -169,12 +97,18 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
       refuse(
         `row ${row} has more cells than the header's ${header.length}. Quote each cell that holds ${quote(sheet.delimiter)}.`,
       );
-    const shape = JSON.stringify(resources.map((key) => cellOf(values, key)));
-    let requests = shapes.get(shape);
-    if (!requests) {
-      const amounts = resources.map((key): [string, bigint] => [key, read(key, (cell) => cells.quantity(cell), 0n)]);
-      shapes.set(shape, (requests = new Map(amounts.filter(([, amount]) => amount > 0n)).set('pods', UNIT)));
-    }
+    const size = read('size', (cell) => cells.integer(cell, 1, LIMITS.groupSize), 1);
+    const amountOf = (key: string, cell: string): bigint => {
+      const total = dump?.totalOf(key, cell, values, cells);
+      return total === undefined ? cells.quantity(cell) : total / BigInt(size);
+    };
+    const amounts = (): [string, bigint][] =>
+      resources.map((key) => [key, read(key, (cell) => amountOf(key, cell), 0n)]);
+    // In a dump, what a pod requests also depends on the row's other cells.
+    const shape = dump ? amounts().join() : JSON.stringify(resources.map((key) => cellOf(values, key)));
+    const requests = ensure(shapes, shape, () =>
+      new Map(amounts().filter(([, amount]) => amount > 0n)).set('pods', UNIT),
+    );
     return {
       row,
       queue: read('queue', (cell) => cell),
@@ -183,19 +117,29 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
       limit:
         otherLimit === undefined && cellOf(values, 'limit') ? read('limit', (cell) => cells.limit(cell)) : undefined,
       user: cellOf(values, 'user'),
-      size: read('size', (cell) => cells.integer(cell, 1, LIMITS.groupSize), 1),
+      size,
       priority: read('priority', (cell) => cells.integer(cell, -(2 ** 31), 2 ** 31 - 1), 0),
       topology: cellOf(values, 'topology') || undefined,
       requests,
     };
   };
 
-  const jobs = rows.flatMap((values, i) => (values.some(Boolean) ? jobOf(values, headerRow + 1 + i) : []));
-  if (jobs.length === 0) refuse(`there is no job below the header in row ${headerRow}.`);
+  const last = rows.findLastIndex((values) => values.some(Boolean));
+  const jobs = rows.flatMap((values, i) => {
+    const row = headerRow + 1 + i;
+    const job = values.some(Boolean) ? orRefusal(() => jobOf(values, row)) : [];
+    if (!(job instanceof Refusal)) return job;
+    if (looksLikeTotals(values, i === last, cellOf(values, 'queue'), cellOf(values, 'submit')))
+      refuse(rowOfTotals(row));
+    throw job;
+  });
+  if (jobs.length === 0)
+    refuse(`there is no job ${dump ? 'that has started ' : ''}below the header in row ${headerRow}.`);
   const unused = header.filter((_, index) => ![...indexes.values()].includes(index)).map(folded);
   const unread = OPTIONAL.filter((key) => !columns.has(key) && unused.includes(key));
   const notes = [
     ...(headerRow > 1 ? [`The header is row ${headerRow}. What stands above it is not read.`] : []),
+    ...(dump?.notes ?? []),
     ...unread.map((key) => `Column ${key} is not read. To use it, add ${key}=${key} to --columns.`),
     ...(otherLimit === undefined ? [] : [`Column limit is not read, since ${quote(otherLimit)} is not a duration.`]),
     ...blanks.values(),

@@ -1,7 +1,14 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { Refusal } from '../../../policies/errors.ts';
 import { folded, REQUIRED, type Columns } from '../columns.ts';
-import type { Sheet } from '../trace.ts';
+
+/** A table of trimmed cells. Rows are numbered from 1, as a spreadsheet shows them. */
+export interface Sheet {
+  readonly delimiter: string;
+  readonly header: readonly string[];
+  readonly headerRow: number;
+  readonly rows: readonly (readonly string[])[];
+}
 
 const DELIMITERS = [',', ';', '\t', '|'];
 /** How far down the header is looked for. */

@@ -1,6 +1,8 @@
+import { listOf } from '../../../policies/errors.ts';
 import type { Figures } from '../summary.ts';
 import { counted } from '../../commands/terminal/output.ts';
-import { letterOf, queuesOf, spell, type Run } from './tables.ts';
+import { sharesOf } from './shares.ts';
+import { letterOf, spell, type Run } from './tables.ts';
 
 const QUEUES_SHOWN = 12;
 /** A smaller difference in the mean wait, as a fraction of the longer one, is a tie. */
@@ -34,17 +36,19 @@ function leadOf(a: Figures, b: Figures): Lead | undefined {
 }
 
 function compared(runs: readonly Run[], a: Run, b: Run): string[] {
-  const [ofA, ofB] = [a, b].map(({ summary }) => new Map(Object.entries(summary.queues)));
-  const leads = queuesOf(runs).flatMap((name) => {
-    const [one, other] = [ofA?.get(name), ofB?.get(name)];
-    // Waits of different jobs do not compare, as when aliases merge queues in one policy.
-    const lead = one && one.jobs === other?.jobs ? leadOf(one, other) : undefined;
-    return lead ? { name, ...lead } : [];
+  const shares = sharesOf(a.replay, b.replay);
+  const leads = shares.flatMap(({ queues, figures }) => {
+    const lead = leadOf(...figures);
+    return lead ? { name: [...new Set(queues)].join(' → '), ...lead } : [];
   });
+  const moved = shares.filter(({ queues: [from, to] }) => from !== to).map(({ queues }) => queues.join(' → '));
   const overall = leadOf(a.summary.total, b.summary.total);
   const nameOf = (index: number): string => `${letterOf(index)} (${runs[index]?.file})`;
   const wins = (index: number): number => leads.filter(({ winner }) => winner === index).length;
-  const evictions = runs.map(({ summary }) => summary.total.evictions);
+  const counts = (title: string, key: 'neverRan' | 'outOfTime' | 'evictions', rest = ''): string[] => {
+    const [underA, underB] = [a.summary.total[key], b.summary.total[key]];
+    return underA + underB > 0 ? [`${title}: ${underA} under A, ${underB} under B.${rest}`] : [];
+  };
   // A queue that loses by the better policy is the one that an operator must not miss.
   const isUpset = ({ winner }: Lead): number => Number(winner !== overall?.winner);
   leads.sort((x, y) => isUpset(y) - isUpset(x) || y.weight - x.weight);
@@ -52,7 +56,10 @@ function compared(runs: readonly Run[], a: Run, b: Run): string[] {
     overall
       ? `${nameOf(overall.winner)} is better overall: ${overall.margin}.`
       : `${nameOf(0)} and ${nameOf(1)} are level overall: mean wait ${spell(a.summary.total.meanWaitSeconds)}.`,
-    ...(evictions.some(Boolean) ? [`Evictions: ${evictions[0]} under A, ${evictions[1]} under B.`] : []),
+    ...counts('Jobs that never ran', 'neverRan', ' The waits leave them out.'),
+    ...counts('Jobs that ran out of time', 'outOfTime'),
+    ...counts('Evictions', 'evictions'),
+    ...(moved.length > 0 ? [`Under B, jobs go to another queue: ${listOf(moved, QUEUES_SHOWN)}.`] : []),
     ...(leads.length > 0 ? [`A serves ${counted(wins(0), 'queue')} better, and B ${wins(1)}:`] : []),
     ...leads.slice(0, QUEUES_SHOWN).map(({ name, winner, margin }) => `- ${name} under ${letterOf(winner)}: ${margin}`),
     ...(leads.length > QUEUES_SHOWN ? [`- and ${leads.length - QUEUES_SHOWN} more, in the table`] : []),

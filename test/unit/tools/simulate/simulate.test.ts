@@ -161,15 +161,14 @@ test("a trace's own queue names are refused together, with the way to map them",
   expect(() => checkQueues(jobs, policyOf(queue('a', {}, { aliases: ['vc_1', 'vc_2'] })))).not.toThrow();
 });
 
+const named = (replayed, i) => ({ file: `${i}.yaml`, replay: replayed, summary: summarise(replayed) });
+
 test('the verdict names the better policy for each queue, the losers first', () => {
   const rows = ['a,0,100,1', 'a,0,100,1', 'b,0,10,1', 'b,0,10,1'];
   const runs = [
     [1, 2],
     [2, 1],
-  ].map(([a, b], i) => ({
-    file: `${i}.yaml`,
-    summary: summarise(run(rows, queue('a', { cpu: a }), queue('b', { cpu: b }))),
-  }));
+  ].map(([a, b], i) => named(run(rows, queue('a', { cpu: a }), queue('b', { cpu: b })), i));
   expect(verdictOf(runs)).toEqual([
     'B (1.yaml) is better overall: mean wait 3s against 25s, 90% less.',
     'A serves 1 queue better, and B 1:',
@@ -177,6 +176,36 @@ test('the verdict names the better policy for each queue, the losers first', () 
     '- a under B: mean wait 0s against 50s, 100% less',
   ]);
   expect(verdictOf([runs[0], runs[0]])).toEqual([expect.stringContaining('level overall')]);
+});
+
+test('the verdict does not hide a queue that an alias renames or merges', () => {
+  const rows = ['a,0,100,1', 'a,0,100,1', 'b,0,10,1', 'b,0,10,1'];
+  const before = run(rows, queue('a', { cpu: 1 }), queue('b', { cpu: 2 }));
+  const renamed = run(rows, queue('a', { cpu: 2 }), queue('c', { cpu: 1 }, { aliases: ['b'] }));
+  expect(verdictOf([before, renamed].map(named)).slice(1, 4)).toEqual([
+    'Under B, jobs go to another queue: b → c.',
+    'A serves 1 queue better, and B 1:',
+    '- b → c under A: mean wait 0s against 5s, 100% less',
+  ]);
+  const merged = run(rows, queue('a', { cpu: 3 }, { aliases: ['b'] }));
+  expect(verdictOf([before, merged].map(named))).toContain('- b → a under A: mean wait 0s against 5s, 100% less');
+});
+
+test('the verdict does not hide jobs that never ran or ran out of time, even as many under each policy', () => {
+  const rows = ['a,0,100,1', 'a,0,100,2'];
+  const small = run(rows, queue('a', { cpu: 1 }));
+  expect(verdictOf([small, small].map(named))[1]).toMatch(/^Jobs that never ran: 1 under A, 1 under B/);
+  const short = run(rows, queue('a', { cpu: 3 }, { maxRuntime: '1m' }));
+  expect(verdictOf([small, short].map(named)).slice(1, 3)).toEqual([
+    'Jobs that never ran: 1 under A, 0 under B. The waits leave them out.',
+    'Jobs that ran out of time: 0 under A, 2 under B.',
+  ]);
+});
+
+test('a row of totals that reads as a job is called one, unless a queue has that name', () => {
+  const rows = ['a,1,10,1', 'Total,1,10,1'];
+  expect(() => run(rows, queue('a', {}))).toThrow('row 3 looks like a row of totals, not a job. Remove it.');
+  expect(run(rows, queue('a', {}), queue('Total', {})).attempts).toHaveLength(2);
 });
 
 test('a plot shows the mean of each step', () => {

@@ -93,3 +93,14 @@ test('a limit is a duration or none, and a column of other limits is left out un
   expect(read(text('4Gi')).notes).toEqual(['Column limit is not read, since "4Gi" is not a duration.']);
   expect(() => read(text('4Gi'), { columns: parseColumns('limit=limit') })).toThrow('row 2, column "limit"');
 });
+
+test.each(['Total,,30,2', 'Grand Total:,,30,2', 'a Total,,30,2', 'SUM,-,30,', ',,30,2\n,,,', '2,,30,2', '(2 rows)'])(
+  'a trace that ends in the row of totals %j is told so',
+  (totals) => {
+    expect(() => read(`${HEADER}a,0,10,1\na,5,20,1\n${totals}`)).toThrow('row 4 looks like a row of totals');
+  },
+);
+
+test('a last job that only lacks its time is not called a row of totals', () => {
+  expect(() => read(`${HEADER}a,0,10,1\na,,20,1`)).toThrow('row 3, column "submit": the cell is empty');
+});
