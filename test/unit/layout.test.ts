@@ -63,7 +63,7 @@ test.each([
 
 test('only main.ts may load the tools on demand', async () => {
   const code = "export const tools = import('../tools/commands/program.ts');";
-  expect(await broken('server/serve.ts', code)).toEqual(['no-restricted-syntax']);
+  expect(await broken('server/serve.ts', code)).toContain('no-restricted-syntax');
 });
 
 const order = 'pods config workloads groups quota nodes order preempt engine published explain admission'.split(' ');

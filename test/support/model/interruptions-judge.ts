@@ -134,8 +134,7 @@ export class InterruptedStory extends ControlledStory {
 
   #noteEviction({ victims, evictedFor }, failure) {
     for (const victim of victims) this.#noteVictim(victim, failure);
-    for (const pod of this.pods.values())
-      if (recordOf(pod).group.key === evictedFor) this.#claimants.add(this.workOf(pod));
+    for (const pod of this.pods.values()) if (pod.metadata.uid === evictedFor) this.#claimants.add(this.workOf(pod));
   }
 
   #noteVictim({ pods, rule }, failure) {

@@ -177,9 +177,9 @@ export class JudgedStory extends DrawnStory {
     // Where one call made several decisions, the model cannot tell what each of them saw.
     const [held, kept] = [this.claimsBefore, this.claims(all)];
     const pods = kept.filter((claim) => !held.some(({ id }) => id === claim.id));
-    const keyOf = ({ id }) => this.view.roster.members.get(this.pods.get(id).metadata.uid).pod.group.key;
-    const alone =
-      this.decisions.length === 1 && pods.length > 0 && pods.every((pod) => keyOf(pod) === decision.evictedFor);
+    const keyOf = (uid) => this.view.roster.members.get(uid)?.pod.group.key;
+    const isPreemptor = ({ id }) => keyOf(this.pods.get(id).metadata.uid) === keyOf(decision.evictedFor);
+    const alone = this.decisions.length === 1 && pods.length > 0 && pods.every(isPreemptor);
     if (this.just && alone && held.every((claim) => kept.some(({ id }) => id === claim.id))) {
       if (pods.length <= pods[0].size) this.judgeVictims(victims, pods, all, held);
     }

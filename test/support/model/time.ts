@@ -37,7 +37,7 @@ export const backfillKeepsEstimates = (count) =>
       const [head] = gated(cluster);
       if (!head || Date.parse(stamp(cluster.pods.get(head), 'queued-at')) + 120_000 > cluster.now) continue;
       if (step.kind === 'submit' && cluster.running().some((id) => groupOf(id) === `q/g${serial}`)) count('passed');
-      promised.set(head, Math.min(promised.get(head) ?? Infinity, cluster.estimate(head).startsBy ?? Infinity));
+      promised.set(head, Math.min(promised.get(head) ?? Infinity, cluster.estimate(head)?.startsBy ?? Infinity));
     }
     cluster.enforce('5d');
     for (const [id, startsBy] of promised) {
@@ -57,7 +57,7 @@ export const estimatesHold = (count) =>
   fc.property(someSteps, fc.constantFrom({}, { users: { limit: { [GPU]: 8 } } }), (steps, leaf) => {
     const cluster = tree(leaf);
     for (const [serial, step] of steps.entries()) run(cluster, step, serial, ['a', 'b']);
-    const estimates = gated(cluster).map((id) => [id, cluster.estimate(id).startsBy]);
+    const estimates = gated(cluster).map((id) => [id, cluster.estimate(id)?.startsBy]);
     cluster.enforce('5d');
     for (const [id, startsBy] of estimates) {
       count(startsBy === undefined ? 'unlimited' : 'estimated');

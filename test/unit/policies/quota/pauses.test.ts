@@ -66,7 +66,8 @@ describe('a paused flavor', () => {
     const cluster = given(flavors, team(true))
       .submit('a/head', { cpu: 1 }, { group: 'g', groupSize: 2 })
       .submit('a/worker', { gpu: 4 }, { group: 'g', groupSize: 2 });
-    expect(said(cluster)).toEqual(Array(2).fill('QueuePaused: flavor "h100" of queue "a" is paused'));
+    expect(said(cluster)).toEqual(['QueuePaused: flavor "h100" of queue "a" is paused']);
+    expect(cluster.running()).toEqual([]);
   });
 
   test('evicts nothing, for itself or for a preemptor', () => {
