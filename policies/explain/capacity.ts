@@ -6,6 +6,7 @@ import type { View } from '../engine/view.ts';
 import type { Layout } from '../nodes/layout.ts';
 import type { Node } from '../nodes/node.ts';
 import { isDevice, unitOf } from '../nodes/records.ts';
+import { untoleratedTaint } from '../nodes/taints.ts';
 import { formatQuantity, parseQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
@@ -59,7 +60,8 @@ function* excessIn(root: Queue, pools: ReadonlyMap<string | undefined, Pool>): G
 /** What follows from a policy and the nodes themselves, whatever runs on them. */
 interface Outline {
   readonly policy: Policy;
-  readonly shown: readonly (Pool & { readonly resources: readonly string[] })[];
+  /** `open` leaves out the nodes that a taint closes to the pool's flavor or, with none, to every flavor. */
+  readonly shown: readonly (Pool & { readonly resources: readonly string[]; readonly open: readonly Node[] })[];
   readonly excessQuotas: ExcessQuota[];
 }
 
@@ -67,6 +69,9 @@ function outlineOf({ books }: View, policy: Policy): Outline {
   const flavors = [...policy.flavors.values(), undefined];
   const pools = new Map(flavors.map((flavor) => [flavor?.name, poolOf(flavor, books.room.nodes.of(flavor))]));
   const named = percentagesIn(policy);
+  const all = [...policy.flavors.values()];
+  const openIn = ({ flavor, nodes }: Pool): Node[] =>
+    nodes.filter(({ record }) => record && untoleratedTaint(record, flavor ? [flavor] : all) === undefined);
   const queues = [...books.queues.values()];
   const usesAll =
     named.has(undefined) || queues.some(({ policy, flavors }) => policy.placement && flavors.length === 0);
@@ -74,7 +79,7 @@ function outlineOf({ books }: View, policy: Policy): Outline {
     policy,
     shown: [...pools.values()]
       .filter(({ flavor }) => flavor !== undefined || usesAll)
-      .map((pool) => ({ ...pool, resources: resourcesShown(pool, named.get(pool.flavor?.name)) })),
+      .map((pool) => ({ ...pool, open: openIn(pool), resources: resourcesShown(pool, named.get(pool.flavor?.name)) })),
     excessQuotas: queues
       .flatMap((queue) => (queue.parent ? [] : [...excessIn(queue, pools)]))
       .slice(0, MOST.excessQuotas),
@@ -118,13 +123,13 @@ export function capacityOf(view: View): Capacity {
   const { shown, excessQuotas } = outline;
   const knowsFree = places(policy);
   return {
-    nodes: shown.map(({ flavor, nodes, offered, resources }) => ({
+    nodes: shown.map(({ flavor, nodes, open, offered, resources }) => ({
       flavor: flavor?.name,
       count: nodes.length,
       resources: resources.map((resource) => ({
         resource,
         offered: formatQuantity(offered.get(resource) ?? 0n, resource),
-        ...(knowsFree && freeOn(nodes, resource)),
+        ...(knowsFree && freeOn(open, resource)),
       })),
     })),
     ...(excessQuotas.length > 0 && { excessQuotas }),

@@ -27,7 +27,7 @@ const matches = ({ name, labels }: NodeRecord, terms: Terms): boolean =>
       (term.matchFields ?? []).every((requirement) => meets(requirement, name)),
   );
 
-const tolerates = (toleration: Toleration, { key, value = '', effect }: NodeRecord['taints'][number]): boolean =>
+export const tolerates = (toleration: Toleration, { key, value = '', effect }: NodeRecord['taints'][number]): boolean =>
   (!toleration.effect || toleration.effect === effect) &&
   (!toleration.key || toleration.key === key) &&
   (toleration.operator === 'Exists' || (toleration.value ?? '') === value);
