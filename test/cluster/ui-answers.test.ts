@@ -98,6 +98,9 @@ test("a released row shows what it holds, and is Running only while every member
   await start('s-1');
   await shows(page, '#running tbody', /Running\s+frail/);
   await setReachable(cluster.client, 'frail', false);
+  // Kubernetes does this next, and it is what makes the leader look at the nodes.
+  const status = { conditions: [{ type: 'Ready', status: 'False' }] };
+  for (const name of ['s-0', 's-1']) await team.client.mergePatch(team.path(name, 'status'), { status });
   await shows(page, '#running tbody', 'NodeNotReady its node frail is not Ready');
   await shows(page, queue, '0 run · 2 with no Ready node');
   await page.locator('#running a').click();

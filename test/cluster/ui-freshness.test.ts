@@ -93,7 +93,7 @@ test('the page says when the cluster or the command is gone, and recovers', asyn
   const { page } = await browser.open(url);
   await shows(page, '#state', 'Live');
   await cluster.plane.stopApiServer();
-  await shows(page, '#old', 'Cannot read the cluster');
+  await shows(page, '#old', /Cannot read the cluster.*ECONNREFUSED/);
   await cluster.plane.startApiServer();
   await shows(page, '#state', 'Live');
   expect(await child.stop()).toMatchObject({ code: 0 });

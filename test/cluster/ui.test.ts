@@ -6,7 +6,7 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { useBrowser } from '../support/browser.ts';
 import { podgateNamespace, Team, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
-import { cutOff, isInView, ofJob, shows, useUi } from '../support/page.ts';
+import { cutOff, isInView, ofJob, picture, shows, useUi } from '../support/page.ts';
 import { tenantOf } from '../support/tenant.ts';
 
 const cluster = useCluster();
@@ -103,8 +103,10 @@ test('the page shows queues, work, racks and past use, and follows them', async 
   await shows(page, '#waiting', /job\/pretrain[^]*NoRoom/);
   await shows(page, '#waiting', /speech · chen\s+speech\s+3 gpu[^]*Incomplete\s*3 of 4 members/);
   await shows(page, '#nodes', /rack-1\s+12 of 32 free · 0 whole nodes[^]*rack-4/);
-  expect(await page.getByRole('img', { name: /5 for job\/transcribe in speech/ }).count()).toBe(4);
-  await expect.poll(() => page.getByRole('img', { name: /reserved for agents/ }).count(), { timeout: 40_000 }).toBe(3);
+  expect(await page.getByRole('link', { name: /5 for job\/transcribe in speech/ }).count()).toBe(4);
+  await expect
+    .poll(() => page.getByRole('group', { name: /reserved for job\/pretrain in agents/ }).count(), { timeout: 40_000 })
+    .toBe(3);
   await shows(page, '#use', /14 days[^]*vision[^]*agents[^]*speech/);
   await shows(page, '#charts', /nvidia.com\/gpu\s+peak 102[^]*waiting pods\s+peak 8/);
   expect(await cutOff(page)).toEqual([]);
@@ -115,6 +117,7 @@ test('the page shows queues, work, racks and past use, and follows them', async 
   }
   await page.setViewportSize({ width: 400, height: 800 });
   await expect.poll(() => cutOff(page), { timeout: 40_000 }).toEqual([]);
+  await picture(page, 'narrow');
   await page.getByLabel('By', { exact: true }).selectOption('user');
   await shows(page, '#use', /ana[^]*chen/);
 
@@ -123,12 +126,15 @@ test('the page shows queues, work, racks and past use, and follows them', async 
   expect(await isInView(page.locator('#running mark'))).toBe(true);
   expect(await page.locator('[data-queue] b').allInnerTexts()).toEqual(['research', 'vision']);
   await page.setViewportSize({ width: 1280, height: 900 });
-  await page.getByRole('link', { name: 'job/segment' }).click();
+  await page.getByRole('link', { name: 'job/segment', exact: true }).click();
   await shows(page, '#workload', /4 released, 0 waiting[^]*Nodes\s+(gpu-\d\d(, )?){4}[^]*segment-3[^]*segment-0/);
   await page.goBack();
   await page.getByRole('searchbox').fill('jobs/tune');
   await shows(page, '#filters', /^Incomplete 3$/);
   await page.getByRole('searchbox').fill('');
+  await page.locator('#nodes .legend').getByRole('link', { name: 'job/pretrain' }).click();
+  await shows(page, '#workload', /Reserved\s+(gpu-\d\d(, )?){3}\n/);
+  await page.goBack();
   await page.locator('[data-queue=vision]').click();
   await shows(page, '#filters', /^Queue vision ×\s*QuotaFull 2$/);
 
@@ -152,33 +158,6 @@ test('a paused flavor is marked on each of its rows, and its text is shown once'
   await cluster.setPolicy(JSON.stringify({ version: 1, flavors: { l4: { nodeLabels: { model: 'l4' } } }, queues }));
   const { page } = await browser.open(await adminUi());
   await shows(page, '[data-queue=lab]', /paused\s*0 of 4\s*memory \(l4\) paused\s*0 of 8Gi\s*New <b>drivers<\/b>\.$/);
-});
-
-test('with fifty queues, a few keys reach any of them, and paging keeps the scroll position and the focus', async () => {
-  const team = await cluster.namespace();
-  const queues = Array.from({ length: 50 }, (_, n) => [`q${n + 10}`, { namespaces: [team.name], quota: { cpu: 1 } }]);
-  await cluster.setPolicy(JSON.stringify({ version: 1, queues: Object.fromEntries(queues) }));
-  onTestFinished(() => team.clear());
-  const long = `${'long-'.repeat(50)}end`;
-  await Promise.all(
-    [long, ...Array.from({ length: 17 }, (_, n) => `p${n}`)].map((name) => team.submit(name, { queue: 'q59' })),
-  );
-  const { page } = await browser.open(await adminUi(), { viewport: { width: 1280, height: 600 } });
-  await shows(page, '#waiting', /17 workloads[^]*Page 1 of 2/);
-  expect(await page.locator('#nodes').count()).toBe(0);
-  const next = page.getByRole('button', { name: 'Next' });
-  await next.focus();
-  await page.evaluate(() => scrollTo(0, 40));
-  await page.keyboard.press('Enter');
-  await shows(page, '#waiting', 'Page 2 of 2');
-  expect(await next.evaluate((button) => [button === document.activeElement, scrollY])).toEqual([true, 40]);
-
-  for (const key of ['/', 'Tab', 'End', 'Enter']) await page.keyboard.press(key);
-  await shows(page, '#filters', 'Queue q59');
-  await page.getByRole('searchbox').fill(`${team.name}/${long}`);
-  await shows(page, '#queues', /1 of 50[^]*q59/);
-  expect(await isInView(page.getByRole('link', { name: `pod/${long}` }))).toBe(true);
-  expect(await cutOff(page)).toEqual([]);
 });
 
 test('it answers only to its own name, takes no write, and names a port that is taken', async () => {

@@ -44,3 +44,9 @@ export const isInView = (locator) =>
     const { top, bottom } = element.getBoundingClientRect();
     return top >= 0 && bottom <= innerHeight;
   });
+
+/** Saves a screenshot to look at, if PODGATE_PICTURES names a folder. */
+export async function picture(page, name: string, { fullPage = true } = {}) {
+  const { PODGATE_PICTURES: folder } = process.env;
+  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage });
+}

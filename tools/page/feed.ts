@@ -4,6 +4,7 @@ import { ANSWERS_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '.
 import type { ConfigMap } from '../../policies/kubernetes.ts';
 import { describeExcess, omissionsOf } from '../../policies/published/status-reading.ts';
 import type { Status } from '../../policies/published/status.ts';
+import { OTHERS } from '../../policies/published/usage.ts';
 import { delayOfAnswers, describeDelay, type Delay } from '../commands/cluster/leader.ts';
 import { statusIn } from '../commands/cluster/status-source.ts';
 import type { Context } from '../../server/controller/context.ts';
@@ -19,18 +20,18 @@ import { History } from './history.ts';
 import { Latest } from './latest.ts';
 import { NodeWatch } from './node-watch.ts';
 import { PodWatch } from './pods.ts';
-import { nodeMapOf } from './racks.ts';
+import { nodeMapOf, type NodeChoices } from './racks.ts';
+import { renamesIn, type NameNow } from './renames.ts';
 import { subtreeOf, totalsOf, treeOf, withAncestors } from './tree.ts';
 import { UseReader } from './use.ts';
 import { Work, type Filter } from './work.ts';
 
 /** What the viewer has chosen on the page. */
-export interface Choices extends Omit<Filter, 'queues'> {
+export interface Choices extends Omit<Filter, 'queues'>, NodeChoices {
   queue: string;
   workload: string;
   memberPage: number;
-  nodePage: number;
-  nodeResource: string;
+  useDays: number | undefined;
   useResource: string;
   by: 'queue' | 'user';
 }
@@ -48,10 +49,12 @@ export class Feed {
   readonly #startedAt = Date.now();
   readonly #history = new History();
   readonly #freshness = new Freshness();
+  /** In order of first sight. No name leaves, so that no colour moves. */
+  readonly #coloured = { queue: new Set<string>(), user: new Set<string>() };
   readonly #use: UseReader;
   #status = NO_STATUS;
   #queues: QueueRow[] = [];
-  #policy: { text: string; parsed: Policy } | undefined;
+  #policy: { text: string; parsed: Policy; nameNow: NameNow } | undefined;
   #notice: string | undefined;
   #delay: Delay = { isDown: false, ms: 0 };
   #answers: ConfigMap | 'forbidden' | undefined;
@@ -112,6 +115,9 @@ export class Feed {
     const { queue, search, workload } = choices;
     const queues = queue ? subtreeOf(this.#queues, queue) : undefined;
     const { foundIn, ...lists } = work.list({ ...choices, queues }, this.#queues);
+    const { by, useResource: resource, useDays: range } = choices;
+    const use = this.#use.byDay({ queues, by, resource, range, nameNow: this.#policy?.nameNow });
+    for (const { name } of 'series' in use ? use.series : []) if (name !== OTHERS) this.#coloured[by].add(name);
     const delay = describeDelay(this.#delay).join().replace(/^no /, 'No ');
     const { isDown } = this.#delay;
     this.#checkFreshness();
@@ -126,7 +132,8 @@ export class Feed {
       foundQueues: foundIn && withAncestors(this.#queues, foundIn),
       workload: workload ? work.viewOf(workload, search, choices.memberPage) : undefined,
       nodes: this.#nodeMap(work, choices),
-      use: this.#use.byDay({ queues, by: choices.by, resource: choices.useResource }),
+      use,
+      coloured: { queue: [...this.#coloured.queue], user: [...this.#coloured.user] },
     };
   }
 
@@ -145,15 +152,17 @@ export class Feed {
     return new Work(records?.values() ?? [], this.#answering.get().reader, known);
   }
 
-  #nodeMap(work: Work, { nodeResource, nodePage }: Choices): Overview['nodes'] {
+  #nodeMap(work: Work, choices: Choices): Overview['nodes'] {
     const policy = this.#policy?.parsed;
     if (!policy || !places(policy)) return undefined;
     const seen = this.#nodes?.seen() ?? {
       note: 'Nodes are drawn only when the page shows the pods of all namespaces.',
     };
-    return 'note' in seen
-      ? seen
-      : nodeMapOf({ ...seen, policy, status: this.#status, work: work.items }, nodeResource, nodePage);
+    if ('note' in seen) return seen;
+    const unmanaged = [...seen.outsiders.values(), ...(this.#pods?.outsiders.values() ?? [])].flatMap(
+      (pod) => pod ?? [],
+    );
+    return nodeMapOf({ nodes: seen.nodes, unmanaged, policy, status: this.#status, work }, choices);
   }
 
   #followPlacement(): void {
@@ -173,6 +182,7 @@ export class Feed {
       const status = configMap && json !== undefined ? statusIn(configMap) : NO_STATUS;
       if (!status) throw new Error('it is in another format');
       [this.#status, this.#queues] = [status, treeOf(status)];
+      for (const { name, isLeaf } of this.#queues) if (isLeaf) this.#coloured.queue.add(name);
       if (text !== undefined && text !== this.#policy?.text) this.#followPolicy(text);
       const problem = status.policyProblem ? [`The policy has a problem: ${status.policyProblem}`] : [];
       const excesses = (status.excessQuotas ?? []).slice(0, 3).map((excess) => `Warning: ${describeExcess(excess)}`);
@@ -189,7 +199,9 @@ export class Feed {
   }
 
   #followPolicy(text: string): void {
-    this.#policy = { text, parsed: parsePolicy(text) };
+    const parsed = parsePolicy(text);
+    this.#policy = { text, parsed, nameNow: renamesIn(parsed) };
+    this.#history.rename(this.#policy.nameNow);
     this.#work.touch();
     this.#followPlacement();
   }

@@ -31,8 +31,10 @@ export class Freshness {
   /** The options with which one watch reports here. */
   reporting(): Reporting {
     const watch = Symbol();
-    const onOutage = (cause: string | undefined): void =>
-      void (cause === undefined ? this.#outages.delete(watch) : this.#outages.set(watch, cause));
+    const onOutage = (cause: string | undefined): void => {
+      if (cause === undefined) this.#outages.delete(watch);
+      else this.#outages.set(watch, cause);
+    };
     return { log, watchSeconds: WATCH_SECONDS, onOutage };
   }
 

@@ -1,4 +1,5 @@
 import type { Point, QueueRow, Series } from './browser/view.ts';
+import type { NameNow } from './renames.ts';
 
 const MOST_POINTS = 600;
 const KEPT_MS = 24 * 3_600_000;
@@ -50,6 +51,12 @@ export class History {
     for (const row of rows) add(row.name, [row]);
     const roots = rows.filter(({ depth }) => depth === 0);
     if (roots.length > 0) add(ALL, roots);
+  }
+
+  /** A renamed queue keeps its past. One that has a past of its own keeps that instead. */
+  rename(nameNow: NameNow): void {
+    for (const [old, series] of [...this.#queues])
+      if (!this.#queues.has(nameNow(old))) this.#queues.set(nameNow(old), series);
   }
 
   /** Opens a gap at the time of the last read. That is known only later, so what was recorded since is dropped. */

@@ -1,5 +1,5 @@
 import type { KubeNode, Pod } from '../../policies/kubernetes.ts';
-import { nodeRecordOf, outsiderOf, type NodeRecord, type Outsider } from '../../policies/nodes/records.ts';
+import { nodeRecordOf, type NodeRecord } from '../../policies/nodes/records.ts';
 import type { Context } from '../../server/controller/context.ts';
 import { OUTSIDERS } from '../../server/controller/sources/nodes.ts';
 import { messageOf } from '../../server/kube/errors.ts';
@@ -7,10 +7,18 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { Watcher } from '../../server/kube/watcher.ts';
 import type { Freshness, Watch } from './freshness.ts';
 import type { Absent } from './browser/view.ts';
+import { unmanagedOf, type PodOnNode } from './node-shares.ts';
 
 export interface SeenNodes {
   readonly nodes: ReadonlyMap<string, NodeRecord>;
-  readonly outsiders: ReadonlyMap<string, Outsider | undefined>;
+  readonly outsiders: ReadonlyMap<string, PodOnNode | undefined>;
+}
+
+/** A node that is both cordoned and not Ready is shown as not Ready, since its pods are then in danger too. */
+function worstOf(node: KubeNode): NodeRecord {
+  const record = nodeRecordOf(node);
+  if (record.unusable !== 'cordoned') return record;
+  return { ...record, unusable: nodeRecordOf({ ...node, spec: {} }).unusable ?? 'cordoned' };
 }
 
 /** The nodes and the unmanaged pods on them, watched only while they are wanted. */
@@ -36,19 +44,19 @@ export class NodeWatch {
   }
 
   async #start(): Promise<void> {
-    const [nodes, outsiders] = [new Map<string, NodeRecord>(), new Map<string, Outsider | undefined>()];
+    const [nodes, outsiders] = [new Map<string, NodeRecord>(), new Map<string, PodOnNode | undefined>()];
     const watches = [
       new Watcher<KubeNode>({
         ...this.context(),
         path: resourcePath('v1/nodes'),
-        onPut: (node) => nodes.set(node.metadata?.name ?? '', nodeRecordOf(node)),
+        onPut: (node) => nodes.set(node.metadata?.name ?? '', worstOf(node)),
         onRemove: ({ name }) => nodes.delete(name),
       }),
       new Watcher<Pod>({
         ...this.context(),
         path: resourcePath('v1/pods'),
         query: OUTSIDERS,
-        onPut: (pod) => outsiders.set(pod.metadata?.uid ?? '', outsiderOf(pod)),
+        onPut: (pod) => outsiders.set(pod.metadata?.uid ?? '', unmanagedOf(pod)),
         onRemove: ({ uid }) => outsiders.delete(uid),
       }),
     ];

@@ -1,27 +1,30 @@
 import { ensure } from '../../policies/collections.ts';
 import type { Policy } from '../../policies/config/policy.ts';
-import type { Status } from '../../policies/published/status.ts';
-import type { WorkItem } from '../work/items.ts';
-import { isDevice, takesOf, type NodeRecord, type Takes } from '../../policies/nodes/records.ts';
+import { isDevice, type NodeRecord } from '../../policies/nodes/records.ts';
+import { untoleratedTaint } from '../../policies/nodes/taints.ts';
 import { valueOf } from '../../policies/pods/selector.ts';
-import { formatWorkload } from '../../policies/pods/workload.ts';
-import type { SeenNodes } from './node-watch.ts';
-import type { NodeMap, NodeRow, RackRow } from './browser/view.ts';
-import { pageOf } from './paging.ts';
-import { idOf } from './work.ts';
+import type { Status } from '../../policies/published/status.ts';
+import type { Holder, NodeMap, NodeRow, Room } from './browser/view.ts';
+import { amountIn, holderOf, managedIn, sharesByNode, type PodOnNode } from './node-shares.ts';
+import { Search } from './search.ts';
+import type { Work } from './work.ts';
 
 const PAGE_NODES = 256;
 const naturally = new Intl.Collator('en', { numeric: true });
 
-interface Cluster extends SeenNodes {
+interface Cluster {
+  readonly nodes: ReadonlyMap<string, NodeRecord>;
+  readonly unmanaged: readonly PodOnNode[];
   readonly policy: Policy;
   readonly status: Pick<Status, 'reservations'>;
-  readonly work: readonly WorkItem[];
+  readonly work: Work;
 }
 
-/** In cores, bytes and devices. */
-const amountIn = (takes: Takes, resource: string): number =>
-  (takes.find(([name]) => name === resource)?.[1] ?? 0) / (resource === 'cpu' ? 1000 : 1);
+export interface NodeChoices {
+  nodeResource: string;
+  nodePage: number;
+  search: string;
+}
 
 /** A flavor's own topology goes before the policy's. */
 function rackOf({ labels }: NodeRecord, { flavors, topology }: Policy): string {
@@ -33,60 +36,89 @@ function rackOf({ labels }: NodeRecord, { flavors, topology }: Policy): string {
   return values.some(Boolean) ? values.map((value) => value ?? '?').join(' / ') : '';
 }
 
-function sharesByNode({ work, outsiders }: Cluster, resource: string): Map<string, NodeRow['shares']> {
-  const byNode = new Map<string, NodeRow['shares']>();
-  const add = (node: string, amount: number, holder: Omit<NodeRow['shares'][number], 'amount'>): void => {
-    if (amount === 0) return;
-    const shares = ensure(byNode, node, () => []);
-    const last = shares.at(-1);
-    if (last?.id === holder.id && last.queue === holder.queue) last.amount += amount;
-    else shares.push({ ...holder, amount });
-  };
-  for (const pod of outsiders.values())
-    if (pod) add(pod.node, amountIn(pod.takes, resource), { queue: '', workload: '', id: '' });
-  for (const item of work) {
-    for (const { node, requests } of item.running) {
-      const holder = { queue: item.queue, workload: formatWorkload(item), id: idOf(item) };
-      if (node !== undefined) add(node, amountIn(takesOf(requests), resource), holder);
-    }
+function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) ensure(groups, keyOf(item), () => []).push(item);
+  return groups;
+}
+
+const hostOf = (name: string): string => name.split('.', 1).join();
+
+/** A name loses its domain, unless it is an IP address or that would make two alike. */
+function shortener(names: readonly string[]): (name: string) => string {
+  const hosts = groupBy(names, hostOf);
+  return (name) => (hosts.get(hostOf(name))?.length === 1 && !/^\d+\./.test(name) ? hostOf(name) : name);
+}
+
+/** The answers say which workload has a reservation. Without them, the status still names its queue. */
+function reservationsByNode({ work, status: { reservations = [] } }: Cluster): Map<string, Holder[]> {
+  const byNode = new Map<string, Holder[]>();
+  for (const { queue, nodes } of reservations) {
+    const item = work.items.find((one) => one.queue === queue && work.reservedNodesOf(one).length > 0);
+    const holder = item ? holderOf(item) : { queue, title: 'work', id: '' };
+    for (const node of item ? work.reservedNodesOf(item) : nodes) ensure(byNode, node, () => []).push(holder);
   }
   return byNode;
 }
 
-function racksOf(nodes: readonly NodeRow[]): RackRow[] {
-  const racks = new Map<string, RackRow>();
-  for (const { rack: name, total, shares, unusable } of nodes) {
-    const rack = ensure(racks, name, () => ({ name, total: 0, free: 0, wholeNodesFree: 0 }));
-    if (unusable) continue;
-    rack.total += total;
-    rack.free += Math.max(0, total - shares.reduce((sum, { amount }) => sum + amount, 0));
-    if (shares.length === 0) rack.wholeNodesFree++;
+/** As in the status, what a pod is pinned to is not free. */
+function roomOn(nodes: readonly NodeRow[]): Room {
+  const room = { total: 0, free: 0, wholeNodesFree: 0, closedNodes: 0 };
+  for (const { total, shares, closed } of nodes) {
+    if (closed) room.closedNodes++;
+    else {
+      room.total += total;
+      room.free += Math.max(0, total - shares.reduce((sum, { amount }) => sum + amount, 0));
+      if (shares.length === 0) room.wholeNodesFree++;
+    }
   }
-  return [...racks.values()];
+  return room;
 }
 
-/** Who holds one resource on each node that offers it, rack by rack. The first kind of device is the default. */
-export function nodeMapOf(cluster: Cluster, wanted: string, page: number): NodeMap {
+/** A page ends between racks. Only a rack that is larger than a page is split. */
+function pagesOf(nodes: readonly NodeRow[]): NodeRow[][] {
+  const pages: NodeRow[][] = [];
+  for (const rack of groupBy(nodes, (node) => node.rack).values()) {
+    const last = pages.at(-1);
+    if (last && last.length + rack.length <= PAGE_NODES) last.push(...rack);
+    else for (let from = 0; from < rack.length; from += PAGE_NODES) pages.push(rack.slice(from, from + PAGE_NODES));
+  }
+  return pages;
+}
+
+/**
+ * Who holds one resource, rack by rack, on each node that offers it or still has a pod that takes it. The first kind of
+ * device is the default. A search that finds nodes, by their name or their rack's, leaves only those.
+ */
+export function nodeMapOf(cluster: Cluster, { nodeResource: wanted, nodePage, search: text }: NodeChoices): NodeMap {
   const records = [...cluster.nodes.values()];
-  const offered = new Set(records.flatMap(({ allocatable }) => allocatable.map(([name]) => name)));
-  const resources = [...[...offered].filter(isDevice).sort(), 'cpu', 'memory'];
+  const pods = [...cluster.unmanaged, ...cluster.work.items.flatMap(managedIn)];
+  const amounts = [...records.map(({ allocatable }) => allocatable), ...pods.map(({ takes }) => takes)];
+  const devices = new Set(amounts.flatMap((takes) => takes.map(([name]) => name).filter(isDevice)));
+  const resources = [...[...devices].sort(), 'cpu', 'memory'];
   const resource = resources.includes(wanted) ? wanted : (resources[0] ?? 'cpu');
-  const shares = sharesByNode(cluster, resource);
-  const reserved = new Map<string, string[]>();
-  for (const { queue, nodes } of cluster.status.reservations ?? [])
-    for (const node of nodes) ensure(reserved, node, () => []).push(queue);
-  const nodes = records
-    .map((node): NodeRow => ({
-      name: node.name,
-      rack: rackOf(node, cluster.policy),
-      total: amountIn(node.allocatable, resource),
-      shares: shares.get(node.name) ?? [],
-      unusable: node.unusable,
-      reservedFor: reserved.get(node.name) ?? [],
-    }))
-    .filter(({ total }) => total > 0)
-    .sort((a, b) => naturally.compare(a.rack, b.rack) || naturally.compare(a.name, b.name));
-  const shown = pageOf(nodes, page, PAGE_NODES);
-  const names = new Set(shown.rows.map(({ rack }) => rack));
-  return { ...shown, resource, resources, racks: racksOf(nodes).filter(({ name }) => names.has(name)) };
+  const [shares, reserved] = [sharesByNode(pods, resource), reservationsByNode(cluster)];
+  const [flavors, shorten] = [[...cluster.policy.flavors.values()], shortener([...cluster.nodes.keys()])];
+  const rowOf = (node: NodeRecord): NodeRow => {
+    const { name, allocatable, unusable } = node;
+    const taint = unusable ? undefined : untoleratedTaint(node, flavors);
+    return {
+      ...{ name, shortName: shorten(name), rack: rackOf(node, cluster.policy), total: amountIn(allocatable, resource) },
+      ...{ shares: shares.get(name) ?? [], reservedFor: reserved.get(name) ?? [], taint },
+      closed: taint === undefined ? unusable : 'tainted',
+    };
+  };
+  const all = records.map(rowOf).sort((a, b) => naturally.compare(a.rack, b.rack) || naturally.compare(a.name, b.name));
+  const offering = all.filter((node) => node.total > 0 || node.shares.length > 0);
+  const search = new Search(text);
+  const found = search.isEmpty ? [] : offering.filter(({ name, rack }) => search.isIn(`node/${name} ${rack}`));
+  const pages = pagesOf(found.length > 0 ? found : offering);
+  const page = Math.max(1, Math.min(nodePage, pages.length));
+  const rows = pages[page - 1] ?? [];
+  const racks = groupBy(offering, ({ rack }) => rack);
+  return {
+    ...{ rows, page, pages: Math.max(1, pages.length), total: offering.length, found: found.length },
+    ...{ resource, resources, room: roomOn(offering) },
+    racks: [...new Set(rows.map(({ rack }) => rack))].map((name) => ({ name, ...roomOn(racks.get(name) ?? []) })),
+  };
 }

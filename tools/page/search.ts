@@ -7,6 +7,8 @@ const SHORT_KINDS = new Map([
   ['deploy', 'deployment'],
   ['sts', 'statefulset'],
   ['rs', 'replicaset'],
+  ['cj', 'cronjob'],
+  ['no', 'node'],
 ]);
 
 /** kubectl also takes `jobs/x`, `job.batch/x` and `deploy/x`. */
@@ -18,15 +20,12 @@ function withPlainKind(word: string): string {
 const namesOf = (namespace: string, kind: string, name: string): string =>
   `${namespace}/${name} ${namespace}/${kind}/${name}`;
 
-/** A pod is also found by its own controller, which may be only a part of its workload. */
-const textOfPod = ({ namespace, name, owner, node = '' }: PodRecord): string =>
-  `${namesOf(namespace, 'pod', name)} ${owner ? formatWorkload(owner) : ''} ${node}`;
+/** A pod is also found by its own controller, which may be only a part of its workload, and by its own user. */
+const textOfPod = ({ namespace, name, owner, user, node }: PodRecord): string =>
+  `${namesOf(namespace, 'pod', name)} ${owner ? formatWorkload(owner) : ''} ${user} ${node ? `node/${node}` : ''}`.toLowerCase();
 
-function textOfItem({ namespace, kind, name, queue, user, next, trouble }: WorkItem): string {
-  return [namesOf(namespace, kind, name), queue, user, next?.answer.reason, next?.answer.figures, trouble?.reason]
-    .join(' ')
-    .toLowerCase();
-}
+/** The names of what an item belongs to: its queue's ancestors, and the workloads that made it. */
+export type NamesAbove = (item: WorkItem) => string[];
 
 /** Kept for as long as the item is, since each key that is typed searches them all again. */
 const texts = new WeakMap<WorkItem, string>();
@@ -36,7 +35,10 @@ export class Search {
   /** Each word with its other spelling. */
   readonly #words: (readonly [string, string])[];
 
-  constructor(text: string) {
+  constructor(
+    text: string,
+    private readonly namesAbove: NamesAbove = () => [],
+  ) {
     const words = text.toLowerCase().split(/\s+/).filter(Boolean);
     this.#words = words.map((word) => [word, withPlainKind(word)]);
   }
@@ -46,12 +48,14 @@ export class Search {
   }
 
   isIn(text: string): boolean {
-    return this.#words.every(([word, plain]) => text.includes(word) || text.includes(plain));
+    const lower = text.toLowerCase();
+    return this.#words.every(([word, plain]) => lower.includes(word) || lower.includes(plain));
   }
 
   finds(item: WorkItem): boolean {
     if (this.isEmpty) return true;
-    const text = texts.get(item) ?? [textOfItem(item), ...[...item.waiting, ...item.running].map(textOfPod)].join(' ');
+    const text =
+      texts.get(item) ?? [this.#textOf(item), ...[...item.waiting, ...item.running].map(textOfPod)].join(' ');
     texts.set(item, text);
     return this.isIn(text);
   }
@@ -67,10 +71,16 @@ export class Search {
   membersOf(item: WorkItem): PodRecord[] {
     const holds = (text: string, [word, plain]: readonly [string, string]): boolean =>
       text.includes(word) || text.includes(plain);
-    const own = textOfItem(item);
+    const own = this.#textOf(item);
     const left = this.#words.filter((word) => !holds(own, word));
     if (left.length === 0) return [];
     const found = [...item.waiting, ...item.running].filter((pod) => left.some((word) => holds(textOfPod(pod), word)));
     return found.sort((a, b) => a.name.length - b.name.length);
+  }
+
+  #textOf(item: WorkItem): string {
+    const { namespace, kind, name, queue, user, next, trouble } = item;
+    const said = [next?.answer.reason, next?.answer.figures, trouble?.reason];
+    return [namesOf(namespace, kind, name), queue, user, ...said, ...this.namesAbove(item)].join(' ').toLowerCase();
   }
 }

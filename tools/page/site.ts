@@ -1,4 +1,5 @@
 import { fastify, type FastifyInstance } from 'fastify';
+import { KEPT_DAYS } from '../../policies/order/history.ts';
 import { assetOf } from './assets.ts';
 import type { Choices, Feed } from './feed.ts';
 import { SHELL } from './shell.ts';
@@ -13,18 +14,23 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
-const text = { type: 'string', maxLength: 2000, default: '' };
-const page = { type: 'integer', minimum: 1, default: 1 };
 const workload = { type: 'string', maxLength: 2000, pattern: '^[a-z0-9][a-z0-9-]*/[^/]+/.+$' };
-const taking = (properties: object, rules: object = {}): { schema: object } => ({
-  schema: { querystring: { type: 'object', properties, ...rules } },
-});
+const aboutWorkload = { schema: { querystring: { type: 'object', properties: { workload }, required: ['workload'] } } };
 
-const choices = {
-  ...{ search: text, queue: text, reason: text, page },
-  ...{ workload: text, runningPage: page, memberPage: page, nodePage: page, nodeResource: text, useResource: text },
-  by: { type: 'string', enum: ['queue', 'user'], default: 'queue' },
-};
+/** People edit addresses, so a choice that makes no sense counts as none. */
+function choicesIn(url: string): Choices {
+  const query = new URLSearchParams(url.split(/\?(.*)/)[1]);
+  const text = (key: string): string => query.get(key) ?? '';
+  const page = (key: string): number => Math.max(1, parseInt(text(key), 10) || 1);
+  const days = parseInt(text('useDays'), 10);
+  return {
+    ...{ search: text('search'), queue: text('queue'), reason: text('reason'), workload: text('workload') },
+    ...{ page: page('page'), runningPage: page('runningPage'), memberPage: page('memberPage') },
+    ...{ nodePage: page('nodePage'), nodeResource: text('nodeResource'), useResource: text('useResource') },
+    useDays: days > 0 ? Math.min(days, KEPT_DAYS) : undefined,
+    by: text('by') === 'user' ? 'user' : 'queue',
+  };
+}
 
 /** The page, its script and its data. */
 export function dashboardSite(feed: Feed): FastifyInstance {
@@ -41,11 +47,9 @@ export function dashboardSite(feed: Feed): FastifyInstance {
   serve('/', 'text/html', SHELL);
   serve('/style.css', 'text/css', assetOf('main.css'));
   serve('/main.js', 'text/javascript', assetOf('main.js'));
-  site.get<{ Querystring: Choices }>('/overview', taking(choices), ({ query }) => feed.overview(query));
-  site.get<{ Querystring: { workload: string } }>(
-    '/evictions',
-    taking({ workload }, { required: ['workload'] }),
-    ({ query }) => feed.evictions(query.workload),
+  site.get('/overview', ({ url }) => feed.overview(choicesIn(url)));
+  site.get<{ Querystring: { workload: string } }>('/evictions', aboutWorkload, ({ query }) =>
+    feed.evictions(query.workload),
   );
   return site;
 }

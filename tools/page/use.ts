@@ -8,6 +8,7 @@ import type { KubeClient } from '../../server/kube/client.ts';
 import { hasCode, messageOf } from '../../server/kube/errors.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import type { Absent, UseByDay } from './browser/view.ts';
+import type { NameNow } from './renames.ts';
 
 /** The chart's usageReaders may get the record, but not watch it. It is written at most once a minute. */
 const POLL_MS = 15_000;
@@ -18,11 +19,17 @@ interface UseQuestion {
   queues: ReadonlySet<string> | undefined;
   by: 'queue' | 'user';
   resource: string;
+  /** How many of the last days. Without it, all that are recorded. */
+  range?: number | undefined;
+  nameNow?: NameNow | undefined;
 }
 
 /** The record's days, with the smallest queues or users taken together. The first kind of device is the default. */
-export function useByDay({ at, rows }: UsageRecord, { queues, by, resource: wanted }: UseQuestion): UseByDay | Absent {
-  const chosen = rows.filter(({ queue }) => queues?.has(queue) ?? true);
+export function useByDay({ at, rows }: UsageRecord, question: UseQuestion): UseByDay | Absent {
+  const { queues, by, resource: wanted, range, nameNow = (queue: string): string => queue } = question;
+  const chosen = rows
+    .map((row) => ({ ...row, queue: nameNow(row.queue) }))
+    .filter(({ queue }) => queues?.has(queue) ?? true);
   const resources = [...new Set(chosen.flatMap(({ hours }) => Object.keys(hours)))]
     .filter((name) => name === resourceIn(name))
     .sort((a, b) => Number(isDevice(b)) - Number(isDevice(a)) || a.localeCompare(b));
@@ -34,15 +41,15 @@ export function useByDay({ at, rows }: UsageRecord, { queues, by, resource: want
     for (const [ago, hours] of days.entries()) total[ago] = (total[ago] ?? 0) + hours;
   };
   for (const { queue, user, hours } of chosen) {
-    const days = Object.hasOwn(hours, resource) ? hours[resource] : undefined;
-    if (days) add(by === 'queue' ? queue : user || '(unknown)', days);
+    const days = Object.hasOwn(hours, resource) ? hours[resource]?.slice(0, range) : undefined;
+    if (days?.some(Boolean)) add(by === 'queue' ? queue : user || '(unknown)', days);
   }
   const largestFirst = (): [string, number[]][] =>
     [...totals].sort((a, b) => Number(a[0] === OTHERS) - Number(b[0] === OTHERS) || sum(b[1]) - sum(a[1]));
   for (const [name, days] of largestFirst().slice(MOST_SERIES)) {
     if (name !== OTHERS && totals.delete(name)) add(OTHERS, days);
   }
-  const length = Math.max(LEAST_DAYS, ...[...totals.values()].map((days) => days.length));
+  const length = range ?? Math.max(LEAST_DAYS, ...[...totals.values()].map((days) => days.length));
   const agos = Array.from({ length }, (_, index) => length - 1 - index);
   return {
     ...{ resource, resources },

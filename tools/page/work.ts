@@ -1,10 +1,10 @@
 import { ensure, tally } from '../../policies/collections.ts';
-import type { Policy } from '../../policies/config/policy.ts';
+import { lineageOf, type Policy } from '../../policies/config/policy.ts';
 import { isDevice } from '../../policies/nodes/records.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
 import { UNIT } from '../../policies/pods/quantity.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { formatWorkload, type WorkloadName } from '../../policies/pods/workload.ts';
+import { formatWorkload, type WorkloadName, type WorkloadRef } from '../../policies/pods/workload.ts';
 import { needsPerson } from '../../policies/published/reasons.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import type { Answer, AnswerReader } from '../work/answers.ts';
@@ -14,8 +14,10 @@ import type { MemberRow, Overview, Paged, QueueRow, Size, Why, WorkloadView, Wor
 import { pageOf } from './paging.ts';
 import { Search } from './search.ts';
 
-const PAGE = { workloads: 15, members: 50 };
-const SHOWN = { members: 3, nodes: 3 };
+const PAGE = { workloads: 25, members: 50 };
+const SHOWN = { members: 3, nodes: 3, users: 3 };
+/** Tenants write owner references, so a chain of workloads can be a ring. */
+const LONGEST_CHAIN = 5;
 const naturally = new Intl.Collator('en', { numeric: true });
 
 export const idOf = ({ namespace, kind, name }: WorkloadName & { namespace: string }): string =>
@@ -56,6 +58,7 @@ type Lists = Pick<Overview, 'reasons' | 'waiting' | 'running'> & { foundIn: Set<
 export class Work {
   readonly items: readonly WorkItem[];
   readonly #answers = new Map<PodRecord, Answer>();
+  readonly #makers = new Map<string, WorkloadRef>();
 
   constructor(
     pods: Iterable<PodRecord>,
@@ -63,11 +66,12 @@ export class Work {
     private readonly known: Known = {},
   ) {
     this.items = workOf(pods, reader, known.workloads);
+    for (const { ref, parent } of known.workloads ?? []) if (parent) this.#makers.set(idOf(ref), parent);
   }
 
   /** `foundIn` has the queues that a search finds, by their name or by their work, whichever queue is chosen. */
   list({ queues, reason, ...choices }: Filter, tree: readonly QueueRow[]): Lists {
-    const search = new Search(choices.search);
+    const search = this.#search(choices.search);
     const found = this.items.filter((item) => search.finds(item));
     const chosen = found.filter(({ queue }) => queues?.has(queue) ?? true);
     const reasons = new Map<string, number>();
@@ -81,7 +85,7 @@ export class Work {
     const hasReason = ({ waiting, trouble }: WorkItem): boolean =>
       trouble?.reason === reason || waiting.some((pod) => this.#answerOf(pod).reason === reason);
     const waits = (item: WorkItem): boolean => isWaiting(item) && (!reason || hasReason(item));
-    const named = tree.map(({ name }) => name).filter((name) => search.isIn(name));
+    const named = tree.map(({ name }) => name).filter((name) => search.isIn([name, ...this.#pathOf(name)].join(' ')));
     const placeOf = ({ next }: WorkItem): number =>
       next?.answer.place ?? next?.answer.placeAfter ?? Number.MAX_SAFE_INTEGER;
     return {
@@ -101,7 +105,7 @@ export class Work {
 
   /** The members that the search finds come first. */
   viewOf(id: string, text: string, page: number): WorkloadView {
-    const [search, parts] = [new Search(text), this.#partsOf(id)];
+    const [search, parts] = [this.#search(text), this.#partsOf(id)];
     const found = new Set(parts.flatMap((item) => search.membersOf(item)));
     const members = this.podsOf(id).map((pod): MemberRow => ({
       name: pod.name,
@@ -121,6 +125,25 @@ export class Work {
     return this.#partsOf(id).flatMap(({ waiting, running }) => [...waiting, ...running]);
   }
 
+  reservedNodesOf({ waiting }: WorkItem): readonly string[] {
+    const pod = waiting.find((one) => this.#answerOf(one).reservedNodes);
+    return (pod && this.#answerOf(pod).reservedNodes) ?? [];
+  }
+
+  #search(text: string): Search {
+    return new Search(text, (item) => [...this.#pathOf(item.queue), ...this.#makersOf(item)]);
+  }
+
+  #pathOf(queue: string): string[] {
+    const found = this.known.policy?.queues.get(queue);
+    return found ? lineageOf(found).map(({ name }) => name) : [];
+  }
+
+  #makersOf(made: WorkloadName & { namespace: string }, depth = 0): string[] {
+    const maker = depth < LONGEST_CHAIN ? this.#makers.get(idOf(made)) : undefined;
+    return maker ? [`${maker.namespace}/${formatWorkload(maker)}`, ...this.#makersOf(maker, depth + 1)] : [];
+  }
+
   #partsOf(id: string): WorkItem[] {
     const { namespace, kind, name } = parseId(id);
     return this.items.filter((item) => item.name === name && item.kind === kind && item.namespace === namespace);
@@ -138,12 +161,14 @@ export class Work {
     const nodes = [...new Set(running.flatMap(({ node, scheduled }) => (scheduled && node) || []))].sort((a, b) =>
       naturally.compare(a, b),
     );
+    const users = [...new Set([user, ...[...waiting, ...running].map((pod) => pod.user)])].filter(Boolean).sort();
     const releasedAt = running.reduce(
       (first, { admittedAt, queuedAt }) => Math.min(first, admittedAt ?? queuedAt),
       Infinity,
     );
     return {
-      ...{ id: idOf(item), title: formatWorkload(item), namespace, queue, user, since },
+      ...{ id: idOf(item), title: formatWorkload(item), namespace, queue, since },
+      user: users.slice(0, SHOWN.users).join(', ') + (users.length > SHOWN.users ? ', …' : ''),
       stray: isQueueKnown && this.known.policy?.queues.has(queue) === false,
       running: running.length,
       waiting: waiting.length,
@@ -154,6 +179,7 @@ export class Work {
       starts: describeStart(together(waiting.map((pod) => this.#answerOf(pod))), Date.now()),
       nodes: nodes.slice(0, mostNodes),
       nodeCount: nodes.length,
+      reservedNodes: this.reservedNodesOf(item).toSorted((a, b) => naturally.compare(a, b)),
       found: search
         .membersOf(item)
         .slice(0, SHOWN.members)

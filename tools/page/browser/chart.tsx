@@ -74,12 +74,37 @@ function optionsOf(latest: { current: ChartProps }, width: number, point: (index
   };
 }
 
-function readingAt({ xs, lines, xText, yText }: ChartProps, index: number): string {
-  const parts = lines.flatMap(({ name, values, shape }) => {
+function valuesAt({ lines, yText }: ChartProps, index: number): { text: string; colour: string }[] {
+  return lines.flatMap(({ name, colour, values, shape }) => {
     const value = values[index] ?? null;
-    return value === null || (shape === 'bars' && value === 0) ? [] : `${name} ${yText(value)}`;
+    return value === null || (shape === 'bars' && value === 0) ? [] : { text: `${name} ${yText(value)}`, colour };
   });
-  return `${xText(xs[index] ?? 0)}: ${parts.join(', ') || 'nothing'}`;
+}
+
+function readingAt(props: ChartProps, index: number): string {
+  const parts = valuesAt(props, index).map(({ text }) => text);
+  return `${props.xText(props.xs[index] ?? 0)}: ${parts.join(', ') || 'nothing'}`;
+}
+
+/** A stack has too many values for the caption. They stand clear of the pointer, and grow where the window has room. */
+function StackReading({ chart, index, frame }: { chart: ChartProps; index: number; frame: Element | null }): VNode {
+  const { top = 0, bottom = 0 } = frame?.getBoundingClientRect() ?? {};
+  const values = valuesAt(chart, index);
+  return (
+    <ul
+      role="tooltip"
+      class={`${index < chart.xs.length / 2 ? 'right' : ''} ${top > innerHeight - bottom ? 'upward' : ''}`}
+    >
+      <li>
+        <b>{chart.xText(chart.xs[index] ?? 0)}</b> {values.length === 0 && 'nothing'}
+      </li>
+      {values.map(({ text, colour }) => (
+        <li key={text} style={{ borderColor: colour }}>
+          {text}
+        </li>
+      ))}
+    </ul>
+  );
 }
 
 /** The one chart of both the page and the simulator's report. It follows its container's width. */
@@ -90,6 +115,7 @@ export function Chart(props: ChartProps): VNode {
   const latest = useRef(props);
   const [pointed, point] = useState<number | undefined>(undefined);
   latest.current = props;
+  const isStack = lines.some(({ shape }) => shape === 'bars');
   const looks = lines.map(({ colour, shape }) => colour + shape).join();
   useEffect(() => {
     const element = frame.current;
@@ -108,9 +134,10 @@ export function Chart(props: ChartProps): VNode {
     <figure class="chart">
       <figcaption>
         <b>{title}</b>
-        <span>{pointed === undefined ? summary : readingAt(props, pointed)}</span>
+        <span>{pointed === undefined || isStack ? summary : readingAt(props, pointed)}</span>
       </figcaption>
       <div ref={frame} role="img" aria-label={title} style={{ height: `${height}px` }} />
+      {pointed !== undefined && isStack && <StackReading chart={props} index={pointed} frame={frame.current} />}
     </figure>
   );
 }

@@ -1,8 +1,13 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 
-/** A change of one of these starts every list at its first page. */
-const FILTERS = ['search', 'queue', 'reason', 'workload'];
-const PAGES = ['page', 'runningPage', 'memberPage'];
+/** The lists that start at their first page again when a choice changes. */
+const RESETS = {
+  search: ['page', 'runningPage', 'nodePage'],
+  queue: ['page', 'runningPage'],
+  reason: ['page'],
+  workload: ['memberPage'],
+  nodeResource: ['nodePage'],
+};
 
 /** What the viewer has chosen. It is kept in the address, so that a reload, a bookmark or Back shows the same. */
 export interface Choices {
@@ -10,20 +15,25 @@ export interface Choices {
   get: (key: string) => string;
   /** The address with these changes. An empty value clears a choice. */
   hrefWith: (changes: Record<string, string>) => string;
+  /** Each call is a step for Back. The keys typed into one search are a single step. */
   set: (changes: Record<string, string>) => void;
 }
 
 export function useChoices(): Choices {
   const [query, setQuery] = useState(location.search.slice(1));
+  const isTyping = useRef(false);
   useEffect(() => {
-    const follow = (): void => setQuery(location.search.slice(1));
+    const follow = (): void => {
+      isTyping.current = false;
+      setQuery(location.search.slice(1));
+    };
     addEventListener('popstate', follow);
     return () => removeEventListener('popstate', follow);
   }, []);
   const present = new URLSearchParams(query);
   const hrefWith = (changes: Record<string, string>): string => {
     const next = new URLSearchParams(query);
-    if (FILTERS.some((key) => key in changes)) for (const key of PAGES) next.delete(key);
+    for (const [key, pages] of Object.entries(RESETS)) if (key in changes) for (const page of pages) next.delete(page);
     for (const [key, value] of Object.entries(changes)) {
       if (value) next.set(key, value);
       else next.delete(key);
@@ -32,9 +42,10 @@ export function useChoices(): Choices {
   };
   const set = (changes: Record<string, string>): void => {
     const href = hrefWith(changes);
-    const { workload } = changes;
-    if (workload !== undefined && workload !== (present.get('workload') ?? '')) history.pushState(null, '', href);
-    else history.replaceState(null, '', href);
+    if (href === `?${query}`) return;
+    if (isTyping.current && 'search' in changes) history.replaceState(null, '', href);
+    else history.pushState(null, '', href);
+    isTyping.current = 'search' in changes;
     setQuery(href.slice(1));
   };
   return { query, get: (key) => present.get(key) ?? '', hrefWith, set };

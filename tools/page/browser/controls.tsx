@@ -1,4 +1,4 @@
-import type { ComponentChildren, VNode } from 'preact';
+import type { AnchorHTMLAttributes, VNode } from 'preact';
 import type { Choices } from './choices.ts';
 import { count } from './format.ts';
 import type { Overview, Paged } from './view.ts';
@@ -15,18 +15,16 @@ export function Swatch({ colour }: { colour: string }): VNode {
 }
 
 /** A real link, so that it can be copied or opened in another tab. */
-export function Link(props: { choices: Choices; to: Record<string, string>; children: ComponentChildren }): VNode {
-  const { choices, to, children } = props;
+export function Link(
+  props: { choices: Choices; to: Record<string, string> } & Pick<AnchorHTMLAttributes, 'children' | 'class' | 'style'>,
+): VNode {
+  const { choices, to, ...rest } = props;
   const follow = (event: MouseEvent): void => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     choices.set(to);
   };
-  return (
-    <a href={choices.hrefWith(to)} onClick={follow}>
-      {children}
-    </a>
-  );
+  return <a {...rest} href={choices.hrefWith(to)} data-workload={to.workload} onClick={follow} />;
 }
 
 export function Select(props: {

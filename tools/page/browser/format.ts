@@ -9,9 +9,15 @@ const POWERS_OF_TWO = Array.from({ length: 64 }, (_, power) => 2 ** power);
 /** Bytes are written in Ki, Mi and Gi, so an axis of them needs other ticks than round numbers. */
 export const ticksFor = (resource = ''): number[] | undefined => (isBytes(resource) ? POWERS_OF_TWO : undefined);
 
+/** Bytes that are round in decimal units, as `64G` is, keep those units. */
 export function amount(value: number, resource: string): string {
-  if (value < 1024 || !isBytes(resource)) return count(value);
+  if (value < 1000 || !isBytes(resource)) return count(value);
+  if (value % (value < 1e6 ? 1000 : 1e6) === 0 && (value >= 1e6 || value % 1024 !== 0)) {
+    const power = Math.min(6, Math.floor(Math.log10(value) / 3));
+    return `${count(value / 1000 ** power)}${'kMGTPE'.charAt(power - 1)}`;
+  }
   const power = Math.min(6, Math.floor(Math.log2(value) / 10));
+  if (power === 0) return count(value);
   return `${count(Math.round((value / 1024 ** power) * 10) / 10)}${'KMGTPE'.charAt(power - 1)}i`;
 }
 

@@ -34,7 +34,7 @@ export function useLive(query: string): Live {
       const response = await fetch(`/overview?${asked}`, { signal: AbortSignal.timeout(30_000) });
       const text = await response.text();
       if (!response.ok) {
-        fail(`podgate ui refused this address. Open it without its "?" part. ${text}`);
+        fail(`podgate ui answers this address with status ${response.status}. Open it without its "?" part.`);
         return;
       }
       const view = parse(text);

@@ -7,6 +7,7 @@ import { useLive, type Live } from './live.ts';
 import { Queues } from './queues.tsx';
 import { Nodes } from './racks.tsx';
 import { Recent } from './recent.tsx';
+import { useReturnFocus } from './return-focus.ts';
 import { Use } from './use.tsx';
 import type { Overview } from './view.ts';
 import { WorkList } from './work.tsx';
@@ -84,15 +85,24 @@ function Tiles({ view: { totals, now } }: { view: Overview }): VNode {
 }
 
 function Main({ view, live, choices }: { view: Overview; live: Live; choices: Choices }): VNode {
-  const colourOf = useMemo(() => coloursOf(view.queues), [view.queues]);
+  const colourOf = useMemo(() => coloursOf(view.coloured.queue), [view.coloured]);
+  const noteClick = useReturnFocus(live.workload);
   const props = { view, choices, colourOf };
   const isNarrowed = view.foundQueues !== undefined || view.workload !== undefined;
   return (
-    <main class={isNarrowed ? 'narrowed' : ''}>
+    <main class={isNarrowed ? 'narrowed' : ''} onClickCapture={noteClick}>
       <div id="alerts" role="alert">
         {view.notice && <p>{view.notice}</p>}
       </div>
       <Tiles view={view} />
+      {!view.workload && (
+        <nav id="jumps" aria-label="Sections">
+          <a href="#waiting">Waiting</a>
+          <a href="#running">Released</a>
+          {view.nodes && <a href="#nodes">Nodes</a>}
+          <a href="#use">Charts</a>
+        </nav>
+      )}
       <Queues {...props} />
       <div class="column">
         {view.workload ? (

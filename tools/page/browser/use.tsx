@@ -1,18 +1,19 @@
 import type { VNode } from 'preact';
 import { Chart, TIME_TICKS, type Line } from './chart.tsx';
-import { colourAt, GREY } from './colours.ts';
+import { coloursOf } from './colours.ts';
 import { Select, Swatch, type PartProps } from './controls.tsx';
 import { brief } from './format.ts';
 import type { UseByDay } from './view.ts';
 
 const DAY_TICKS = TIME_TICKS.filter((seconds) => seconds >= 86_400);
+const RANGES = ['all days', '7 days', '14 days', '30 days'];
 const day = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', timeZone: 'UTC' });
 
-function Days({ use: { resource, days, series }, choices, colourOf }: PartProps & { use: UseByDay }): VNode {
-  const byUser = choices.get('by') === 'user';
-  const lines = series.map(({ name, hours }, index): Line & { total: number } => ({
+function Days({ use: { resource, days, series }, view, choices }: PartProps & { use: UseByDay }): VNode {
+  const colourOf = coloursOf(view.coloured[choices.get('by') === 'user' ? 'user' : 'queue']);
+  const lines = series.map(({ name, hours }): Line & { total: number } => ({
     ...{ name, values: hours, shape: 'bars', total: hours.reduce((sum, each) => sum + each, 0) },
-    colour: name.startsWith('(') ? GREY : byUser ? colourAt(index) : colourOf(name),
+    colour: colourOf(name),
   }));
   return (
     <>
@@ -59,6 +60,7 @@ export function Use(props: PartProps): VNode {
               options={use.resources}
               value={use.resource}
             />
+            <Select choices={choices} name="useDays" label="Days" options={RANGES} value="all days" />
             <Select choices={choices} name="by" label="By" options={['queue', 'user']} value="queue" />
           </div>
         )}

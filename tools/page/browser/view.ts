@@ -81,6 +81,7 @@ export interface WorkRow {
   queue: string;
   /** Its queue is not in the policy. */
   stray: boolean;
+  /** The first few users of its pods. */
   user: string;
   /** Released, whether or not they have started. */
   running: number;
@@ -101,6 +102,7 @@ export interface WorkRow {
   /** The first few nodes of its running pods, and how many there are. */
   nodes: string[];
   nodeCount: number;
+  reservedNodes: string[];
   /** The first few members that the search found, where the workload's own name does not match. */
   found: string[];
 }
@@ -133,30 +135,47 @@ export interface Evictions {
   rows?: EvictionRow[];
 }
 
+/** Whom a part of a node is for. With no `id`, it has no view of its own. With no `queue`, podgate does not manage it. */
+export interface Holder {
+  queue: string;
+  title: string;
+  id: string;
+}
+
+export interface Share extends Holder {
+  amount: number;
+  /** Its pods are released to this node, but not bound to it. */
+  isPinned: boolean;
+}
+
 export interface NodeRow {
   name: string;
+  shortName: string;
   /** The values of its topology labels, widest first. */
   rack: string;
   total: number;
-  /** A share with no queue is that of pods that podgate does not manage. */
-  shares: { queue: string; amount: number; workload: string; id: string }[];
-  unusable: string | undefined;
-  /** The queues whose overdue groups have reserved it. */
-  reservedFor: string[];
+  shares: Share[];
+  /** Why it takes no new work, and for `tainted` the key of the taint. */
+  closed: 'cordoned' | 'not Ready' | 'tainted' | undefined;
+  taint: string | undefined;
+  reservedFor: Holder[];
 }
 
-/** Of a rack's usable nodes, on all pages. */
-export interface RackRow {
-  name: string;
+/** Of nodes on all pages, whatever the search. Closed ones count only in `closedNodes`. */
+export interface Room {
   total: number;
   free: number;
   wholeNodesFree: number;
+  closedNodes: number;
 }
 
 export interface NodeMap extends Paged<NodeRow> {
   resource: string;
   resources: string[];
-  racks: RackRow[];
+  /** How many nodes the search finds. With none, all are shown. */
+  found: number;
+  room: Room;
+  racks: (Room & { name: string })[];
 }
 
 /** Resource-hours on each day in UTC, oldest day first. */
@@ -208,4 +227,6 @@ export interface Overview {
   /** Only if the policy uses `placement`. */
   nodes: NodeMap | Absent | undefined;
   use: UseByDay | Absent;
+  /** A name's position gives its colour, and stays for as long as the command runs. */
+  coloured: { queue: string[]; user: string[] };
 }

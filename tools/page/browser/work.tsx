@@ -128,20 +128,22 @@ export function WorkList({ state, ...props }: PartProps & { state: State }): VNo
       {list.total === 0 ? (
         <p class="empty">{isFiltered ? 'Nothing matches.' : none}</p>
       ) : (
-        <table class="work">
-          <thead>
-            <tr>
-              {['Workload', 'Queue', 'Size', ...columns].map((text) => (
-                <th key={text}>{text}</th>
+        <div class="rows" key={list.page}>
+          <table class="work">
+            <thead>
+              <tr>
+                {['Workload', 'Queue', 'Size', ...columns].map((text) => (
+                  <th key={text}>{text}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {list.rows.map((row) => (
+                <Row key={`${row.id} ${row.queue}`} row={row} state={state} {...props} />
               ))}
-            </tr>
-          </thead>
-          <tbody>
-            {list.rows.map((row) => (
-              <Row key={`${row.id} ${row.queue}`} row={row} state={state} {...props} />
-            ))}
-          </tbody>
-        </table>
+            </tbody>
+          </table>
+        </div>
       )}
     </section>
   );

@@ -38,7 +38,7 @@ function EvictionList({ id, now, running }: { id: string; now: number; running: 
 }
 
 function Facts({ row, view, colourOf }: PartProps & { row: WorkRow }): VNode {
-  const { user, running, waiting, why, trouble, starts, nodes } = row;
+  const { user, running, waiting, why, trouble, starts, nodes, reservedNodes } = row;
   const fact = (name: string, value: ComponentChildren): VNode => (
     <>
       <dt>{name}</dt>
@@ -70,6 +70,7 @@ function Facts({ row, view, colourOf }: PartProps & { row: WorkRow }): VNode {
       {why && fact('Why', explain(why))}
       {starts && fact('Starts', starts)}
       {running > 0 && fact('Nodes', nodes.join(', ') || 'none yet')}
+      {reservedNodes.length > 0 && fact('Reserved', reservedNodes.join(', '))}
     </dl>
   );
 }

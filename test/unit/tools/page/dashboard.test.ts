@@ -3,7 +3,6 @@ import { buildPod } from '../../../../deploy/sandbox/pods.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Freshness } from '../../../../tools/page/freshness.ts';
 import { History } from '../../../../tools/page/history.ts';
-import { nodeMapOf } from '../../../../tools/page/racks.ts';
 import { totalsOf, treeOf } from '../../../../tools/page/tree.ts';
 import { useByDay } from '../../../../tools/page/use.ts';
 import { Work } from '../../../../tools/page/work.ts';
@@ -14,8 +13,8 @@ test('ten thousand waiting workloads are searched whole and sent a page at a tim
   const answerOf = ({ name }) => ({ reason: /[13579]$/.test(name) ? 'QuotaFull' : 'NeverFits', figures: '' });
   const work = new Work(pods, new AnswerReader(undefined, answerOf));
   const list = (filter) => work.list({ search: '', reason: '', page: 1, runningPage: 1, ...filter }, []).waiting;
-  expect(list({}).rows).toHaveLength(15);
-  expect(list({ reason: 'QuotaFull', page: 999 })).toMatchObject({ total: 5000, page: 334, pages: 334 });
+  expect(list({}).rows).toHaveLength(25);
+  expect(list({ reason: 'QuotaFull', page: 999 })).toMatchObject({ total: 5000, page: 200, pages: 200 });
   expect(list({ search: 'LAB/pod-9999 quota' }).rows).toMatchObject([
     { title: 'job/job-9999', why: { needsPerson: false } },
   ]);
@@ -99,26 +98,6 @@ test("a search takes kubectl's ways to name a workload, and puts a whole name fi
   expect(find('sts/db')).toMatchObject([{ running: 2, found: [] }]);
   expect(find('pod/db-1')).toMatchObject([{ title: 'statefulset/db', found: ['db-1'] }]);
   expect(find('.*')).toEqual([]);
-});
-
-test("a rack's free room leaves out unmanaged pods and unusable nodes", () => {
-  const node = (name, unusable?) => [name, { name, labels: { rack: 'r' }, allocatable: [['cpu', 4000]], unusable }];
-  const map = nodeMapOf(
-    {
-      nodes: new Map([node('n10'), node('n2'), node('n3', 'cordoned')]),
-      outsiders: new Map([['uid', { node: 'n2', takes: [['cpu', 500]] }]]),
-      work: new Work([podOf('x-0', 'Job', 'x', { nodeName: 'n2' })], new AnswerReader()).items,
-      ...{ policy: { topology: ['rack'], flavors: new Map() }, status: {} },
-    },
-    '',
-    1,
-  );
-  expect(map.racks).toEqual([{ name: 'r', total: 8, free: 6.5, wholeNodesFree: 1 }]);
-  expect(map.rows.map(({ name }) => name)).toEqual(['n2', 'n3', 'n10']);
-  expect(map.rows[0].shares).toMatchObject([
-    { queue: '', amount: 0.5 },
-    { queue: 'batch', amount: 1 },
-  ]);
 });
 
 test('use by day takes the smallest users together, and loses no hour', () => {
