@@ -1,5 +1,4 @@
 import { deepStrictEqual, ok, strictEqual } from 'node:assert';
-import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { ControlledStory, isLive, isMadeByJob, TRACKING } from '../controllers.ts';
 import { idOf, isGated, isOver, policyOf, queue, stamp } from '../engine.ts';
 import { causeOn } from '../workload-story.ts';
