@@ -3,7 +3,7 @@ import { ensure, largest } from '../collections.ts';
 import type { View } from '../engine/view.ts';
 import { oldestIn } from '../groups/pod-set.ts';
 import { compareAges, compareCandidates, type Standing } from '../order/candidate.ts';
-import type { Turn } from '../order/ranks.ts';
+import { halfLifeOfUsers, type Turn } from '../order/ranks.ts';
 import { addTo } from '../pods/amounts.ts';
 import { isInLine } from '../published/reasons.ts';
 import type { Queue } from '../quota/queue.ts';
@@ -32,13 +32,20 @@ interface User {
   readonly work: TinyQueue<Queued>;
   /** The `present` of their turn, before it is rounded. */
   holds: number;
+  /** The time up to which the `past` of their turn counts that. */
+  countedTo: number;
 }
 
 /** Work that runs, as a part of its tree's quota. */
 interface Run {
   readonly user: User;
   readonly share: number;
+  readonly endsAt: number;
+  readonly since: number;
 }
+
+/** For so many places, every user's past is brought up to date at each end. Further back, only that of its own user. */
+const EXACT_PLACES = 500;
 
 /** Shares that differ by less are the same, as they are in the engine, which adds up no rounding errors. */
 const rounded = (share: number): number => Math.round(share * 1e12) / 1e12;
@@ -57,17 +64,20 @@ function queuedOf(waiting: Waiting, turn: Turn | undefined): Queued[] {
 class Ordering {
   readonly aside = new TinyQueue<Queued>([], compareAges);
   /** What runs in it, with the first to end on top. */
-  readonly running = new TinyQueue<Run & { endsAt: number; since: number }>(
-    [],
-    (a, b) => a.endsAt - b.endsAt || a.since - b.since,
-  );
+  readonly running = new TinyQueue<Run>([], (a, b) => a.endsAt - b.endsAt || a.since - b.since);
   readonly #users = new Map<string, User>();
+  /** The first work of each user. */
+  readonly #next = new SortedSet<Queued>(compareCandidates);
+  readonly #halfLife: number | undefined;
+  #clock: number;
 
   constructor(
     private readonly queue: Queue | undefined,
     private readonly view: View,
     private readonly now: number,
-  ) {}
+  ) {
+    [this.#halfLife, this.#clock] = [queue && halfLifeOfUsers(queue), now];
+  }
 
   /** With a copy of their turn, so that the engine can go on meanwhile. */
   user(name: string): User {
@@ -79,6 +89,7 @@ class Ordering {
         turn: turn && { ...turn, present: rounded(turn.present) },
         work: new TinyQueue<Queued>([], compareCandidates),
         holds: turn?.present ?? 0,
+        countedTo: now,
       };
     });
   }
@@ -94,50 +105,61 @@ class Ordering {
    * in the order of its limits and then oldest first, and whoever's turn it is then takes that room.
    */
   *inTurn(): Stepwise<Waiting[]> {
-    const next = new SortedSet<Queued>(compareCandidates);
-    const enter = (work: User['work']): void => {
-      const head = work.peek();
-      if (head) next.add(head);
-    };
-    /** The user's work ends, or with `served`, their first starts. */
-    const change = (user: User, share: number, served?: number): void => {
-      const { turn, work } = user;
-      const first = served ? work.pop() : work.peek();
-      if (first) next.delete(first);
-      user.holds += served ? share : -share;
-      if (turn) turn.present = rounded(user.holds);
-      if (turn && served) this.#serve(turn, served);
-      enter(work);
-    };
     const users = new Map([...this.#users.values()].map((user) => [user.turn, user]));
-    for (const { work } of users.values()) enter(work);
-    const [order, started]: [Waiting[], Run[]] = [[], []];
-    let [free, ended, served] = [0, 0, largest([...users.keys()], (turn) => turn?.served ?? 0)];
-    for (let first; (first = next.first); yield) {
+    for (const user of users.values()) this.#enter(user);
+    const order: Waiting[] = [];
+    let [free, served] = [0, largest([...users.keys()], (turn) => turn?.served ?? 0)];
+    for (let first; (first = this.#next.first); yield) {
       const [user, share] = [users.get(first.turn), first.turn ? this.#shareOf(first.waiting) : 0];
       if (!user) break;
-      const ending =
-        rounded(free) < rounded(share)
-          ? (this.running.pop() ?? (ended < started.length && started[ended++]))
-          : undefined;
+      const ending = rounded(free) < rounded(share) ? this.running.pop() : undefined;
       if (ending) {
         free += ending.share;
-        change(ending.user, ending.share);
+        this.#end(ending, order.length < EXACT_PLACES);
         continue;
       }
       order.push(first.waiting);
-      if (first.turn) started.push({ user, share });
       free = Math.max(0, free - share);
-      change(user, share, ++served);
+      this.#change(user, share, ++served);
+      const endsAt = this.#clock + (first.waiting.candidate?.limit ?? Infinity);
+      if (first.turn) this.running.push({ user, share, endsAt, since: this.now + order.length });
     }
     return order;
   }
 
-  /** Nobody knows how long the work will run, so it adds to its user's past only enough to break a tie. */
-  #serve(turn: Turn, served: number): void {
-    const hasPast = this.queue !== undefined && this.view.books.ranks.remembersUsers(this.queue);
-    const past = turn.past + (hasPast ? Number.MIN_VALUE : 0);
-    Object.assign(turn, { past, served, owedSince: Infinity });
+  /** Nobody knows how long work with no limit runs, so it takes no time. */
+  #end({ user, share, endsAt }: Run, isExact: boolean): void {
+    if (this.#halfLife && endsAt > this.#clock && endsAt < Infinity) {
+      this.#clock = endsAt;
+      for (const other of isExact ? this.#users.values() : []) if (other.holds > 0) this.#change(other, 0);
+    }
+    this.#change(user, -share);
+  }
+
+  /** A user holds more or less from now on. With `served`, that is because their first work starts. */
+  #change(user: User, by: number, served?: number): void {
+    const { turn, work, holds, countedTo } = user;
+    const first = served ? work.pop() : work.peek();
+    if (first) this.#next.delete(first);
+    [user.holds, user.countedTo] = [holds + by, this.#clock];
+    if (turn) {
+      turn.past += rounded(holds) * (this.#weightAt(this.#clock) - this.#weightAt(countedTo));
+      turn.present = rounded(user.holds);
+    }
+    // However short the run, someone who has had one goes after someone who has had none.
+    const trace = this.#halfLife ? Number.MIN_VALUE : 0;
+    if (turn && served) Object.assign(turn, { past: turn.past + trace, served, owedSince: Infinity });
+    this.#enter(user);
+  }
+
+  /** Later use counts for more, in place of earlier use counting for less. So an idle user's past needs no update. */
+  #weightAt(time: number): number {
+    return 2 ** Math.min(500, (time - this.now) / (this.#halfLife ?? Infinity));
+  }
+
+  #enter({ work }: User): void {
+    const head = work.peek();
+    if (head) this.#next.add(head);
   }
 
   #shareOf({ parts, queue }: Waiting): number {

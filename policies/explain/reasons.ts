@@ -22,7 +22,10 @@ function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespa
   const queue = found?.policy;
   if (!books.policy)
     return wait('NoPolicy', 'no valid policy is in force', `An operator must apply ConfigMap ${POLICY_CONFIGMAP}.`);
-  if (!queue) return wait('UnknownQueue', `the policy has no queue ${name}`, `Add it, or change the label ${QUEUE}.`);
+  if (!queue) {
+    const unknown = wait('UnknownQueue', `the policy has no queue ${name}`, `Add it, or change the label ${QUEUE}.`);
+    return { ...unknown, publicFigures: 'the policy has no such queue' };
+  }
   if (!queue.isLeaf)
     return wait('UnknownQueue', `queue ${name} is a parent`, `Change the label ${QUEUE} to one of its leaves.`);
   if (!mayUse(namespace, queue)) {
@@ -65,11 +68,8 @@ function ownObstacle(member: Member, { policy }: View, now: number): Wait | unde
     return { ...wait('AwaitingClaim', `${publicFigures} ${quote(missing.name)}`, remedy), publicFigures };
   }
   if (gate === undefined) return member.refusal && now < member.refusal.until ? refused(member.refusal) : undefined;
-  return wait(
-    'OtherGate',
-    `the pod also has the gate ${gate}`,
-    'Its controller must remove it, or ignoreGates list it.',
-  );
+  const remedy = 'Its controller must remove it, or ignoreGates list it.';
+  return { ...wait('OtherGate', `the pod also has the gate ${gate}`, remedy), publicFigures: 'it has another gate' };
 }
 
 function groupObstacle({ group, census }: GroupInQueue, now: number): Wait | undefined {

@@ -33,7 +33,8 @@ export interface Use {
 
 export const podsIn = (use: Use | undefined): bigint => use?.amounts.get('pods') ?? 0n;
 
-const halfLifeOfUsers = ({ lineage, policy }: Queue): number | undefined =>
+/** Nothing, unless the queue ranks its users by their use over time. */
+export const halfLifeOfUsers = ({ lineage, policy }: Queue): number | undefined =>
   policy.users.fair ? lineage.find((one) => one.policy.usageHalfLife)?.policy.usageHalfLife : undefined;
 
 /** Books use in the history, and ranks the queues and users of one policy by it. */
@@ -74,11 +75,6 @@ export class Ranks {
   turnAt(queue: Queue, user: string, now: number): Turn | undefined {
     const turn = this.turnOf(queue, user);
     return turn && { ...turn, past: this.#pastOf(queue, user, now) };
-  }
-
-  /** Whether the queue ranks its users by their use over time. */
-  remembersUsers(queue: Queue): boolean {
-    return halfLifeOfUsers(queue) !== undefined;
   }
 
   /** What these amounts add to a user's present use. */

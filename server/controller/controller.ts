@@ -60,6 +60,8 @@ export class Controller {
   /** `catchingUp` is the time between winning the Lease and having seen all that the last leader wrote. */
   #role: 'follower' | 'catchingUp' | 'leader' | 'resigned' = 'follower';
   #holdsLease = false;
+  /** Since when it has held the Lease and been unable to publish. */
+  #muteSince = Infinity;
   #term = 0;
   #steps = 0;
   #soon: NodeJS.Immediate | undefined;
@@ -138,7 +140,7 @@ export class Controller {
       identity: `${hostname()}_${randomUUID()}`,
       annotations: () => this.#lagOfAnswers(),
       onChange: (holds) => {
-        this.#holdsLease = holds;
+        [this.#holdsLease, this.#muteSince] = [holds, Infinity];
         void this.#lead().then(changed, () => undefined);
       },
     });
@@ -186,7 +188,9 @@ export class Controller {
 
   /** The answers are written only when they change, so the Lease says whether they are current. */
   #lagOfAnswers(): Record<string, string | undefined> {
-    const { lagMs } = this.#publisher;
+    const now = performance.now();
+    this.#muteSince = this.leading && this.#knowsUse() ? Infinity : Math.min(this.#muteSince, now);
+    const lagMs = Math.max(this.#publisher.lagMs, now - this.#muteSince);
     return { [ANSWERS_LAG]: lagMs > PROMISED_LAG_MS ? String(Math.ceil(lagMs / 1000)) : undefined };
   }
 

@@ -4,6 +4,7 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { answersIn } from '../../tools/work/reading.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
+import { isPodList, isPodWatch, startRelay } from '../support/relay.ts';
 import { tenantOf } from '../support/tenant.ts';
 
 const cluster = useCluster();
@@ -80,4 +81,18 @@ test('answers that were deleted or damaged are written again', async () => {
   await until(isAnswered, 'the repair');
   await cluster.client.delete(path);
   await until(isAnswered, 'a new ConfigMap');
+});
+
+test('answers say so while the leader keeps its Lease but cannot list pods', async () => {
+  const team = await cluster.team({ quota: { cpu: 0 } });
+  await team.submit('pod');
+  const relay = await startRelay(cluster);
+  await cluster.podgate.stop('SIGINT');
+  await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
+  const note = async () => (await podgate(team, 'why', 'pod')).stderr;
+  await until(async () => (await note()) === '', 'current answers');
+  relay.inject({ code: 500 }, isPodList);
+  relay.inject('expired', isPodWatch, 1);
+  relay.cut();
+  await until(async () => /podgate is behind, so these figures may be \d+s old/.test(await note()), 'the note');
 });

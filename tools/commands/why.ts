@@ -75,7 +75,7 @@ export async function why(target: Target, options: WhyOptions): Promise<void> {
       ...answers.flatMap((answer) => ['', ...describeAnswer(answer, Date.now())]).slice(1),
       ...describePreemptions(preemptions, Date.now()),
     ];
-    if (answers.some(({ gated }) => gated)) printNotes(notes);
+    if (found.some(({ pod }) => pod.queue !== '' && !pod.outcome)) printNotes(notes);
     print({ data: { namespace, answers, preemptions }, lines, complete: true }, options);
   });
 }

@@ -56,7 +56,8 @@ async function read(
     return { answers: new AnswerReader(answers), notes: describeDelay(delay) };
   } catch (error) {
     if (!(error instanceof NoStatus)) throw error;
-    const notes = pods.some(isHeldBack) ? [`reasons are from each pod's last Event. ${error.message}`] : [];
+    const lack = "reasons are from each pod's last Event, and a pod on a dead node shows as Running.";
+    const notes = pods.some(({ outcome }) => !outcome) ? [`${lack} ${error.message}`] : [];
     return { answers: await fromEvents(client, pods, error.message), notes };
   }
 }

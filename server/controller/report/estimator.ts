@@ -5,8 +5,9 @@ import type { View } from '../../../policies/engine/view.ts';
 import type { EstimateOf } from '../../../policies/explain/answers.ts';
 import type { Estimate } from '../../../policies/explain/estimate.ts';
 import { futureInputs, treesWithLimits } from '../../../policies/explain/future-inputs.ts';
-import type { Lines } from '../../../policies/explain/lines.ts';
+import { headsFirst, type Lines } from '../../../policies/explain/lines.ts';
 import type { Queue } from '../../../policies/quota/queue.ts';
+import type { Stepwise } from '../../../policies/stepwise.ts';
 import { messageOf } from '../../kube/errors.ts';
 import type { Log } from '../../kube/retry.ts';
 import { inSlices } from '../slices.ts';
@@ -15,7 +16,7 @@ import type { Order, Reply } from './estimate-thread.ts';
 
 const A_MESSAGE = { inputs: 250, estimates: 2000 };
 /** What a pod takes in the thread, with its books. */
-const BYTES_A_POD = 3000;
+const BYTES_A_POD = 5000;
 const LEAST_PODS = 2000;
 /** The answers wait this long for an estimate that is under way. */
 const PATIENCE_MS = 150;
@@ -24,6 +25,16 @@ const REST = 3;
 const IDLE_MS = 30_000;
 
 const TOO_FAR: Estimate = { noEstimate: "it is further back than podgate's memory lets it look ahead" };
+
+/** How many pods do not wait. The thread needs them all. */
+function* podsBeside({ roster }: View, lines: Lines): Stepwise<number> {
+  let waiting = 0;
+  for (const { waiting: group } of headsFirst(lines)) {
+    for (const { podSet } of group.parts) waiting += podSet.members.size;
+    yield;
+  }
+  return roster.members.size - waiting;
+}
 
 interface Source {
   policyText(): string | undefined;
@@ -85,7 +96,11 @@ export class Estimator {
 
   async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
     const [policyText = '', now] = [this.source.policyText(), Date.now()];
-    const mostPods = Math.max(LEAST_PODS, heapToSpare() / BYTES_A_POD);
+    const mostPods = Math.max(LEAST_PODS, heapToSpare() / BYTES_A_POD) - (await inSlices(podsBeside(view, lines)));
+    if (mostPods <= 0) {
+      [this.#estimates, this.#isCutShort] = [new Map<string, Estimate>(), true];
+      return;
+    }
     let [inputs, waiting]: [Input[], number] = [[], 0];
     for (const input of futureInputs(view, lines, roots, { mostPods, now })) {
       if (input.kind === 'pod' && input.pod.gated) waiting++;

@@ -5,6 +5,7 @@ import { answersOf } from '../../../policies/explain/answers.ts';
 import { linesOf, type Lines } from '../../../policies/explain/lines.ts';
 import { statusInSteps } from '../../../policies/explain/status.ts';
 import { survey, type Waiting } from '../../../policies/explain/survey.ts';
+import { halfLifeOfUsers } from '../../../policies/order/ranks.ts';
 import type { Answers } from '../../../policies/published/answers.ts';
 import type { Status } from '../../../policies/published/status.ts';
 import { inSlices } from '../slices.ts';
@@ -46,7 +47,7 @@ export class Reporter {
     const lines = await inSlices(linesOf(view, this.#survey(view, untold, now), now));
     if (!isCurrent()) return undefined;
     this.events.replace(untold);
-    this.#planNext(view, lines, untold.dueAt - Date.now());
+    this.#planNext(lines, untold.dueAt - Date.now());
     const status = await inSlices(statusInSteps(view, lines));
     // Old quotas beside new nodes would look like an excess.
     if (!isCurrent() || this.engine.view().behind) return undefined;
@@ -62,8 +63,8 @@ export class Reporter {
     }
   }
 
-  #planNext({ books }: View, lines: Lines, forEventsMs: number): void {
-    const reranks = [...lines].some(([queue, { inLine }]) => queue && inLine[1] && books.ranks.remembersUsers(queue));
+  #planNext(lines: Lines, forEventsMs: number): void {
+    const reranks = [...lines].some(([queue, { inLine }]) => queue && inLine[1] && halfLifeOfUsers(queue));
     const ms = Math.min(forEventsMs, reranks ? RERANK_MS : Infinity);
     clearTimeout(this.#timer);
     if (ms < Infinity) this.#timer = setTimeout(this.reportAgain, Math.min(ms, 60_000)).unref();

@@ -1,6 +1,7 @@
 import { ensure } from '../../../policies/collections.ts';
 import { listOf } from '../../../policies/errors.ts';
-import type { Pod } from '../../../policies/kubernetes.ts';
+import { GATE } from '../../../policies/keys.ts';
+import type { Pod, PodSpec } from '../../../policies/kubernetes.ts';
 import { formatDuration } from '../../../policies/pods/duration.ts';
 import type { Answer } from '../../work/answers.ts';
 import { describeStart, together } from '../../work/start.ts';
@@ -16,6 +17,14 @@ export interface SharedAnswer extends Omit<Answer, 'unlimited' | 'isShared'> {
   endsAt?: string | undefined;
   /** Those of the workloads without a run limit in its way that the caller may list. */
   unlimited?: Workload[] | undefined;
+}
+
+/** The leader publishes no name that a tenant chose. */
+function namesBehind(reason: string, { schedulingGates = [], resourceClaims = [] }: Partial<PodSpec> = {}): string[] {
+  const gates = schedulingGates.map(({ name }) => name);
+  if (reason === 'OtherGate' && gates.includes(GATE)) return gates.filter((name) => name !== GATE);
+  if (reason !== 'AwaitingClaim') return [];
+  return resourceClaims.flatMap((claim) => claim.resourceClaimName ?? claim.resourceClaimTemplateName ?? []);
 }
 
 /** What the pod itself adds to the figures of its answer. */
@@ -34,8 +43,7 @@ export function withDetails(answer: Answer, { spec, status }: Pod): Answer {
   const verdict = status?.conditions?.find((condition) => condition.reason === 'Unschedulable');
   if (verdict && (reason === 'Unschedulable' || reason === 'PinLost'))
     return { ...answer, figures: `${figures}; the scheduler says: ${verdict.message ?? verdict.reason}` };
-  const claims = reason === 'AwaitingClaim' ? (spec?.resourceClaims ?? []) : [];
-  const names = claims.flatMap((claim) => claim.resourceClaimName ?? claim.resourceClaimTemplateName ?? []);
+  const names = namesBehind(reason, spec);
   return names.length > 0 ? { ...answer, figures: `${figures}; it names ${listOf(names)}` } : answer;
 }
 

@@ -86,6 +86,29 @@ describe('places', () => {
     expect(passed).toBeGreaterThan(100);
   });
 
+  test('are that order too where work runs to its limit, and so adds to the past of its user', () => {
+    const limited = fc.record({ user: fc.constantFrom('ada', 'bob', 'eve'), minutes: fc.integer({ min: 5, max: 90 }) });
+    const works = fc.array(limited, { minLength: 8, maxLength: 16 });
+    fc.assert(
+      fc.property(fc.integer({ min: 1, max: 3 }), works, (slots, works) => {
+        const cluster = given(
+          queue('q', { cpu: slots }, { usageHalfLife: '1d', users: { fair: true }, backfillFor: '9d' }),
+        );
+        for (const [user, time] of Object.entries({ ada: '30m', bob: '41m', eve: '7m' }))
+          cluster.submit('q/past', cpu, { user }).wait(time).delete('q/past');
+        // No two end at once.
+        for (const [index, { user, minutes }] of works.entries())
+          cluster.submit(`q/w${index}`, cpu, { user, maxRuntime: `${60 * minutes + index}s` });
+        const [published, from] = [byPlace(cluster.wait('1m')), cluster.writes.length];
+        cluster.enforce('3d');
+        expect(cluster.writes.slice(from).filter((write) => write.startsWith('release'))).toEqual(
+          published.map((id) => `release ${id}`),
+        );
+      }),
+      { seed: 23, numRuns: 60 },
+    );
+  });
+
   test('follow use over time as time alone passes', () => {
     const cluster = given(queue('q', { cpu: 1 }, { usageHalfLife: '7d', users: { fair: true } }));
     cluster
@@ -168,8 +191,19 @@ test('nothing that is published names a pod, workload, user or namespace', () =>
   const resourceClaims = [{ name: 'nic', resourceClaimTemplateName: 'secret-template' }];
   cluster.submit('open/secret-claim', cpu, { ...terms, spec: { resourceClaims } });
 
+  cluster.submit('secret-queue/secret-lost', cpu, terms);
+  cluster.submit('open/secret-gated', cpu, { ...terms, gates: ['example.com/secret'] });
+
   const reasons = waitingIn(cluster).map((id) => cluster.answer(id).reason);
-  expect(reasons).toEqual(['UserLimit', 'AwaitingVictims', 'NamespaceNotAllowed', 'ReleaseRefused', 'AwaitingClaim']);
+  expect(reasons).toEqual([
+    'UserLimit',
+    'AwaitingVictims',
+    'NamespaceNotAllowed',
+    'ReleaseRefused',
+    'AwaitingClaim',
+    'UnknownQueue',
+    'OtherGate',
+  ]);
   const evictedFor = stamp(cluster.pods.get('q/secret-victim'), 'evicted-for');
   expect(JSON.stringify([cluster.answers.published, cluster.status, evictedFor])).not.toContain('secret');
   expect(cluster.restart().why('q/secret-gang-0').reason).toBe('AwaitingVictims');
