@@ -6,7 +6,7 @@ import { parse } from 'yaml';
 import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { startCertificates } from '../../server/certs/certificates.ts';
-import { seemsDown } from '../../tools/commands/cluster/status-source.ts';
+import { delayOfAnswers } from '../../tools/commands/cluster/leader.ts';
 import { connect } from '../../server/kube/client.ts';
 import { LeaderElection } from '../../server/kube/lease.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -171,10 +171,10 @@ describe('the Lease', () => {
 
   test('a Lease that names an unknown holder for a day is taken in the usual time, with a warning', async () => {
     await admin.mergePatch(lease, { spec: { holderIdentity: 'nobody', leaseDurationSeconds: 86_400 } });
-    expect(await seemsDown(admin, namespace)).toBe(true);
+    expect(await delayOfAnswers(admin, namespace)).toMatchObject({ isDown: true });
     const { warnings } = await race(brief);
     expect(warnings()[0]).toMatchObject({ holder: 'nobody', msg: expect.stringContaining('within 4 s') });
-    expect(await seemsDown(admin, namespace)).toBe(false);
+    expect(await delayOfAnswers(admin, namespace)).toMatchObject({ isDown: false });
   });
 });
 

@@ -5,7 +5,6 @@ import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import { beforeAll, expect, test } from 'vitest';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
-import { parseStatus } from '../../policies/published/status-reading.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { buildPod, podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
@@ -189,14 +188,12 @@ test('the most leaves, each with a licence of its own, are served before and aft
   await team.clear();
 });
 
-test('the most queues, with three flavors each, are all in the status, and an older reader finds a cut one', async () => {
+test('the most queues, with three flavors each, are all in the status, which is then compressed', async () => {
   const stored = () => cluster.client.get(`${policyPath}/podgate-status`);
   await cluster.setPolicy(flavoredPolicy(LIMITS.queues, 'default'));
   const whole = JSON.parse((await runPodgate(cluster.plane, ['status', '-o', 'json'])).stdout);
   expect(whole.queues.map(({ resources }) => resources.length)).toEqual(Array(LIMITS.queues).fill(9));
-  const cut = parseStatus((await stored()).data['status.json']);
-  expect(cut.queues.length + (cut.omittedQueues ?? 0)).toBe(LIMITS.queues);
-  expect(cut.queues.at(-1).omittedResources).toBeGreaterThan(0);
+  expect(Object.keys((await stored()).data)).toEqual(['policy.yaml']);
 
   await cluster.setPolicy(queues(1));
   expect((await stored()).binaryData).toBeUndefined();
