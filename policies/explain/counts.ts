@@ -1,6 +1,7 @@
 import { ensure, tally } from '../collections.ts';
 import type { View } from '../engine/view.ts';
 import { STATES } from '../groups/member.ts';
+import type { PodSet } from '../groups/pod-set.ts';
 import type { Stepwise } from '../stepwise.ts';
 
 interface QueueCounts {
@@ -23,12 +24,18 @@ const GROUPS_A_STEP = 1000;
 
 const none = (): QueueCounts => ({ running: 0, waiting: 0, unbound: 0, onDownNodes: 0, wouldWait: new Map() });
 
+function countReleased(counts: QueueCounts, { members, sample }: PodSet, { roster: { downNodes } }: View): void {
+  counts.running += members.size;
+  if (!sample.scheduled) counts.unbound += members.size;
+  for (const member of downNodes.any ? members : []) counts.onDownNodes += Number(downNodes.has(member));
+}
+
 export function* countPods(view: View): Stepwise<PodCounts> {
   const counts: PodCounts = { byQueue: new Map(), stray: 0, uncharged: 0 };
-  const { downNodes } = view.roster;
   let groups = 0;
   for (const group of view.roster.groups.values()) {
-    for (const { state, chargedTo, retried, members, sample } of group.podSets) {
+    for (const podSet of group.podSets) {
+      const { state, chargedTo, retried, members, sample } = podSet;
       const released = state === 'running' || state === 'leaving';
       if (!released && !STATES[state].alive) continue;
       const name = view.queueOf(group, chargedTo)?.policy.name;
@@ -39,9 +46,8 @@ export function* countPods(view: View): Stepwise<PodCounts> {
       }
       const own = ensure(counts.byQueue, name, none);
       // A pod whose release has to be sent again is charged, and still waits.
-      own[released && !retried ? 'running' : 'waiting'] += members.size;
-      if (released && !retried && !sample.scheduled) own.unbound += members.size;
-      for (const member of released && downNodes.any ? members : []) own.onDownNodes += Number(downNodes.has(member));
+      if (released && !retried) countReleased(own, podSet, view);
+      else own.waiting += members.size;
       if (released && sample.wouldWait) tally(own.wouldWait, sample.wouldWait, members.size);
     }
     if (++groups % GROUPS_A_STEP === 0) yield;

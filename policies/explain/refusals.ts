@@ -53,18 +53,16 @@ const refusalsOf = (choices: readonly Candidate[], state: State): Refused[] =>
 function awaitingCapacity({ capacity, parts }: Candidate): Wait | undefined {
   if (capacity?.state === 'asked') {
     const pods = parts.reduce((sum, { count }) => sum + count, 0);
-    const publicFigures = `ProvisioningRequest ${capacity.request} asks for ${pods} pod${pods === 1 ? '' : 's'}`;
-    const figures = capacity.cause ? `${publicFigures} (${capacity.cause})` : publicFigures;
+    const asked = `ProvisioningRequest ${capacity.request} asks for ${pods} pod${pods === 1 ? '' : 's'}`;
     const remedy = 'Its quota is held, and it runs once the autoscaler has provided the nodes.';
-    return { ...wait('AwaitingCapacity', figures, remedy), publicFigures };
+    return wait('AwaitingCapacity', capacity.cause ? `${asked} (${capacity.cause})` : asked, remedy);
   }
   if (capacity?.state !== 'unavailable') return undefined;
   const { flavor, cause, until } = capacity;
   const remedy = until
     ? `podgate asks again at ${timeOf(until)}.`
     : "An operator must mend that, or remove the flavor's provisioning.";
-  const publicFigures = until ? `flavor ${flavor}: the autoscaler did not provide its nodes` : undefined;
-  return { ...wait('AwaitingCapacity', `flavor ${flavor}: ${cause}`, remedy), publicFigures };
+  return wait('AwaitingCapacity', `flavor ${flavor}: ${cause}`, remedy);
 }
 
 /** Why a group with a claim waits. */

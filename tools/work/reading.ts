@@ -73,12 +73,13 @@ export async function withAnswers<Found>(
   podsIn: (found: Found) => readonly PodRecord[],
 ): Promise<Reading<Found>> {
   const deadline = performance.now() + PATIENCE_MS;
-  for (let awaited: Set<string> | undefined; ; await sleep(PAUSE_MS)) {
+  for (let awaited: Set<string> | undefined; ;) {
     const [found, namespace] = await Promise.all([find(), home]);
     const pods = podsIn(found);
     const { answers, notes } = await read(client, namespace, pods);
     if (notes.length > 0 || performance.now() >= deadline) return { found, answers, notes };
     awaited = new Set(pods.flatMap((pod) => (awaited?.has(pod.uid) === false || answers.isFinal(pod) ? [] : pod.uid)));
     if (awaited.size === 0) return { found, answers, notes };
+    await sleep(PAUSE_MS);
   }
 }

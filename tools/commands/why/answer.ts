@@ -20,11 +20,14 @@ export interface SharedAnswer extends Omit<Answer, 'unlimited' | 'isShared'> {
 }
 
 /** The leader publishes no name that a tenant chose. */
-function namesBehind(reason: string, { schedulingGates = [], resourceClaims = [] }: Partial<PodSpec> = {}): string[] {
+function withNames(answer: Answer, { schedulingGates = [], resourceClaims = [] }: Partial<PodSpec> = {}): Answer {
   const gates = schedulingGates.map(({ name }) => name);
-  if (reason === 'OtherGate' && gates.includes(GATE)) return gates.filter((name) => name !== GATE);
-  if (reason !== 'AwaitingClaim') return [];
-  return resourceClaims.flatMap((claim) => claim.resourceClaimName ?? claim.resourceClaimTemplateName ?? []);
+  const byReason: Record<string, string[] | undefined> = {
+    OtherGate: gates.includes(GATE) ? gates.filter((name) => name !== GATE) : [],
+    AwaitingClaim: resourceClaims.flatMap((claim) => claim.resourceClaimName ?? claim.resourceClaimTemplateName ?? []),
+  };
+  const names = byReason[answer.reason] ?? [];
+  return names.length > 0 ? { ...answer, figures: `${answer.figures}; it names ${listOf(names)}` } : answer;
 }
 
 /** What the pod itself adds to the figures of its answer. */
@@ -43,8 +46,7 @@ export function withDetails(answer: Answer, { spec, status }: Pod): Answer {
   const verdict = status?.conditions?.find((condition) => condition.reason === 'Unschedulable');
   if (verdict && (reason === 'Unschedulable' || reason === 'PinLost'))
     return { ...answer, figures: `${figures}; the scheduler says: ${verdict.message ?? verdict.reason}` };
-  const names = namesBehind(reason, spec);
-  return names.length > 0 ? { ...answer, figures: `${figures}; it names ${listOf(names)}` } : answer;
+  return withNames(answer, spec);
 }
 
 /** Pods with the same answer are told once, at their best place. Those that wait come first. */
