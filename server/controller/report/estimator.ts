@@ -17,6 +17,8 @@ import type { Order, Reply } from './estimate-thread.ts';
 const A_MESSAGE = { inputs: 250, estimates: 2000 };
 /** What a pod takes in the thread, with its books. */
 const BYTES_A_POD = 5000;
+/** The server's own heap may grow meanwhile, and the two share the container's limit. */
+const PART_OF_SPARE = 0.5;
 const LEAST_PODS = 2000;
 /** The answers wait this long for an estimate that is under way. */
 const PATIENCE_MS = 150;
@@ -96,7 +98,8 @@ export class Estimator {
 
   async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
     const [policyText = '', now] = [this.source.policyText(), Date.now()];
-    const mostPods = Math.max(LEAST_PODS, heapToSpare() / BYTES_A_POD) - (await inSlices(podsBeside(view, lines)));
+    const mostPods =
+      Math.max(LEAST_PODS, (PART_OF_SPARE * heapToSpare()) / BYTES_A_POD) - (await inSlices(podsBeside(view, lines)));
     if (mostPods <= 0) {
       [this.#estimates, this.#isCutShort] = [new Map<string, Estimate>(), true];
       return;
