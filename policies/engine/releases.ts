@@ -24,12 +24,18 @@ function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part
   return capacity?.state === 'provided' && className ? { request: capacity.request, className } : undefined;
 }
 
+/** As many as the writer sends at once, so an outage lets no more past a pause than a healthy API server does. */
+const MOST_UNDER_WAY = 32;
+
 /** The releases that are decided. Each holds its quota until the watch confirms it, or shows that it cannot be. */
 export class Releases {
   /** Those that the writer has, and how many of them each queue has. */
   readonly #writing = new Set<ReleaseDecision>();
   readonly #byQueue = new Map<string, number>();
   readonly #repeats = new Set<Member>();
+  /** Those that wait to be sent again, and how many of them each queue has. */
+  readonly #inDoubt = new Set<ReleaseDecision>();
+  readonly #inDoubtByQueue = new Map<string, number>();
 
   constructor(
     private readonly roster: Roster,
@@ -45,6 +51,12 @@ export class Releases {
   hasRoom(budget: number, queue?: Queue): boolean {
     return this.#writing.size < budget || (this.#byQueue.size < budget && (!queue || this.writing(queue) === 0));
   }
+
+  /** Whether a queue must first learn what became of its earlier releases. That holds up no other queue. */
+  readonly isInDoubt = (queue: Queue): boolean => {
+    const inDoubt = this.#inDoubtByQueue.get(queue.path) ?? 0;
+    return inDoubt > 0 && inDoubt + this.writing(queue) >= MOST_UNDER_WAY;
+  };
 
   decide({ candidate, assignment, seats }: Admitted, { books, now, decisions }: Round): void {
     const { group, queue } = candidate;
@@ -103,6 +115,8 @@ export class Releases {
       const failures = (member.reservation.failures ?? 0) + 1;
       const until = now + Math.max(failure.retryAfter ?? 0, delay(REPEAT, failures));
       this.roster.reserve(member, { ...member.reservation, failures, until }, now);
+      if (!this.#inDoubt.has(release)) tally(this.#inDoubtByQueue, release.chargedTo, 1);
+      this.#inDoubt.add(release);
     }
   }
 
@@ -113,10 +127,17 @@ export class Releases {
   }
 
   due(decisions: Decision[]): void {
+    for (const release of this.#inDoubt)
+      if (this.roster.members.get(release.pod.uid)?.release !== release) this.#endDoubt(release);
     for (const { release } of drain(this.#repeats)) if (release) this.#hand(release, decisions);
   }
 
+  #endDoubt(release: ReleaseDecision): void {
+    if (this.#inDoubt.delete(release)) tally(this.#inDoubtByQueue, release.chargedTo, -1);
+  }
+
   #hand(release: ReleaseDecision, decisions: Decision[]): void {
+    this.#endDoubt(release);
     if (!this.#writing.has(release)) tally(this.#byQueue, release.chargedTo, 1);
     this.#writing.add(release);
     decisions.push(release);

@@ -39,7 +39,7 @@ export class Steps {
       if (this.claims.tryToClaim(queue, round, Array.isArray(head) ? undefined : head.candidate) || isSpent(round))
         return 'decided';
     }
-    if (next ?? !hasRoom) return 'waitsForWriter';
+    if (next || !hasRoom || [...books.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
     for (const queue of books.treeOf(root).finishing) books.endRollouts(queue);
     return 'settled';
   }
@@ -55,6 +55,7 @@ export class Steps {
     const heads: Admitted[] = [];
     for (const queue of books.toRelease.awakeIn(root)) if (queue.policy.placement) books.holds.review(queue, state);
     for (const queue of books.toRelease.awakeIn(root)) {
+      if (this.releases.isInDoubt(queue)) continue;
       const head = headOf(queue, state);
       if (Array.isArray(head)) books.toRelease.sleep(queue, head);
       else heads.push(head);
