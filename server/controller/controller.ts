@@ -8,6 +8,7 @@ import { newsIn } from '../../policies/explain/notices.ts';
 import { ANSWERS_LAG } from '../../policies/keys.ts';
 import type { Status } from '../../policies/published/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
+import { OutageReporter } from '../kube/retry.ts';
 import { Budgets } from './sources/budgets.ts';
 import type { Context } from './context.ts';
 import { DeviceSource } from './sources/devices.ts';
@@ -31,6 +32,7 @@ import { Writer, WRITES_AT_ONCE, type Activity } from './effects/writer.ts';
 /** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
 const LONGEST_SLEEP_MS = 60_000;
 const LAST_WRITES_MS = 5000;
+const LEAD_AGAIN_MS = 1000;
 const PROMISED_LAG_MS = 2000;
 
 /** Feeds the engine from the watches on every replica, and carries out its decisions on the one that leads. */
@@ -89,7 +91,7 @@ export class Controller {
       }
       changed();
     });
-    this.install = new Install(context, () => void this.#lead().then(changed, () => undefined));
+    this.install = new Install(context, () => void this.#takeRole().then(changed));
     this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
@@ -141,7 +143,7 @@ export class Controller {
       annotations: () => this.#lagOfAnswers(),
       onChange: (holds) => {
         [this.#holdsLease, this.#muteSince] = [holds, Infinity];
-        void this.#lead().then(changed, () => undefined);
+        void this.#takeRole().then(changed);
       },
     });
   }
@@ -176,6 +178,7 @@ export class Controller {
   }
 
   stop(): void {
+    this.#role = 'resigned';
     this.#workloads.stop();
     this.#nodes.stop();
     this.#devices.stop();
@@ -209,6 +212,22 @@ export class Controller {
     await this.pods.watcher.start();
     this.ready = true;
     this.#election.start();
+  }
+
+  /** A replica that holds the Lease keeps every other from leading, so it tries until it does. */
+  async #takeRole(): Promise<void> {
+    const outage = new OutageReporter(this.context.log, 'take the lead');
+    for (;;) {
+      try {
+        await this.#lead();
+        outage.succeeded();
+        return;
+      } catch (error) {
+        if (this.#role === 'resigned') return;
+        outage.failed(error);
+        await sleep(LEAD_AGAIN_MS, undefined, { ref: false });
+      }
+    }
   }
 
   async #lead(): Promise<void> {
