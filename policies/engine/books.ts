@@ -65,6 +65,8 @@ export class Books {
   readonly holds: Holds;
   readonly shapes: ShapeIndex;
   readonly #trees = new Map<Queue, TreeBooks>();
+  /** The roots of the trees that have `placement`. */
+  readonly #placing = new Set<Queue>();
   readonly #entries = new Map<Group, readonly Entry[]>();
 
   constructor(
@@ -81,6 +83,7 @@ export class Books {
     this.queues = policy ? queuesOf(policy) : new Map();
     this.ranks = new Ranks(history, this.queues.values());
     for (const queue of this.queues.values()) if (!queue.parent) this.#trees.set(queue, this.treeOf(queue));
+    for (const { policy, root } of this.queues.values()) if (policy.placement) this.#placing.add(root);
   }
 
   treeOf({ root }: Queue): TreeBooks {
@@ -196,6 +199,16 @@ export class Books {
   wake(queue: Queue): void {
     this.toRelease.wake(queue);
     if (hasPreemption(queue.policy)) this.toPreempt.wake(queue);
+  }
+
+  /** What will not end on the nodes has changed. So has whom others give way to, and what a claim can count on. */
+  reviewPlacing(): void {
+    for (const root of this.#placing) {
+      const tree = this.treeOf(root);
+      tree.state = new State(tree);
+      this.notify(tree.lines);
+      if (tree.claims.size > 0) this.unsettled.add(root);
+    }
   }
 
   notify(topic: Topic): void {

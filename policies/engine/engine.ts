@@ -61,6 +61,7 @@ export class Engine {
   #behind = false;
   /** How often the nodes had changed or gained room, or an end had moved, when waiting work last heard of it. */
   #nodeChanges = 0;
+  #lastingVersion = 0;
 
   constructor(mintId: () => string) {
     this.#releases = new Releases(this.#roster, mintId);
@@ -206,10 +207,11 @@ export class Engine {
       changed.delete(group);
       this.#book(group, round.now);
     }
-    const { gains, layoutVersion } = this.#placements.nodes;
+    const { gains, layoutVersion, lastingVersion } = this.#placements.nodes;
     const changes = gains + layoutVersion + this.#roster.ends.version;
     if (this.#nodeChanges !== changes) round.books.notify('nodes');
-    this.#nodeChanges = changes;
+    if (this.#lastingVersion !== lastingVersion) round.books.reviewPlacing();
+    [this.#nodeChanges, this.#lastingVersion] = [changes, lastingVersion];
     this.#behind = changed.size > 0 && (this.#behind || changed.size > STEPS_A_CALL);
     return !isSpent(round) && (timers.next() > round.now || this.#catchUp(round));
   }

@@ -19,13 +19,14 @@ const COLUMNS = {
   fixed: ['present', 'planned', 'fixed'],
 } as const;
 
-/** A pod that is terminating holds its node's room until it is gone, even once its quota is free. */
+/** A pod that is terminating holds its node's room until it is gone. Once its quota is free, nothing counts on that. */
 function columnsOf({ pod }: Member, state: MemberState | undefined): readonly Column[] | undefined {
   if (state === undefined) return undefined;
   const { present, planned } = STATES[state];
   if (state === 'running' && isService(pod)) return COLUMNS.fixed;
   if (planned) return present ? COLUMNS.both : COLUMNS.planned;
-  return present || (pod.scheduled && !pod.outcome) ? COLUMNS.present : undefined;
+  if (present) return COLUMNS.present;
+  return pod.scheduled && !pod.outcome ? COLUMNS.fixed : undefined;
 }
 
 const usesClaim =

@@ -97,13 +97,13 @@ const STALLED = wait(
   "It runs when enough running work ends, or an operator mends the fault that podgate's log names.",
 );
 
+const FULL = ['QuotaFull', 'NoRoom', 'BlockedByServices'] as const;
+
+const isFull = (found: Wait | undefined): found is Wait & { reason: (typeof FULL)[number] } =>
+  FULL.some((reason) => reason === found?.reason);
+
 function withPatience(found: Wait | undefined, candidate: Candidate | undefined, now: number): Wait | undefined {
-  if (
-    !candidate?.head.preempts ||
-    !hasPreemption(candidate.queue.policy) ||
-    (found?.reason !== 'QuotaFull' && found?.reason !== 'NoRoom')
-  )
-    return found;
+  if (!candidate?.head.preempts || !hasPreemption(candidate.queue.policy) || !isFull(found)) return found;
   const { after } = candidate.queue.policy.preemption;
   const from = candidate.head.queuedAt + after;
   return after > 0 && now < from
@@ -158,13 +158,12 @@ function obstaclesIn(view: View, charged: GroupInQueue, now: number): Obstacles 
       const other = ifResumed(podSet);
       return isOutOfReach(other) ? other : (pause ?? ofGroup ?? found);
     }
-    const isFull = found?.reason === 'QuotaFull' || found?.reason === 'NoRoom';
-    return isFull && pause ? { ...found, figures: `${found.figures}; ${pause.figures}` } : found;
+    return isFull(found) && pause ? { ...found, figures: `${found.figures}; ${pause.figures}` } : found;
   };
 }
 
 /** A broken gang's replacement that waits for one of these is told what becomes of the gang. */
-const RECOVERABLE = ['QuotaFull', 'UserLimit', 'BehindEarlierWork', 'NoRoom', 'NoSuchNodes'];
+const RECOVERABLE = [...FULL, 'UserLimit', 'BehindEarlierWork', 'NoSuchNodes'];
 
 /** Why each gated pod set of a group waits. It has no entry for those that are next to be released. */
 export function explainGroup(

@@ -7,7 +7,7 @@ import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
-import { lackOfRoom } from './room.ts';
+import { besideServices, lackOfRoom } from './room.ts';
 import { timeOf, wait, type Wait } from '../published/wait.ts';
 
 // Puts the answers of `check` into words.
@@ -145,6 +145,14 @@ export function refusal(choices: readonly Candidate[], state: State): Wait | und
   const refusals = refusalsOf(choices, state);
   if (refusals.length < choices.length) return undefined;
   const possible = refusals.filter(({ cause }) => cause !== 'ceiling');
+  const [first] = possible;
+  const { room } = state.ledger;
+  if (first?.candidate.shape && possible.every(({ candidate }) => room.isBlockedByServices(candidate)))
+    return besideServices(first.candidate.shape, room.nodes);
+  return refusalAmong(possible, state);
+}
+
+function refusalAmong(possible: readonly Refused[], state: State): Wait | undefined {
   const fitting = possible.find(({ cause }) => cause !== 'quota');
   if (fitting?.cause === 'capacity') return awaitingCapacity(fitting.candidate);
   const shape = fitting?.cause === 'room' ? fitting.candidate.shape : undefined;
@@ -160,7 +168,7 @@ export function refusal(choices: readonly Candidate[], state: State): Wait | und
   if (!isRollout) {
     return wait('QuotaFull', lacking(possible), 'It runs when enough running work ends, or the quota is raised.');
   }
-  const kind = choices[0]?.head.workload?.kind ?? 'workload';
+  const kind = possible[0]?.candidate.head.workload?.kind ?? 'workload';
   return wait(
     'RolloutBlocked',
     `its ${kind}'s old pods hold the quota (${lacking(possible)})`,

@@ -6,7 +6,7 @@ import { Packer } from '../nodes/pack.ts';
 import { depthOf, type Shape } from '../nodes/shape.ts';
 import { objectionTo } from '../nodes/suits.ts';
 import type { Candidate } from '../order/candidate.ts';
-import { unclaimed, whenEmpty, type Room } from '../order/room.ts';
+import { atBest, unclaimed, whenEmpty, type Room } from '../order/room.ts';
 import { isExclusive, ONE_TO_A_HOST } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
 import { wait, type Wait } from '../published/wait.ts';
@@ -63,6 +63,21 @@ function figuresOf({ layout }: Nodes, shape: Shape, free: Free): string {
 
 /** Working the figures out takes a look at every node, so they are kept for as long as the nodes stay the same. */
 const worked = new WeakMap<Shape, { key: string; wait: Wait }>();
+
+const blocked = new WeakMap<Shape, { version: number; wait: Wait }>();
+
+/** Why no end of other work would make room for this shape. */
+export function besideServices(shape: Shape, nodes: Nodes): Wait {
+  const [known, version] = [blocked.get(shape), nodes.lastingVersion];
+  if (known?.version === version) return known.wait;
+  const found = wait(
+    'BlockedByServices',
+    `beside the pods that do not end, ${figuresOf(nodes, shape, atBest)}`,
+    'Move or stop the services, unmanaged pods or hung pods on those nodes, or have nodes added.',
+  );
+  blocked.set(shape, { version, wait: found });
+  return found;
+}
 
 /** Why the nodes cannot take a candidate. */
 export function lackOfRoom(candidate: Candidate, shape: Shape, room: Room): Wait {

@@ -7,7 +7,7 @@ export interface Row {
   total: number;
   present: number;
   planned: number;
-  /** The part of those that will not end by itself: pods that podgate does not manage, and a service's. */
+  /** The part of those that will not end by itself: unmanaged pods, a service's, and those that hang in Terminating. */
   fixed: number;
   /** What is reserved for overdue groups. */
   held: number;

@@ -24,6 +24,8 @@ export class Nodes {
   version = 0;
   /** Counts the changes to nodes themselves. */
   layoutVersion = 0;
+  /** Counts the changes to nodes, and to what will not end on them. */
+  lastingVersion = 0;
   /** How many nodes all searches have looked at, as a measure of work. */
   searched = 0;
   readonly byName = new Map<string, Node>();
@@ -63,7 +65,7 @@ export class Nodes {
   }
 
   setKnown(known: boolean): void {
-    if (known !== this.known) this.layoutVersion++;
+    if (known !== this.known) this.#layoutChanged();
     this.known = known;
   }
 
@@ -72,7 +74,7 @@ export class Nodes {
     const node = ensure(this.byName, name, () => new Node(name));
     node.describe(record);
     this.#layout = undefined;
-    this.layoutVersion++;
+    this.#layoutChanged();
     this.#changed(node, true);
   }
 
@@ -93,6 +95,7 @@ export class Nodes {
     takes = ensure(this.#sizes, takes.join(), () => takes);
     const stays = old?.node.name === name && old?.takes === takes;
     if (stays && old.columns === columns) return;
+    if ([...columns, ...(old?.columns ?? [])].includes('fixed')) this.lastingVersion++;
     old?.node.book(old.takes, old.columns, -1);
     if (name === undefined) this.#bookings.delete(key);
     else {
@@ -102,6 +105,11 @@ export class Nodes {
       this.#changed(node, false);
     }
     if (old) this.#changed(old.node, !stays || old.columns.some((column) => !columns.includes(column)));
+  }
+
+  #layoutChanged(): void {
+    this.layoutVersion++;
+    this.lastingVersion++;
   }
 
   #changed(node: Node, gained: boolean): void {

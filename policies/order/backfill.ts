@@ -29,8 +29,9 @@ export const backfill: Constraint = (candidate, state, fit) => {
     const shortfalls = bucket.slots
       .map((slot, i) => ({ slot, room: (room[i] ?? 0n) - (blocker.amounts[i] ?? 0n) }))
       .filter((_, i) => exceeds(blocker.amounts[i] ?? 0n, i));
-    // Another queue's work can put a group that needs to borrow out of reach, and then it holds up nobody.
-    const wakeOn = isWithinOwn(blocker, state) ? shortfalls.map(({ slot }) => slot) : anyChange(state);
+    // A service, or another queue's work if it needs to borrow, can put that group out of reach. Then it holds up nobody.
+    const own = [...shortfalls.map(({ slot }) => slot), ...(blocker.shape ? [state.ledger.lines] : [])];
+    const wakeOn = isWithinOwn(blocker, state) ? own : anyChange(state);
     return { cause: 'backfill', shortfalls, blocker, wakeOn };
   }
   return fit;

@@ -53,7 +53,9 @@ export function firstOverdue(
   const { sample, slots } = bucket;
   if (!sample.overdue) return undefined;
   const { queue } = sample;
-  const { before, mayHave, accept } = query;
+  const { before, mayHave } = query;
+  const accept = (one: Candidate): boolean =>
+    query.accept?.(one) !== false && !state.ledger.room.isBlockedByServices(one);
   const allowed = (room: Vector): Vector =>
     queue.policy.users.limit.size === 0
       ? room
@@ -70,7 +72,7 @@ export function firstOverdue(
       slots.map((slot, i) => (one.amounts[i] ?? 0n) + staying(one, slot, state)),
       room,
     );
-  return bucket.first({ room: allowed(room), before, mayHave, accept: (one) => accept?.(one) !== false && fits(one) });
+  return bucket.first({ room: allowed(room), before, mayHave, accept: (one) => fits(one) && accept(one) });
 }
 
 /** For each slot, the overdue group that needs to borrow and whose queue ranks first, and how much is kept for it. */

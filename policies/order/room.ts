@@ -6,7 +6,7 @@ import type { Nodes } from '../nodes/nodes.ts';
 import { Packer, type Seats } from '../nodes/pack.ts';
 import { Shapes, type Shape } from '../nodes/shape.ts';
 import type { Queue } from '../quota/queue.ts';
-import { compareCandidates, isClaim, isOwed, type Candidate } from './candidate.ts';
+import { compareCandidates, isClaim, isOwed, isRollout, type Candidate } from './candidate.ts';
 import type { Timeline } from './timeline.ts';
 
 /** Room on nodes that is reserved for a queue's overdue group. */
@@ -29,6 +29,9 @@ export const onceLeft: Free = (node, resource) => {
 
 export const whenEmpty: Free = (node, resource) => node.row(resource).total;
 
+/** What is free once all the work that ends by itself has ended. */
+export const atBest: Free = (node, resource) => node.row(resource).total - node.row(resource).fixed;
+
 /** The nodes as the candidates of one policy see them. All trees share it. */
 export class Room {
   readonly shapes: Shapes;
@@ -37,6 +40,7 @@ export class Room {
   readonly #finders = new Map<string, Finder>();
   readonly #clearAt = new WeakMap<Hold, { version: number; at: number }>();
   readonly #possible = new WeakMap<Shape, { layoutVersion: number; possible: boolean }>();
+  readonly #blocked = new WeakMap<Shape, { version: number; isBlocked: boolean }>();
 
   constructor(
     readonly nodes: Nodes,
@@ -71,6 +75,22 @@ export class Room {
     this.nodes.searched += this.nodes.byName.size;
     this.#possible.set(shape, { layoutVersion, possible });
     return possible;
+  }
+
+  /** Whether only pods that never end could make room for it. Then keeping anything for it would be in vain. */
+  isBlockedByServices(candidate: Candidate): boolean {
+    const [{ shape, possible }, { known, lastingVersion: version }] = [candidate, this.nodes];
+    // A rollout's old pods do end, and what is owed has its room already.
+    if (!shape || !possible || !known || isRollout(candidate) || isOwed(candidate)) return false;
+    let found = this.#blocked.get(shape);
+    if (found?.version !== version) {
+      this.#blocked.set(
+        shape,
+        (found = { version, isBlocked: new Packer(this.nodes.layout, shape).place(atBest) === undefined }),
+      );
+      this.nodes.searched += this.nodes.byName.size;
+    }
+    return found.isBlocked;
   }
 
   seatsFor(candidate: Candidate, shape: Shape, when: 'present' | 'planned'): Seats | undefined {

@@ -27,6 +27,7 @@ const TRAITS = {
   PreemptionBlocked: { endedBy: 'either' },
   NoRoom: { endedBy: 'time' },
   NoSuchNodes: { endedBy: 'person', outOfLine: true },
+  BlockedByServices: { endedBy: 'either', outOfLine: true },
   UserLimit: { endedBy: 'time' },
   AwaitingClaim: { endedBy: 'time', outOfLine: true },
   AwaitingCapacity: { endedBy: 'time' },

@@ -105,6 +105,10 @@ const CASES = [
     () => small({ placement: true }).addNodes(nodeOf('n', one)).submit('q/p', { cpu: 2 }),
   ],
   [
+    'BlockedByServices: beside the pods that do not end, the nodes have room for 0 of 1 (of 1 node: 1 with too little cpu). Move or stop the services, unmanaged pods or hung pods on those nodes, or have nodes added.',
+    () => small({ placement: true }).addNodes(nodeOf('n', one)).outsider('o', 'n', one).submit('q/p', one),
+  ],
+  [
     "UserLimit: cpu for each user: needs 1, 0 of 1 free. It runs when enough of its user's work in this queue ends.",
     () =>
       small({ users: { limit: one } })

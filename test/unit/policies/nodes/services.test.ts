@@ -1,0 +1,61 @@
+import { describe, expect, test } from 'vitest';
+import { given, parent, queue } from '../../../support/engine.ts';
+import { gpus, placing, RACK, rack, topology } from '../../../support/racks.ts';
+
+const racks = [...rack('a', 2), ...rack('b', 2)];
+const inRack = (label) => ({ spec: { nodeSelector: { [RACK]: label } } });
+const service = (label) => ({ owner: `web-${label}`, ownerKind: 'ReplicaSet', ...inRack(label) });
+const submitGang = (cluster) => cluster.submitGroup('q/gang', 2, gpus(8), { requireTopology: RACK });
+const withQuota = (...more) => given(topology, queue('q', gpus(32), { placement: true }), ...more).addNodes(...racks);
+
+/** Submits pods of one GPU, and gives how many of them run. */
+function fill(cluster, queueName = 'q') {
+  for (let i = 0; i < 32; i++) cluster.submit(`${queueName}/small-${i}`, gpus(1));
+  return cluster.running().filter((id) => id.includes('small')).length;
+}
+
+describe('a gang that needs a whole rack, where each has a pod of a service', () => {
+  test('holds up nobody and says why, and gets its turn once a rack can be cleared', () => {
+    const cluster = withQuota().submit('q/web-a', gpus(1), service('a')).submit('q/web-b', gpus(1), service('b'));
+    expect(fill(submitGang(cluster).wait('1h'))).toBe(30);
+    expect(cluster.answer('q/gang-0')).toMatchObject({ reason: 'BlockedByServices', place: undefined });
+    cluster.delete('q/web-a').wait('2m');
+    expect(cluster.answer('q/gang-0').place).toBe(1);
+    for (const id of cluster.running()) if (id.includes('small')) cluster.finish(id);
+    expect(cluster.running()).toContain('q/gang-0');
+  });
+
+  test('lets the work behind it go as soon as the last rack is spoilt, by an unmanaged pod too', () => {
+    const cluster = withQuota().submit('q/web-a', gpus(1), service('a')).submit('q/job', gpus(1), inRack('b'));
+    expect(fill(submitGang(cluster).wait('1h'))).toBe(14);
+    cluster.outsider('agent', 'b-0', gpus(1));
+    expect(cluster.running().filter((id) => id.includes('small'))).toHaveLength(29);
+  });
+
+  test('has no quota kept for it by other borrowers', () => {
+    const leaves = ['q', 'other'].map((name) => queue(name, gpus(0), { parent: 'all', placement: true }));
+    const cluster = given(topology, parent('all', { quota: { 'nvidia.com/gpu': 32 } }), ...leaves).addNodes(...racks);
+    cluster.submit('other/web-a', gpus(1), service('a')).submit('other/web-b', gpus(1), service('b'));
+    expect(fill(submitGang(cluster).wait('1h'), 'other')).toBe(30);
+  });
+});
+
+describe('a pod that hangs in Terminating', () => {
+  function full() {
+    const cluster = placing([rack('a', 2)], { preemption: { lowerPriority: true } });
+    return cluster.submit('q/older', gpus(8)).submit('q/hung', gpus(8));
+  }
+
+  test('is no room to a preemptor, which evicts only on the other node', () => {
+    const cluster = full().terminate('q/hung').wait('1d').submit('q/urgent', gpus(8), { priority: 9 });
+    expect(cluster.terminating().sort()).toEqual(['q/hung', 'q/older']);
+    expect(cluster.delete('q/older').running()).toContain('q/urgent');
+  });
+
+  test('is given up on by the preemptor that evicted it', () => {
+    const cluster = full().submit('q/urgent', gpus(8), { priority: 9 });
+    expect(cluster.wait('4m').terminating()).toEqual(['q/hung']);
+    expect(cluster.wait('2m').delete('q/older').running()).toContain('q/urgent');
+    expect(cluster.evictions).toHaveLength(2);
+  });
+});
