@@ -60,7 +60,11 @@ function evensOutByItself({ queue }: Candidate, { planned, victims, now }: Scene
   return until > now;
 }
 
-/** Whom to evict so that the candidate fits. */
+/** The highest priority that a plan takes from the preemptor's own queue. */
+const highestOwn = ({ victims }: Plan): number =>
+  victims.reduce((most, { rule, priority }) => (rule === 'lowerPriority' ? Math.max(most, priority) : most), -Infinity);
+
+/** Whom to evict so that the candidate fits. Of the rules that would do, it takes the one that is lightest on its own queue. */
 export function findVictims(candidate: Candidate, scene: Scene, retry: Retry): Plan | undefined {
   const { planned } = scene;
   const { shape, queue } = candidate;
@@ -76,10 +80,12 @@ export function findVictims(candidate: Candidate, scene: Scene, retry: Retry): P
     fairShare,
     lowerPriority,
   };
+  let best: Plan | undefined;
   for (const rule of ['reclaim', 'fairShare', 'lowerPriority'] as const) {
     if (!applies[rule] || (rule === 'fairShare' && evensOutByItself(candidate, scene, retry))) continue;
     const plan = hasRoom ? forQuota(candidate, rule, scene, retry, seats) : forRoom(candidate, rule, scene, retry);
-    if (plan) return plan;
+    if (plan && (!best || highestOwn(plan) < highestOwn(best))) best = plan;
+    if (best && highestOwn(best) === -Infinity) break;
   }
-  return undefined;
+  return best;
 }

@@ -229,3 +229,11 @@ test('pods that are no candidates do not slow a run of preemptions', () => {
   for (let i = 0; i < 150; i++) cluster.submit(`q/high${i}`, gpu, urgent);
   expect(cluster.terminating()).toHaveLength(150);
 });
+
+test('work that could reclaim only by evicting more of its own queue evicts just the lowest priority', () => {
+  const [eight, pool] = [{ gpu: 8 }, parent('root', { quota: { 'nvidia.com/gpu': 16 } })];
+  const cluster = given(pool, leaf('red', 8, { reclaim: true, lowerPriority: true }), leaf('blue', 0));
+  cluster.submit('red/ten', eight, { priority: 10 }).submit('red/twenty', eight, { priority: 20 });
+  cluster.submit('blue/borrower', eight).submit('red/thirty', eight, { priority: 30 });
+  expect(cluster.terminating()).toEqual(['red/ten']);
+});
