@@ -15,8 +15,9 @@ test('a group waits whole while small pods hold its nodes, and runs when enough 
   for (let i = 0; i < 6; i++) cluster.outsider(`small-${i}`, `r-${i}`, gpus(1));
   cluster.submitGroup('q/train', 4, gpus(8));
   expect(cluster.why('q/train-0')).toMatchObject({
-    reason: 'NoRoom',
-    figures: 'the nodes have room for 2 of 4 (of 8 nodes: 6 with too little nvidia.com/gpu)',
+    reason: 'BlockedByServices',
+    figures:
+      'beside the pods that do not end, the nodes have room for 2 of 4 (of 8 nodes: 6 with too little nvidia.com/gpu)',
   });
   expect(cluster.outsider('small-0').running()).toEqual([]);
   expect(cluster.outsider('small-1').nodesOf('q/train')).toEqual(['r-0', 'r-1', 'r-6', 'r-7']);
@@ -30,8 +31,12 @@ test('small pods share one node, and work without GPUs keeps off whole GPU nodes
 });
 
 test.each([
-  ['with too little cpu', 'NoRoom', (cluster) => cluster.outsider('daemon', 'b', { cpu: 0.1 })],
-  ['at the limit of pods', 'NoRoom', (c) => c.addNodes(nodeOf('b', { cpu: 4, pods: 1 })).outsider('daemon', 'b', {})],
+  ['with too little cpu', 'BlockedByServices', (cluster) => cluster.outsider('daemon', 'b', { cpu: 0.1 })],
+  [
+    'at the limit of pods',
+    'BlockedByServices',
+    (c) => c.addNodes(nodeOf('b', { cpu: 4, pods: 1 })).outsider('daemon', 'b', {}),
+  ],
   [
     'with the taint repair',
     'NoSuchNodes',

@@ -10,7 +10,7 @@ test('with three nodes free in each of two racks, a group of four waits for a ra
     .outsider('x', 'a-0', gpus(1))
     .outsider('y', 'b-0', gpus(1));
   cluster.submitGroup('q/strict', 4, gpus(8), inRack).submitGroup('q/loose', 4, gpus(8), { preferTopology: RACK });
-  expect(cluster.why('q/strict-0').figures).toMatch(/^the best rack has room for 2 of 4/);
+  expect(cluster.why('q/strict-0').figures).toMatch(/the best rack has room for 3 of 4/);
   expect(racksOf(cluster, 'q/')).toEqual(['a', 'a', 'a', 'b']);
 });
 
