@@ -127,6 +127,8 @@ class Compiler {
 
   #queue(name: string, file: QueueFile, parent: QueuePolicy | undefined, isLeaf: boolean): QueuePolicy {
     const path = ['queues', name];
+    // With none, fairShare would evict for every small difference in shares.
+    const patience = file.preemption.fairShare ? '30s' : '0s';
     const minRuntime = this.#duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
     const timeout = (key: 'startTimeout' | 'recovery'): Timeout => {
       const after = this.#duration([...path, key, 'after'], file[key].after);
@@ -149,7 +151,7 @@ class Compiler {
       preemption: {
         ...file.preemption,
         minRuntime,
-        after: this.#duration([...path, 'preemption', 'after'], file.preemption.after),
+        after: this.#duration([...path, 'preemption', 'after'], file.preemption.after ?? patience),
       },
       maxRuntime: this.#period([...path, 'maxRuntime'], file.maxRuntime) ?? Infinity,
       usageHalfLife: this.#period([...path, 'usageHalfLife'], file.usageHalfLife),

@@ -161,8 +161,7 @@ const queue = {
         fairShare: { ...off, description: 'Borrowers that hold more than their weighted share.' },
         after: {
           ...duration,
-          default: '0s',
-          description: 'How long work waits before it evicts. Nobody is evicted whose run limit ends sooner.',
+          description: 'How long work waits before it evicts: by default 30s with fairShare, and else 0s.',
         },
         minRuntime: {
           ...duration,

@@ -26,7 +26,7 @@ const template = recordOf(podOf('q/pod', { cpu: 1 }, { gates: ['podgate.dev/admi
 
 /** Trees of two levels in which half of all quota is a pool, with every preemption rule on. */
 function policyFor(queues: number, leaves: number) {
-  const preemption = { lowerPriority: true, reclaim: true, fairShare: true };
+  const preemption = { lowerPriority: true, reclaim: true, fairShare: true, after: '0s' };
   const names = Array.from({ length: queues }, (_, i) => i);
   return policyOf(
     ...names

@@ -120,7 +120,7 @@ describe('flavors and trees', () => {
 
   test('moving a queue, lowering a quota and removing a flavor evict nothing and keep usage right', async () => {
     const [mover, east, west] = [await cluster.namespace(), await cluster.namespace(), await cluster.namespace()];
-    const preemption = { lowerPriority: true, reclaim: true, fairShare: true };
+    const preemption = { lowerPriority: true, reclaim: true, fairShare: true, after: '0s' };
     const edit = (fields, settings = {}) => {
       const queues = {
         ...leaf(east, { parent: 'east', quota: { cpu: 2 }, preemption }),

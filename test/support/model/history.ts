@@ -154,7 +154,7 @@ export function documentOf(queues) {
       paused: queue.paused,
       borrowBeforeNextFlavor: queue.borrowBeforeNextFlavor,
       backfillFor: `${queue.backfillFor / 1000}s`,
-      preemption: { ...queue.preemption, minRuntime: `${queue.preemption.minRuntime / 1000}s` },
+      preemption: { ...queue.preemption, after: '0s', minRuntime: `${queue.preemption.minRuntime / 1000}s` },
     }),
   });
   return {

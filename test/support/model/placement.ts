@@ -50,7 +50,7 @@ function audit(cluster, count) {
 
 export const placement = (count) =>
   fc.property(someHistory, ({ backfillFor, preemption, steps }) => {
-    const leaf = { placement: true, backfillFor, preemption };
+    const leaf = { placement: true, backfillFor, preemption: { ...preemption, after: '0s' } };
     const siblings = ['a', 'b'].map((name) => queue(name, gpus(10), { ...leaf, parent: 'all' }));
     const cluster = given(topology, parent('all'), ...siblings, queue('c', gpus(99), leaf));
     cluster.addNodes(...[0, 1, 2, 3].map(node));

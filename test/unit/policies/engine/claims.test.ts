@@ -73,7 +73,7 @@ test('no victim is taken whose replacement would be entitled to what the preempt
   const cluster = given(
     parent('root', { quota: { memory: 2, cpu: 1 } }),
     leaf('rich', 4),
-    leaf('poor', 0, { preemption: { fairShare: true } }),
+    leaf('poor', 0, { preemption: { fairShare: true, after: '0s' } }),
   );
   cluster.submit('rich/memory', { memory: 2 }).submit('rich/large', { cpu: 4.5 }).submit('rich/small', { cpu: 0.25 });
   expect(cluster.submit('poor/p', { cpu: 5 }).terminating()).toEqual([]);

@@ -47,7 +47,7 @@ test("a queue that cannot borrow loses no pod to a sibling's reclaim while it su
   const cluster = given(
     parent('root'),
     queue('web', { cpu: 2 }, { parent: 'root', borrowLimit: { cpu: 0 }, rolloutSurge: cpu }),
-    queue('batch', { cpu: 2 }, { parent: 'root', preemption: { reclaim: true, fairShare: true } }),
+    queue('batch', { cpu: 2 }, { parent: 'root', preemption: { reclaim: true, fairShare: true, after: '0s' } }),
   );
   cluster
     .submit('web/old', { cpu: 2 }, revision('a'))

@@ -25,8 +25,8 @@ test('nothing is evicted unless the preemptor then fits', () => {
 test('fairShare evens shares out, and stops there', () => {
   const cluster = given(
     parent('root', { quota: { 'nvidia.com/gpu': 4 } }),
-    leaf('a', 0, { fairShare: true }),
-    leaf('b', 0, { fairShare: true }),
+    leaf('a', 0, { fairShare: true, after: '0s' }),
+    leaf('b', 0, { fairShare: true, after: '0s' }),
   );
   for (const id of ['a/0', 'a/1', 'a/2', 'a/3', 'b/0', 'b/1', 'b/2']) cluster.submit(id, gpu);
   expect(
@@ -236,4 +236,11 @@ test('work that could reclaim only by evicting more of its own queue evicts just
   cluster.submit('red/ten', eight, { priority: 10 }).submit('red/twenty', eight, { priority: 20 });
   cluster.submit('blue/borrower', eight).submit('red/thirty', eight, { priority: 30 });
   expect(cluster.terminating()).toEqual(['red/ten']);
+});
+
+test('fairShare waits 30 s unless the policy says otherwise', () => {
+  const pool = parent('root', { quota: { 'nvidia.com/gpu': 2 } });
+  const cluster = given(pool, leaf('rich', 0), leaf('poor', 0, { fairShare: true }));
+  cluster.submit('rich/a', gpu).submit('rich/b', gpu).submit('poor/p', gpu);
+  expect([cluster.wait('29s').terminating(), cluster.wait('2s').terminating()]).toEqual([[], ['rich/b']]);
 });

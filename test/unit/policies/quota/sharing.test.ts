@@ -123,7 +123,7 @@ test('what a branch keeps for its own queues counts among what there is to share
   const cluster = tree(
     parent('branch', { parent: 'root', quota: { cpu: 2, [GPU]: 8 }, lendLimit: { [GPU]: 0 } }),
     under('modest'),
-    under('greedy', { preemption: { fairShare: true } }),
+    under('greedy', { preemption: { fairShare: true, after: '0s' } }),
   );
   cluster.submit('modest/gpu', gpu).submit('modest/cpu', { cpu: 1 }).submit('greedy/all', { cpu: 2 });
   expect(cluster.running()).toEqual(['modest/gpu', 'modest/cpu']);
