@@ -103,7 +103,10 @@ test('a diff places groups on the nodes, and works percentages out', () => {
   const snapshot = { pods, namespaces: [], workloads: [], budgets: [], nodes: fragmented, now: story.now };
   const change = (next) => diffPolicies(snapshot, story.policy, policyOf(next))[0];
   expect(change(queue('q', { gpu: '70%' }))).toMatchObject({ effect: 'release' });
-  expect(change(placed({ gpu: '70%' }))).toMatchObject({ reason: 'NoRoom', detail: expect.stringContaining('1 of 2') });
+  expect(change(placed({ gpu: '70%' }))).toMatchObject({
+    reason: 'BlockedByServices',
+    detail: expect.stringContaining('1 of 2'),
+  });
 });
 
 test('a percentage raises no doubt, unless those of a tree pass 100', () => {

@@ -70,7 +70,7 @@ test('victims are taken in one rack, and none beside an unmanaged pod that would
 
 test.each(['reclaim', 'fairShare'])('%s applies when quota is free and only room is lacking', (rule) => {
   const nodes = rack('r', 2);
-  const leaf = { parent: 'all', placement: true, preemption: { [rule]: true } };
+  const leaf = { parent: 'all', placement: true, preemption: { [rule]: true, after: '0s' } };
   const cluster = given(
     topology,
     parent('all', { quota: { 'nvidia.com/gpu': 99 } }),
