@@ -41,6 +41,8 @@ export function driverOf({ spec: { selectors = [] } }: DeviceClass): string | un
 
 const resourceOf = (driver: string): string => `${driver}/devices`;
 
+export const isOfDriver = (resource: string): boolean => resource.endsWith(resourceOf(''));
+
 /** The devices that nodes offer through ResourceSlices, as one more resource for each driver whose devices can be counted. */
 export class Inventory {
   readonly #onNode = new Map<string, Map<string, number>>();

@@ -1,6 +1,7 @@
 import { ensure } from '../collections.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import { Finder } from '../nodes/finder.ts';
+import { isOfDriver } from '../nodes/inventory.ts';
 import { OnNodes, type Free, type Node } from '../nodes/node.ts';
 import type { Nodes } from '../nodes/nodes.ts';
 import { Packer, type Seats } from '../nodes/pack.ts';
@@ -29,8 +30,11 @@ export const onceLeft: Free = (node, resource) => {
 
 export const whenEmpty: Free = (node, resource) => node.row(resource).total;
 
-/** What is free once all the work that ends by itself has ended. */
-export const atBest: Free = (node, resource) => node.row(resource).total - node.row(resource).fixed;
+/** What is free once all the work that ends by itself has ended. Nobody knows when a device claim ends, so it may. */
+export const atBest: Free = (node, resource) => {
+  const { total, fixed } = node.row(resource);
+  return isOfDriver(resource) ? total : total - fixed;
+};
 
 /** The nodes as the candidates of one policy see them. All trees share it. */
 export class Room {

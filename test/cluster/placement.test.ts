@@ -96,7 +96,10 @@ describe('with racks and blocks', () => {
     for (const node of numbered('node', 6)) await pool.occupy(`on-${node}`, node, 1);
     await pool.settle();
     const gang = await pool.gang('train', 4);
-    await pool.untilWaiting(gang, /^NoRoom: .* room for 2 of 4 \(of 8 nodes: 6 with too little nvidia.com\/gpu\)/);
+    await pool.untilWaiting(
+      gang,
+      /^BlockedByServices: .* room for 2 of 4 \(of 8 nodes: 6 with too little nvidia.com\/gpu\)/,
+    );
 
     await pool.team.finish('on-node-0');
     await pool.untilWaiting(gang, /room for 3 of 4/);
@@ -128,7 +131,7 @@ describe('with racks and blocks', () => {
     for (const node of ['r1-0', 'r2-0']) await pool.occupy(`on-${node}`, node, 1);
     await pool.settle();
     const strict = await pool.gang('strict', 4, requiring(rack));
-    await pool.untilWaiting(strict, /^NoRoom: the best rack has room for 3 of 4/);
+    await pool.untilWaiting(strict, /^BlockedByServices: .* the best rack has room for 3 of 4/);
 
     const nodes = await pool.nodesOf(await pool.gang('lenient', 4, preferring(rack)));
     expect(['r1', 'r2'].map((name) => nodes.filter((node) => node.startsWith(name)).length).sort()).toEqual([1, 3]);
@@ -148,7 +151,8 @@ describe('with racks and blocks', () => {
     const whole = { requests: { cpu: 96 } };
     const gang = await pool.gang('train', 2, whole);
     const obstacles = ['with too little cpu', 'at the limit of pods', 'with the taint repair', 'cordoned'];
-    for (const obstacle of obstacles) await pool.untilWaiting(gang, new RegExp(`^NoRoom: .* 1 of 2 .*1 ${obstacle}`));
+    for (const obstacle of obstacles)
+      await pool.untilWaiting(gang, new RegExp(`^BlockedByServices: .* 1 of 2 .*1 ${obstacle}`));
 
     await pool.edit('cordoned', { spec: { unschedulable: false } });
     expect((await pool.nodesOf(gang)).sort()).toEqual(['cordoned', 'free']);

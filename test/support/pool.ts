@@ -80,7 +80,7 @@ export class Pool {
     await this.add([name], { labels: { marker: name }, taints, capacity: { [gpu]: '0', pods: '1' } });
     await this.occupy(name, name, 0);
     const warnings = () => warningsFor(this.cluster, this.team, { spec });
-    await until(async () => (await warnings()).includes('NoRoom: the nodes'), 'podgate to see the markers');
+    await until(async () => (await warnings()).includes('BlockedByServices'), 'podgate to see the markers');
     await this.remove(name);
     await this.team.delete(name);
   }

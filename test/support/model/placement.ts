@@ -27,10 +27,14 @@ const finish = (cluster, group) => cluster.running().forEach((id) => groupOf(id)
 
 const ACTIONS = {
   submit: (cluster, { pick, size, gpu, priority, terms }, serial) =>
-    cluster.submitGroup(`${'abc'[pick % 3]}/g${serial}`, size, gpus(gpu), { spec: { priority }, ...terms }),
+    cluster.submitGroup(`${'abc'[pick % 3]}/g${serial}`, size, gpus(gpu), {
+      spec: { priority },
+      ...terms,
+      ...(pick > 70 && { owner: `web-${serial}`, ownerKind: 'ReplicaSet' }),
+    }),
   finish: (cluster, { pick }) => finish(cluster, groupOf(cluster.running().at(pick % cluster.running().length) ?? '')),
   leave: (cluster) => cluster.delete(...cluster.terminating()),
-  wait: (cluster) => cluster.wait('45s'),
+  wait: (cluster, { pick }) => cluster.wait(pick > 70 ? '6m' : '45s'),
   node: (cluster, { pick }) => cluster.addNodes({ ...node(pick % 6), spec: { unschedulable: pick > 60 } }),
   restart: (cluster) => cluster.restart(),
 };

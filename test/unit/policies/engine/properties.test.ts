@@ -27,7 +27,7 @@ test.each([
     'placement',
     'no node is overbooked, no group half placed, and all that can run does in the end',
     80,
-    ['NoRoom', 'NoSuchNodes', 'AwaitingVictims'],
+    ['NoRoom', 'NoSuchNodes', 'BlockedByServices', 'AwaitingVictims'],
   ],
   ['backfillKeepsEstimates', 'backfill never delays an overdue group beyond its estimate', 80, ['passed', 'promised']],
   ['estimatesHold', 'with no later arrivals, work starts by its estimate', 40, ['estimated', 'unlimited']],
