@@ -48,12 +48,18 @@ async function freeze({ process }, ms) {
  * seen, and ends. Its successor sees an idle queue with a pod waiting, and goes over quota if it trusts that view.
  */
 const staleSuccessor = (signal) =>
-  async function ({ seats, workload, policy, setPolicy, wait, ms, serial }) {
+  async function ({ cluster, seats, workload, policy, setPolicy, wait, ms, serial }) {
     const leader = await wait(() => seats.find(leads), 'a leader');
     const followers = seats.filter((seat) => seat !== leader);
     const [seen, unseen] = [`seen-${serial}`, `unseen-${serial}`];
     const seenRuns = await workload.addExtra(seen, baitQueue, 0);
-    await wait(() => seats.every(({ relay }) => relay.hasCarried(`"${seen}"`)), 'every replica to see the bait');
+    // A replica that is getting over the last fault may find the bait in a list, so it changes until each watch shows it.
+    await wait(async () => {
+      if (seats.every(({ relay }) => relay.hasCarried(`"${seen}"`))) return true;
+      const path = resourcePath('v1/pods', { namespace: baitQueue, name: seen });
+      await cluster.client.mergePatch(path, { metadata: { annotations: { nudged: `${Date.now()}` } } });
+      return false;
+    }, 'every replica to see the bait');
     const catchUps = followers.map(({ relay }) => relay.lagPodWatches());
     const unseenRuns = await workload.addExtra(unseen, baitQueue, 1);
     await wait(() => leader.relay.hasCarried(`"${unseen}"`), 'the leader to see the pod that goes first');
