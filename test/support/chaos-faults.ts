@@ -57,7 +57,9 @@ const staleSuccessor = (signal) =>
     await wait(async () => {
       if (seats.every(({ relay }) => relay.hasCarried(`"${seen}"`))) return true;
       const path = resourcePath('v1/pods', { namespace: baitQueue, name: seen });
-      await cluster.client.mergePatch(path, { metadata: { annotations: { nudged: `${Date.now()}` } } });
+      await workload.insist(() =>
+        cluster.client.mergePatch(path, { metadata: { annotations: { nudged: `${Date.now()}` } } }),
+      );
       return false;
     }, 'every replica to see the bait');
     const catchUps = followers.map(({ relay }) => relay.lagPodWatches());
