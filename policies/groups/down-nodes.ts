@@ -1,5 +1,5 @@
 import { drain, include } from '../collections.ts';
-import type { KubeNode, Pod } from '../kubernetes.ts';
+import type { KubeNode } from '../kubernetes.ts';
 import type { Group } from './group.ts';
 import type { Member } from './member.ts';
 import { membersOf } from './pod-set.ts';
@@ -16,12 +16,6 @@ export function healthOf(node: KubeNode | undefined): NodeHealth['health'] {
   return node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status !== 'True')
     ? 'notReady'
     : 'ready';
-}
-
-/** When a node goes down, Kubernetes marks its pods as not Ready, and leaves the word on their containers as it was. */
-export function seemsOnDownNode({ status }: Pod): boolean {
-  const isNotReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'False');
-  return isNotReady === true && status?.containerStatuses?.every(({ ready }) => ready) === true;
 }
 
 /** The nodes on which a pod does not run, whatever its phase says. */

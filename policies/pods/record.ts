@@ -63,6 +63,8 @@ export interface PodRecord extends RunLimit {
   readonly unschedulable: boolean;
   /** Past `Pending`, so that a disruption budget protects it. */
   readonly started: boolean;
+  /** It is not Ready though its containers are. An unmet readiness gate looks the same. */
+  readonly seemsOnDownNode: boolean;
   readonly revision: Revision | undefined;
   readonly reserve: Amounts;
   /** In the engine's own records, this includes the devices of its own claims. */

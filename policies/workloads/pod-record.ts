@@ -57,6 +57,12 @@ const NO_LABELS: Labels = {};
 const isUnschedulable = ({ status }: Pod): boolean =>
   status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
 
+/** When a node goes down, Kubernetes marks its pods as not Ready, and leaves the word on their containers as it was. */
+function seemsOnDownNode({ status }: Pod): boolean {
+  const isNotReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'False');
+  return isNotReady === true && status?.containerStatuses?.every(({ ready }) => ready) === true;
+}
+
 const hasStarted = ({ status }: Pod): boolean => (status?.phase ?? 'Pending') !== 'Pending';
 
 const affinityDepthOf = ({ affinity }: PodSpec): number => (affinity ? (affinity.nodeAffinity ? 2 : 1) : 0);
@@ -135,6 +141,7 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     scheduled: Boolean(spec.nodeName),
     unschedulable: isUnschedulable(pod),
     started: hasStarted(pod),
+    seemsOnDownNode: seemsOnDownNode(pod),
     revision,
     reserve: terms.reserve,
     requests,

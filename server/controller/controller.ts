@@ -3,7 +3,6 @@ import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Engine } from '../../policies/engine/engine.ts';
-import { seemsOnDownNode } from '../../policies/groups/down-nodes.ts';
 import { newsIn } from '../../policies/explain/notices.ts';
 import { ANSWERS_LAG } from '../../policies/keys.ts';
 import type { Status } from '../../policies/published/status.ts';
@@ -95,7 +94,7 @@ export class Controller {
     this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
-      if (seemsOnDownNode(pod)) this.#nodes.followHealth();
+      if (record.seemsOnDownNode) this.#nodes.followHealth();
     });
     const events = new Events(
       context,

@@ -80,9 +80,11 @@ export class AnswerReader {
 
   /** A released pod's own state, whatever that of its gang. */
   stateOf(pod: PodRecord): Answer {
-    if (!pod.scheduled || !this.#downNodes.has(pod.node ?? '')) return progressOf(pod);
+    const isGuess = this.published === NONE;
+    if (!pod.scheduled || !(isGuess ? pod.seemsOnDownNode : this.#downNodes.has(pod.node ?? '')))
+      return progressOf(pod);
     const remedy = 'It goes on if the node comes back. Otherwise Kubernetes evicts it, by default after five minutes.';
-    return answer('NodeNotReady', `its node ${pod.node} is not Ready`, remedy);
+    return answer('NodeNotReady', `its node ${pod.node} ${isGuess ? 'seems not to be' : 'is not'} Ready`, remedy);
   }
 
   /** False if the leader is likely to say more in a moment. */

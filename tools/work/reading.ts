@@ -56,7 +56,7 @@ async function read(
     return { answers: new AnswerReader(answers), notes: describeDelay(delay) };
   } catch (error) {
     if (!(error instanceof NoStatus)) throw error;
-    const lack = "reasons are from each pod's last Event, and a pod on a dead node shows as Running.";
+    const lack = "reasons are from each pod's last Event and status.";
     const notes = pods.some(({ outcome }) => !outcome) ? [`${lack} ${error.message}`] : [];
     return { answers: await fromEvents(client, pods, error.message), notes };
   }

@@ -264,3 +264,16 @@ describe('a row of running work', () => {
     expect(cluster.status.queues[0]).toMatchObject({ running: 2, [before ? 'unbound' : 'onDownNodes']: 1 });
   });
 });
+
+test("without the leader's answers, a pod's own status tells of its dead node", () => {
+  const pod = given(queue('q', cpu)).submit('q/p', cpu).pods.get('q/p');
+  const reasonWith = (ready) => {
+    const status = {
+      phase: 'Running',
+      conditions: [{ type: 'Ready', status: ready }],
+      containerStatuses: [{ ready: true }],
+    };
+    return new AnswerReader().of(recordOf({ ...pod, spec: { ...pod.spec, nodeName: 'n' }, status })).reason;
+  };
+  expect(['True', 'False'].map(reasonWith)).toEqual(['Running', 'NodeNotReady']);
+});
