@@ -33,3 +33,6 @@ export const LIMITS = {
   durationLength: 64,
   durationDays: 3650,
 } as const;
+
+/** The most JSON that a compressed file holds, and so the most that a reader unpacks. */
+export const MOST_UNPACKED_BYTES = 64 * 2 ** 20;

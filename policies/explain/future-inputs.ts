@@ -36,7 +36,12 @@ function standingAlone(pod: PodRecord, age = Infinity): PodRecord {
   return { ...pod, devices, queuedAt: Math.min(pod.queuedAt, age) };
 }
 
-function* nodeInputs({ books }: View): Generator<Input> {
+/** All but the pods. */
+function* surroundings({ books, roster, budgets, history, namespaces }: View, now: number): Generator<Input> {
+  yield* budgets.inputs();
+  if (books.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
+  for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };
+  for (const { ref, record } of roster.workloads.inUse.values()) yield { kind: 'workload', ref, record };
   const { nodes } = books.room;
   if (!nodes.known) return;
   for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
@@ -48,36 +53,33 @@ function* nodeInputs({ books }: View): Generator<Input> {
 
 /**
  * All that a second engine needs, besides the policy, to play the future of these trees. It leaves out the tails of
- * their lines, past `mostPods`. The engine may go on between two results: a pod that is released meanwhile comes twice.
+ * their lines, past `mostPods`. The engine may go on between two steps: a pod that is released meanwhile comes twice.
  */
 export function* futureInputs(
   view: View,
   lines: Lines,
   roots: ReadonlySet<Queue>,
   { mostPods, now }: { mostPods: number; now: number },
-): Generator<Input> {
-  const { roster, books } = view;
+): Stepwise<Input[]> {
+  const { roster } = view;
   const counts = (queue: Queue | undefined): boolean => sharesNodes(view) || (!!queue && roots.has(queue.root));
-  yield* nodeInputs(view);
-  yield* view.budgets.inputs();
-  if (books.ranks.timed.length > 0) yield { kind: 'usage', record: view.history.recordAt(now) };
-  for (const { name, labels } of view.namespaces.values()) yield { kind: 'namespace', name, labels };
-  for (const { ref, record } of roster.workloads.inUse.values()) yield { kind: 'workload', ref, record };
-  let left = mostPods;
+  const inputs: Input[] = [];
+  for (const input of surroundings(view, now)) yield void inputs.push(input);
+  const most = inputs.length + mostPods;
   for (const { waiting, place } of headsFirst(lines)) {
-    if (left <= 0) break;
-    if (!counts(waiting.queue)) continue;
+    if (inputs.length >= most) break;
     const parts = waiting.parts.filter(({ wait }) => !wait || (place !== undefined && isInLine(wait.reason)));
-    for (const { pod } of membersOf(parts.map(({ podSet }) => podSet))) {
-      left--;
-      yield { kind: 'pod', pod: standingAlone(pod, waiting.group.place?.age) };
-    }
+    for (const { pod } of counts(waiting.queue) ? membersOf(parts.map(({ podSet }) => podSet)) : [])
+      inputs.push({ kind: 'pod', pod: standingAlone(pod, waiting.group.place?.age) });
+    yield;
   }
   for (const group of roster.groups.values()) {
     for (const podSet of group.podSets) {
       const isPod = STATES[podSet.state].present ? podSet.state !== 'vacant' : podSet.state === 'succeeded';
       if (!isPod || !counts(view.queueOf(group, podSet.chargedTo))) continue;
-      for (const { pod } of membersOf([podSet])) yield { kind: 'pod', pod: standingAlone(pod) };
+      for (const { pod } of membersOf([podSet])) inputs.push({ kind: 'pod', pod: standingAlone(pod) });
     }
+    yield;
   }
+  return inputs;
 }

@@ -1,3 +1,4 @@
+import { cached } from '../collections.ts';
 import { orRefusal, Refusal } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
@@ -89,9 +90,15 @@ export interface PodRecord extends RunLimit {
 
 const BEYOND_ANY_QUOTA = UNIT * 10n ** BigInt(LIMITS.quantityLength + LIMITS.quantityExponent);
 
+/** A backlog spells the same few quantities over and over. */
+const PARSED = new Map<string, bigint>();
+const PARSED_KEPT = 256;
+
 export function lenientQuantity(text: string): bigint {
-  const amount = orRefusal(() => parseQuantity(text));
-  return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
+  return cached(PARSED, PARSED_KEPT, text, () => {
+    const amount = orRefusal(() => parseQuantity(text));
+    return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
+  });
 }
 
 const SERVICES = ['ReplicaSet', 'StatefulSet', 'DaemonSet'];

@@ -9,9 +9,6 @@ import type { ExcessQuota, QueueStatus, ResourceStatus, Status } from './status.
 
 // For the commands and the page, which read what the leader has published.
 
-/** The most JSON that a compressed file holds, and so the most that a reader unpacks. */
-export const MOST_UNPACKED_BYTES = 64 * 2 ** 20;
-
 const [text, number] = [{ type: 'string' }, { type: 'number' }];
 const listOf = (required: object, optional: object = {}): object => ({
   type: 'array',

@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { finished } from 'node:stream/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Status } from '../../policies/kubernetes.ts';
 import { Credentials, type Access } from './credentials.ts';
 import { ApiError, hasCode, noAnswer, refusal } from './errors.ts';
@@ -125,18 +126,20 @@ export class KubeClient {
     return this.send({ method: 'DELETE', path, query });
   }
 
-  /** One consistent snapshot of a collection, a page at a time. */
+  /** One consistent snapshot of a collection, a page at a time. The API server prepares the next while the caller works. */
   async *pages<T>(path: string, query?: Query, limits?: RequestLimits): AsyncIterable<Page<T>> {
-    let next: string | undefined;
-    do {
-      const page = await this.get<Partial<Page<T>>>(path, { limit: pageSize, ...query, continue: next }, limits);
+    const ask = (after?: string): Promise<Partial<Page<T>>> =>
+      this.get(path, { limit: pageSize, ...query, continue: after }, limits);
+    let next: ReturnType<typeof ask> | undefined = ask();
+    while (next) {
+      const { metadata, items }: Partial<Page<T>> = await next;
       // Whatever else a proxy answers must not pass for an empty collection.
-      if (!page.metadata || page.items === undefined) {
-        throw this.noReply({ method: 'GET', path }, 'the reply is not a list');
-      }
-      yield { items: Array.isArray(page.items) ? page.items : [], metadata: page.metadata };
-      next = page.metadata.continue;
-    } while (next);
+      if (!metadata || items === undefined) throw this.noReply({ method: 'GET', path }, 'the reply is not a list');
+      next = metadata.continue ? ask(metadata.continue) : undefined;
+      // A request needs a turn to go out. Its failure is met above, unless the caller has stopped by then.
+      if (next) await Promise.race([nextTurn(), next.catch(() => undefined)]);
+      yield { items: Array.isArray(items) ? items : [], metadata };
+    }
   }
 
   async list<T>(path: string, query?: Query): Promise<T[]> {
@@ -162,7 +165,7 @@ export class KubeClient {
           yield value;
         }
         // A backlog would otherwise be read to its end before any other socket gets a turn.
-        await new Promise(setImmediate);
+        await nextTurn();
       }
     } catch (error) {
       throw this.noReply(request, error);

@@ -3,7 +3,7 @@ import { runInNewContext } from 'node:vm';
 // The built engine, since the loader that runs these sources slows down every closure.
 import { UNIT } from '../../dist/policies/pods/quantity.js';
 import { loneGroup } from '../../dist/policies/pods/identity.js';
-import { recordOf } from '../../dist/policies/pods/record.js';
+import { recordOf } from '../../dist/policies/workloads/pod-record.js';
 import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { parent, podOf, policyOf, queue } from '../support/engine.ts';
 

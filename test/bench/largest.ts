@@ -12,7 +12,7 @@ import { answersIn } from '../../tools/work/reading.ts';
 import { runPodgate } from '../support/command.ts';
 import { isPodList, isPodWatch, startRelay } from '../support/relay.ts';
 import { addJobs, PODS_A_JOB, teams } from './job-pods.ts';
-import { longestStallMs, residentMiB, timeMs } from './meters.ts';
+import { cpuMs, longestStallMs, residentMiB, timeMs } from './meters.ts';
 import { policyWith, type PodgateStage } from './podgate.ts';
 import { atMost, below, median, ofRatio } from './report.ts';
 import { Run } from './run.ts';
@@ -107,7 +107,14 @@ export async function publishing({ client }: PodgateStage, leader, row) {
   row('Writes of answers', 'KB/s', bytes / (performance.now() - began), below(50));
 }
 
-export async function commands({ client, plane }: PodgateStage, row) {
+/** The commands need both cores, so the leader must be done with what came before. */
+async function untilIdle(pid: number) {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (let before = 0; cpuMs(pid) - before > 200 && performance.now() < deadline; await sleep(2000))
+    before = cpuMs(pid);
+}
+
+export async function commands({ client, plane, subject }: PodgateStage, row) {
   const run = (...args) =>
     timeMs(async () => {
       const { code, stderr } = await runPodgate(plane, args);
@@ -132,6 +139,7 @@ export async function commands({ client, plane }: PodgateStage, row) {
     'a place and an estimate',
     PATIENCE_MS,
   );
+  await untilIdle(subject.pid());
   row('podgate status', 'ms', await run('status'), below(1000));
   row(
     'podgate why job/NAME',

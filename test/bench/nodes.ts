@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 // The built engine, since the loader that runs these sources slows down every closure.
 import { nodeRecordOf, outsiderOf } from '../../dist/policies/nodes/records.js';
-import { recordOf } from '../../dist/policies/pods/record.js';
+import { recordOf } from '../../dist/policies/workloads/pod-record.js';
 import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { nodeOf, podOf, policyOf, queue } from '../support/engine.ts';
 import { BLOCK, RACK, topology } from '../support/racks.ts';

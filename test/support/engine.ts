@@ -134,8 +134,8 @@ export class Story extends VirtualCluster {
 
   #estimates(roots) {
     const { view, lines, now, policy } = this;
-    const inputs = futureInputs(view, lines, roots, { mostPods: Infinity, now });
-    return estimate([{ kind: 'policy', policy }, ...structuredClone([...inputs])], now);
+    const inputs = atOnce(futureInputs(view, lines, roots, { mostPods: Infinity, now }));
+    return estimate([{ kind: 'policy', policy }, ...structuredClone(inputs)], now);
   }
 
   /** What `podgate why` reads for a pod. */

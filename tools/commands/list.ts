@@ -2,6 +2,7 @@ import { noSuchQueue, quote } from '../../policies/errors.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { descendantsOf } from '../../policies/published/status-reading.ts';
 import type { Status } from '../../policies/published/status.ts';
+import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { isWaiting, workOf, type WorkItem } from '../work/items.ts';
@@ -9,7 +10,8 @@ import { withAnswers } from '../work/reading.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { managedPods } from './cluster/managed-pods.ts';
 import { ifAllowed } from './cluster/rights.ts';
-import { NoStatus, readPublished } from './cluster/status-source.ts';
+import { NoStatus } from './cluster/own-config-map.ts';
+import { readPublished } from './cluster/status-source.ts';
 import { INTERRUPTIBLE, workloadsOf } from './cluster/workloads.ts';
 import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
@@ -24,18 +26,21 @@ export interface ListOptions extends ClusterChoice, InstallationChoice {
   output: ListFormat;
 }
 
-/** The pods of all namespaces, or else of the one that is named. */
+/** The work of all namespaces, or else of the one that is named. */
 interface Listed {
   readonly pods: PodRecord[];
+  readonly workloads: WorkloadRecord[];
   readonly namespace: string | undefined;
 }
 
-async function podsIn(client: KubeClient, home: string, namespace: string, wantsAll = false): Promise<Listed> {
-  const all = wantsAll ? await ifAllowed(managedPods(client, home)) : undefined;
-  if (all) return { pods: all, namespace: undefined };
-  const pods = await ifAllowed(managedPods(client, home, namespace));
-  if (!pods) throw new Error(`You may not list pods in namespace ${quote(namespace)}. Name yours with --namespace.`);
-  return { pods, namespace };
+async function workIn(client: KubeClient, home: string, own: string, wantsAll = false): Promise<Listed> {
+  for (const namespace of wantsAll ? [undefined, own] : [own]) {
+    const listing = managedPods(client, home, namespace);
+    const scopes = namespace === undefined ? [undefined, own] : [own];
+    const both = await ifAllowed(Promise.all([listing, workloadsOf(client, listing, scopes, INTERRUPTIBLE)]));
+    if (both) return { pods: both[0], workloads: both[1], namespace };
+  }
+  throw new Error(`You may not list pods in namespace ${quote(own)}. Name yours with --namespace.`);
 }
 
 function unlessHidden(error: unknown): undefined {
@@ -55,16 +60,14 @@ function inQueue(name: string, items: readonly WorkItem[], status: Status | unde
 async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const { namespace = client.namespace, allNamespaces = false, queue, user, waiting, running, output } = options;
   const home = await homeOf(client, options);
-  const find = (): Promise<Listed> => podsIn(client, home, namespace, allNamespaces);
+  const find = (): Promise<Listed> => workIn(client, home, namespace, allNamespaces);
   const [{ found, answers, notes }, published] = await Promise.all([
     withAnswers(client, Promise.resolve(home), find, ({ pods }) => pods),
     readPublished(client, home).catch(unlessHidden),
   ]);
-  const scopes = found.namespace === undefined ? [undefined, namespace] : [namespace];
-  const workloads = await workloadsOf(client, found.pods, scopes, INTERRUPTIBLE);
   const isUsers = (name: string): boolean => user === undefined || [name, shortUser(name)].includes(user);
   const pods = found.pods.filter((pod) => isUsers(pod.user));
-  const all = workOf(pods, answers, workloads).filter((item) => isUsers(item.user));
+  const all = workOf(pods, answers, found.workloads).filter((item) => isUsers(item.user));
   const status = published?.status;
   const rows = (queue === undefined ? all : inQueue(queue, all, status))
     .filter((item) => (!waiting || isWaiting(item)) && (!running || item.running.length > 0))

@@ -7,7 +7,7 @@ import { isAnswers, type Answers } from '../../policies/published/answers.ts';
 import type { KubeClient } from '../../server/kube/client.ts';
 import { UNREADABLE } from '../commands/cluster/installation.ts';
 import { delayOfAnswers, describeDelay } from '../commands/cluster/leader.ts';
-import { NoStatus, readOwnConfigMap, unpack } from '../commands/cluster/status-source.ts';
+import { NoStatus, readOwnConfigMap, unpack } from '../commands/cluster/own-config-map.ts';
 import { AnswerReader, isHeldBack, type Answer } from './answers.ts';
 import { lastEventsOf } from './events.ts';
 
@@ -33,19 +33,22 @@ export interface Reading<Found> {
 }
 
 /** For a caller who cannot have the leader's answers. */
-async function fromEvents(client: KubeClient, pods: readonly PodRecord[], remedy: string): Promise<AnswerReader> {
+async function fromEvents(
+  client: KubeClient,
+  pods: readonly PodRecord[],
+  remedy: string,
+): Promise<Omit<Reading<never>, 'found'>> {
   const events = await lastEventsOf(client, pods.filter(isHeldBack));
-  return new AnswerReader(undefined, ({ uid }): Answer => {
+  const answers = new AnswerReader(undefined, ({ uid }): Answer => {
     const { reason = 'Unknown', message = 'it has no Event yet' } = events.get(uid) ?? {};
     return { reason, figures: message, remedy };
   });
+  const note = `reasons are from each pod's last Event and status. ${remedy}`;
+  return { answers, notes: pods.some(({ outcome }) => !outcome) ? [note] : [] };
 }
 
-async function read(
-  client: KubeClient,
-  home: string,
-  pods: readonly PodRecord[],
-): Promise<Omit<Reading<never>, 'found'>> {
+/** The leader's answers, or why the caller cannot have them. */
+async function read(client: KubeClient, home: string): Promise<Omit<Reading<never>, 'found'> | NoStatus> {
   try {
     const [configMap, delay] = await Promise.all([
       readOwnConfigMap(client, home, ANSWERS_CONFIGMAP),
@@ -55,16 +58,14 @@ async function read(
     if (!answers) throw new NoStatus(`ConfigMap ${ANSWERS_CONFIGMAP} in ${quote(home)} ${UNREADABLE}`);
     return { answers: new AnswerReader(answers), notes: describeDelay(delay) };
   } catch (error) {
-    if (!(error instanceof NoStatus)) throw error;
-    const lack = "reasons are from each pod's last Event and status.";
-    const notes = pods.some(({ outcome }) => !outcome) ? [`${lack} ${error.message}`] : [];
-    return { answers: await fromEvents(client, pods, error.message), notes };
+    if (error instanceof NoStatus) return error;
+    throw error;
   }
 }
 
 /**
- * Finds pods, and reads the leader's answers. Work that was only just submitted has none yet, so it looks again for a
- * moment, unless the answers are known to be late.
+ * Finds pods, and reads the leader's answers meanwhile. Work that was only just submitted has none yet, so it looks again
+ * for a moment, unless the answers are known to be late.
  */
 export async function withAnswers<Found>(
   client: KubeClient,
@@ -73,13 +74,16 @@ export async function withAnswers<Found>(
   podsIn: (found: Found) => readonly PodRecord[],
 ): Promise<Reading<Found>> {
   const deadline = performance.now() + PATIENCE_MS;
+  let found: Found | undefined;
   for (let awaited: Set<string> | undefined; ;) {
-    const [found, namespace] = await Promise.all([find(), home]);
-    const pods = podsIn(found);
-    const { answers, notes } = await read(client, namespace, pods);
-    if (notes.length > 0 || performance.now() >= deadline) return { found, answers, notes };
-    awaited = new Set(pods.flatMap((pod) => (awaited?.has(pod.uid) === false || answers.isFinal(pod) ? [] : pod.uid)));
-    if (awaited.size === 0) return { found, answers, notes };
+    // A list that has used up the patience is not made twice.
+    const kept: Found | undefined = performance.now() < deadline ? undefined : found;
+    const [latest, reading] = await Promise.all([kept ?? find(), home.then((namespace) => read(client, namespace))]);
+    const pods = podsIn((found = latest));
+    if (reading instanceof NoStatus) return { found: latest, ...(await fromEvents(client, pods, reading.message)) };
+    const isAwaited = (pod: PodRecord): boolean => awaited?.has(pod.uid) !== false && !reading.answers.isFinal(pod);
+    awaited = new Set(pods.filter(isAwaited).map(({ uid }) => uid));
+    if (awaited.size === 0 || reading.notes.length > 0 || kept) return { found: latest, ...reading };
     await sleep(PAUSE_MS);
   }
 }

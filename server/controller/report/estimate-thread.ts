@@ -1,3 +1,4 @@
+import { constants, setPriority } from 'node:os';
 import { parentPort } from 'node:worker_threads';
 import { parsePolicy } from '../../../policies/config/parse.ts';
 import type { Policy } from '../../../policies/config/policy.ts';
@@ -29,4 +30,6 @@ function follow(order: Order): Reply {
   return [];
 }
 
+// Reviews must not wait for a core. Only on Linux does a thread have a priority of its own.
+if (process.platform === 'linux') setPriority(constants.priority.PRIORITY_LOW);
 parentPort?.on('message', (order: Order) => parentPort?.postMessage(follow(order)));

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import type { Input } from '../../../policies/engine/input.ts';
 import type { View } from '../../../policies/engine/view.ts';
 import type { EstimateOf } from '../../../policies/explain/answers.ts';
 import type { Estimate } from '../../../policies/explain/estimate.ts';
@@ -14,7 +13,7 @@ import { inSlices } from '../slices.ts';
 import { heapToSpare } from '../sources/memory.ts';
 import type { Order, Reply } from './estimate-thread.ts';
 
-const A_MESSAGE = { inputs: 250, estimates: 2000 };
+const A_MESSAGE = { inputs: 250, estimates: 1000 };
 /** What a pod takes in the thread, with its books. */
 const BYTES_A_POD = 5000;
 /** The server's own heap may grow meanwhile, and the two share the container's limit. */
@@ -104,19 +103,14 @@ export class Estimator {
       [this.#estimates, this.#isCutShort] = [new Map<string, Estimate>(), true];
       return;
     }
-    let [inputs, waiting]: [Input[], number] = [[], 0];
-    for (const input of futureInputs(view, lines, roots, { mostPods, now })) {
-      if (input.kind === 'pod' && input.pod.gated) waiting++;
-      if (inputs.push(input) < A_MESSAGE.inputs) continue;
-      await this.#ask({ kind: 'add', inputs });
-      inputs = [];
-    }
-    await this.#ask({ kind: 'add', inputs });
+    const inputs = await inSlices(futureInputs(view, lines, roots, { mostPods, now }));
+    for (let at = 0; at < inputs.length; at += A_MESSAGE.inputs)
+      await this.#ask({ kind: 'add', inputs: inputs.slice(at, at + A_MESSAGE.inputs) });
     await this.#ask({ kind: 'play', policyText, now });
     const estimates = new Map<string, Estimate>();
     for (let part; (part = await this.#ask({ kind: 'take', count: A_MESSAGE.estimates })).length > 0;)
       for (const [uid, one] of part) estimates.set(uid, one);
-    [this.#estimates, this.#isCutShort] = [estimates, waiting >= mostPods];
+    [this.#estimates, this.#isCutShort] = [estimates, estimates.size >= mostPods];
   }
 
   #ask(order: Order): Promise<Reply> {

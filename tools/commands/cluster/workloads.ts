@@ -41,24 +41,22 @@ async function listKind(
  */
 export async function workloadsOf(
   client: KubeClient,
-  pods: readonly PodRecord[],
+  pods: readonly PodRecord[] | Promise<readonly PodRecord[]>,
   scopes: readonly (string | undefined)[],
   kinds: readonly Kind[] = [],
 ): Promise<WorkloadRecord[]> {
   const [api, listed] = [new WorkloadApi(client), new Set<Kind>()];
   const kindsOf = (refs: readonly (WorkloadRef | undefined)[]): Kind[] =>
     [...new Set(refs.map((ref) => ref?.kind ?? ''))].flatMap((name) => kindNamed(name) ?? []);
-  let records: WorkloadRecord[] = [];
-  // A JobSet's Jobs say how much of its gang has finished.
-  const own = kindsOf(pods.map(({ workloadRef }) => workloadRef));
-  let next = [...kinds, ...own, ...(own.some((kind) => kind.jobSpecs) ? [job] : [])];
-  while (next.length > 0) {
-    const fresh = next.filter((kind) => !listed.has(kind) && listed.add(kind));
+  const withParents = async (wanted: readonly Kind[]): Promise<WorkloadRecord[]> => {
+    const fresh = wanted.filter((kind) => !listed.has(kind) && listed.add(kind));
     const found = (await Promise.all(fresh.map((kind) => listKind(api, kind, scopes)))).flat();
-    records = records.concat(found);
-    next = kindsOf(found.map(({ parent }) => parent));
-  }
-  return records;
+    return found.length === 0 ? [] : found.concat(await withParents(kindsOf(found.map(({ parent }) => parent))));
+  };
+  const [given, all] = await Promise.all([withParents(kinds), pods]);
+  const own = kindsOf(all.map(({ workloadRef }) => workloadRef));
+  // A JobSet's Jobs say how much of its gang has finished.
+  return given.concat(await withParents([...own, ...(own.some((kind) => kind.jobSpecs) ? [job] : [])]));
 }
 
 /** The same for a few workloads, each read by itself. */
