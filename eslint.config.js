@@ -62,6 +62,15 @@ export default defineConfig(
       ],
     },
   },
+  {
+    files: ['server/**', 'tools/**'],
+    rules: {
+      'no-restricted-properties': [
+        'error',
+        ...['cache', 'groups'].map((property) => ({ object: 'view', property, message: 'Ask the view for a value.' })),
+      ],
+    },
+  },
   { files: ['server/main.ts'], rules: { 'no-restricted-syntax': 'off' } },
   {
     files: ['tools/**'],

@@ -75,7 +75,7 @@ export async function serve(options: ServeOptions, signalled: Promise<NodeJS.Sig
   const keepCertificates = async (): Promise<void> => {
     certificates = await (certDir === undefined
       ? startCertificates({ ...source, client, namespace })
-      : startCertificateFiles({ ...source, folder: certDir }));
+      : startCertificateFiles({ ...source, folder: certDir, now: client.now }));
   };
   const started = controller.install
     .start()

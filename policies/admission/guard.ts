@@ -10,6 +10,7 @@ import { recordOf } from '../workloads/pod-record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { valueOf } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
+import { excessOfPod, refusalOf } from './priority.ts';
 import { stampCarriesOver } from './users.ts';
 import { checkKeys, checkQueue } from './validate.ts';
 
@@ -56,7 +57,7 @@ const keepGate: Rule = ({ before, after }) => {
 function checkMove(before: PodRecord, after: PodRecord, view: View): void {
   const namespace = view.namespace(before.namespace);
   checkQueue(after.queue, namespace, view.policy);
-  const [from, to] = [before, after].map(({ queue }) => view.books.queueFor(namespace, queue)?.policy);
+  const [from, to] = [before, after].map(({ queue }) => view.queueFor(namespace, queue)?.policy);
   if (!stampCarriesOver(from, to))
     guarded("The pod's user comes from a label that the other queue does not read.", 'Create it again in that queue.');
 }
@@ -72,6 +73,8 @@ const keepKeys: Rule = ({ old, pod, before, after, view }) => {
         `A waiting pod may change ${PRIORITY} and ${HOLD}, and one in no group its queue.`,
       );
     checkKeys(pod.metadata ?? {});
+    const excess = key === HOLD ? undefined : excessOfPod(pod.metadata, view.namespace(before.namespace), view);
+    if (excess) throw refusalOf(excess);
   }
 };
 
@@ -82,7 +85,7 @@ const keepCharge: Rule = ({ old, pod, before, after, view }) => {
   const asked = effectiveRequests({ spec: pod.spec });
   const askedBefore = effectiveRequests({ spec: old.spec });
   const sameSpec = JSON.stringify(old.spec) === JSON.stringify(pod.spec);
-  const queue = view.books.queueFor(view.namespace(before.namespace), before.queue, before.chargedTo);
+  const queue = view.queueFor(view.namespace(before.namespace), before.queue, before.chargedTo);
   for (const resource of new Set([before.requests, after.requests, asked].flatMap((amounts) => [...amounts.keys()]))) {
     if (!queue?.slots.get(resource)) continue;
     const [charge = 0n, next = 0n, wanted = 0n, had = 0n] = [before.requests, after.requests, asked, askedBefore].map(

@@ -77,7 +77,7 @@ function waitWarnings(workload: Workload, surroundings: Surroundings, now: numbe
 
 function mayWait(template: unknown, surroundings: Surroundings): boolean {
   const name = podKeysOf(template, surroundings)?.labels?.[QUEUE];
-  return name !== undefined && surroundings.view.books.queueFor(surroundings.namespace, name)?.policy.enforce !== false;
+  return name !== undefined && surroundings.view.queueFor(surroundings.namespace, name)?.policy.enforce !== false;
 }
 
 /** Warnings for a workload that has podgate's keys in its templates already. */

@@ -14,7 +14,7 @@ function warningsFor(template: unknown, service: Workload | undefined, surroundi
   const { labels, annotations = {} } = podKeysOf(template, surroundings) ?? {};
   const name = labels?.[QUEUE];
   if (name === undefined) return [];
-  const queue = surroundings.view.books.queueFor(surroundings.namespace, name)?.policy;
+  const queue = surroundings.view.queueFor(surroundings.namespace, name)?.policy;
   const deadline = numberAt(template, 'spec', 'activeDeadlineSeconds');
   const own = { deadline, maxRuntime: readTerms(annotations, true).maxRuntime };
   const limit = limitOf(own, queue?.maxRuntime);

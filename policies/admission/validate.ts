@@ -182,17 +182,17 @@ const refuseClosedQueue: Rule = ({ record, namespace, view }) => {
 };
 
 const refuseBadTopology: Rule = ({ pod, record, namespace, view }) => {
-  checkTopology(pod.metadata?.annotations ?? {}, view.books.queueFor(namespace, record.queue)?.policy, view.policy);
+  checkTopology(pod.metadata?.annotations ?? {}, view.queueFor(namespace, record.queue)?.policy, view.policy);
   return undefined;
 };
 
 const warnOfNoPin: Rule = ({ record: { needs, queue }, namespace, view }) =>
-  needs?.otherRule && view.books.queueFor(namespace, queue)?.policy.placement
+  needs?.otherRule && view.queueFor(namespace, queue)?.policy.placement
     ? `podgate does not evaluate ${needs.otherRule}, so it checks for room but pins the pod to no node. The pod may stay Pending.`
     : undefined;
 
 const isObserved = ({ record, namespace, view }: Subject): boolean =>
-  view.books.queueFor(namespace, record.queue)?.policy.enforce === false;
+  view.queueFor(namespace, record.queue)?.policy.enforce === false;
 
 const warnOfNativeGang: Rule = ({ pod }) => nativeGangWarning(pod.spec, pod.metadata?.annotations);
 
@@ -222,20 +222,20 @@ const warnOfWait: Rule = ({ view, record, namespace, now }) => {
 };
 
 const warnOfOtherSize: Rule = ({ view, record }) => {
-  const group = view.roster.groups.get(record.group.key);
+  const group = view.groupsByKey.get(record.group.key);
   const size = group?.alive ? group.census().size : record.groupSize;
   if (size === record.groupSize) return undefined;
   return `${GROUP_SIZE} is ${record.groupSize} here and ${size} in the rest of the group. The largest wins.`;
 };
 
 const warnOfShorterRun: Rule = ({ record, namespace, view }) =>
-  cappedWarning(record, view.books.queueFor(namespace, record.queue)?.policy);
+  cappedWarning(record, view.queueFor(namespace, record.queue)?.policy);
 
 const warnOfClaims: Rule = ({ record, namespace, view }) =>
-  unchargedDevices(record, view.books.queueFor(namespace, record.queue), view);
+  unchargedDevices(record, view.queueFor(namespace, record.queue), view);
 
 const warnOfUncounted: Rule = ({ record, namespace, view }) =>
-  uncountedDevices(record, view.books.queueFor(namespace, record.queue), view);
+  uncountedDevices(record, view.queueFor(namespace, record.queue), view);
 
 const refuseWait: Rule = (subject) => {
   if (isObserved(subject)) return undefined;

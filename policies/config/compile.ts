@@ -2,6 +2,7 @@ import { didYouMean, orRefusal, quote, Refusal } from '../errors.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { LabelSelector } from '../kubernetes.ts';
 import type { Amounts } from '../pods/amounts.ts';
+import { resourceOfClass } from '../pods/devices.ts';
 import { parseQuantity } from '../pods/quantity.ts';
 import { resourceProblem } from '../pods/resources.ts';
 import { aliasesOf } from './aliases.ts';
@@ -13,6 +14,7 @@ import { leafSettingsOf, observing } from './leaf-settings.ts';
 import { readPause } from './pause.ts';
 import { isPercentage, parsePercentage } from './percentages.ts';
 import type { Allowance, Flavor, Pausable, Policy, QueuePolicy, Toleration, Timeout } from './policy.ts';
+import { limitedIn } from './policy.ts';
 import { checkQuotaCount } from './quotas.ts';
 import { type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
 
@@ -56,7 +58,7 @@ class Compiler {
     return {
       topology: this.#levels(['topology'], file.topology) ?? [],
       flavors: this.#flavors,
-      deviceClasses: this.#deviceClasses(file.deviceClasses),
+      deviceClasses: this.#deviceClasses(queues, file.deviceClasses),
       queues,
       aliases: aliasesOf(file, queues, this.report),
       exempt: file.exempt ?? [],
@@ -90,7 +92,7 @@ class Compiler {
     };
   }
 
-  #deviceClasses(written: Record<string, string> = {}): Map<string, string> {
+  #deviceClasses(queues: Policy['queues'], written: Record<string, string> = {}): Map<string, string> {
     for (const [name, resource] of Object.entries(written)) {
       if (!resource.includes('/'))
         this.report(
@@ -98,7 +100,9 @@ class Compiler {
           `device class ${quote(name)}: ${quote(resource)} is no device. Write a full name such as nvidia.com/gpu.`,
         );
     }
-    return new Map(Object.entries(written));
+    // A claim must be no way round a quota of GPUs. A policy that limits the class by its own name has chosen otherwise.
+    const isOwnQuota = limitedIn(queues).has(resourceOfClass('gpu.nvidia.com'));
+    return new Map(Object.entries({ ...(!isOwnQuota && { 'gpu.nvidia.com': 'nvidia.com/gpu' }), ...written }));
   }
 
   #levels(path: Path, levels: readonly string[] | undefined): string[] | undefined {
@@ -154,6 +158,7 @@ class Compiler {
         after: this.#duration([...path, 'preemption', 'after'], file.preemption.after ?? patience),
       },
       maxRuntime: this.#period([...path, 'maxRuntime'], file.maxRuntime) ?? Infinity,
+      maxPriority: file.maxPriority ?? Infinity,
       usageHalfLife: this.#period([...path, 'usageHalfLife'], file.usageHalfLife),
       users: {
         limit: this.#amounts([...path, 'users', 'limit'], file.users.limit),

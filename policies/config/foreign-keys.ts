@@ -15,7 +15,7 @@ const KUEUE_WORDS = [
   { key: 'startTimeout', place: "a queue's", words: ['waitForPodsReady'] },
   { key: 'lowerPriority', place: "preemption's", words: ['withinClusterQueue'] },
   { key: 'reclaim', place: "preemption's", words: ['reclaimWithinCohort'] },
-  { key: 'fairShare', place: "preemption's", words: ['borrowWithinCohort'] },
+  { key: 'lowerPriorityBorrowers', place: "preemption's", words: ['borrowWithinCohort'] },
   { key: 'queues', place: 'the top-level', words: ['clusterQueues', 'cohorts'] },
   { key: 'flavors', place: 'the top-level', words: ['resourceFlavors'] },
   { key: 'priorityClasses', place: 'the top-level', words: ['workloadPriorityClasses'] },

@@ -12,6 +12,7 @@ export function leafSettingsOf({
   rolloutSurge,
   placement,
   maxRuntime,
+  maxPriority,
   users,
 }: QueuePolicy): string[] {
   const defaults = policySchema.properties.queues.additionalProperties.properties;
@@ -20,6 +21,7 @@ export function leafSettingsOf({
     borrowBeforeNextFlavor,
     placement,
     maxRuntime: maxRuntime < Infinity,
+    maxPriority: maxPriority < Infinity,
     users: users.limit.size > 0 || users.fair || users.label !== undefined,
     preemption: Object.values(preemption).some(Boolean),
     rolloutSurge: rolloutSurge.size > 0,
@@ -33,7 +35,7 @@ export function leafSettingsOf({
 /** The queue without what would evict a pod or end it. */
 export const observing = (queue: QueuePolicy): QueuePolicy => ({
   ...queue,
-  preemption: { ...queue.preemption, lowerPriority: false, reclaim: false, fairShare: false },
+  preemption: { ...queue.preemption, lowerPriority: false, reclaim: false, fairShare: false, lowerPriorityBorrowers: false },
   startTimeout: { ...queue.startTimeout, evict: false },
   recovery: { ...queue.recovery, evict: false },
   maxRuntime: Infinity,

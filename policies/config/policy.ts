@@ -1,3 +1,4 @@
+import { ensure } from '../collections.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { LabelSelector } from '../kubernetes.ts';
 import type { Amounts } from '../pods/amounts.ts';
@@ -39,11 +40,14 @@ export interface QueuePolicy extends Allowance, Pausable {
     readonly lowerPriority: boolean;
     readonly reclaim: boolean;
     readonly fairShare: boolean;
+    readonly lowerPriorityBorrowers: boolean;
     readonly after: number;
     readonly minRuntime: number;
   };
   /** `Infinity` is none. */
   readonly maxRuntime: number;
+  /** `Infinity` is none. */
+  readonly maxPriority: number;
   readonly usageHalfLife: number | undefined;
   readonly users: { readonly limit: Amounts; readonly fair: boolean; readonly label: string | undefined };
   readonly startTimeout: Timeout;
@@ -82,8 +86,10 @@ export interface NamespaceRecord {
   readonly labels: Labels;
 }
 
-export const hasPreemption = ({ preemption }: QueuePolicy): boolean =>
-  preemption.lowerPriority || preemption.reclaim || preemption.fairShare;
+export const evictsBorrowers = ({ preemption }: QueuePolicy): boolean =>
+  preemption.reclaim || preemption.fairShare || preemption.lowerPriorityBorrowers;
+
+export const hasPreemption = (queue: QueuePolicy): boolean => queue.preemption.lowerPriority || evictsBorrowers(queue);
 
 /** The queue, then each of its ancestors. */
 export function lineageOf(queue: QueuePolicy): QueuePolicy[] {
@@ -126,18 +132,31 @@ export function pathOf({ name, parent }: QueuePolicy): string {
   return parent ? `${pathOf(parent)}/${name}` : name;
 }
 
+const heirs = new WeakMap<Policy, Map<string, QueuePolicy | null>>();
+
+/** The leaf that stands in for a tree that has left the policy. One that is open to all namespaces comes last. */
+function heirIn(policy: Policy, namespace: NamespaceRecord): QueuePolicy | undefined {
+  const find = (): QueuePolicy | null => {
+    const open = [...policy.queues.values()].filter((queue) => queue.isLeaf && mayUse(namespace, queue));
+    return open.find(({ namespaces }) => !namespaces.includes('*')) ?? open[0] ?? null;
+  };
+  const known = heirs.get(policy) ?? new Map<string, QueuePolicy | null>();
+  heirs.set(policy, known);
+  return ensure(known, JSON.stringify(namespace), find) ?? undefined;
+}
+
 /**
  * Where a pod that was released at this path is charged: its leaf, or the leaf that took that name as an alias, or the
- * nearest queue of the path that is left. Labels play no part, so relabelling a namespace moves no charge.
+ * nearest queue of the path that is left. Only with none of those does it matter which queues its namespace may use.
  */
-export function queueAt({ aliases, queues }: Policy, path: string, namespace: string): QueuePolicy | undefined {
-  const name = path.slice(path.lastIndexOf('/') + 1);
+export function queueAt(policy: Policy, path: string, namespace: NamespaceRecord): QueuePolicy | undefined {
+  const [{ aliases, queues }, name] = [policy, path.slice(path.lastIndexOf('/') + 1)];
   const leaf = queues.get(name);
   if (leaf?.isLeaf) return leaf;
-  const heirs = aliases.get(`${namespace}/${name}`) ?? aliases.get(name) ?? [];
+  const named = aliases.get(`${namespace.name}/${name}`) ?? aliases.get(name) ?? [];
   const nearest = path.split('/').findLast((above) => queues.has(above));
-  const listed = heirs.find(({ namespaces }) => namespaces.some((pattern) => fitsPattern(pattern, namespace)));
-  return listed ?? heirs[0] ?? (nearest === undefined ? undefined : queues.get(nearest));
+  const listed = named.find(({ namespaces }) => namespaces.some((pattern) => fitsPattern(pattern, namespace.name)));
+  return listed ?? named[0] ?? (nearest === undefined ? heirIn(policy, namespace) : queues.get(nearest));
 }
 
 export function isExempt({ exempt }: Policy, namespace: string, labels: Labels): boolean {
@@ -154,9 +173,8 @@ export function levelsOf({ topology }: Policy, { flavors }: QueuePolicy): string
 
 export const places = ({ queues }: Policy): boolean => [...queues.values()].some(({ placement }) => placement);
 
-/** Whether any quota or limit counts devices that come by a claim. */
-export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
-  const mapped = new Set(deviceClasses.values());
+/** The resources that any quota or limit names. */
+export function limitedIn(queues: Policy['queues']): Set<string> {
   const named = new Set<string>();
   const note = (amounts: Amounts): void => amounts.forEach((_, resource) => named.add(resource));
   for (const { quota, users, flavors } of queues.values()) {
@@ -164,7 +182,13 @@ export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
     note(users.limit);
     flavors.forEach((entry) => note(entry.quota));
   }
-  return [...named].some((resource) => isClassResource(resource) || mapped.has(resource));
+  return named;
+}
+
+/** Whether any quota or limit counts devices that come by a claim. */
+export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
+  const mapped = new Set(deviceClasses.values());
+  return [...limitedIn(queues)].some((resource) => isClassResource(resource) || mapped.has(resource));
 }
 
 export const provisions = ({ queues }: Policy): boolean =>

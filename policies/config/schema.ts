@@ -124,7 +124,7 @@ const queue = {
     },
     rolloutSurge: {
       ...amounts,
-      description: 'How far past its quota the new pods of a rolling Deployment may take the queue.',
+      description: 'How far past its quota the new pods of a rolling Deployment or LeaderWorkerSet may take the queue.',
     },
     backfillFor: {
       ...duration,
@@ -134,6 +134,12 @@ const queue = {
     maxRuntime: {
       ...duration,
       description: 'The run limit of its pods: the default, and the most that one may ask for.',
+    },
+    maxPriority: {
+      type: 'integer',
+      minimum: -(2 ** 31),
+      maximum: 2 ** 31 - 1,
+      description: 'The highest `priority` annotation that its users may write.',
     },
     usageHalfLife: {
       ...duration,
@@ -157,7 +163,8 @@ const queue = {
       description: "Whom the queue's waiting work may evict.",
       properties: {
         lowerPriority: { ...off, description: 'Work of a lower priority in the same queue.' },
-        reclaim: { ...off, description: "Borrowers, for work within the queue's own quota." },
+        reclaim: { ...off, description: "Borrowers, for work within the quota of the queue or of an ancestor." },
+        lowerPriorityBorrowers: { ...off, description: 'Borrowers of a lower `spec.priority`, also for work that must borrow.' },
         fairShare: { ...off, description: 'Borrowers that hold more than their weighted share.' },
         after: {
           ...duration,

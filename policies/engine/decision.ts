@@ -28,6 +28,13 @@ interface Reprieve {
   readonly pod: PodRecord;
 }
 
+/** Read the pod of a release that is not sent again. It succeeds if that release has not landed. */
+export interface ReadBack {
+  readonly kind: 'readBack';
+  readonly pod: PodRecord;
+  readonly release: ReleaseDecision;
+}
+
 /** Remove a terminating pod from a node that is down, without waiting for its kubelet. */
 interface Removal {
   readonly kind: 'remove';
@@ -55,11 +62,11 @@ export type WorkloadWrite =
   | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
   | { readonly kind: 'resume'; readonly workload: WorkloadRecord };
 
-export type Decision = ReleaseDecision | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
+export type Decision = ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
 
 /**
  * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the decision stays: either the
- * watch shows that the pod changed, or the same write is repeated. `uid` names the victim that was refused.
+ * watch shows that the pod changed, or the write is judged again. `uid` names the victim that was refused.
  */
 export type Failure =
   | { readonly kind: 'conflict' | 'unknown'; readonly retryAfter?: number | undefined }

@@ -2,8 +2,8 @@ import { ensure, firstBy } from '../collections.ts';
 import { limitsDevices, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
-import type { Roster } from '../groups/roster.ts';
-import { addTo, sameAmounts, type Amounts } from '../pods/amounts.ts';
+import type { Groups } from '../groups/groups.ts';
+import { addTo, raiseTo, sameAmounts, type Amounts } from '../pods/amounts.ts';
 import {
   claimKeyOf,
   classAskedAs,
@@ -12,6 +12,7 @@ import {
   resourceOfClass,
   type ClaimRecord,
   type ClaimSource,
+  type DeviceCharge,
   type PodDevices,
 } from '../pods/devices.ts';
 import type { PodRecord } from '../pods/record.ts';
@@ -51,7 +52,7 @@ export class Devices {
 
   /** A pod waits for a missing claim only where `isEnforced`. */
   constructor(
-    private readonly roster: Roster,
+    private readonly groups: Groups,
     private readonly onNodes: NodeDevices,
     private readonly isEnforced: (pod: PodRecord) => boolean,
   ) {}
@@ -60,10 +61,9 @@ export class Devices {
   charged(pod: PodRecord): PodRecord {
     if (!pod.devices) return pod;
     const { sources, asked } = pod.devices;
-    const member = this.roster.members.get(pod.uid);
+    const member = this.groups.members.get(pod.uid);
     const stamped = (member?.release?.pod ?? (pod.gated ? undefined : pod))?.devices?.stamp;
-    const { stamp, missing } =
-      stamped === undefined ? this.#fromClaims(pod, sources) : { stamp: stamped, missing: undefined };
+    const { stamp, missing } = stamped === undefined ? this.#fromClaims(pod, sources) : { stamp: stamped, missing: undefined };
     const requests = new Map(asked);
     const shared = new Map<string, Amounts>();
     for (const [resource, amount] of asked) {
@@ -71,7 +71,7 @@ export class Devices {
       if (name) addTo(requests, this.#costOf(new Map([[name, amount]])));
     }
     let flavor: string | undefined;
-    for (const [name, devices] of parseDevices(stamp ?? '')) {
+    for (const [name, devices] of stamped === undefined ? parseDevices(stamp ?? '') : this.#atLeast(stamped, pod)) {
       const payer = this.#otherPayer(pod, name, devices);
       if (payer) flavor ??= (payer.reservation ?? payer.pod).flavor;
       else if (name === '') addTo(requests, this.#costOf(devices));
@@ -82,18 +82,18 @@ export class Devices {
   }
 
   put(pod: PodRecord, now: number): Member {
-    const known = this.roster.members.get(pod.uid);
+    const known = this.groups.members.get(pod.uid);
     if (known?.pod.devices) this.#index(known, false);
-    const member = this.roster.put(this.charged(pod), now);
+    const member = this.groups.put(this.charged(pod), now);
     if (pod.devices) this.#index(member, true);
     if (known && known !== member) for (const key of keysOf(known.pod)) this.#choosePayer(key, undefined, now);
     return member;
   }
 
   remove(uid: string, now: number): void {
-    const member = this.roster.members.get(uid);
+    const member = this.groups.members.get(uid);
     if (!member) return;
-    this.roster.remove(member, now);
+    this.groups.remove(member, now);
     this.#index(member, false);
     for (const key of keysOf(member.pod)) this.#choosePayer(key, undefined, now);
   }
@@ -118,7 +118,7 @@ export class Devices {
     this.#chargeAgain(this.#members, now);
   }
 
-  /** Hears of a group that has changed, before it is booked. */
+  /** Hears of a group that has changed, before the cache takes it in. */
   follow({ podSets, namespace }: Group, now: number): void {
     for (const { sample, members } of podSets) {
       for (const name of sample.devices?.stamp ? parseDevices(sample.devices.stamp).keys() : [])
@@ -156,6 +156,15 @@ export class Devices {
       }
     }
     return takes;
+  }
+
+  /** Until a pod is bound, its claim can be made again with more devices than its release stamped. */
+  #atLeast(stamp: string, pod: PodRecord): DeviceCharge {
+    const claims = pod.devices?.sources.filter(({ kind }) => kind === 'ResourceClaim') ?? [];
+    const charge = new Map(parseDevices(stamp));
+    for (const [name, devices] of parseDevices(this.#fromClaims(pod, claims).stamp ?? ''))
+      charge.set(name, raiseTo(new Map(charge.get(name)), devices));
+    return charge;
   }
 
   #fromClaims(pod: PodRecord, sources: readonly ClaimSource[]): Pick<PodDevices, 'stamp' | 'missing'> {
@@ -203,7 +212,7 @@ export class Devices {
     const is =
       (state: string) =>
       (member: Member | undefined): boolean =>
-        member !== undefined && users?.has(member) === true && this.roster.podSetOf(member)?.state === state;
+        member !== undefined && users?.has(member) === true && this.groups.podSetOf(member)?.state === state;
     const choices = payer && !is('running')(payer) ? [...(users ?? [])] : [payer ?? [], newcomer ?? []].flat();
     const next = firstBy(choices.filter(is('running')), byStanding) ?? choices.findLast(is('leaving'));
     if (next === payer) return;
@@ -213,6 +222,6 @@ export class Devices {
   }
 
   #chargeAgain(members: Iterable<Member>, now: number): void {
-    for (const member of members) this.roster.update(member, now, this.charged(member.pod));
+    for (const member of members) this.groups.update(member, now, this.charged(member.pod));
   }
 }

@@ -1,15 +1,16 @@
 import type { NamespaceRecord, Policy } from '../config/policy.ts';
 import { REPEAT } from '../groups/backoff.ts';
-import { Group } from '../groups/group.ts';
+import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
-import { Roster } from '../groups/roster.ts';
+import { Groups } from '../groups/groups.ts';
 import type { NodeChange } from '../nodes/records.ts';
-import { isClaim } from '../order/candidate.ts';
+import { isReserving } from '../order/candidate.ts';
+import { changesAt } from '../order/group-in-queue.ts';
 import { History } from '../order/history.ts';
 import type { BudgetChange } from '../preempt/budgets.ts';
 import type { Queue } from '../quota/queue.ts';
-import { Books } from './books.ts';
-import { Claims } from './claims.ts';
+import { Cache } from './cache.ts';
+import { Preemptions } from './preemptions.ts';
 import type { Decision, Failure } from './decision.ts';
 import { Devices, isDeviceChange, type DeviceChange } from './devices.ts';
 import { Evictions } from './evictions.ts';
@@ -17,8 +18,9 @@ import type { Input } from './input.ts';
 import { Placements } from './placements.ts';
 import { ProvisioningRequests, type ProvisioningChange } from './provisioning.ts';
 import { Releases } from './releases.ts';
-import { isSpent, roundOf, STEPS_A_CALL, type Round } from './round.ts';
+import { roundOf, type Round } from './round.ts';
 import { Steps } from './steps.ts';
+import { Sync } from './sync.ts';
 import { Timeouts } from './timeouts.ts';
 import { Upkeep } from './upkeep.ts';
 import { View } from './view.ts';
@@ -33,67 +35,67 @@ export interface Decided {
 /** The quota engine: inputs and the time go in, and decisions come out. */
 export class Engine {
   readonly #placements = new Placements();
-  readonly #roster = new Roster(this.#placements.follow);
+  readonly #groups = new Groups(this.#placements);
   readonly #namespaces = new Map<string, NamespaceRecord>();
   readonly #history = new History();
-  readonly #requests = new ProvisioningRequests(this.#roster, () => this.#books);
+  readonly #requests = new ProvisioningRequests(this.#groups, () => this.#cache);
   readonly #devices = new Devices(
-    this.#roster,
+    this.#groups,
     this.#placements.devices,
-    ({ namespace, queue }) => this.#books.queueFor(this.#namespace(namespace), queue)?.policy.enforce !== false,
+    ({ namespace, queue }) => this.#cache.queueFor(this.#namespace(namespace), queue)?.policy.enforce !== false,
   );
-  #books: Books = this.#booksFor(undefined);
+  #cache: Cache = this.#cacheFor(undefined);
   readonly #releases: Releases;
-  readonly #evictions = new Evictions(this.#roster);
-  readonly #claims = new Claims(this.#roster, this.#evictions, () => this.#books);
+  readonly #evictions = new Evictions(this.#groups);
+  readonly #preemptions = new Preemptions(this.#groups, this.#evictions, () => this.#cache);
   readonly #steps: Steps;
-  readonly #timeouts = new Timeouts(this.#roster, this.#evictions);
-  readonly #upkeep = new Upkeep(this.#roster, this.#devices, this.#timeouts, this.#placements.nodes);
+  readonly #timeouts = new Timeouts(this.#groups, this.#evictions);
+  readonly #upkeep = new Upkeep(this.#groups, this.#devices, this.#timeouts, this.#placements.nodes);
   readonly #workloadWrites = new WorkloadWrites(
-    this.#roster,
+    this.#groups,
     ({ namespace, queue, chargedTo }) =>
-      this.#books.queueFor(this.#namespace(namespace), queue, chargedTo)?.policy.maxRuntime,
+      this.#cache.queueFor(this.#namespace(namespace), queue, chargedTo)?.policy.maxRuntime,
   );
-  /** Groups that get their claim back before anything else can take that quota. */
+  /** Groups that get their reservation back before anything else can take that quota. */
   readonly #resuming = new Set<Group>();
   /** Whether the stamps of an earlier leader's preemptions are still to be read. */
   #newTerm = true;
-  #behind = false;
-  /** How often the nodes had changed or gained room, or an end had moved, when waiting work last heard of it. */
-  #nodeChanges = 0;
-  #lastingVersion = 0;
+  readonly #sync = new Sync(this.#groups, this.#placements.nodes, {
+    group: (group, now) => this.#follow(group, now),
+    member: (member, now) => this.#wake(member, now),
+  });
 
   constructor(mintId: () => string) {
-    this.#releases = new Releases(this.#roster, mintId);
-    this.#steps = new Steps(this.#releases, this.#claims, this.#requests);
+    this.#releases = new Releases(this.#groups, mintId);
+    this.#steps = new Steps(this.#releases, this.#preemptions, this.#requests);
   }
 
   apply(input: Input, now: number): void {
-    const roster = this.#roster;
+    const groups = this.#groups;
     if (input.kind === 'pod') {
-      const group = roster.groupOf(this.#devices.put(input.pod, now));
+      const group = groups.groupOf(this.#devices.put(input.pod, now));
       this.#workloadWrites.note(input.pod, now);
-      if (group) this.#books.notify(group);
+      if (group) this.#cache.notify(group);
     } else if (input.kind === 'podGone') this.#devices.remove(input.uid, now);
     else if (input.kind === 'namespace') {
       if (input.labels) this.#namespaces.set(input.name, { name: input.name, labels: input.labels });
       else this.#namespaces.delete(input.name);
-      roster.touchNamespace(input.name);
-    } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') roster.setWorkload(input, now);
-    else if (input.kind === 'nodeHealth') roster.downNodes.apply(input);
+      groups.touchNamespace(input.name);
+    } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') groups.setWorkload(input, now);
+    else if (input.kind === 'nodeHealth') groups.downNodes.apply(input);
     else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
     else if (input.kind === 'policy') this.#setPolicy(this.#placements.adopt(input.policy), now);
     else if (input.kind === 'written') this.#written(input.decision, input.failure, now);
     else if (input.kind === 'newTerm') this.#startTerm(now);
     else if (input.kind === 'usage') {
       this.#history.load(input.record, now);
-      this.#books.ranks.refreshedAt = -Infinity;
+      this.#cache.ranks.refreshedAt = -Infinity;
     } else this.#applyToPart(input, now);
   }
 
-  /** Brings the books up to date and decides nothing, as a follower does. Returns when to call again. */
+  /** Brings the cache up to date and decides nothing, as a follower does. Returns when to call again. */
   advance(now: number): number {
-    return this.#catchUp(this.#begin(now)) ? this.#roster.timers.next() : now;
+    return this.#sync.all(this.#begin(now)) ? this.#groups.timers.next() : now;
   }
 
   /** `budget` is how many releases the writer can send at once. No more are decided, whole groups apart. */
@@ -101,33 +103,34 @@ export class Engine {
     const round = this.#begin(now);
     if (!this.#decideAll(round, budget)) return { decisions: round.decisions, wakeAt: now };
     const timers = [
-      this.#roster.timers,
+      this.#groups.timers,
       this.#evictions.repeats,
       this.#evictions.patience,
       this.#workloadWrites.timers,
-      this.#claims.retries,
-      this.#books.holds.reviews,
+      this.#preemptions.retries,
+      this.#cache.nodeReservations.reviews,
       this.#placements.pins.checks,
     ];
     return {
       decisions: round.decisions,
-      wakeAt: Math.min(this.#books.nextRanking(), ...timers.map((timer) => timer.next())),
+      wakeAt: Math.min(this.#cache.nextRanking(), ...timers.map((timer) => timer.next())),
     };
   }
 
   /** As of the last `advance` or `decide`. */
   view(): View {
     return new View(
-      this.#books,
-      this.#roster,
+      this.#cache,
+      this.#groups,
       this.#namespaces,
       this.#history,
       this.#devices,
+      this.#placements.volumes,
       this.#requests,
       this.#evictions,
       this.#timeouts.watched,
-      this.#claims.stalled,
-      this.#behind || this.#placements.isOutdated,
+      this.#preemptions.stalled,
+      this.#sync.isBehind || this.#placements.isOutdated,
       this.#placements.awaitsNodes,
     );
   }
@@ -135,14 +138,14 @@ export class Engine {
   #applyToPart(input: BudgetChange | DeviceChange | ProvisioningChange | NodeChange, now: number): void {
     if (input.kind === 'budget' || input.kind === 'budgetGone' || input.kind === 'budgetsKnown') {
       this.#evictions.budgets.apply(input);
-      this.#books.notify('budgets');
+      this.#cache.notify('budgets');
     } else if (isDeviceChange(input)) this.#devices.apply(input, now);
     else if (input.kind === 'provisioningRequest' || input.kind === 'provisioningServed') this.#requests.apply(input);
-    else this.#placements.apply(input, this.#roster);
+    else this.#placements.apply(input, this.#groups, now);
   }
 
-  #booksFor(policy: Policy | undefined): Books {
-    return new Books(policy, this.#roster, this.#placements.nodes, this.#history, this.#requests.autoscaler);
+  #cacheFor(policy: Policy | undefined): Cache {
+    return new Cache(policy, this.#groups, this.#placements.nodes, this.#history, this.#requests.autoscaler);
   }
 
   #namespace(name: string): NamespaceRecord {
@@ -151,27 +154,28 @@ export class Engine {
 
   #begin(now: number): Round {
     this.#devices.recount(now);
-    for (const member of this.#roster.downNodes.takeChanged(this.#timeouts.watched)) this.#roster.update(member, now);
+    for (const member of this.#groups.downNodes.takeChanged(this.#timeouts.watched)) this.#groups.update(member, now);
     const revised = this.#placements.revised();
-    if (revised) this.#setPolicy(revised, now);
-    this.#books.timeline.now = now;
-    this.#books.rerank();
-    return roundOf(this.#books, now);
+    this.#cache.timeline.now = now;
+    if (revised) this.#cache.setQuotas(revised);
+    this.#cache.rerank();
+    return roundOf(this.#cache, now);
   }
 
   #setPolicy(policy: Policy, now: number): void {
-    this.#books.holds.dropAll();
+    this.#cache.nodeReservations.dropAll();
     this.#history.clear(now);
-    this.#books = this.#booksFor(policy);
-    this.#behind = true;
-    this.#claims.stalled.clear();
-    this.#roster.setPolicy(policy, now);
+    this.#cache = this.#cacheFor(policy);
+    this.#sync.isBehind = true;
+    this.#preemptions.stalled.clear();
+    this.#groups.setPolicy(policy, now);
     this.#devices.setPolicy(policy, now);
   }
 
   #written(decision: Decision, failure: Failure | undefined, now: number): void {
     if (decision.kind === 'release')
-      this.#releases.written(decision, failure, this.#books.policy?.backoff ?? REPEAT, now);
+      this.#releases.written(decision, failure, this.#cache.policy?.backoff ?? REPEAT, now);
+    else if (decision.kind === 'readBack') this.#releases.readBack(decision, failure, now);
     else if (decision.kind === 'fail' || decision.kind === 'resume')
       this.#workloadWrites.written(decision, failure, now);
     else if (failure) this.#evictions.failed(decision, failure, now);
@@ -181,108 +185,89 @@ export class Engine {
     this.#newTerm = true;
     this.#evictions.forget(now);
     this.#requests.resumeAll();
-    this.#books.holds.dropAll();
-    for (const member of this.#roster.members.values()) {
-      if (member.reservation ?? member.evicted) this.#roster.reserve(member, undefined, now);
+    this.#cache.nodeReservations.dropAll();
+    for (const member of this.#groups.members.values()) {
+      if (member.reservation ?? member.evicted) this.#groups.reserve(member, undefined, now);
     }
-    for (const queue of this.#books.queues.values()) {
-      this.#books.endRollouts(queue);
-      this.#books.wake(queue);
+    for (const queue of this.#cache.queues.values()) {
+      this.#cache.endRollouts(queue);
+      this.#cache.wake(queue);
     }
-  }
-
-  /** Books what has changed, since no decision may be made on stale books. False if the round's work is used up. */
-  #catchUp(round: Round): boolean {
-    const { timers, changed } = this.#roster;
-    for (let due; !isSpent(round) && (due = timers.takeDue(round.now)); round.steps += 0.25) {
-      if (due instanceof Group) changed.add(due);
-      else this.#wake(due, round.now);
-    }
-    for (let groups; !isSpent(round) && (groups = round.books.shapes.nextChanged());) {
-      for (const group of groups) changed.add(group);
-    }
-    for (const group of changed) {
-      if (isSpent(round)) break;
-      round.steps++;
-      changed.delete(group);
-      this.#book(group, round.now);
-    }
-    const { gains, layoutVersion, lastingVersion } = this.#placements.nodes;
-    const changes = gains + layoutVersion + this.#roster.ends.version;
-    if (this.#nodeChanges !== changes) round.books.notify('nodes');
-    if (this.#lastingVersion !== lastingVersion) round.books.reviewPlacing();
-    [this.#nodeChanges, this.#lastingVersion] = [changes, lastingVersion];
-    this.#behind = changed.size > 0 && (this.#behind || changed.size > STEPS_A_CALL);
-    return !isSpent(round) && (timers.next() > round.now || this.#catchUp(round));
   }
 
   #wake(member: Member, now: number): void {
     if (member.release) this.#releases.repeat(member, now);
-    else if (member.reservation) this.#roster.remove(member, now);
-    else this.#roster.update(member, now);
+    else if (member.reservation) this.#groups.remove(member, now);
+    else this.#groups.update(member, now);
   }
 
-  #book(group: Group, now: number): void {
-    const [roster, books] = [this.#roster, this.#books];
+  /** Takes in a group that has changed. */
+  #follow(group: Group, now: number): void {
+    const [groups, cache] = [this.#groups, this.#cache];
     const namespace = this.#namespace(group.namespace);
-    const queue = books.queueFor(namespace, group.queueName, group.in('running')[0]?.chargedTo)?.policy;
-    const upkeepAt = this.#upkeep.follow(group, queue, now);
+    const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0]?.chargedTo)?.policy;
+    const times = this.#upkeep.follow(group, queue, now);
     this.#devices.follow(group, now);
     this.#requests.follow(group, now);
-    books.enter(group, namespace, now);
-    const candidates = books.candidatesOf(group);
-    // A claim ends once its members could not use it, as when their queue is paused or their group is short of one.
-    const claimed = candidates.filter(isClaim).reduce((sum, { parts }) => sum + parts.length, 0);
-    if (claimed < group.in('claiming').length) roster.dropClaims(group, now);
-    const times = [
-      ...[group.backoff, ...(group.unprovisioned?.values() ?? [])].map((backoff) => backoff?.until ?? Infinity),
-      ...upkeepAt,
-      ...candidates.flatMap(({ head, queue: { policy } }) => [
-        policy.backfillFor > 0 ? head.queuedAt + policy.backfillFor : Infinity,
-        policy.preemption.after > 0 ? head.queuedAt + policy.preemption.after : Infinity,
-      ]),
-    ];
-    roster.timers.set(
-      group,
-      times.reduce((next, at) => (at > now ? Math.min(next, at) : next), Infinity),
-    );
+    times.push(cache.enter(group, namespace, now));
+    const candidates = cache.candidatesOf(group);
+    // A reservation ends once its members could not use it, as when their queue is paused or their group is short of one.
+    const usable = candidates.filter(isReserving).reduce((sum, { parts }) => sum + parts.length, 0);
+    if (usable < group.in('reserving').length) groups.dropReservations(group, now);
+    times.push(...candidates.map((candidate) => changesAt(candidate, now)));
+    groups.timers.set(group, Math.min(...times.filter((at) => at > now)));
   }
 
-  /** False if it had to stop with work left over. */
+  /**
+   * The decision loop. It returns false if it had to stop with work left over, and the next call goes on from there.
+   *
+   * 1. Take in what has changed, since no decision may be made on a stale cache.
+   * 2. In a new term, take up what the last leader had begun.
+   * 3. Do what timers ask for: repeats, timeouts, run limits and lost pins.
+   * 4. Drop the reservations that no longer fit, and let their groups look for victims again.
+   * 5. Give each tree in turn one step, a release or a preemption, and take in what that changed.
+   * 6. Give back the pods that are stamped as victims and are none any more.
+   */
   #decideAll(round: Round, budget: number): boolean {
-    const { books, now, decisions } = round;
-    if (!this.#catchUp(round)) return false;
-    if (!books.policy) return true;
+    const { cache, now, decisions } = round;
+    if (!(this.#newTerm ? this.#sync.all(round) : this.#sync.changes(round))) return false;
+    if (!cache.policy) return true;
     if (this.#newTerm && !this.#placements.awaitsNodes) this.#readStamps(round);
-    if (!this.#placements.awaitsNodes) this.#requests.resume(round, (group) => this.#book(group, now));
+    if (!this.#placements.awaitsNodes) this.#requests.resume(round, (group) => this.#follow(group, now));
     this.#runTimers(round);
-    if (!this.#mendClaims(round)) return false;
+    if (!this.#mendReservations(round) || !this.#takeSteps(round, budget)) return false;
+    this.#evictions.due(now, decisions);
+    return this.#groups.changed.size === 0;
+  }
+
+  #takeSteps(round: Round, budget: number): boolean {
+    const { cache } = round;
     const waitingForWriter: Queue[] = [];
     let finished = true;
-    // A tree that has decided something goes to the back, so trees take turns.
-    for (const root of books.unsettled) {
-      books.unsettled.delete(root);
-      // Its quotas are not known yet. The policy that has them starts new books.
-      if (this.#placements.awaitsNodes && books.treeOf(root).needsNodes) continue;
-      const outcome = this.#steps.take(root, round, budget);
-      if (outcome === 'decided') books.unsettled.add(root);
+    // A tree that goes on is put at the back, so trees take turns.
+    for (const root of cache.unsettled) {
+      const tree = cache.treeOf(root);
+      cache.unsettled.delete(root);
+      // It is woken when its quotas are known.
+      if (this.#placements.awaitsNodes && tree.needsNodes) continue;
+      const outcome = this.#sync.someOf(tree) ? 'goesOn' : this.#steps.take(root, round, budget);
+      if (outcome === 'goesOn') cache.unsettled.add(root);
       if (outcome === 'waitsForWriter') waitingForWriter.push(root);
-      if (!(finished = this.#catchUp(round))) break;
+      if (!(finished = this.#sync.changes(round))) break;
     }
-    for (const root of waitingForWriter) books.unsettled.add(root);
-    if (finished) this.#evictions.due(now, decisions);
-    return finished && this.#roster.changed.size === 0;
+    for (const root of waitingForWriter) cache.unsettled.add(root);
+    return finished;
   }
 
   #runTimers(round: Round): void {
-    const { books, now, decisions } = round;
-    this.#releases.due(decisions);
+    const { cache, now, decisions } = round;
+    this.#releases.due(round);
     this.#timeouts.decide(round);
     this.#workloadWrites.decide(round);
-    this.#placements.pins.decide(round, this.#roster, this.#evictions);
-    for (let queue; (queue = books.holds.reviews.takeDue(now));) books.wake(queue);
-    for (let queue; (queue = this.#claims.retries.takeDue(now));) {
-      if (books.queues.get(queue.policy.name) === queue) books.toPreempt.wake(queue);
+    this.#placements.pins.decide(round, this.#groups, this.#evictions);
+    for (let queue; (queue = cache.nodeReservations.reviews.takeDue(now));) cache.wake(queue);
+    for (let queue; (queue = this.#preemptions.retries.takeDue(now));) {
+      if (cache.queues.get(queue.policy.name) === queue) cache.toPreempt.wake(queue);
     }
   }
 
@@ -290,27 +275,26 @@ export class Engine {
   #readStamps(round: Round): void {
     const { now, decisions } = round;
     this.#newTerm = false;
-    for (const { pod } of this.#roster.members.values()) {
-      const claimant = pod.evictedFor === undefined ? undefined : this.#roster.preemptorNamed(pod.evictedFor);
-      if (claimant) this.#resuming.add(claimant);
+    for (const { pod } of this.#groups.members.values()) {
+      const preemptor = pod.evictedFor === undefined ? undefined : this.#groups.preemptorNamed(pod.evictedFor);
+      if (preemptor) this.#resuming.add(preemptor);
     }
     for (const decision of this.#evictions.finishBegun(now)) decisions.push(decision);
-    for (const group of this.#roster.groups.values())
-      while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#book(group, now);
+    for (const group of this.#groups.byKey.values())
+      while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#follow(group, now);
   }
 
-  /** Drops the claims that no longer fit, and then lets their groups look for victims again. */
-  #mendClaims(round: Round): boolean {
-    if (!this.#catchUp(round)) return false;
-    for (const group of [...round.books.unsettled].flatMap((root) => this.#claims.unfounded(root, round))) {
-      this.#roster.dropClaims(group, round.now);
+  #mendReservations(round: Round): boolean {
+    if (!this.#sync.changes(round)) return false;
+    for (const group of [...round.cache.unsettled].flatMap((root) => this.#preemptions.thatNoLongerFit(round.cache.treeOf(root)))) {
+      this.#groups.dropReservations(group, round.now);
       this.#resuming.add(group);
     }
-    if (!this.#catchUp(round)) return false;
+    if (!this.#sync.changes(round)) return false;
     for (const group of this.#resuming) {
       this.#resuming.delete(group);
-      this.#claims.resume(group, round);
-      if (!this.#catchUp(round)) return false;
+      this.#preemptions.resume(group, round);
+      if (!this.#sync.changes(round)) return false;
     }
     return true;
   }

@@ -4,14 +4,15 @@ import { delay, lengthened, REPEAT } from '../groups/backoff.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import { stoppedWith } from '../groups/stopping.ts';
 import { isPreemption, type Cause } from '../pods/causes.ts';
 import { allows, Budgets, NO_DISRUPTIONS, type Disruptions } from '../preempt/budgets.ts';
-import type { Scene } from '../preempt/search.ts';
+import type { SearchInput } from '../preempt/search.ts';
+import type { Queue } from '../quota/queue.ts';
 import { Timers } from '../timers.ts';
+import type { Cache } from './cache.ts';
 import type { Decision, Eviction, Failure } from './decision.ts';
-import type { TreeBooks } from './tree-books.ts';
 
 /** How long a group is no victim after the API refused to evict one of its members. */
 const SPARED: Backoff = { base: 10_000, max: 300_000 };
@@ -36,7 +37,7 @@ export class Evictions {
   readonly patience = new Timers<Member>();
   readonly #pending = new Map<Eviction, PendingEviction>();
 
-  constructor(private readonly roster: Roster) {}
+  constructor(private readonly groups: Groups) {}
 
   /** What they will take of the disruption budgets. */
   get underWay(): Disruptions {
@@ -45,8 +46,9 @@ export class Evictions {
     return this.budgets.disruptionsOf(members.filter(({ beingEvicted }) => beingEvicted));
   }
 
-  sceneIn({ state, victims = new Map() }: TreeBooks, now: number): Scene {
-    return { planned: state.planned, victims, budgets: this.budgets, underWay: this.underWay, now };
+  searchInputIn(cache: Pick<Cache, 'treeOf' | 'victimsIn'>, queue: Queue, now: number): SearchInput {
+    const [{ planned }, victims] = [cache.treeOf(queue).state, cache.victimsIn(queue) ?? new Map()];
+    return { planned, victims, budgets: this.budgets, underWay: this.underWay, now };
   }
 
   allow(members: readonly Member[]): boolean {
@@ -79,7 +81,7 @@ export class Evictions {
     for (const { members, rule } of victims) {
       for (const member of members) {
         member.beingEvicted = rule;
-        this.roster.update(member, now);
+        this.groups.update(member, now);
       }
     }
     return eviction;
@@ -103,7 +105,7 @@ export class Evictions {
       return;
     }
     const refused = pending.members.find(({ pod }) => failure.kind === 'refused' && pod.uid === failure.uid);
-    const group = refused && this.roster.groupOf(refused);
+    const group = refused && this.groups.groupOf(refused);
     if (group) group.spared = lengthened(group.spared, SPARED, now);
     this.#cancel(decision, now);
   }
@@ -115,7 +117,7 @@ export class Evictions {
   /** Finishes the interruptions that an earlier leader had begun. Those that it had only prepared are undone by `due`. */
   finishBegun(now: number): Decision[] {
     return this.#finish(
-      [...this.roster.stamped].filter(({ cause }) => cause !== 'operator'),
+      [...this.groups.stamped].filter(({ cause }) => cause !== 'operator'),
       now,
     );
   }
@@ -125,13 +127,13 @@ export class Evictions {
     for (const [eviction, { members }] of this.#pending) {
       if (!members.some(({ beingEvicted }) => beingEvicted)) this.#pending.delete(eviction);
     }
-    for (const member of drain(this.roster.stamped)) {
+    for (const member of drain(this.groups.stamped)) {
       if (member.cause !== 'operator') decisions.push({ kind: 'reprieve', pod: member.pod });
       else this.patience.set(member, Math.min(this.patience.get(member), now + OPERATOR_MS));
     }
     const abandoned: Member[] = [];
     for (let member; (member = this.patience.takeDue(now));)
-      if (member.isLeftStamped && this.roster.podSetOf(member)) abandoned.push(member);
+      if (member.isLeftStamped && this.groups.podSetOf(member)) abandoned.push(member);
     for (const decision of this.#finish(abandoned, now)) decisions.push(decision);
     for (const { isLeftStamped, pod } of abandoned) if (isLeftStamped) decisions.push({ kind: 'reprieve', pod });
     for (let decision; (decision = this.repeats.takeDue(now));) decisions.push(decision);
@@ -139,7 +141,7 @@ export class Evictions {
 
   /** A gang that is partly evicted cannot run, and a workload that is suspended loses its pods anyway. */
   #finish(stamped: readonly Member[], now: number): Decision[] {
-    return [...new Set(stamped.flatMap((member) => this.roster.groupOf(member) ?? []))].flatMap((group) => {
+    return [...new Set(stamped.flatMap((member) => this.groups.groupOf(member) ?? []))].flatMap((group) => {
       const members = membersOf(group.in('running', 'succeeded', 'ended')).filter((one) => one.isLeftStamped);
       const { running, succeeded, size, quorum } = group.census();
       const isShort = running < quorum && running + succeeded < size;
@@ -155,7 +157,7 @@ export class Evictions {
     for (const member of this.#pending.get(eviction)?.members ?? []) {
       if (!member.beingEvicted) continue;
       member.beingEvicted = undefined;
-      this.roster.update(member, now);
+      this.groups.update(member, now);
     }
     this.#pending.delete(eviction);
   }

@@ -16,14 +16,14 @@ function store<T>(map: Map<string, T>, key: string, value: T | undefined): void 
   else map.set(key, value);
 }
 
-/** Adds devices to what the nodes offer, and books those that claims have been given. */
+/** Adds devices to what the nodes offer, and allocates those that claims have been given. */
 export class NodeDevices {
   inventory = new Inventory();
   readonly #records = new Map<string, NodeRecord>();
   readonly #slices = new Map<string, SliceRecord>();
   readonly #drivers = new Map<string, string>();
   readonly #allocations = new Map<string, readonly string[]>();
-  /** The claims that each member's own booking stands for, and all of those. */
+  /** The claims that each member's own allocation stands for, and all of those. */
   readonly #claimsOf = new Map<Member, readonly string[]>();
   readonly #covered = new Set<string>();
   #stale = false;
@@ -47,20 +47,20 @@ export class NodeDevices {
 
   allocate(claim: string, pools: readonly string[] = []): void {
     store(this.#allocations, claim, pools.length > 0 ? pools : undefined);
-    this.#book(claim);
+    this.#allocate(claim);
   }
 
-  /** While a member is booked with its devices, its claims are not booked again. */
-  follow(member: Member, isBooked: boolean): void {
+  /** While a member is allocated with its devices, its claims do not count again. */
+  follow(member: Member, isAllocated: boolean): void {
     const { namespace, devices } = member.pod;
     if (!devices) return;
     const before = this.#claimsOf.get(member) ?? [];
-    const after = isBooked && devices.onNode ? devices.sources.map((source) => claimKeyOf(namespace, source)) : [];
+    const after = isAllocated && devices.onNode ? devices.sources.map((source) => claimKeyOf(namespace, source)) : [];
     if (after.length > 0) this.#claimsOf.set(member, after);
     else this.#claimsOf.delete(member);
     for (const claim of before) this.#covered.delete(claim);
     for (const claim of after) this.#covered.add(claim);
-    for (const claim of [...before, ...after]) this.#book(claim);
+    for (const claim of [...before, ...after]) this.#allocate(claim);
   }
 
   /** Counts the devices again if slices or classes have changed. True if that changes which classes can be counted. */
@@ -70,14 +70,14 @@ export class NodeDevices {
     const before = [...this.inventory.resources].join();
     this.inventory = new Inventory(this.#slices.values(), this.#drivers);
     for (const [name, record] of this.#records) this.describe(name, record);
-    for (const claim of this.#allocations.keys()) this.#book(claim);
+    for (const claim of this.#allocations.keys()) this.#allocate(claim);
     return before !== [...this.inventory.resources].join();
   }
 
-  #book(claim: string): void {
+  #allocate(claim: string): void {
     const { node, takes } = this.inventory.placeOf(
       this.#covered.has(claim) ? [] : (this.#allocations.get(claim) ?? []),
     );
-    this.nodes.book(claim, node, takes, FIXED);
+    this.nodes.allocate(claim, node, takes, FIXED);
   }
 }

@@ -1,6 +1,6 @@
 import { lengthened } from '../groups/backoff.ts';
 import type { Member, MemberState } from '../groups/member.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import type { Nodes } from '../nodes/nodes.ts';
 import { objectionTo } from '../nodes/suits.ts';
 import { Timers } from '../timers.ts';
@@ -34,21 +34,21 @@ export class Pins {
     this.checks.set(member, Infinity);
   }
 
-  decide({ books, now, decisions }: Round, roster: Roster, evictions: Evictions): void {
+  decide({ cache, now, decisions }: Round, groups: Groups, evictions: Evictions): void {
     for (const member of this.#fresh) this.checks.set(member, now + CHECK_MS);
     this.#fresh.clear();
     for (let member; (member = this.checks.takeDue(now));) {
       this.checks.set(member, now + CHECK_MS);
       const lost = this.nodes.known ? this.#lossOf(member, now) : undefined;
-      const group = roster.groupOf(member);
+      const group = groups.groupOf(member);
       if (lost === undefined || !group) continue;
       const { pod } = member;
       // Nobody would make a bare pod again, so that is evicted only where the policy asks for it.
-      const evicts = pod.owner !== undefined || books.entriesOf(group)[0]?.queue.policy.startTimeout.evict;
+      const evicts = pod.owner !== undefined || cache.entriesOf(group)[0]?.queue.policy.startTimeout.evict;
       if (!this.#reported.has(member)) decisions.push({ kind: 'startTimeout', pod, after: 0, lost });
       this.#reported.add(member);
       if (!evicts || now < (group.spared?.until ?? 0)) continue;
-      // For any other cause podgate's own books rule the node out.
+      // For any other cause podgate's own records rule the node out.
       if (lost.endsWith(REFUSED)) {
         const nodes = [...(group.avoids?.nodes ?? []), pod.node ?? ''];
         group.avoids = { ...lengthened(group.avoids, AVOIDED, now), nodes };
@@ -60,7 +60,7 @@ export class Pins {
 
   /** What has become of its node, once that is beyond doubt. */
   #lossOf(member: Member, now: number): string | undefined {
-    const { node, takes = [] } = this.nodes.bookingOf(member) ?? {};
+    const { node, takes = [] } = this.nodes.allocationOf(member) ?? {};
     const tolerations = member.pod.needs?.tolerations ?? [];
     const rules = { key: '', nodeSelector: {}, tolerations, affinity: undefined, volumes: [] };
     const [resource] = takes.find(([name]) => node && node.row(name).present > node.row(name).total) ?? [];

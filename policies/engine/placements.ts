@@ -3,25 +3,29 @@ import { outcomeOf, usesPercentages, withPercentages } from '../config/percentag
 import { places, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import { STATES, type Member, type MemberState } from '../groups/member.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { VolumeReach } from '../groups/pod-set.ts';
+import type { Groups, Placing } from '../groups/groups.ts';
 import type { Column } from '../nodes/node.ts';
 import { Nodes } from '../nodes/nodes.ts';
-import type { NodeChange, Outsider, Volume } from '../nodes/records.ts';
+import type { NodeChange, Outsider } from '../nodes/records.ts';
 import { takenByMember } from '../nodes/shape.ts';
-import { isService } from '../pods/record.ts';
+import { isService, type PodRecord } from '../pods/record.ts';
 import { NodeDevices } from './node-devices.ts';
 import { Pins } from './pins.ts';
+import { Volumes } from './volumes.ts';
 
 const COLUMNS = {
   present: ['present'],
   planned: ['planned'],
   both: ['present', 'planned'],
+  reserved: ['reserved'],
   fixed: ['present', 'planned', 'fixed'],
 } as const;
 
 /** A pod that is terminating holds its node's room until it is gone. Once its quota is free, nothing counts on that. */
-function columnsOf({ pod }: Member, state: MemberState | undefined): readonly Column[] | undefined {
+function columnsOf({ pod, reservation }: Member, state: MemberState | undefined): readonly Column[] | undefined {
   if (state === undefined) return undefined;
+  if (reservation?.purpose === 'overdue') return COLUMNS.reserved;
   const { present, planned } = STATES[state];
   if (state === 'running' && isService(pod)) return COLUMNS.fixed;
   if (planned) return present ? COLUMNS.both : COLUMNS.planned;
@@ -29,20 +33,15 @@ function columnsOf({ pod }: Member, state: MemberState | undefined): readonly Co
   return pod.scheduled && !pod.outcome ? COLUMNS.fixed : undefined;
 }
 
-const usesClaim =
-  ({ claim }: Volume) =>
-  ({ podSets }: Group): boolean =>
-    podSets.some(({ sample }) => sample.gated && sample.needs?.volumes.includes(claim));
-
-/** Keeps the books of the nodes: what they offer, what takes room on them, and what the policy's percentages come to. */
-export class Placements {
+/** Follows the nodes: what they offer, what takes room on them, and what the policy's percentages come to. */
+export class Placements implements Placing {
   readonly nodes = new Nodes();
   readonly devices = new NodeDevices(this.nodes);
   readonly pins = new Pins(this.nodes);
-  readonly #volumes = new Map<string, Volume>();
+  readonly volumes = new Volumes();
   /** The policy as it was written, if it has percentages, and what they last came to. */
   #written: { policy: Policy; layoutVersion?: number; outcome?: string } | undefined;
-  readonly #booked = new Set<Member>();
+  readonly #followed = new Set<Member>();
 
   /** Whether the percentages are still to be worked out. */
   get awaitsNodes(): boolean {
@@ -58,30 +57,38 @@ export class Placements {
     );
   }
 
-  apply(change: NodeChange, roster: Roster): void {
+  apply(change: NodeChange, groups: Groups, now: number): void {
     const { nodes } = this;
     if (change.kind === 'node') this.devices.describe(change.name, change.node);
     else if (change.kind === 'outsider') this.#setOutsider(change.uid, change.pod);
-    else if (change.kind === 'volume') this.#setVolume(change.name, change.volume, roster);
+    else if (change.kind === 'volume') {
+      for (const member of this.volumes.set(change.name, change.volume)) groups.update(member, now);
+    }
     else {
-      if (nodes.known === undefined) for (const group of roster.groups.values()) roster.changed.add(group);
+      if (nodes.known === undefined) for (const group of groups.byKey.values()) groups.changed.add(group);
       nodes.setKnown(change.known);
     }
   }
 
-  readonly follow = (member: Member, state?: MemberState, group?: Group): void => {
+  volumesOf(pod: PodRecord): VolumeReach {
+    return this.volumes.reachOf(pod);
+  }
+
+  follow(member: Member, state?: MemberState, group?: Group): void {
     const { node, pod } = member;
     const columns = node === undefined ? undefined : columnsOf(member, state);
-    if (columns) this.nodes.book(member, node, takenByMember(pod, group), columns);
-    else this.nodes.book(member);
-    include(this.#booked, member, columns !== undefined);
+    if (columns) this.nodes.allocate(member, node, takenByMember(pod, group), columns);
+    else this.nodes.allocate(member);
+    const waits = state !== undefined && pod.gated;
+    include(this.#followed, member, columns !== undefined || (waits && !!pod.needs?.volumes.length));
+    this.volumes.follow(member, waits);
     this.devices.follow(member, columns !== undefined);
     this.pins.follow(member, state);
-  };
+  }
 
   /** The policy to put in force for this one. */
   adopt(policy: Policy): Policy {
-    if (!places(policy)) for (const member of this.#booked) this.follow(member);
+    if (!places(policy)) for (const member of this.#followed) this.follow(member);
     this.#written = usesPercentages(policy) ? { policy } : undefined;
     return this.revised() ?? policy;
   }
@@ -101,7 +108,7 @@ export class Placements {
   #setOutsider(uid: string, pod: Outsider | undefined): void {
     const { nodes } = this;
     for (const [takes = [], sign] of [
-      [nodes.bookingOf(uid)?.takes, -1n],
+      [nodes.allocationOf(uid)?.takes, -1n],
       [pod?.takes, 1n],
     ] as const) {
       for (const [resource, amount] of takes) {
@@ -110,19 +117,6 @@ export class Placements {
         else nodes.unmanaged.delete(resource);
       }
     }
-    nodes.book(uid, pod?.node, pod?.takes, COLUMNS.fixed);
-  }
-
-  #setVolume(name: string, volume: Volume | undefined, roster: Roster): void {
-    const old = this.#volumes.get(name);
-    if (JSON.stringify(old) === JSON.stringify(volume)) return;
-    const keyOf = ({ namespace, claim }: Volume): string => `${namespace}/${claim}`;
-    if (old && this.nodes.volumes.get(keyOf(old)) === old) this.nodes.volumes.delete(keyOf(old));
-    this.#volumes.delete(name);
-    if (volume) {
-      this.#volumes.set(name, volume);
-      this.nodes.volumes.set(keyOf(volume), volume);
-    }
-    for (const one of [old, volume]) if (one) roster.touchNamespace(one.namespace, usesClaim(one));
+    nodes.allocate(uid, pod?.node, pod?.takes, COLUMNS.fixed);
   }
 }

@@ -3,7 +3,7 @@ import { lengthened, REPEAT } from '../groups/backoff.ts';
 import { wholeOf } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
 import { membersOf, oldestIn } from '../groups/pod-set.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import { Autoscaler, provisionedIn, requestNameOf, type RequestStatus } from '../order/capacity.ts';
 import { check } from '../order/check.ts';
 import { isBlocked } from '../order/constraint.ts';
@@ -11,9 +11,9 @@ import { quota, roomOnNodes } from '../order/limits.ts';
 import type { Admitted } from '../order/next.ts';
 import type { Flavor, Provisioning } from '../pods/flavor.ts';
 import type { PodRecord } from '../pods/record.ts';
-import type { Books } from './books.ts';
+import type { Cache } from './cache.ts';
 import type { Round } from './round.ts';
-import { claimFor } from './seating.ts';
+import { reserveFor } from './node-assignment.ts';
 
 export type ProvisioningChange =
   /** With no status, the request is gone. */
@@ -36,11 +36,11 @@ export interface WantedRequest extends Provisioning {
   readonly members: readonly PodRecord[];
 }
 
-const requestOf = (group: Group): string | undefined => group.in('claiming')[0]?.members.first?.reservation?.request;
+const requestOf = (group: Group): string | undefined => group.in('reserving')[0]?.members.first?.reservation?.request;
 
 /**
- * A group in a flavor with `provisioning` claims its quota, and is released once its request is provisioned. The engine
- * only says which requests should exist. Whatever ends the claim, such as a pause or a lost member, so ends the request.
+ * A group in a flavor with `provisioning` reserves its quota, and is released once its request is provisioned. The engine
+ * only says which requests should exist. Whatever ends the reservation, such as a pause or a lost member, so ends the request.
  */
 export class ProvisioningRequests {
   readonly autoscaler = new Autoscaler();
@@ -49,32 +49,32 @@ export class ProvisioningRequests {
   readonly #toResume = new Set<string>();
 
   constructor(
-    private readonly roster: Roster,
-    private readonly currentBooks: () => Books,
+    private readonly groups: Groups,
+    private readonly currentCache: () => Cache,
   ) {}
 
   /** Until then, a request that seems unwanted may yet be taken up. */
   get settled(): boolean {
-    return this.#toResume.size === 0 && this.roster.changed.size === 0;
+    return this.#toResume.size === 0 && this.groups.changed.size === 0;
   }
 
   wanted(): WantedRequest[] {
     return [...this.#asking].flatMap((group) => {
-      const [name, queue] = [requestOf(group), this.currentBooks().candidatesOf(group)[0]?.queue];
-      const podSets = group.in('claiming').flatMap((podSet) => {
+      const [name, queue] = [requestOf(group), this.currentCache().candidatesOf(group)[0]?.queue];
+      const podSets = group.in('reserving').flatMap((podSet) => {
         const flavor = queue && provisionedIn(wholeOf(podSet), queue);
         return flavor ? { pod: oldestIn(podSet), count: podSet.members.size, flavor } : [];
       });
       const provisioning = podSets[0]?.flavor.provisioning;
       if (!name || !provisioning) return [];
-      const members = membersOf(group.in('claiming')).map(({ pod }) => pod);
+      const members = membersOf(group.in('reserving')).map(({ pod }) => pod);
       return { ...provisioning, namespace: group.namespace, name, group: group.key, podSets, members };
     });
   }
 
   /** Whether a group waits for this request, or a pod that has not ended consumes it. */
   isInUse(namespace: string, name: string): boolean {
-    const group = this.roster.groups.get(this.autoscaler.requests.get(`${namespace}/${name}`)?.group ?? '');
+    const group = this.groups.byKey.get(this.autoscaler.requests.get(`${namespace}/${name}`)?.group ?? '');
     if (group?.namespace !== namespace) return false;
     const consumers = membersOf(group.in('running', 'leaving'));
     return (
@@ -83,70 +83,68 @@ export class ProvisioningRequests {
   }
 
   apply(change: ProvisioningChange): void {
-    const { autoscaler, roster } = this;
+    const { autoscaler, groups } = this;
     if (change.kind === 'provisioningServed') {
       if (autoscaler.served === change.served) return;
       autoscaler.served = change.served;
-      for (const group of roster.groups.values()) roster.changed.add(group);
+      for (const group of groups.byKey.values()) groups.changed.add(group);
       this.resumeAll();
       return;
     }
     const key = `${change.namespace}/${change.name}`;
     const known = autoscaler.requests.get(key);
     const { group: groupKey = '' } = change.status ?? known ?? {};
-    const group = roster.groups.get(groupKey);
+    const group = groups.byKey.get(groupKey);
     if (!known || !change.status) include(this.#toResume, groupKey, change.status !== undefined);
     if (change.status) autoscaler.requests.set(key, change.status);
     else autoscaler.requests.delete(key);
-    if (group) roster.changed.add(group);
+    if (group) groups.changed.add(group);
   }
 
-  ask({ candidate, seats }: Admitted, { books, now }: Round): void {
-    claimFor(
-      candidate,
-      seats,
-      { roster: this.roster, shapes: books.room.shapes, now },
-      requestNameOf(candidate.parts, candidate.queue),
-    );
+  ask({ candidate, assigned }: Admitted, { cache, now }: Round): void {
+    const terms = { purpose: 'autoscaler', request: requestNameOf(candidate.parts, candidate.queue) } as const;
+    reserveFor(candidate, assigned, terms, { groups: this.groups, shapes: cache.room.shapes, now });
+    // A preemptor's members stay in their pod set.
+    this.groups.changed.add(candidate.group);
   }
 
-  /** Hears of a group that has changed, before it is booked. A failed request gives its quota up. */
+  /** Hears of a group that has changed, before the cache takes it in. A failed request gives its quota up. */
   follow(group: Group, now: number): void {
     const request = this.autoscaler.served === undefined ? undefined : requestOf(group);
     if (request === undefined) return void this.#asking.delete(group);
     this.#asking.add(group);
     const { outcome, cause = 'the request failed' } = this.autoscaler.statusOf(group, request) ?? {};
     // Its request can no longer be made, which is no fault of this group's.
-    if (outcome === undefined && this.autoscaler.served !== true) this.roster.dropClaims(group, now);
+    if (outcome === undefined && this.autoscaler.served !== true) this.groups.dropReservations(group, now);
     if (outcome !== 'failed') return;
     const failures = new Map(group.unprovisioned);
     group.unprovisioned = failures;
-    for (const flavor of new Set(group.in('claiming').flatMap((podSet) => podSet.flavor ?? [])))
+    for (const flavor of new Set(group.in('reserving').flatMap((podSet) => podSet.flavor ?? [])))
       failures.set(flavor, {
-        ...lengthened(failures.get(flavor), this.currentBooks().policy?.backoff ?? REPEAT, now),
+        ...lengthened(failures.get(flavor), this.currentCache().policy?.backoff ?? REPEAT, now),
         cause,
       });
-    this.roster.dropClaims(group, now);
+    this.groups.dropReservations(group, now);
   }
 
   resumeAll(): void {
     for (const { group } of this.autoscaler.requests.values()) this.#toResume.add(group);
   }
 
-  /** Gives a group back the claim for a request that exists, before other work can take that quota. */
-  resume(round: Round, book: (group: Group) => void): void {
+  /** Gives a group back the reservation for a request that exists, before other work can take that quota. */
+  resume(round: Round, sync: (group: Group) => void): void {
     for (const key of drain(this.#toResume)) {
-      const group = this.roster.groups.get(key);
-      for (const candidate of group ? round.books.candidatesOf(group) : []) {
+      const group = this.groups.byKey.get(key);
+      for (const candidate of group ? round.cache.candidatesOf(group) : []) {
         if (
           candidate.capacity?.state !== 'toAsk' ||
           !this.autoscaler.statusOf(candidate.group, requestNameOf(candidate.parts, candidate.queue))
         )
           continue;
-        const verdict = check(candidate, round.books.treeOf(candidate.queue).state, [quota, roomOnNodes]);
+        const verdict = check(candidate, round.cache.treeOf(candidate.queue).state, [quota, roomOnNodes]);
         if (isBlocked(verdict)) continue;
         this.ask({ candidate, ...verdict }, round);
-        book(candidate.group);
+        sync(candidate.group);
         break;
       }
     }

@@ -1,20 +1,22 @@
-import { drain, tally } from '../collections.ts';
+import { drain, largest, tally } from '../collections.ts';
 import type { Backoff } from '../config/policy.ts';
 import { delay, REPEAT } from '../groups/backoff.ts';
 import type { Part } from '../groups/charge.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { provisionedIn } from '../order/capacity.ts';
 import type { Admitted } from '../order/next.ts';
 import { wouldWait } from '../order/observing.ts';
+import { allOf } from '../pods/amounts.ts';
 import type { Provisioned } from '../pods/flavor.ts';
 import { isSteered } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Decision, Failure, ReleaseDecision } from './decision.ts';
+import type { Cache } from './cache.ts';
+import type { Decision, Failure, ReadBack, ReleaseDecision } from './decision.ts';
 import type { Round } from './round.ts';
-import { seat } from './seating.ts';
+import { assignMembers } from './node-assignment.ts';
 
 /** The rest of a group whose release was cut short consumes what its first members do. */
 function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part: Part): Provisioned | undefined {
@@ -26,6 +28,10 @@ function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part
 
 /** As many as the writer sends at once, so an outage lets no more past a pause than a healthy API server does. */
 const MOST_UNDER_WAY = 32;
+/** The API server gives up on a request after this long, so an older write can no longer land. */
+const REQUEST_LIFETIME_MS = 60_000;
+/** How often a release that is kept back is judged again. */
+const JUDGE_MS = 2000;
 
 /** The releases that are decided. Each holds its quota until the watch confirms it, or shows that it cannot be. */
 export class Releases {
@@ -33,12 +39,12 @@ export class Releases {
   readonly #writing = new Set<ReleaseDecision>();
   readonly #byQueue = new Map<string, number>();
   readonly #repeats = new Set<Member>();
-  /** Those that wait to be sent again, and how many of them each queue has. */
-  readonly #inDoubt = new Set<ReleaseDecision>();
+  /** Those with no known outcome, each with the time of its last try, and how many of them each queue has. */
+  readonly #inDoubt = new Map<ReleaseDecision, number>();
   readonly #inDoubtByQueue = new Map<string, number>();
 
   constructor(
-    private readonly roster: Roster,
+    private readonly groups: Groups,
     private readonly mintId: () => string,
   ) {}
 
@@ -48,7 +54,7 @@ export class Releases {
    * Whether another release could be sent at once. The writer takes queues in turn, so a queue with nothing to write
    * need not wait for another's backlog. With no `queue`, whether that is so for any.
    */
-  hasRoom(budget: number, queue?: Queue): boolean {
+  canSend(budget: number, queue?: Queue): boolean {
     return this.#writing.size < budget || (this.#byQueue.size < budget && (!queue || this.writing(queue) === 0));
   }
 
@@ -58,23 +64,26 @@ export class Releases {
     return inDoubt > 0 && inDoubt + this.writing(queue) >= MOST_UNDER_WAY;
   };
 
-  decide({ candidate, assignment, seats }: Admitted, { books, now, decisions }: Round): void {
+  decide({ candidate, assignment, assigned }: Admitted, { cache, now, decisions }: Round): void {
     const { group, queue } = candidate;
-    const seated = seat(candidate, seats, books.room.shapes);
+    const targets = assignMembers(candidate, assigned, cache.room.shapes);
     const groupId = (group.id = group.settledId() ?? this.mintId());
-    const early = wouldWait(candidate, books.candidatesOf(group), books.treeOf(queue).state);
+    const early = wouldWait(candidate, cache.candidatesOf(group), cache.treeOf(queue).state);
     const chosen = assignment.map((part) => ({
       ...part,
       provisioned: provisionedFor(candidate, part),
       members: part.podSet.members.take(part.count),
     }));
+    // Another replica's clock stamped the members. A successor knows those that were left by their being no younger.
+    const newest = largest(chosen, ({ members }) => members.at(-1)?.pod.queuedAt ?? now);
+    const at = group.kind === 'lone' ? now : Math.max(now, newest);
     for (const { podSet, flavor: name, provisioned, members } of chosen) {
       const given = queue.flavors.find((flavor) => flavor.name === name);
       const steers = queue.policy.enforce && isSteered(podSet.sample, queue);
       const flavor = given && !steers ? { ...given, nodeLabels: {}, tolerations: [] } : given;
       const [chargedTo, { maxRuntime }] = [queue.path, queue.policy];
       for (const member of members) {
-        const { node, pin } = seated.get(member) ?? {};
+        const { node, pin } = targets.get(member) ?? {};
         member.expectedOn = node;
         const release: ReleaseDecision = {
           kind: 'release',
@@ -86,18 +95,9 @@ export class Releases {
           maxRuntime,
           provisioned,
           wouldWait: early,
-          at: now,
+          at,
         };
-        const reservation = {
-          purpose: 'release',
-          flavor: name,
-          node,
-          chargedTo,
-          awaitsPods: false,
-          until: Infinity,
-          release,
-        } as const;
-        this.roster.reserve(member, reservation, now);
+        this.groups.reserve(member, { purpose: 'release', flavor: name, node, chargedTo, until: Infinity, release }, now);
         this.#hand(release, decisions);
       }
     }
@@ -105,31 +105,61 @@ export class Releases {
 
   written(release: ReleaseDecision, failure: Failure | undefined, backoff: Backoff, now: number): void {
     if (this.#writing.delete(release)) tally(this.#byQueue, release.chargedTo, -1);
-    const member = this.roster.members.get(release.pod.uid);
+    const member = this.groups.members.get(release.pod.uid);
     if (!failure || member?.reservation?.release !== release) return;
     if (failure.kind === 'refused') {
       const { since = now, tries = 0 } = member.refusal ?? {};
       member.refusal = { message: failure.message, since, tries: tries + 1, until: now + delay(backoff, tries + 1) };
-      this.roster.reserve(member, undefined, now);
+      this.groups.reserve(member, undefined, now);
     } else {
       const failures = (member.reservation.failures ?? 0) + 1;
       const until = now + Math.max(failure.retryAfter ?? 0, delay(REPEAT, failures));
-      this.roster.reserve(member, { ...member.reservation, failures, until }, now);
+      this.groups.reserve(member, { ...member.reservation, failures, until }, now);
       if (!this.#inDoubt.has(release)) tally(this.#inDoubtByQueue, release.chargedTo, 1);
-      this.#inDoubt.add(release);
+      this.#inDoubt.set(release, now);
     }
   }
 
-  /** The time has come to send a member's release again. */
-  repeat(member: Member, now: number): void {
-    this.#repeats.add(member);
-    this.roster.reserve(member, member.reservation && { ...member.reservation, until: Infinity }, now);
+  /** A release that has not landed gives its quota back. */
+  readBack({ pod, release }: ReadBack, failure: Failure | undefined, now: number): void {
+    const member = this.groups.members.get(pod.uid);
+    if (member?.release !== release) return;
+    if (failure) this.#judgeAt(member, now + REPEAT.max, now);
+    else this.groups.reserve(member, undefined, now);
   }
 
-  due(decisions: Decision[]): void {
-    for (const release of this.#inDoubt)
-      if (this.roster.members.get(release.pod.uid)?.release !== release) this.#endDoubt(release);
-    for (const { release } of drain(this.#repeats)) if (release) this.#hand(release, decisions);
+  /** The time has come to judge a member's release again. */
+  repeat(member: Member, now: number): void {
+    this.#repeats.add(member);
+    this.#judgeAt(member, Infinity, now);
+  }
+
+  due({ cache, now, decisions }: Round): void {
+    for (const release of this.#inDoubt.keys())
+      if (this.groups.members.get(release.pod.uid)?.release !== release) this.#endDoubt(release);
+    for (const member of drain(this.#repeats)) {
+      const { release, pod } = member;
+      if (!release) continue;
+      if (this.#mayRepeat(member, cache)) this.#hand(release, decisions);
+      else if (now < (this.#inDoubt.get(release) ?? 0) + REQUEST_LIFETIME_MS) this.#judgeAt(member, now + JUDGE_MS, now);
+      else decisions.push({ kind: 'readBack', pod, release });
+    }
+  }
+
+  /** Only while it has its quota, and its queue is open. A gang that has begun is finished in a pause too. */
+  #mayRepeat(member: Member, cache: Cache): boolean {
+    const [group, { queue, cost } = {}] = [this.groups.groupOf(member), cache.chargeOf(member)];
+    if (!group || !queue?.policy.isLeaf || !cost) return false;
+    if (!queue.policy.enforce) return true;
+    const { present } = cache.treeOf(queue);
+    if (!allOf(cost, (slot) => present.available(queue, slot) + queue.surge(slot) >= 0n)) return false;
+    const { size, missing } = group.census();
+    const isPaused = queue.policy.paused || queue.pausedFlavors.has(member.reservation?.flavor) || member.pod.hold;
+    return (!isPaused && missing === 0) || (size > 1 && membersOf(group.in('running')).some(({ pod }) => !pod.gated));
+  }
+
+  #judgeAt(member: Member, until: number, now: number): void {
+    this.groups.reserve(member, member.reservation && { ...member.reservation, until }, now);
   }
 
   #endDoubt(release: ReleaseDecision): void {

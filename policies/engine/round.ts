@@ -1,12 +1,12 @@
-import type { Books } from './books.ts';
+import type { Cache } from './cache.ts';
 import type { Decision } from './decision.ts';
 
 /** One call of `decide`. */
 export interface Round {
-  readonly books: Books;
+  readonly cache: Cache;
   readonly now: number;
   readonly decisions: Decision[];
-  /** The work done so far. A step takes about as long as booking one group. */
+  /** The work done so far. A step takes about as long as taking in one small group. */
   steps: number;
   /** How many nodes had been searched when it began. */
   readonly searched: number;
@@ -17,13 +17,13 @@ export const STEPS_A_CALL = 300;
 
 const NODES_A_STEP = 100;
 
-export const roundOf = (books: Books, now: number): Round => ({
-  books,
+export const roundOf = (cache: Cache, now: number): Round => ({
+  cache,
   now,
   decisions: [],
   steps: 0,
-  searched: books.room.nodes.searched,
+  searched: cache.room.nodes.searched,
 });
 
-export const isSpent = ({ steps, searched, books }: Round): boolean =>
-  steps + (books.room.nodes.searched - searched) / NODES_A_STEP >= STEPS_A_CALL;
+export const isSpent = ({ steps, searched, cache }: Round): boolean =>
+  steps + (cache.room.nodes.searched - searched) / NODES_A_STEP >= STEPS_A_CALL;

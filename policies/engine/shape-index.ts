@@ -3,7 +3,7 @@ import type { Group } from '../groups/group.ts';
 import type { Shape } from '../nodes/shape.ts';
 import type { Room } from '../order/room.ts';
 
-/** The waiting groups by shape, so that a change of nodes books again only those for which it changes what is possible. */
+/** The waiting groups by shape, so that a change of nodes concerns only those for which it changes what is possible. */
 export class ShapeIndex {
   readonly #byShape = new Map<Shape, { possible: boolean; groups: Set<Group> }>();
   readonly #byGroup = new Map<Group, readonly Shape[]>();
@@ -26,7 +26,7 @@ export class ShapeIndex {
     this.room.shapes.sweep(this.#byShape);
   }
 
-  /** Looks at one more shape since the nodes changed, and gives the groups to book again. Nothing, once all are done. */
+  /** Looks at one more shape since the nodes changed, and gives the groups that it concerns. Nothing, once all are done. */
   nextChanged(): Iterable<Group> | undefined {
     const { layoutVersion } = this.room.nodes;
     if (layoutVersion !== this.#layoutVersion) for (const shape of this.#byShape.keys()) this.#doubted.add(shape);

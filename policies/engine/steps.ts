@@ -1,46 +1,50 @@
 import type { Group } from '../groups/group.ts';
-import { isOwed } from '../order/candidate.ts';
+import { goesFirst } from '../order/candidate.ts';
 import { check } from '../order/check.ts';
 import { isBlocked } from '../order/constraint.ts';
 import { headOf, inOwnFlavor, nextOf, type Admitted } from '../order/next.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Claims } from './claims.ts';
+import type { Preemptions } from './preemptions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
 import type { Releases } from './releases.ts';
 import { isSpent, type Round } from './round.ts';
 
-/** Chooses the one thing that happens next. The books must be brought up to date after each. */
+/** `goesOn` says that the tree needs another step. */
+export type Outcome = 'goesOn' | 'waitsForWriter' | 'settled';
+
+/** Chooses the one thing that happens next. The cache must be brought up to date after each. */
 export class Steps {
   constructor(
     private readonly releases: Releases,
-    private readonly claims: Claims,
+    private readonly preemptions: Preemptions,
     private readonly requests: ProvisioningRequests,
   ) {}
 
-  /** Releases one candidate of a tree, or else makes one claim there. */
-  take(root: Queue, round: Round, budget: number): 'decided' | 'waitsForWriter' | 'settled' {
-    const { books } = round;
-    const hasRoom = this.releases.hasRoom(budget);
-    const next = hasRoom ? this.#next(root, round) : undefined;
-    const preempting = books.toPreempt.awakeIn(root);
-    if (next && this.releases.hasRoom(budget, next.candidate.queue)) {
+  /** Releases one candidate of a tree, or else lets one preempt. */
+  take(root: Queue, round: Round, budget: number): Outcome {
+    const { cache } = round;
+    const canSend = this.releases.canSend(budget);
+    const next = canSend ? this.#next(root, round) : undefined;
+    if (!next && isSpent(round)) return 'goesOn';
+    const preempting = cache.toPreempt.awakeIn(root);
+    if (next && this.releases.canSend(budget, next.candidate.queue)) {
       const { candidate } = next;
       // Work ahead of it that can preempt goes first, or this would be released only to be evicted.
       const gaveWay =
-        !isOwed(candidate) &&
+        !goesFirst(candidate) &&
         preempting.has(candidate.queue) &&
-        this.claims.tryToClaim(candidate.queue, round, candidate);
+        this.preemptions.tryIn(candidate.queue, round, candidate);
       if (!gaveWay) this.#admit(next, round);
-      return 'decided';
+      return 'goesOn';
     }
     for (const queue of preempting) {
       // Work that waits only for the writer keeps its place, so nothing behind it preempts.
-      const head = books.toRelease.awakeIn(root).has(queue) ? headOf(queue, books.treeOf(root).state) : [];
-      if (this.claims.tryToClaim(queue, round, Array.isArray(head) ? undefined : head.candidate) || isSpent(round))
-        return 'decided';
+      const head = cache.toRelease.awakeIn(root).has(queue) ? headOf(queue, cache.treeOf(root).state) : [];
+      if (this.preemptions.tryIn(queue, round, Array.isArray(head) ? undefined : head?.candidate) || isSpent(round))
+        return 'goesOn';
     }
-    if (next || !hasRoom || [...books.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
-    for (const queue of books.treeOf(root).finishing) books.endRollouts(queue);
+    if (next || !canSend || [...cache.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
+    for (const queue of cache.treeOf(root).finishing) cache.endRollouts(queue);
     return 'settled';
   }
 
@@ -50,26 +54,28 @@ export class Steps {
   }
 
   #next(root: Queue, round: Round): Admitted | undefined {
-    const { books } = round;
-    const { state } = books.treeOf(root);
+    const { cache } = round;
+    const { state } = cache.treeOf(root);
     const heads: Admitted[] = [];
-    for (const queue of books.toRelease.awakeIn(root)) if (queue.policy.placement) books.holds.review(queue, state);
-    for (const queue of books.toRelease.awakeIn(root)) {
+    for (const queue of cache.toRelease.awakeIn(root)) if (queue.policy.placement) cache.nodeReservations.review(queue, state);
+    const { searched } = cache.room.nodes;
+    for (const queue of cache.toRelease.awakeIn(root)) {
       if (this.releases.isInDoubt(queue)) continue;
-      const head = headOf(queue, state);
-      if (Array.isArray(head)) books.toRelease.sleep(queue, head);
+      const head = headOf(queue, state, () => isSpent(round) && cache.room.nodes.searched > searched);
+      if (!head) return undefined;
+      if (Array.isArray(head)) cache.toRelease.sleep(queue, head);
       else heads.push(head);
       round.steps += 0.25;
     }
     const next = nextOf(heads, state, this.releases.writing);
-    return next && inOwnFlavor(next, books.candidatesOf(next.candidate.group), state);
+    return next && inOwnFlavor(next, cache.candidatesOf(next.candidate.group), state);
   }
 
   /** A group whose release was cut short takes its room before any tree can, since all trees share the nodes. */
   finishPlacing(group: Group, round: Round): boolean {
-    for (const candidate of round.books.candidatesOf(group)) {
+    for (const candidate of round.cache.candidatesOf(group)) {
       if (candidate.kind !== 'cutShort' || !candidate.shape) continue;
-      const verdict = check(candidate, round.books.treeOf(candidate.queue).state);
+      const verdict = check(candidate, round.cache.treeOf(candidate.queue).state);
       if (isBlocked(verdict)) continue;
       this.releases.decide({ candidate, ...verdict }, round);
       return true;

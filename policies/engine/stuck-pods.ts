@@ -1,7 +1,7 @@
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import type { Round } from './round.ts';
 
 /** How often such a pod's node is looked at, and its removal repeated. */
@@ -25,7 +25,7 @@ export class StuckPods {
   /** The groups with a pod that is past its grace period, each with when it is looked at next. */
   readonly overdue = new Map<Group, number>();
 
-  constructor(private readonly roster: Roster) {}
+  constructor(private readonly groups: Groups) {}
 
   /** Returns when to follow the group again. */
   follow(group: Group, now: number): number {
@@ -41,7 +41,7 @@ export class StuckPods {
       this.overdue.set(group, now + CHECK_MS);
       for (const member of terminatingIn(group)) {
         const { pod } = member;
-        if ((pod.deletedAt ?? now) <= now && this.roster.downNodes.has(member)) decisions.push({ kind: 'remove', pod });
+        if ((pod.deletedAt ?? now) <= now && this.groups.downNodes.has(member)) decisions.push({ kind: 'remove', pod });
       }
     }
   }

@@ -4,7 +4,7 @@ import { damageTo, startsAgain } from '../groups/broken.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import { isIrreplaceable, stoppedWith } from '../groups/stopping.ts';
 import type { Evictions } from './evictions.ts';
 import { isSpent, type Round } from './round.ts';
@@ -53,10 +53,10 @@ export class Timeouts {
   readonly #stuck: StuckPods;
 
   constructor(
-    private readonly roster: Roster,
+    private readonly groups: Groups,
     private readonly evictions: Evictions,
   ) {
-    this.#stuck = new StuckPods(roster);
+    this.#stuck = new StuckPods(groups);
   }
 
   /** Notes whether a gang is broken, and since when. Its candidates depend on that. */
@@ -103,7 +103,7 @@ export class Timeouts {
       if (!isEvicted) this.#reportBroken(group, deadlines, round);
       const isPutOff = !isEvicted && (evicting ?? member?.release) !== undefined;
       if (!isPutOff) continue;
-      const { timers } = this.roster;
+      const { timers } = this.groups;
       timers.set(group, Math.min(round.now + RETRY_MS, timers.get(group)));
     }
   }
@@ -120,7 +120,7 @@ export class Timeouts {
     const { members } = stoppedWith(group, isAlone ? [member] : membersOf(group.in('running')));
     const isSpared = now < (group.spared?.until ?? 0) || isIrreplaceable(group);
     if (isSpared || members.some(({ release }) => release) || !this.evictions.allow(members)) return false;
-    if (cause === 'startTimeout') this.roster.backOff(group, now, member);
+    if (cause === 'startTimeout') this.groups.backOff(group, now, member);
     decisions.push(this.evictions.decide([{ group, members, rule: cause }], cause, now));
     return true;
   }

@@ -1,66 +1,71 @@
 import type { NamespaceRecord, Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
+import type { Member } from '../groups/member.ts';
 import type { History } from '../order/history.ts';
-import type { Scene } from '../preempt/search.ts';
+import type { SearchInput } from '../preempt/search.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Books } from './books.ts';
+import type { Usage } from '../quota/usage.ts';
+import type { Cache } from './cache.ts';
 import type { Decision } from './decision.ts';
 import type { Devices } from './devices.ts';
 import type { Evictions } from './evictions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
+import type { Volumes } from './volumes.ts';
 
-/** What may be read of the engine, for reasons, reviews, the status and metrics. Reading changes nothing. */
+/**
+ * What may be read of the engine. Reading changes nothing. Only `explain/` may look into `cache` and `groups`, since it
+ * asks the engine's own rules. Everyone else gets values from the methods.
+ */
 export class View {
   constructor(
-    readonly books: Pick<
-      Books,
-      | 'policy'
-      | 'queues'
-      | 'treeOf'
-      | 'queueFor'
-      | 'split'
-      | 'candidatesFor'
-      | 'candidatesOf'
-      | 'entriesOf'
-      | 'room'
-      | 'ranks'
-    >,
-    readonly roster: Pick<
-      Roster,
-      | 'members'
-      | 'groups'
-      | 'groupOf'
-      | 'preemptorNamed'
-      | 'podSetOf'
-      | 'liveId'
-      | 'lifetimes'
-      | 'workloads'
-      | 'places'
-      | 'downNodes'
-      | 'ends'
-    >,
+    readonly cache: Cache,
+    readonly groups: Groups,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
     readonly history: Pick<History, 'version' | 'recordAt'>,
     readonly devices: Pick<Devices, 'charged'>,
+    readonly volumes: Pick<Volumes, 'reachOf' | 'byName'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
-    private readonly evictions: Pick<Evictions, 'stands' | 'sceneIn' | 'budgets'>,
+    private readonly evictions: Pick<Evictions, 'stands' | 'searchInputIn' | 'budgets'>,
     /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */
     readonly watched: ReadonlySet<Group>,
     /** In each queue, the group that would preempt if the disruption budgets were known. */
     readonly stalled: ReadonlyMap<Queue, Group>,
-    /** Whether the books are far from up to date, as after a policy edit or a change to what a percentage comes to. */
+    /** Whether the cache is far from up to date, as after a policy edit or a change to what a percentage comes to. */
     readonly behind: boolean,
     /** Whether the nodes are still to be listed for the policy's percentages. */
     readonly awaitsNodes: boolean,
   ) {}
 
   get policy(): Policy | undefined {
-    return this.books.policy;
+    return this.cache.policy;
+  }
+
+  /** The same map until the policy is edited. */
+  get queues(): ReadonlyMap<string, Queue> {
+    return this.cache.queues;
+  }
+
+  /** By UID. */
+  get members(): ReadonlyMap<string, Readonly<Member>> {
+    return this.groups.members;
+  }
+
+  get groupsByKey(): ReadonlyMap<string, Group> {
+    return this.groups.byKey;
+  }
+
+  get workloads(): Pick<Groups['workloads'], 'inUse' | 'unread' | 'suspended'> {
+    return this.groups.workloads;
   }
 
   get budgets(): Pick<Evictions['budgets'], 'inputs'> {
     return this.evictions.budgets;
+  }
+
+  /** Rises with every change to a node, its health or what it holds. */
+  get nodesVersion(): number {
+    return this.cache.room.nodes.version + this.groups.downNodes.version;
   }
 
   /** One that is not known has no labels. */
@@ -68,24 +73,48 @@ export class View {
     return this.namespaces.get(name) ?? { name, labels: {} };
   }
 
-  /** Where a group's members wait, or with a stamp where they are charged. */
-  queueOf({ namespace, queueName }: Group, chargedTo?: string): Queue | undefined {
-    return this.books.queueFor(this.namespace(namespace), queueName, chargedTo);
+  /** Where a pod with this label waits, or with a stamp where it is charged. */
+  queueFor(namespace: NamespaceRecord, name: string, chargedTo?: string): Queue | undefined {
+    return this.cache.queueFor(namespace, name, chargedTo);
   }
 
-  /** What a search for victims in a queue's tree reads. */
-  sceneOf(queue: Queue, now: number): Scene {
-    return this.evictions.sceneIn(this.books.treeOf(queue), now);
+  queueOf({ namespace, queueName }: Pick<Group, 'namespace' | 'queueName'>, chargedTo?: string): Queue | undefined {
+    return this.queueFor(this.namespace(namespace), queueName, chargedTo);
+  }
+
+  /** A copy of what a tree's queues use at present. */
+  usageOf(root: Queue): Usage {
+    return this.cache.treeOf(root).present.snapshot(root.subtree());
+  }
+
+  /** The id that a new member of this named group should carry, if the group still lasts. */
+  liveId(key: string, now: number): string | undefined {
+    const group = this.groups.byKey.get(key);
+    return group && now < this.groups.lifetimes.endOf(group) ? group.settledId() : undefined;
+  }
+
+  /** The id that is kept for the next lone pod of a controller. */
+  keptId(owner: string | undefined): string | undefined {
+    return this.groups.places.openTo(owner)?.place?.id;
+  }
+
+  hasEnded(id: string): boolean {
+    return this.groups.lifetimes.hasEnded(id);
+  }
+
+  searchInputOf(queue: Queue, now: number): SearchInput {
+    return this.evictions.searchInputIn(this.cache, queue, now);
   }
 
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */
   stands(decision: Decision): boolean {
     if (decision.kind === 'evict') return this.evictions.stands(decision);
     if (decision.kind === 'fail' || decision.kind === 'resume') return true;
-    const member = this.roster.members.get(decision.pod.uid);
+    const member = this.groups.members.get(decision.pod.uid);
     if (decision.kind === 'release') return member?.release === decision;
+    if (decision.kind === 'readBack') return member?.release === decision.release;
     if (decision.kind === 'remove') return member !== undefined;
     if (decision.kind === 'reprieve') return member?.isLeftStamped === true;
-    return member !== undefined && this.roster.podSetOf(member)?.state === 'running';
+    return member !== undefined && this.groups.podSetOf(member)?.state === 'running';
   }
 }

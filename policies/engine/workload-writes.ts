@@ -1,5 +1,5 @@
 import { delay } from '../groups/backoff.ts';
-import type { Roster } from '../groups/roster.ts';
+import type { Groups } from '../groups/groups.ts';
 import { podsOfWorkload } from '../groups/stopping.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { secondsAllowed } from '../pods/run-limit.ts';
@@ -33,7 +33,7 @@ export class WorkloadWrites {
   readonly #writing = new Set<string>();
 
   constructor(
-    private readonly roster: Roster,
+    private readonly groups: Groups,
     private readonly maxRuntimeOf: (pod: PodRecord) => number | undefined,
   ) {}
 
@@ -82,7 +82,7 @@ export class WorkloadWrites {
   }
 
   *#toFail(now: number): Generator<WorkloadWrite> {
-    const { workloads } = this.roster;
+    const { workloads } = this.groups;
     for (const [key, overrun] of this.#overruns) {
       const { pod, seenAt } = overrun;
       const isUnread = workloads.inUse.get(key)?.lineage.some((one) => workloads.unread.has(one));
@@ -101,7 +101,7 @@ export class WorkloadWrites {
   #endedBy(pod: PodRecord): WorkloadRecord | undefined {
     const { workloadRef, deadline = 0, group, admittedAt = Infinity, startedAt = admittedAt } = pod;
     if (!workloadRef || deadline < secondsAllowed(pod, this.maxRuntimeOf(pod))) return undefined;
-    const own = this.roster.workloads.peek(workloadRef);
+    const own = this.groups.workloads.peek(workloadRef);
     if (own.record?.isSweep && group.kind === 'lone') return undefined;
     const whole = own.run.findLast(({ record, ref }) => record && kindNamed(ref.kind)?.fail);
     const endedAt = startedAt + 1000 * deadline;
@@ -112,7 +112,7 @@ export class WorkloadWrites {
 
   /** A workload is resumed once its pods are gone, since it would count those that it found terminating. */
   *#toResume(): Generator<WorkloadWrite> {
-    const { workloads } = this.roster;
+    const { workloads } = this.groups;
     const isLeft = ({ pod }: { pod: PodRecord }): boolean => !pod.outcome || pod.deletedAt !== undefined;
     for (const workload of workloads.suspended.values()) {
       const isDone = workload.canResume && !podsOfWorkload(workloads.peek(workload.ref)).some(isLeft);

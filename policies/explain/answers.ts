@@ -128,23 +128,23 @@ class Drafts extends Map<string, Draft> {
 
 const seconds = (time: number): number | undefined => (Number.isFinite(time) ? Math.ceil(time / 1000) : undefined);
 
-function reservedFor({ queue, group }: Waiting, { books }: View): string[] | undefined {
-  const hold = queue && books.room.holds.get(queue);
-  if (hold?.candidate.group !== group) return undefined;
-  return [...hold.taken.amounts.keys()].map(({ name }) => name).sort(compareText);
+function reservedFor({ queue, group }: Waiting, { cache }: View): string[] | undefined {
+  const reserved = queue && cache.room.reserved.get(queue);
+  if (reserved?.owner.group !== group) return undefined;
+  return [...reserved.taken.amounts.keys()].map(({ name }) => name).sort(compareText);
 }
 
 /** What a reader cannot tell from a released pod: whether its node is up, and what its queue is called now. */
 function* aboutReleased(view: View): Stepwise<Pick<Answers, 'downNodes' | 'renamed'>> {
   const [downNodes, renamed] = [new Set<string>(), new Map<string, string>()];
-  for (const group of view.roster.groups.values()) {
+  for (const group of view.groups.byKey.values()) {
     for (const podSet of group.in('running', 'leaving')) {
       const pod = podSet.members.first?.pod;
       const name = view.queueOf(group, podSet.chargedTo)?.policy.name;
       const charge = pod && !pod.gated ? chargeOf(pod) : undefined;
       if (charge && name !== undefined && name !== charge.queue) renamed.set(charge.key, name);
-      for (const member of view.roster.downNodes.any ? membersOf([podSet]) : [])
-        if (view.roster.downNodes.has(member)) downNodes.add(member.pod.node ?? '');
+      for (const member of view.groups.downNodes.any ? membersOf([podSet]) : [])
+        if (view.groups.downNodes.has(member)) downNodes.add(member.pod.node ?? '');
     }
     yield;
   }

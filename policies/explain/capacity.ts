@@ -65,14 +65,14 @@ interface Outline {
   readonly excessQuotas: ExcessQuota[];
 }
 
-function outlineOf({ books }: View, policy: Policy): Outline {
+function outlineOf({ cache }: View, policy: Policy): Outline {
   const flavors = [...policy.flavors.values(), undefined];
-  const pools = new Map(flavors.map((flavor) => [flavor?.name, poolOf(flavor, books.room.nodes.of(flavor))]));
+  const pools = new Map(flavors.map((flavor) => [flavor?.name, poolOf(flavor, cache.room.nodes.of(flavor))]));
   const named = percentagesIn(policy);
   const all = [...policy.flavors.values()];
   const openIn = ({ flavor, nodes }: Pool): Node[] =>
     nodes.filter(({ record }) => record && untoleratedTaint(record, flavor ? [flavor] : all) === undefined);
-  const queues = [...books.queues.values()];
+  const queues = [...cache.queues.values()];
   const usesAll =
     named.has(undefined) || queues.some(({ policy, flavors }) => policy.placement && flavors.length === 0);
   return {
@@ -100,10 +100,10 @@ function freeOn(nodes: readonly Node[], resource: string): Pick<NodeResourceStat
   };
 }
 
-function reservationsOf({ books }: View): NodeReservation[] {
-  const { holds } = books.room;
-  const most = Math.ceil(MOST.reservedNodes / holds.size);
-  const reservations = [...holds].map(([queue, { taken }]) => {
+function reservationsOf({ cache }: View): NodeReservation[] {
+  const { reserved } = cache.room;
+  const most = Math.ceil(MOST.reservedNodes / reserved.size);
+  const reservations = [...reserved].map(([queue, { taken }]) => {
     const nodes = [...taken.amounts.keys()].map(({ name }) => name);
     return { queue: queue.policy.name, nodes: nodes.sort(compareText).slice(0, most) };
   });
@@ -114,9 +114,9 @@ const outlines = new WeakMap<Layout, Outline>();
 
 /** What the nodes offer and have free. Nothing, unless the engine knows them. */
 export function capacityOf(view: View): Capacity {
-  const { policy, books } = view;
-  if (!policy || !books.room.nodes.known) return {};
-  const { layout } = books.room.nodes;
+  const { policy, cache } = view;
+  if (!policy || !cache.room.nodes.known) return {};
+  const { layout } = cache.room.nodes;
   const known = outlines.get(layout);
   const outline = known?.policy === policy ? known : outlineOf(view, policy);
   outlines.set(layout, outline);
@@ -133,6 +133,6 @@ export function capacityOf(view: View): Capacity {
       })),
     })),
     ...(excessQuotas.length > 0 && { excessQuotas }),
-    ...(books.room.holds.size > 0 && { reservations: reservationsOf(view) }),
+    ...(cache.room.reserved.size > 0 && { reservations: reservationsOf(view) }),
   };
 }

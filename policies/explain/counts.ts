@@ -24,7 +24,7 @@ const GROUPS_A_STEP = 1000;
 
 const none = (): QueueCounts => ({ running: 0, waiting: 0, unbound: 0, onDownNodes: 0, wouldWait: new Map() });
 
-function countReleased(counts: QueueCounts, { members, sample }: PodSet, { roster: { downNodes } }: View): void {
+function countReleased(counts: QueueCounts, { members, sample }: PodSet, { groups: { downNodes } }: View): void {
   counts.running += members.size;
   if (!sample.scheduled) counts.unbound += members.size;
   for (const member of downNodes.any ? members : []) counts.onDownNodes += Number(downNodes.has(member));
@@ -32,8 +32,8 @@ function countReleased(counts: QueueCounts, { members, sample }: PodSet, { roste
 
 export function* countPods(view: View): Stepwise<PodCounts> {
   const counts: PodCounts = { byQueue: new Map(), stray: 0, uncharged: 0 };
-  let groups = 0;
-  for (const group of view.roster.groups.values()) {
+  let counted = 0;
+  for (const group of view.groups.byKey.values()) {
     for (const podSet of group.podSets) {
       const { state, chargedTo, retried, members, sample } = podSet;
       const released = state === 'running' || state === 'leaving';
@@ -50,7 +50,7 @@ export function* countPods(view: View): Stepwise<PodCounts> {
       else own.waiting += members.size;
       if (released && sample.wouldWait) tally(own.wouldWait, sample.wouldWait, members.size);
     }
-    if (++groups % GROUPS_A_STEP === 0) yield;
+    if (++counted % GROUPS_A_STEP === 0) yield;
   }
   return counts;
 }

@@ -25,7 +25,7 @@ const MOST_UNLIMITED = 3;
 
 /** Where a pod waits or is charged. */
 const queueOf = (view: View, { namespace, queue, gated, chargedTo }: PodRecord): Queue | undefined =>
-  view.books.queueFor(view.namespace(namespace), queue, gated ? undefined : chargedTo);
+  view.cache.queueFor(view.namespace(namespace), queue, gated ? undefined : chargedTo);
 
 /** A cluster in which every pod runs to its limit, and no new one comes. */
 class Future extends VirtualCluster {
@@ -38,7 +38,7 @@ class Future extends VirtualCluster {
   constructor(inputs: Iterable<Input>, now: number) {
     super(now, (decision) => this.#follow(decision));
     for (const input of inputs) this.apply(input);
-    for (const [uid, { pod, endsAt }] of this.engine.view().roster.members) {
+    for (const [uid, { pod, endsAt }] of this.engine.view().groups.members) {
       if (!pod.outcome)
         this.ends.set(uid, Math.min(pod.deletedAt ?? Infinity, pod.gated || pod.requeues ? Infinity : endsAt));
     }
@@ -47,7 +47,7 @@ class Future extends VirtualCluster {
   step(to: number): void {
     this.now = Math.max(this.now, to);
     for (let uid; (uid = this.ends.takeDue(this.now));) {
-      const pod = this.engine.view().roster.members.get(uid)?.pod;
+      const pod = this.engine.view().groups.members.get(uid)?.pod;
       if (pod) this.apply({ kind: 'pod', pod: { ...pod, outcome: 'outOfTime' } }).apply({ kind: 'podGone', uid });
     }
     this.settle();
@@ -69,7 +69,7 @@ class Future extends VirtualCluster {
     const asks = decision.flavor?.provisioning !== undefined && !decision.wouldWait;
     if (asks) ensure(this.#firstAsked, root, () => this.now);
     if (asks || this.now > (this.#firstAsked.get(root) ?? Infinity)) this.needAutoscaler.add(uid);
-    if (!decision.pod.requeues) this.ends.set(uid, this.engine.view().roster.members.get(uid)?.endsAt ?? Infinity);
+    if (!decision.pod.requeues) this.ends.set(uid, this.engine.view().groups.members.get(uid)?.endsAt ?? Infinity);
   }
 }
 
@@ -99,7 +99,7 @@ function blockedIn(own: Queue | undefined, endless: readonly PodRecord[], view: 
  */
 export function estimate(inputs: Iterable<Input>, now: number): Map<string, Estimate> {
   const future = new Future(inputs, now);
-  const { members } = future.engine.view().roster;
+  const { members } = future.engine.view().groups;
   const waiting = [...members.values()].flatMap(({ pod }) => (pod.gated ? pod : []));
   const hasDevices = [...members.values()].some(({ pod }) => pod.devices && !pod.outcome);
   // A wait for a timer, such as `preemption.after`, may outlast the last end.

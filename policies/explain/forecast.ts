@@ -6,14 +6,16 @@ import { BEFORE_PREEMPTING, check } from '../order/check.ts';
 import { isBlocked } from '../order/constraint.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { findVictims } from '../preempt/plan.ts';
+import { Retry } from '../preempt/search.ts';
 import { explainGroup } from './reasons.ts';
 import { wait, type Wait } from '../published/wait.ts';
 
 // A pod that does not exist yet is tried, gated, in a copy of its group.
 
 function groupWith(view: View, pod: PodRecord, others: readonly PodRecord[] = []): Group {
-  const known = view.roster.groups.get(pod.group.key) ?? new Group(pod);
-  return [...others, pod].reduce((copy, one) => copy.with(view.devices.charged({ ...one, gated: true })), known);
+  const known = view.groups.byKey.get(pod.group.key) ?? new Group(pod);
+  const trials = [...others, pod].map((one) => view.devices.charged({ ...one, gated: true }));
+  return trials.reduce((copy, one) => copy.with(one, view.volumes.reachOf(one)), known);
 }
 
 /** Why the pod would wait beside any `others`, if it would. */
@@ -33,20 +35,20 @@ const PREEMPTING = wait('AwaitingVictims', 'it is about to preempt other work', 
 
 /** Only the head of a line searches, or every review in a burst would. */
 function findsVictims(view: View, candidate: Candidate, now: number): boolean {
-  const scene = view.sceneOf(candidate.queue, now);
-  const isBehind = scene.planned.bucketsOf(candidate.queue).some(({ head }) => compareCandidates(head, candidate) < 0);
-  if (isBehind || candidate.preemptorPriority === -Infinity || !scene.budgets.known) return false;
-  if (isBlocked(check(candidate, scene.planned, BEFORE_PREEMPTING))) return false;
-  return Boolean(findVictims(candidate, scene, { wakeOn: new Set(), retryAt: Infinity, steps: 0 })?.victims.length);
+  const input = view.searchInputOf(candidate.queue, now);
+  const isBehind = input.planned.bucketsOf(candidate.queue).some(({ head }) => compareCandidates(head, candidate) < 0);
+  if (isBehind || candidate.preemptorPriority === -Infinity || !input.budgets.known) return false;
+  if (isBlocked(check(candidate, input.planned, BEFORE_PREEMPTING))) return false;
+  return Boolean(findVictims(candidate, input, new Retry())?.victims.length);
 }
 
 /** As `forecast`, for a pod that has a gate and so can wait for its victims. */
 export function forecastGated(view: View, pod: PodRecord, namespace: NamespaceRecord, now: number): Wait | undefined {
   const found = forecast(view, pod, namespace, now);
-  const queue = view.books.queueFor(namespace, pod.queue);
+  const queue = view.cache.queueFor(namespace, pod.queue);
   if (!queue || !hasPreemption(queue.policy) || (found?.reason !== 'QuotaFull' && found?.reason !== 'NoRoom'))
     return found;
-  const charged = view.books.split(groupWith(view, pod), namespace).find((part) => part.queue === queue);
-  const choices = charged ? view.books.candidatesFor(charged, now).next() : [];
+  const charged = view.cache.split(groupWith(view, pod), namespace).find((part) => part.queue === queue);
+  const choices = charged ? view.cache.candidatesFor(charged, now).next() : [];
   return choices.some((choice) => findsVictims(view, choice, now)) ? PREEMPTING : found;
 }

@@ -18,8 +18,8 @@ export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>>
     for (const { candidate } of inLine) if (candidate && candidate.limit < Infinity) limited.add(queue?.root);
     yield;
   }
-  for (const { member } of waiting.size > 0 ? view.roster.ends.sorted.take(Infinity) : []) {
-    const group = view.roster.groupOf(member);
+  for (const { member } of waiting.size > 0 ? view.groups.ends.sorted.take(Infinity) : []) {
+    const group = view.groups.groupOf(member);
     limited.add(group && view.queueOf(group, member.pod.chargedTo)?.root);
     yield;
   }
@@ -37,15 +37,15 @@ function standingAlone(pod: PodRecord, age = Infinity): PodRecord {
 }
 
 /** All but the pods. */
-function* surroundings({ books, roster, budgets, history, namespaces }: View, now: number): Generator<Input> {
+function* surroundings({ cache, groups, budgets, history, namespaces, volumes }: View, now: number): Generator<Input> {
   yield* budgets.inputs();
-  if (books.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
+  if (cache.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
   for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };
-  for (const { ref, record } of roster.workloads.inUse.values()) yield { kind: 'workload', ref, record };
-  const { nodes } = books.room;
+  for (const { ref, record } of groups.workloads.inUse.values()) yield { kind: 'workload', ref, record };
+  const { nodes } = cache.room;
   if (!nodes.known) return;
   for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
-  for (const [name, volume] of nodes.volumes) yield { kind: 'volume', name, volume };
+  for (const [name, volume] of volumes.byName) yield { kind: 'volume', name, volume };
   for (const [uid, { node, takes }] of nodes.outsiders())
     yield { kind: 'outsider', uid, pod: { node: node.name, takes } };
   yield { kind: 'nodesKnown', known: true };
@@ -61,7 +61,7 @@ export function* futureInputs(
   roots: ReadonlySet<Queue>,
   { mostPods, now }: { mostPods: number; now: number },
 ): Stepwise<Input[]> {
-  const { roster } = view;
+  const { groups } = view;
   const counts = (queue: Queue | undefined): boolean => sharesNodes(view) || (!!queue && roots.has(queue.root));
   const inputs: Input[] = [];
   for (const input of surroundings(view, now)) yield void inputs.push(input);
@@ -73,7 +73,7 @@ export function* futureInputs(
       inputs.push({ kind: 'pod', pod: standingAlone(pod, waiting.group.place?.age) });
     yield;
   }
-  for (const group of roster.groups.values()) {
+  for (const group of groups.byKey.values()) {
     for (const podSet of group.podSets) {
       const isPod = STATES[podSet.state].present ? podSet.state !== 'vacant' : podSet.state === 'succeeded';
       if (!isPod || !counts(view.queueOf(group, podSet.chargedTo))) continue;

@@ -24,7 +24,7 @@ function split(total: bigint, weights: ReadonlyMap<Queue, bigint>, sum: bigint):
 }
 
 /**
- * For each queue of a tree, how much of its idle quota is in use outside its subtree. The books name no lender. So what
+ * For each queue of a tree, how much of its idle quota is in use outside its subtree. Usage names no lender. So what
  * is borrowed counts first against the parent's pool, and then against each sibling in proportion to what it offers.
  */
 export function* lentIn(root: Queue, usage: Usage): Stepwise<Map<Queue, Map<Slot, bigint>>> {

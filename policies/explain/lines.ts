@@ -84,7 +84,7 @@ class Ordering {
     const { queue, view, now } = this;
     const key = queue?.policy.users.fair ? name : '';
     return ensure(this.#users, key, () => {
-      const turn = queue && view.books.ranks.turnAt(queue, name, now);
+      const turn = queue && view.cache.ranks.turnAt(queue, name, now);
       return {
         turn: turn && { ...turn, present: rounded(turn.present) },
         work: new TinyQueue<Queued>([], compareCandidates),
@@ -148,7 +148,7 @@ class Ordering {
     }
     // However short the run, someone who has had one goes after someone who has had none.
     const trace = this.#halfLife ? Number.MIN_VALUE : 0;
-    if (turn && served) Object.assign(turn, { past: turn.past + trace, served, owedSince: Infinity });
+    if (turn && served) Object.assign(turn, { past: turn.past + trace, served, starvedSince: Infinity });
     this.#enter(user);
   }
 
@@ -165,17 +165,17 @@ class Ordering {
   #shareOf({ parts, queue }: Waiting): number {
     const requests = new Map<string, bigint>();
     for (const { podSet } of parts) addTo(requests, podSet.sample.requests, BigInt(podSet.members.size));
-    return queue ? this.view.books.ranks.shareOf(queue, requests) : 0;
+    return queue ? this.view.cache.ranks.shareOf(queue, requests) : 0;
   }
 }
 
-function* addRunning({ roster, books }: View, orderings: ReadonlyMap<Queue | undefined, Ordering>): Stepwise<void> {
-  for (const group of roster.groups.values()) {
-    for (const { queue, use } of books.entriesOf(group)) {
+function* addRunning({ groups, cache }: View, orderings: ReadonlyMap<Queue | undefined, Ordering>): Stepwise<void> {
+  for (const group of groups.byKey.values()) {
+    for (const { queue, use } of cache.entriesOf(group)) {
       const ordering = use && queue.policy.users.fair ? orderings.get(queue) : undefined;
       const member = ordering && group.in('leaving', 'running')[0]?.members.first;
       if (!use || !ordering || !member) continue;
-      const [user, share] = [ordering.user(use.user), books.ranks.shareOf(queue, use.amounts)];
+      const [user, share] = [ordering.user(use.user), cache.ranks.shareOf(queue, use.amounts)];
       const endsAt = member.pod.deletedAt ?? member.endsAt;
       ordering.running.push({ user, share, endsAt, since: member.admittedAt ?? 0 });
     }

@@ -107,8 +107,8 @@ export function brokenNotice({ pod, broken }: BrokenGang): Notice | WorkloadNoti
 }
 
 /** A victim learns the name of work in its own namespace only. */
-function preemptorOf(victim: PodRecord, evictedFor: string | undefined, { roster }: View): string {
-  const pod = roster.preemptorNamed(evictedFor ?? '')?.podSets[0]?.members.first?.pod;
+function preemptorOf(victim: PodRecord, evictedFor: string | undefined, { groups }: View): string {
+  const pod = groups.preemptorNamed(evictedFor ?? '')?.podSets[0]?.members.first?.pod;
   if (!pod) return 'other work';
   return `${pod.namespace === victim.namespace ? formatWorkload(workloadOf(pod)) : 'work'} in queue ${pod.queue}`;
 }

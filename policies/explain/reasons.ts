@@ -3,11 +3,11 @@ import { hasPreemption, mayUse, type NamespaceRecord } from '../config/policy.ts
 import type { View } from '../engine/view.ts';
 import { quote } from '../errors.ts';
 import type { Group } from '../groups/group.ts';
-import { STATES, type Member } from '../groups/member.ts';
+import { STATES, type Member, type Obstacle } from '../groups/member.ts';
 import { oneOf } from '../groups/next.ts';
 import type { PodSet } from '../groups/pod-set.ts';
 import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
-import { isClaim, type Candidate } from '../order/candidate.ts';
+import { isReserving, type Candidate } from '../order/candidate.ts';
 import type { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
 import { pausedFlavors, pausedQueue } from './pauses.ts';
 import { describeBroken } from './recovery.ts';
@@ -16,11 +16,11 @@ import { NODES_UNKNOWN } from './room.ts';
 import { timeOf, wait, type Wait } from '../published/wait.ts';
 
 /** Why nothing of this namespace is released in the group's queue, if that is so. */
-function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespace: NamespaceRecord): Wait | undefined {
+function closedQueue({ cache, awaitsNodes }: View, { queueName }: Group, namespace: NamespaceRecord): Wait | undefined {
   const name = quote(queueName);
-  const found = books.queueFor(namespace, queueName);
+  const found = cache.queueFor(namespace, queueName);
   const queue = found?.policy;
-  if (!books.policy)
+  if (!cache.policy)
     return wait('NoPolicy', 'no valid policy is in force', `An operator must apply ConfigMap ${POLICY_CONFIGMAP}.`);
   if (!queue) {
     const unknown = wait('UnknownQueue', `the policy has no queue ${name}`, `Add it, or change the label ${QUEUE}.`);
@@ -32,7 +32,7 @@ function closedQueue({ books, awaitsNodes }: View, { queueName }: Group, namespa
     const figures = `its namespace may not use queue ${name}`;
     return wait('NamespaceNotAllowed', figures, `Allow it in the policy, or change the label ${QUEUE}.`);
   }
-  if (awaitsNodes && books.treeOf(found).needsNodes) return NODES_UNKNOWN;
+  if (awaitsNodes && cache.treeOf(found).needsNodes) return NODES_UNKNOWN;
   return pausedQueue(queue, queueName);
 }
 
@@ -57,39 +57,41 @@ const UNREAD = wait(
   "If this lasts, podgate's log says why.",
 );
 
-function ownObstacle(member: Member, { policy }: View, now: number): Wait | undefined {
-  if (member.pod.hold) return held('it');
-  if (member.pod.awaitsWorkload) return UNREAD;
-  const gate = member.otherGate(policy);
-  const missing = member.pod.devices?.missing;
-  if (gate === undefined && missing) {
+const OBSTACLES: Record<Obstacle, (member: Member, view: View) => Wait | undefined> = {
+  hold: () => held('it'),
+  unreadWorkload: () => UNREAD,
+  otherGate: (member, { policy }) => {
+    const figures = `the pod also has the gate ${member.otherGate(policy)}`;
+    const remedy = 'Its controller must remove it, or ignoreGates list it.';
+    return { ...wait('OtherGate', figures, remedy), publicFigures: 'it has another gate' };
+  },
+  missingClaim: ({ pod }) => {
+    const { kind, name = '' } = pod.devices?.missing ?? {};
     const remedy = "Create it in the pod's namespace. If it is there, podgate's log says why.";
-    const publicFigures = `podgate has not seen its ${missing.kind}`;
-    return { ...wait('AwaitingClaim', `${publicFigures} ${quote(missing.name)}`, remedy), publicFigures };
-  }
-  if (gate === undefined) return member.refusal && now < member.refusal.until ? refused(member.refusal) : undefined;
-  const remedy = 'Its controller must remove it, or ignoreGates list it.';
-  return { ...wait('OtherGate', `the pod also has the gate ${gate}`, remedy), publicFigures: 'it has another gate' };
+    const publicFigures = `podgate has not seen its ${kind}`;
+    return { ...wait('AwaitingClaim', `${publicFigures} ${quote(name)}`, remedy), publicFigures };
+  },
+  refused: ({ refusal }) => refusal && refused(refusal),
+};
+
+function ownObstacle(member: Member, view: View, now: number): Wait | undefined {
+  const obstacle = member.obstacle(now, view.policy);
+  return obstacle && OBSTACLES[obstacle](member, view);
 }
 
+/** Why a group has too few members to ask for anything, if it has. */
 function groupObstacle({ group, census }: GroupInQueue, now: number): Wait | undefined {
-  const { running, waiting, succeeded, quorum } = census;
-  if (running === 0 && waiting < quorum) {
-    if (group.in('held').some(({ sample }) => sample.hold)) return held('a member of its group');
-    const until = group.in('held')[0]?.members.first?.refusal?.until ?? 0;
-    return now < until && waiting + census.held >= quorum
-      ? wait('Backoff', "another member's release was refused", `podgate tries again at ${timeOf(until)}.`)
-      : wait(
-          'Incomplete',
-          `${waiting + succeeded} of ${quorum + succeeded} members`,
-          `The group holds no quota until it has ${quorum - waiting} more.`,
-        );
-  }
-  const { backoff } = group;
-  if (!backoff || backoff.until <= now) return undefined;
-  const figures = `its group lost a claim or timed out at its start (try ${backoff.tries})`;
-  return wait('Backoff', figures, `podgate tries again at ${timeOf(backoff.until)}.`);
+  const { running, waiting, blocked, succeeded, quorum } = census;
+  if (running > 0 || waiting >= quorum) return undefined;
+  if (group.in('blocked').some(({ sample }) => sample.hold)) return held('a member of its group');
+  const until = group.in('blocked')[0]?.members.first?.refusal?.until ?? 0;
+  if (now < until && waiting + blocked >= quorum)
+    return wait('Backoff', "another member's release was refused", `podgate tries again at ${timeOf(until)}.`);
+  const figures = `${waiting + succeeded} of ${quorum + succeeded} members`;
+  return wait('Incomplete', figures, `The group holds no quota until it has ${quorum - waiting} more.`);
 }
+
+const BEHIND_PEERS = wait('BehindEarlierWork', 'earlier members of its group go first', 'It runs after those.');
 
 const STALLED = wait(
   'PreemptionBlocked',
@@ -116,7 +118,7 @@ type Obstacles = (podSet: PodSet) => Wait | undefined;
 /** What keeps each pod set of an open queue waiting. What holds for the whole group is worked out once. */
 function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueue, now: number): Obstacles {
   const { group, queue } = charged;
-  const { state } = view.books.treeOf(queue);
+  const { state } = view.cache.treeOf(queue);
   const ofGroup = groupObstacle(charged, now);
   const all = ofGroup ? [] : candidates.next();
   const choices = new Map<PodSet | undefined, Candidate[]>();
@@ -124,13 +126,15 @@ function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueu
     for (const { podSet } of candidate.parts) ensure(choices, podSet, () => []).push(candidate);
   const waits = new Map<Candidate | undefined, Wait | null>();
   const waitOf = (own: readonly Candidate[]): Wait | undefined => {
-    if (own[0] && isClaim(own[0])) return awaiting(own[0]);
+    if (own[0] && isReserving(own[0])) return awaiting(own[0]);
     const found = impossible(own, queue, state) ?? refusal(own, state);
     return found?.reason === 'QuotaFull' && view.stalled.get(queue) === group
       ? STALLED
       : withPatience(found, own[0], now);
   };
   return (podSet) => {
+    const isFurtherBack = charged.census.running > 0 && !choices.has(podSet);
+    if (isFurtherBack) return waitOf(candidates.for(oneOf(podSet))) ?? BEHIND_PEERS;
     const own = choices.get(podSet) ?? all;
     const isAlone = own[0]?.parts.length === 1 && own[0].parts[0]?.podSet === podSet && own[0].parts[0].count === 1;
     const early = (isAlone ? undefined : impossible(candidates.for(oneOf(podSet)), queue, state)) ?? ofGroup;
@@ -145,7 +149,7 @@ const isOutOfReach = (found: Wait | undefined): boolean =>
 function obstaclesIn(view: View, charged: GroupInQueue, now: number): Obstacles {
   const { group, queue } = charged;
   if (!queue.policy.enforce) return () => undefined;
-  const candidates = view.books.candidatesFor(charged, now);
+  const candidates = view.cache.candidatesFor(charged, now);
   const asItIs = obstaclesAmong(candidates, view, charged, now);
   if (queue.pausedFlavors.size === 0) return asItIs;
   const resumed = candidates.resumed();
@@ -176,8 +180,8 @@ export function explainGroup(
   const closed = closedQueue(view, group, namespace);
   let obstacleOf: Obstacles | undefined;
   const obstacles = (): typeof obstacleOf => {
-    const queue = view.books.queueFor(namespace, group.queueName);
-    const charged = view.books.split(group, namespace).find((part) => part.queue === queue);
+    const queue = view.cache.queueFor(namespace, group.queueName);
+    const charged = view.cache.split(group, namespace).find((part) => part.queue === queue);
     return charged && obstaclesIn(view, charged, now);
   };
   for (const podSet of group.podSets) {
@@ -205,8 +209,8 @@ export const waitOfMember = (member: Member, ofSet: Wait, view: View, now: numbe
 export function explainer(view: View, now: number): (uid: string) => Wait | undefined {
   const groups = new Map<Group, Map<PodSet, Wait>>();
   return (uid) => {
-    const member = view.roster.members.get(uid);
-    const [group, podSet] = member ? [view.roster.groupOf(member), view.roster.podSetOf(member)] : [];
+    const member = view.groups.members.get(uid);
+    const [group, podSet] = member ? [view.groups.groupOf(member), view.groups.podSetOf(member)] : [];
     if (!member || !group || !podSet) return undefined;
     const found = ensure(groups, group, () => explainGroup(view, group, now)).get(podSet);
     return found && waitOfMember(member, found, view, now);

@@ -1,12 +1,13 @@
 import { listOf } from '../errors.ts';
-import type { Candidate } from '../order/candidate.ts';
+import { isRollout, type Candidate } from '../order/candidate.ts';
 import { check } from '../order/check.ts';
-import { isBlocked, type Blocked, type Shortfall } from '../order/constraint.ts';
+import { isBlocked, shortfallsOf, type Blocked, type Shortfall } from '../order/constraint.ts';
 import type { State } from '../order/state.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
+import { pausedQueue } from './pauses.ts';
 import { besideServices, lackOfRoom } from './room.ts';
 import { timeOf, wait, type Wait } from '../published/wait.ts';
 
@@ -38,8 +39,8 @@ function limitBehind(queue: Queue, slot: Slot): string {
     : '';
 }
 
-const lacks = (candidate: Candidate, { slot, room }: Shortfall): string =>
-  `${needs(candidate, slot)}, ${show(slot, room)} of ${show(slot, candidate.queue.ceiling(slot))} free${limitBehind(candidate.queue, slot)}`;
+const lacks = (candidate: Candidate, { slot, left }: Shortfall): string =>
+  `${needs(candidate, slot)}, ${show(slot, left)} of ${show(slot, candidate.queue.ceiling(slot))} free${limitBehind(candidate.queue, slot)}`;
 
 const lacking = (refusals: readonly Refused[]): string =>
   joined(refusals.flatMap(({ candidate, shortfalls }) => shortfalls.map((shortfall) => lacks(candidate, shortfall))));
@@ -65,12 +66,12 @@ function awaitingCapacity({ capacity, parts }: Candidate): Wait | undefined {
   return wait('AwaitingCapacity', `flavor ${flavor}: ${cause}`, remedy);
 }
 
-/** Why a group with a claim waits. */
-export function awaiting(claim: Candidate): Wait {
-  const forNodes = awaitingCapacity(claim);
+/** Why a group with a reservation waits. */
+export function awaiting(candidate: Candidate): Wait {
+  const forNodes = awaitingCapacity(candidate);
   if (forNodes) return forNodes;
-  const figures = joined([...claim.cost.keys()].map((slot) => needs(claim, slot)));
-  const what = claim.shape ? 'quota or its nodes' : 'quota';
+  const figures = joined([...candidate.cost.keys()].map((slot) => needs(candidate, slot)));
+  const what = candidate.shape ? 'quota or its nodes' : 'quota';
   return wait('AwaitingVictims', `evicted pods still hold its ${what} (${figures})`, 'It runs when they are gone.');
 }
 
@@ -83,11 +84,11 @@ export function impossible(choices: readonly Candidate[], { flavors }: Queue, st
   if (choices.some(({ possible }) => possible)) return undefined;
   const refusals = refusalsOf(choices, state);
   const { candidate } = refusals.find(({ shortfalls }) => shortfalls.length === 0) ?? {};
-  if (candidate?.shape) return lackOfRoom(candidate, candidate.shape, state.ledger.room);
+  if (candidate?.shape) return lackOfRoom(candidate, candidate.shape, state.tree.room);
   const figures = refusals.flatMap(({ candidate, shortfalls }) =>
     shortfalls.map(
-      ({ slot, room }) =>
-        `${needs(candidate, slot)}, the queue can hold ${show(slot, room)}${limitBehind(candidate.queue, slot)}`,
+      ({ slot, left }) =>
+        `${needs(candidate, slot)}, the queue can hold ${show(slot, left)}${limitBehind(candidate.queue, slot)}`,
     ),
   );
   const isOfUser = refusals.some(({ shortfalls }) => shortfalls.some(({ slot }) => slot.user !== undefined));
@@ -97,83 +98,93 @@ export function impossible(choices: readonly Candidate[], { flavors }: Queue, st
 /** Whether it would fit if its workload's old pods were gone. */
 function lacksOnlyOldPods(
   { candidate: { kind, queue, group, rise }, shortfalls }: Refused,
-  { ledger }: State,
+  { tree }: State,
 ): boolean {
-  const old = (slot: Slot): bigint => ledger.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n;
-  return kind === 'surge' && shortfalls.every(({ slot, room }) => (rise.get(slot) ?? 0n) <= room + old(slot));
+  const old = (slot: Slot): bigint => tree.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n;
+  return kind === 'surge' && shortfalls.every(({ slot, left }) => (rise.get(slot) ?? 0n) <= left + old(slot));
 }
 
 /** Quota that is kept for others is free all the same, and the status shows it so. */
 const keptFrom = ({ candidate, shortfalls }: Refused, state: State): string =>
   joined(
-    shortfalls.map(({ slot, room }) => {
-      const free = show(slot, state.roomFor(candidate, slot));
-      return `${needs(candidate, slot)}, and may take ${show(slot, room)} of the ${free} that are free`;
+    shortfalls.map(({ slot, left }) => {
+      const free = show(slot, state.quotaFor(candidate, slot));
+      return `${needs(candidate, slot)}, and may take ${show(slot, left)} of the ${free} that are free`;
     }),
   );
 
 /** What the overdue group waits for: quota, or else room on nodes. */
 function lackOf(blocker: Candidate, { shortfalls }: Refused, state: State): string {
-  if (blocker.shape && shortfalls.every(({ room }) => room >= 0n))
-    return lackOfRoom(blocker, blocker.shape, state.ledger.room).figures;
-  const free = shortfalls.map(({ slot, room }) => ({ slot, room: room + (blocker.rise.get(slot) ?? 0n) }));
+  if (blocker.shape && shortfalls.every(({ left }) => left >= 0n))
+    return lackOfRoom(blocker, blocker.shape, state.tree.room).figures;
+  const free = shortfalls.map(({ slot, left }) => ({ slot, left: left + (blocker.rise.get(slot) ?? 0n) }));
   return joined(free.map((shortfall) => lacks(blocker, shortfall)));
 }
 
-function behind(refusal: Refused, state: State): Wait {
-  const { cause, blocker } = refusal;
-  const say = (figures: string, remedy: string): Wait => wait('BehindEarlierWork', figures, remedy);
-  if (blocker && cause === 'backfill') {
-    const figures = `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${lackOf(blocker, refusal, state)})`;
-    return say(figures, 'It runs after that work, or with a higher priority.');
+const behind = (figures: string, remedy: string): Wait => wait('BehindEarlierWork', figures, remedy);
+
+function behindReservation(refusal: Refused, state: State): Wait {
+  const { blocker, candidate } = refusal;
+  if (blocker?.queue !== candidate.queue) {
+    const figures = `it would borrow what is kept for overdue work of another queue (${keptFrom(refusal, state)})`;
+    return behind(figures, 'It can borrow again once that work runs.');
   }
-  if (cause === 'surge')
-    return say('a rollout has taken the queue past its quota', "It runs once the rollout's old pods have left.");
-  return cause === 'owner'
-    ? say(
-        `it would borrow what its owner is waiting for (${keptFrom(refusal, state)})`,
-        "It can borrow again once the owner's work runs.",
-      )
-    : say(
-        `it would borrow what is kept for overdue work of another queue (${keptFrom(refusal, state)})`,
-        'It can borrow again once that work runs.',
-      );
+  const figures = `earlier work has waited since ${timeOf(blocker.head.queuedAt)} (${lackOf(blocker, refusal, state)})`;
+  return behind(figures, 'It runs after that work, or with a higher priority.');
+}
+
+function lackOfQuota(all: readonly Refused[], state: State): Wait {
+  const ofUser = all.map((one) => ({ ...one, shortfalls: one.shortfalls.filter(({ slot }) => slot.user !== undefined) }));
+  const isAtLimit = ofUser.some(({ shortfalls }) => shortfalls.length > 0);
+  if (!all.some((one) => lacksOnlyOldPods(one, state))) {
+    return isAtLimit
+      ? wait('UserLimit', lacking(ofUser), "It runs when enough of its user's work in this queue ends.")
+      : wait('QuotaFull', lacking(all), 'It runs when enough running work ends, or the quota is raised.');
+  }
+  const kind = all[0]?.candidate.head.workload?.kind ?? 'workload';
+  return wait(
+    'RolloutBlocked',
+    `its ${kind}'s old pods hold the quota (${lacking(all)})`,
+    isAtLimit
+      ? `Raise the ${kind}'s maxUnavailable, or the queue's users.limit.`
+      : `Raise the queue's rolloutSurge, or the ${kind}'s maxUnavailable.`,
+  );
+}
+
+/** Each cause in words. `all` are the refusals of every choice of flavors, of which `one` came nearest to going. */
+const WORDS: Record<Blocked['cause'], (one: Refused, state: State, all: readonly Refused[]) => Wait | undefined> = {
+  ceiling: ({ candidate }, state) => impossible([candidate], candidate.queue, state),
+  paused: ({ candidate: { queue, group } }) => pausedQueue(queue.policy, group.queueName),
+  backoff: ({ candidate: { group }, retryAt = 0 }) => {
+    const figures = `its group lost its reservation or timed out at its start (try ${group.backoff?.tries})`;
+    return wait('Backoff', figures, `podgate tries again at ${timeOf(retryAt)}.`);
+  },
+  autoscaler: ({ candidate }) => awaitingCapacity(candidate),
+  quota: (_, state, all) => lackOfQuota(all, state),
+  surge: () => behind('a rollout has taken the queue past its quota', "It runs once the rollout's old pods have left."),
+  owner: (one, state) =>
+    behind(`it would borrow what its owner is waiting for (${keptFrom(one, state)})`, "It can borrow again once the owner's work runs."),
+  reserved: behindReservation,
+  room: ({ candidate }, { tree }) => candidate.shape && lackOfRoom(candidate, candidate.shape, tree.room),
+};
+
+/** Why no end of other work would let it go. For quota that is told once it is overdue, and so goes without a reservation. */
+function blockedByServices({ candidate, cause }: Refused, { tree: { services, room } }: State): Wait | undefined {
+  const { shape, rise, overdue } = candidate;
+  if (shape && !services.leaveRoom(candidate)) return besideServices(shape, room.nodes);
+  if (!overdue || cause !== 'quota' || isRollout(candidate)) return undefined;
+  const shortfalls = shortfallsOf(candidate, (slot) => (rise.get(slot) ? services.available(candidate, slot) : undefined));
+  const figures = joined(shortfalls.map(({ slot, left }) => `${needs(candidate, slot)}, services leave ${show(slot, left)}`));
+  const remedy = 'It runs when a service is scaled down, or the quota is raised.';
+  return shortfalls.length > 0 ? wait('BlockedByServices', figures, remedy) : undefined;
 }
 
 /** Why none of these choices may go, if none may. */
 export function refusal(choices: readonly Candidate[], state: State): Wait | undefined {
   const refusals = refusalsOf(choices, state);
   if (refusals.length < choices.length) return undefined;
-  const possible = refusals.filter(({ cause }) => cause !== 'ceiling');
-  const [first] = possible;
-  const { room } = state.ledger;
-  if (first?.candidate.shape && possible.every(({ candidate }) => room.isBlockedByServices(candidate)))
-    return besideServices(first.candidate.shape, room.nodes);
-  return refusalAmong(possible, state);
-}
-
-function refusalAmong(possible: readonly Refused[], state: State): Wait | undefined {
-  const fitting = possible.find(({ cause }) => cause !== 'quota');
-  if (fitting?.cause === 'capacity') return awaitingCapacity(fitting.candidate);
-  const shape = fitting?.cause === 'room' ? fitting.candidate.shape : undefined;
-  if (fitting) return shape ? lackOfRoom(fitting.candidate, shape, state.ledger.room) : behind(fitting, state);
-  const ofUser = possible.map((one) => ({
-    ...one,
-    shortfalls: one.shortfalls.filter(({ slot }) => slot.user !== undefined),
-  }));
-  const isAtLimit = ofUser.some(({ shortfalls }) => shortfalls.length > 0);
-  const isRollout = possible.some((one) => lacksOnlyOldPods(one, state));
-  if (isAtLimit && !isRollout)
-    return wait('UserLimit', lacking(ofUser), "It runs when enough of its user's work in this queue ends.");
-  if (!isRollout) {
-    return wait('QuotaFull', lacking(possible), 'It runs when enough running work ends, or the quota is raised.');
-  }
-  const kind = possible[0]?.candidate.head.workload?.kind ?? 'workload';
-  return wait(
-    'RolloutBlocked',
-    `its ${kind}'s old pods hold the quota (${lacking(possible)})`,
-    isAtLimit
-      ? `Raise the ${kind}'s maxUnavailable, or the queue's users.limit.`
-      : `Raise the queue's rolloutSurge, or the ${kind}'s maxUnavailable.`,
-  );
+  const all = refusals.filter(({ cause }) => cause !== 'ceiling');
+  const nearest = all.find(({ cause }) => cause !== 'quota') ?? all[0];
+  const forGood = all.map((one) => blockedByServices(one, state));
+  return (forGood.every(Boolean) ? forGood[0] : undefined) ?? (nearest && WORDS[nearest.cause](nearest, state, all));
 }

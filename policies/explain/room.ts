@@ -6,7 +6,7 @@ import { Packer } from '../nodes/pack.ts';
 import { depthOf, type Shape } from '../nodes/shape.ts';
 import { objectionTo } from '../nodes/suits.ts';
 import type { Candidate } from '../order/candidate.ts';
-import { atBest, unclaimed, whenEmpty, type Room } from '../order/room.ts';
+import { atBest, freeNow, whenEmpty, type Room } from '../order/room.ts';
 import { isExclusive, ONE_TO_A_HOST } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
 import { wait, type Wait } from '../published/wait.ts';
@@ -28,7 +28,7 @@ function obstacleOn(node: Node, shape: Shape, pods: Shape['pods'][number], free:
   const level = asked.find((one) => valueOf(node.record?.labels, one) === undefined);
   if (level !== undefined) return `without the label ${level}`;
   const lacking = pods.takes.filter(([resource, amount]) => free(node, resource) < amount);
-  const taken = lacking.filter(([name, amount]) => unclaimed(node, name) + node.row(name).held < amount);
+  const taken = lacking.filter(([name, amount]) => freeNow(node, name) + node.row(name).reserved < amount);
   // The pods that hold a node's devices hold its CPUs too, and the devices are what is scarce.
   const [resource] = taken.find(([name]) => isDevice(name)) ?? taken[0] ?? [];
   if (resource === undefined) return lacking.length > 0 ? 'reserved for earlier work' : undefined;
@@ -85,7 +85,7 @@ export function lackOfRoom(candidate: Candidate, shape: Shape, room: Room): Wait
   if (!nodes.known) return NODES_UNKNOWN;
   const { possible, group, queue } = candidate;
   const key = possible
-    ? `${nodes.version} ${room.holds.get(queue)?.candidate.group === group}`
+    ? `${nodes.version} ${room.reserved.get(queue)?.owner.group === group}`
     : String(nodes.layoutVersion);
   const known = worked.get(shape);
   if (known?.key === key) return known.wait;

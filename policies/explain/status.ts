@@ -100,9 +100,9 @@ function describePods(status: QueueStatus, { byQueue }: PodCounts): void {
 }
 
 /** Each queue with its rows and no pods, from the usage as it was at the first step. */
-function* queuesIn({ books }: View): Stepwise<Map<Queue | undefined, QueueStatus>> {
-  const roots = [...books.queues.values()].filter(({ parent }) => !parent);
-  const usages = roots.map((root) => ({ root, usage: books.treeOf(root).present.snapshot(root.subtree()) }));
+function* queuesIn(view: View): Stepwise<Map<Queue | undefined, QueueStatus>> {
+  const roots = [...view.queues.values()].filter(({ parent }) => !parent);
+  const usages = roots.map((root) => ({ root, usage: view.usageOf(root) }));
   const rows = new Map<Queue, ResourceStatus[]>();
   for (const { root, usage } of usages) {
     const lent = yield* lentIn(root, usage);
@@ -112,7 +112,7 @@ function* queuesIn({ books }: View): Stepwise<Map<Queue | undefined, QueueStatus
     }
   }
   const queues = new Map<Queue | undefined, QueueStatus>();
-  for (const [name, queue] of books.queues) {
+  for (const [name, queue] of view.queues) {
     queues.set(queue, {
       name,
       parent: queue.parent?.policy.name,

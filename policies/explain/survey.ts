@@ -32,7 +32,7 @@ function groupExplainer(view: View, now: number): (group: Group, queue: Queue | 
   return (group, queue) => {
     const podSet = queue && plainSetOf(group, queue, view);
     if (!queue || !podSet) return explainGroup(view, group, now);
-    const [{ state }, { namespace }, last] = [view.books.treeOf(queue), group, latest.get(queue)];
+    const [{ state }, { namespace }, last] = [view.cache.treeOf(queue), group, latest.get(queue)];
     if (last?.state === state && last.namespace === namespace && alike(last.podSet, podSet))
       return new Map([[podSet, last.wait]]);
     const waits = explainGroup(view, group, now);
@@ -45,12 +45,12 @@ function groupExplainer(view: View, now: number): (group: Group, queue: Queue | 
 /** Every group that waits. The engine may go on between two results. */
 export function* survey(view: View, now: number): Generator<Waiting> {
   const explain = groupExplainer(view, now);
-  for (const group of view.roster.groups.values()) {
+  for (const group of view.groups.byKey.values()) {
     const gated = group.podSets.filter(({ state, members }) => STATES[state].alive && members.first?.pod.gated);
     if (gated.length === 0) continue;
     const queue = view.queueOf(group);
     const waits = explain(group, queue);
     const parts = gated.map((podSet) => ({ podSet, wait: waits.get(podSet) }));
-    yield { group, queue, candidate: view.books.candidatesOf(group)[0], parts };
+    yield { group, queue, candidate: view.cache.candidatesOf(group)[0], parts };
   }
 }

@@ -8,11 +8,11 @@ import type { Unmanaged } from '../published/status.ts';
 const MOST_ROWS = 64;
 
 /** A row for each resource that a queue limits. Only `placement` makes podgate watch those pods. */
-export function unmanagedIn({ policy, books }: View): { unmanaged?: Unmanaged[] } {
-  const { known, unmanaged } = books.room.nodes;
+export function unmanagedIn({ policy, cache }: View): { unmanaged?: Unmanaged[] } {
+  const { known, unmanaged } = cache.room.nodes;
   if (!policy || !known || !places(policy)) return {};
   const limited = new Set<string>();
-  for (const queue of books.queues.values()) {
+  for (const queue of cache.queues.values()) {
     for (const { resource } of queue.parent ? [] : queue.named.keys()) limited.add(resource);
     for (const resource of queue.policy.users.limit.keys()) limited.add(resource);
   }

@@ -53,29 +53,29 @@ export function demandOf<Key>(parts: readonly Part[], price: Price<Key>): Demand
 }
 
 /**
- * What a group is charged in one queue, at present or as planned: its released members, and its held shares or the claims
- * that will use those up. If a member's `reserve` is more, it is charged that.
+ * What a group is charged in one queue, at present or as planned: its released members, and its placeholders or the
+ * reservations that will use those up. If a member's `reserve` is more, it is charged that.
  */
 export class GroupCharge<Key> {
   readonly total: Amounts<Key>;
   readonly released: Demand<Key>;
-  readonly #claimed: Demand<Key>;
-  readonly #held: Amounts<Key>;
+  readonly #reserving: Demand<Key>;
+  readonly #placeholders: Amounts<Key>;
 
   constructor(podSets: readonly PodSet[], price: Price<Key>, when: 'present' | 'planned') {
     const counted = podSets.filter(({ state }) => STATES[state][when]);
     const sum = (...states: string[]): Demand<Key> =>
       demandOf(counted.filter(({ state }) => states.includes(state)).map(wholeOf), price);
     this.released = sum('running', 'leaving');
-    this.#claimed = sum('claiming');
-    this.#held = sum('vacating', 'vacant').requests;
-    const keys = [...this.#held.keys(), ...this.#claimed.cost.keys()];
+    this.#reserving = sum('reserving');
+    this.#placeholders = sum('vacating', 'vacant').requests;
+    const keys = [...this.#placeholders.keys(), ...this.#reserving.cost.keys()];
     const more = new Map(keys.map((key) => [key, this.#with(key, 0n, 0n)]));
     this.total = keys.length === 0 ? this.released.cost : raiseTo(more, this.released.cost);
   }
 
   /**
-   * What more members would add. What a held share covers is listed with 0, so that an overdrawn queue starts no
+   * What more members would add. What a placeholder covers is listed with 0, so that an overdrawn queue starts no
    * replacement. What the reserve covers is left out, since holding back such a member could deadlock its driver.
    */
   riseFor({ requests, reserve, cost }: Demand<Key>): Amounts<Key> {
@@ -92,7 +92,7 @@ export class GroupCharge<Key> {
 
   #with(key: Key, requests: bigint, reserve: bigint): bigint {
     const of = (amounts: Amounts<Key>): bigint => amounts.get(key) ?? 0n;
-    const pods = of(this.released.requests) + max(of(this.#held), of(this.#claimed.requests) + requests);
-    return [of(this.released.reserve), of(this.#claimed.reserve), reserve].reduce(max, pods);
+    const pods = of(this.released.requests) + max(of(this.#placeholders), of(this.#reserving.requests) + requests);
+    return [of(this.released.reserve), of(this.#reserving.reserve), reserve].reduce(max, pods);
   }
 }

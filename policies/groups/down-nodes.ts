@@ -20,6 +20,8 @@ export function healthOf(node: KubeNode | undefined): NodeHealth['health'] {
 
 /** The nodes on which a pod does not run, whatever its phase says. */
 export class DownNodes {
+  /** Counts every change. */
+  version = 0;
   readonly #down = new Set<string>();
   readonly #gone = new Set<string>();
   readonly #changed = new Set<string>();
@@ -28,16 +30,15 @@ export class DownNodes {
     return this.#down.size > 0;
   }
 
-  get haveChanged(): boolean {
-    return this.#changed.size > 0;
-  }
-
   has({ pod: { node, scheduled } }: Member): boolean {
     return scheduled && node !== undefined && this.#down.has(node);
   }
 
   apply({ name, health }: NodeHealth): void {
-    if (this.#down.has(name) !== (health !== 'ready') || health === 'gone') this.#changed.add(name);
+    if (this.#down.has(name) !== (health !== 'ready') || health === 'gone') {
+      this.#changed.add(name);
+      this.version++;
+    }
     include(this.#down, name, health !== 'ready');
     include(this.#gone, name, health === 'gone');
   }

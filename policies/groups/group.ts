@@ -3,7 +3,7 @@ import { derivedId, type GroupKind, type Revision } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
-import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
+import { alike, oldestIn, podSetOf, type PodSet, type VolumeReach } from './pod-set.ts';
 import type { GangJobs, KnownWorkload } from './workloads.ts';
 
 /** How many members a group has in each state, and what follows from that. */
@@ -11,9 +11,9 @@ export interface Census {
   readonly size: number;
   /** How many live members make it whole. */
   readonly quorum: number;
-  /** With a claim or without. */
+  /** With a reservation or without. */
   readonly waiting: number;
-  readonly held: number;
+  readonly blocked: number;
   readonly running: number;
   readonly succeeded: number;
   /** How many it lacks to be whole, not counting those whose predecessors have succeeded. */
@@ -61,6 +61,8 @@ export class Group {
   avoids: (GroupBackoff & { readonly nodes: readonly string[] }) | undefined;
   broken: Broken | undefined;
   id: string | undefined;
+  /** When its first member was queued, of those since it last had none alive. */
+  foundedAt = Infinity;
   /** When it last had a live member, while it has none. */
   idleSince: number | undefined;
   seenAlive = false;
@@ -138,9 +140,9 @@ export class Group {
   }
 
   /** A copy of the group, with one more waiting pod in a last pod set of its own. */
-  with(pod: PodRecord): Group {
+  with(pod: PodRecord, volumes?: VolumeReach): Group {
     const member = new Member(pod);
-    const podSet = podSetOf(member, 'waiting');
+    const podSet = podSetOf(member, 'waiting', volumes);
     podSet.members.add(member);
     const { jobs, id, backoff, workloads, place, podSets } = this;
     return Object.assign(new Group(pod), { jobs, id, backoff, workloads, place, podSets: [...podSets, podSet] });
@@ -150,7 +152,7 @@ export class Group {
   settledId(): string | undefined {
     if (this.kind === 'owned') return this.id;
     const released = this.in('running').find(({ groupId }) => groupId !== undefined);
-    const lenders = this.in('waiting', 'claiming', 'held').flatMap(({ members: { first } }) =>
+    const lenders = this.in('waiting', 'reserving', 'blocked').flatMap(({ members: { first } }) =>
       first?.groupId === undefined ? [] : first,
     );
     return released?.groupId ?? this.place?.id ?? firstBy(lenders, byAge)?.groupId ?? this.id;
@@ -167,14 +169,14 @@ export class Group {
   }
 
   census(): Census {
-    const census = { size: 1, quorum: 1, waiting: 0, held: 0, running: 0, succeeded: 0, missing: 0, age: this.since };
+    const census = { size: 1, quorum: 1, waiting: 0, blocked: 0, running: 0, succeeded: 0, missing: 0, age: this.since };
     for (const podSet of this.podSets) {
       const { state, groupId, sample, members } = podSet;
       const ours = STATES[state].alive || (groupId !== undefined && groupId === this.id);
       if (!ours || state === 'vacating' || state === 'vacant') continue;
       census.age = Math.min(census.age, oldestIn(podSet).queuedAt);
       if (state === 'leaving' || state === 'ended') continue;
-      census[state === 'claiming' ? 'waiting' : state] += members.size;
+      census[state === 'reserving' ? 'waiting' : state] += members.size;
       census.size = Math.max(census.size, sample.groupSize);
     }
     // Jobs remember the pods that have finished, even once those are deleted.

@@ -13,15 +13,15 @@ import { endOf } from '../pods/run-limit.ts';
 export const STATES = {
   /** Gated, and counts toward its group's size. */
   waiting: { alive: true, present: false, planned: false },
-  /** Gated, and kept back by a hold, another gate, an unread workload, a missing device claim or a refused release. */
-  held: { alive: true, present: false, planned: false },
-  /** Gated, with a claim on quota that victims still hold. */
-  claiming: { alive: true, present: false, planned: true },
+  /** Gated, and has an `Obstacle` of its own. */
+  blocked: { alive: true, present: false, planned: false },
+  /** Gated, with a reservation for when its victims have left, or the autoscaler has provided nodes. */
+  reserving: { alive: true, present: false, planned: true },
   /** Released, or its release is on its way. */
   running: { alive: true, present: true, planned: true },
   /** Released, and terminating or being evicted. */
   leaving: { alive: false, present: true, planned: false },
-  /** The share of a member that is leaving, held for its replacement. */
+  /** The placeholder for a member that is leaving. */
   vacating: { alive: false, present: false, planned: true },
   /** The same, once that member has left. */
   vacant: { alive: false, present: true, planned: true },
@@ -31,21 +31,26 @@ export const STATES = {
 
 export type MemberState = keyof typeof STATES;
 
-/** Quota that is set aside for a pod that does not run yet. It costs what its member requests. */
+/** Why a gated member does not count toward its group's size. */
+export type Obstacle = 'hold' | 'unreadWorkload' | 'otherGate' | 'missingClaim' | 'refused';
+
+/** Quota and room that are kept for a member that does not run yet: as much as it requests. */
 export interface Reservation {
-  /** A write in flight, the claim of a preemptor or of a group that waits for the autoscaler, or a lost member's share. */
-  readonly purpose: 'release' | 'claim' | 'replacement';
+  /**
+   * - `release`: its write is on its way.
+   * - `preemption`, `autoscaler`: it waits for its victims to leave, or for nodes to be provided.
+   * - `replacement`: the member is a placeholder for one that was lost.
+   * - `overdue`: it has waited `backfillFor`. Work ahead of it in line may take this, so it is not charged as usage.
+   */
+  readonly purpose: 'release' | 'preemption' | 'autoscaler' | 'replacement' | 'overdue';
   readonly flavor: string | undefined;
-  /** Where room is set aside for it. */
-  readonly node?: string | undefined;
-  /** The ProvisioningRequest that a claim waits for. */
-  readonly request?: string | undefined;
-  /** The path of its queue. */
-  readonly chargedTo: string | undefined;
-  /** Whether pods that are leaving still hold that quota. */
-  readonly awaitsPods: boolean;
-  /** When a share lapses, or a write is repeated. */
+  readonly node: string | undefined;
+  /** When a placeholder lapses, or a write is repeated. A placeholder has no end while its member is still leaving. */
   readonly until: number;
+  /** The path of its queue. */
+  readonly chargedTo?: string | undefined;
+  /** The ProvisioningRequest that it waits for. */
+  readonly request?: string | undefined;
   readonly release?: ReleaseDecision;
   /** How often the write has ended with no known outcome. */
   readonly failures?: number;
@@ -54,7 +59,7 @@ export interface Reservation {
 export const byAge = ({ pod: a }: Member, { pod: b }: Member): number =>
   a.queuedAt - b.queuedAt || compareText(a.name, b.name) || compareText(a.uid, b.uid);
 
-/** A pod in its group. A held share is a member too: a copy of the lost one, with a reservation. */
+/** A pod in its group. A placeholder is a member too: a copy of a lost one, which keeps its quota for its replacement. */
 export class Member {
   refusal:
     { readonly message: string; readonly since: number; readonly tries: number; readonly until: number } | undefined;
@@ -67,8 +72,7 @@ export class Member {
   reportedLate = false;
   /** Where there was room for it at its release, if it could not be pinned. It counts there until it is bound. */
   expectedOn: string | undefined;
-  /** The share that is held for its replacement. */
-  share: Member | undefined;
+  placeholder: Member | undefined;
 
   constructor(
     public pod: PodRecord,
@@ -120,12 +124,12 @@ export class Member {
 
   stateAt(now: number, policy: Policy | undefined): MemberState {
     const { reservation, pod } = this;
-    if (reservation?.purpose === 'replacement') return reservation.awaitsPods ? 'vacating' : 'vacant';
+    if (reservation?.purpose === 'replacement') return reservation.until === Infinity ? 'vacating' : 'vacant';
     if (pod.outcome) return pod.outcome === 'succeeded' ? 'succeeded' : 'ended';
     if (pod.deletedAt !== undefined) return !pod.gated && now < this.#chargedUntil(policy) ? 'leaving' : 'ended';
     if (!pod.gated || this.release) return this.beingEvicted ? 'leaving' : 'running';
-    if (this.#isKeptBack(now, policy)) return 'held';
-    return reservation ? 'claiming' : 'waiting';
+    if (this.obstacle(now, policy)) return 'blocked';
+    return reservation && reservation.purpose !== 'overdue' ? 'reserving' : 'waiting';
   }
 
   /** When time alone next changes something about it. */
@@ -135,12 +139,13 @@ export class Member {
     return at > now ? at : Infinity;
   }
 
-  #isKeptBack(now: number, policy: Policy | undefined): boolean {
-    const { hold, awaitsWorkload = false, devices } = this.pod;
-    const isRefused = now < (this.refusal?.until ?? 0);
-    return (
-      hold || awaitsWorkload || isRefused || devices?.missing !== undefined || this.otherGate(policy) !== undefined
-    );
+  obstacle(now: number, policy: Policy | undefined): Obstacle | undefined {
+    const { hold, awaitsWorkload, devices } = this.pod;
+    if (hold) return 'hold';
+    if (awaitsWorkload) return 'unreadWorkload';
+    if (this.otherGate(policy) !== undefined) return 'otherGate';
+    if (devices?.missing) return 'missingClaim';
+    return now < (this.refusal?.until ?? 0) ? 'refused' : undefined;
   }
 
   #chargedUntil(policy: Policy | undefined): number {

@@ -1,7 +1,15 @@
+import type { NodeSelectorTerm } from '../kubernetes.ts';
 import { sameAmounts } from '../pods/amounts.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { isService, type PodRecord } from '../pods/record.ts';
 import { SortedSet } from '../sorted-set.ts';
 import { byAge, type Member, type MemberState } from './member.ts';
+
+/** Where a pod's volumes can be reached from. Their names tell no pods apart. */
+export interface VolumeReach {
+  readonly key: string;
+  readonly terms: readonly (readonly NodeSelectorTerm[])[];
+  readonly areBound: boolean;
+}
 
 /**
  * Members that the engine cannot tell apart, oldest first. Everything about a group is worked out from its pod sets,
@@ -15,72 +23,73 @@ export interface PodSet {
   readonly chargedTo: string | undefined;
   readonly evicted: boolean;
   readonly isNodeDown: boolean;
-  /** What its gated members need of a node. It tells pods apart only under a policy that places. */
-  readonly needs: string | undefined;
+  /** Set on gated members, under a policy that places. */
+  readonly volumes: VolumeReach | undefined;
   /** A write to release them has failed, and another is on its way. */
   readonly retried: boolean;
-  /** Any one of the members: read only what `alike` compares. */
+  /** Any one of the members. A rule may read of it only what `alike` compares. */
   readonly sample: PodRecord;
   readonly members: SortedSet<Member>;
 }
 
+const isGated = (state: MemberState): boolean => state === 'waiting' || state === 'blocked' || state === 'reserving';
+
 /** The empty pod set that a member in this state would start. */
-export function podSetOf(member: Member, state: MemberState, placing = false, isNodeDown = false): PodSet {
+export function podSetOf(member: Member, state: MemberState, volumes?: VolumeReach, isNodeDown = false): PodSet {
   const { pod, reservation, evicted } = member;
-  const unreleased = state === 'waiting' || state === 'held';
-  const { flavor, chargedTo } = reservation ?? pod;
+  const { flavor, chargedTo } = state === 'waiting' || state === 'blocked' ? NOT_CHARGED : (reservation ?? pod);
   return {
     state,
-    groupId: unreleased || state === 'claiming' ? undefined : member.groupId,
-    flavor: unreleased ? undefined : flavor,
-    chargedTo: unreleased ? undefined : chargedTo,
+    groupId: isGated(state) ? undefined : member.groupId,
+    flavor,
+    chargedTo,
     evicted,
     isNodeDown,
-    needs: placing && (unreleased || state === 'claiming') ? pod.needs?.key : undefined,
+    volumes: isGated(state) ? volumes : undefined,
     retried: member.release !== undefined && (member.refusal !== undefined || reservation?.failures !== undefined),
     sample: pod,
     members: new SortedSet(byAge),
   };
 }
 
-const devicesOf = ({ devices }: PodRecord): string | undefined =>
-  devices &&
-  [devices.stamp, devices.flavor, ...(devices.shared?.keys() ?? []), ...(devices.onNode ?? ['unpinned'])].join();
+const NOT_CHARGED = { flavor: undefined, chargedTo: undefined };
 
-const sameStamps = (a: PodRecord, b: PodRecord): boolean =>
-  a.user === b.user &&
-  a.hold === b.hold &&
-  !a.awaitsWorkload === !b.awaitsWorkload &&
-  a.wouldWait === b.wouldWait &&
-  devicesOf(a) === devicesOf(b);
-
-const sameLimits = (a: PodRecord, b: PodRecord): boolean =>
-  a.deadline === b.deadline && a.maxRuntime === b.maxRuntime && a.requeues === b.requeues;
-
-const samePods = (a: PodRecord, b: PodRecord): boolean =>
-  a.placement?.key === b.placement?.key &&
-  a.priority === b.priority &&
-  sameStamps(a, b) &&
-  sameLimits(a, b) &&
-  a.groupSize === b.groupSize &&
-  a.specPriority === b.specPriority &&
-  a.preemptible === b.preemptible &&
-  a.preempts === b.preempts &&
-  a.scheduled === b.scheduled &&
-  (a.owner === undefined) === (b.owner === undefined) &&
-  sameAmounts(a.requests, b.requests) &&
-  sameAmounts(a.reserve, b.reserve);
+/** All that the rules read of a pod set, besides what its pods request. */
+const KEY: readonly ((podSet: PodSet) => unknown)[] = [
+  (set) => set.state,
+  // Where a pod may go matters only until it is released.
+  (set) => isGated(set.state) && set.sample.placement?.key,
+  (set) => set.volumes && set.sample.needs?.key,
+  (set) => set.volumes?.key,
+  (set) => set.groupId,
+  (set) => set.flavor,
+  (set) => set.chargedTo,
+  (set) => set.evicted,
+  (set) => set.isNodeDown,
+  (set) => set.retried,
+  ({ sample }) => sample.user,
+  ({ sample }) => sample.hold,
+  ({ sample }) => !sample.awaitsWorkload,
+  ({ sample }) => sample.wouldWait,
+  ({ sample }) => sample.deadline,
+  ({ sample }) => sample.maxRuntime,
+  ({ sample }) => sample.requeues,
+  ({ sample }) => sample.groupSize,
+  ({ sample }) => sample.priority,
+  ({ sample }) => sample.specPriority,
+  ({ sample }) => sample.preemptible,
+  ({ sample }) => sample.preempts,
+  ({ sample }) => sample.scheduled,
+  ({ sample }) => sample.owner && isService(sample),
+  ({ sample: { devices } }) =>
+    devices &&
+    [devices.stamp, devices.flavor, ...[...(devices.shared ?? [])].map(([name, cost]) => [name, ...cost]), ...(devices.onNode ?? ['unpinned'])].join(),
+];
 
 export const alike = (a: PodSet, b: PodSet): boolean =>
-  a.state === b.state &&
-  a.groupId === b.groupId &&
-  a.flavor === b.flavor &&
-  a.chargedTo === b.chargedTo &&
-  a.evicted === b.evicted &&
-  a.isNodeDown === b.isNodeDown &&
-  a.needs === b.needs &&
-  a.retried === b.retried &&
-  samePods(a.sample, b.sample);
+  sameAmounts(a.sample.requests, b.sample.requests) &&
+  sameAmounts(a.sample.reserve, b.sample.reserve) &&
+  KEY.every((read) => read(a) === read(b));
 
 /** The oldest member's pod. A set in a group is never empty. */
 export const oldestIn = ({ members, sample }: PodSet): PodRecord => members.first?.pod ?? sample;

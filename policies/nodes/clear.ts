@@ -1,7 +1,7 @@
 import type { Domain, Layout } from './layout.ts';
 import { fitOn, OnNodes, type Free, type Node } from './node.ts';
-import type { Booking } from './nodes.ts';
-import { Packer, type Seats } from './pack.ts';
+import type { Allocation } from './nodes.ts';
+import { Packer, type NodeAssignment } from './pack.ts';
 import type { Shape } from './shape.ts';
 
 /** How many domains are tried for a mixed group, whose smaller pods may not fit where the largest would. */
@@ -15,8 +15,8 @@ export interface Views {
   readonly priceOf: (node: Node) => number;
 }
 
-/** Finds seats for a shape that has no room now, on as few nodes to clear as it can, and of those the cheapest. */
-export function placeByClearing(layout: Layout, shape: Shape, { now, cleared, priceOf }: Views): Seats | undefined {
+/** Finds nodes for a shape that has no room now, on as few nodes to clear as it can, and of those the cheapest. */
+export function placeByClearing(layout: Layout, shape: Shape, { now, cleared, priceOf }: Views): NodeAssignment | undefined {
   const packer = new Packer(layout, shape);
   const suits = shape.pods.map(({ rules }) => layout.suits(rules));
   const [largest] = shape.pods;
@@ -59,28 +59,28 @@ export function placeByClearing(layout: Layout, shape: Shape, { now, cleared, pr
   for (const { scope, nodes, needed } of plans.slice(0, MOST_SCOPES)) {
     for (let more = 0, size = -1; size < nodes.length; more = 2 * more || 1) {
       const opened = new Set(nodes.slice(0, (size = needed + more)));
-      const seats = packer.place((node, resource) => (opened.has(node) ? cleared : now)(node, resource), [scope]);
-      if (seats) return seats;
+      const assigned = packer.place((node, resource) => (opened.has(node) ? cleared : now)(node, resource), [scope]);
+      if (assigned) return assigned;
     }
   }
   return undefined;
 }
 
-/** Finds the seats that come free first, as these bookings end in turn. Nothing, if not even all of them make room. */
-export function placeSoonest(layout: Layout, shape: Shape, free: Free, ending: readonly Booking[]): Seats | undefined {
+/** Finds the nodes that come free first, as these allocations end in turn. Nothing, if not even all of them make room. */
+export function placeSoonest(layout: Layout, shape: Shape, free: Free, ending: readonly Allocation[]): NodeAssignment | undefined {
   const packer = new Packer(layout, shape);
-  const after = (count: number): Seats | undefined =>
+  const after = (count: number): NodeAssignment | undefined =>
     packer.place(
       ending
         .slice(0, count)
         .reduce((freed, { node, takes }) => freed.add(node, takes), new OnNodes())
         .upon(free),
     );
-  let seats = ending.length > 0 ? after(ending.length) : undefined;
-  for (let [few, enough] = [-1, ending.length]; seats && enough - few > 1;) {
+  let assigned = ending.length > 0 ? after(ending.length) : undefined;
+  for (let [few, enough] = [-1, ending.length]; assigned && enough - few > 1;) {
     const middle = (few + enough) >> 1;
     const sooner = after(middle);
-    [few, enough, seats] = sooner ? [few, middle, sooner] : [middle, enough, seats];
+    [few, enough, assigned] = sooner ? [few, middle, sooner] : [middle, enough, assigned];
   }
-  return seats;
+  return assigned;
 }

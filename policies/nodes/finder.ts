@@ -1,44 +1,67 @@
 import { fitOn, type Free } from './node.ts';
 import type { Nodes } from './nodes.ts';
-import { Packer, type Seats } from './pack.ts';
+import { Packer, type NodeAssignment } from './pack.ts';
 import type { Shape } from './shape.ts';
 
-type Found =
-  | { readonly seats: Seats; readonly version: number }
-  /** `slack` is how many more pods may gain room before the shape could fit. */
-  | { readonly seats?: undefined; gains: number; slack: number };
+interface Found {
+  version: number;
+  gains: number;
+  /** How many more pods must gain room before the shape could fit. At 0 it does. */
+  lacking: number;
+  assigned?: NodeAssignment | undefined;
+}
 
 /**
- * Finds seats in one view of the nodes, and remembers the answers. A search takes time in proportion to the cluster, so
+ * Finds room in one view of the nodes, and remembers the answers. A search takes time in proportion to the cluster, so
  * a refusal is kept until the nodes that have gained room since could make up for what was lacking.
  */
 export class Finder {
   readonly #found = new WeakMap<Shape, Found>();
 
+  /** `counter` is the one that follows every change to this view. */
   constructor(
     private readonly nodes: Nodes,
-    private readonly free: Free,
+    readonly free: Free,
+    private readonly counter: 'version' | 'lastingVersion' | 'layoutVersion' = 'version',
   ) {}
 
-  seatsFor(shape: Shape): Seats | undefined {
-    const known = this.#found.get(shape);
-    if (known && (known.seats ? known.version === this.nodes.version : this.#stillLacks(shape, known)))
-      return known.seats;
-    const { layout, gains } = this.nodes;
-    const packer = new Packer(layout, shape);
-    const seats = packer.place(this.free);
-    this.nodes.searched += layout.usable.length;
-    const [only, second] = shape.pods;
-    const slack = !seats && only && !second ? only.count - packer.mostOf(only, this.free) - 1 : 0;
-    this.#found.set(shape, seats ? { seats, version: this.nodes.version } : { gains, slack });
-    return seats;
+  fits(shape: Shape): boolean {
+    return this.#find(shape).lacking === 0;
   }
 
-  #stillLacks({ pods }: Shape, known: { gains: number; slack: number }): boolean {
-    if (known.gains === this.nodes.gains) return true;
-    const gained = this.nodes.gainedSince(known.gains);
-    known.gains = this.nodes.gains;
-    for (const node of gained ?? []) for (const { takes } of pods) known.slack -= fitOn(node, takes, this.free);
-    return gained !== undefined && known.slack >= 0;
+  assign(shape: Shape): NodeAssignment | undefined {
+    const found = this.#find(shape);
+    return found.lacking === 0 ? (found.assigned ??= this.#place(shape)) : undefined;
+  }
+
+  #find(shape: Shape): Found {
+    const [{ nodes, free }, known] = [this, this.#found.get(shape)];
+    const [version, gains] = [nodes[this.counter], nodes.gains];
+    if (known?.version === version) return known;
+    const lacking = known?.lacking ? known.lacking - this.#gainedSince(known.gains, shape) : 0;
+    const found: Found = { version, gains, lacking: Math.max(0, lacking) };
+    this.#found.set(shape, found);
+    if (lacking > 0) return found;
+    const packer = new Packer(nodes.layout, shape);
+    for (const pods of shape.pods) found.lacking ||= pods.count - packer.mostOf(pods, free, () => nodes.searched++);
+    // Counting is exact only for pods of one size.
+    if (found.lacking === 0 && shape.pods.length > 1) found.lacking = Number(!(found.assigned = this.#place(shape)));
+    return found;
+  }
+
+  #place(shape: Shape): NodeAssignment | undefined {
+    this.nodes.searched += this.nodes.layout.usable.length;
+    return new Packer(this.nodes.layout, shape).place(this.free);
+  }
+
+  #gainedSince(gains: number, { pods }: Shape): number {
+    const gained = this.nodes.gainedSince(gains);
+    if (!gained) return Infinity;
+    let sum = 0;
+    for (const { rules, takes } of gained.length > 0 ? pods : []) {
+      const suits = this.nodes.suitability.for(rules);
+      for (const node of gained) if (suits(node)) sum += fitOn(node, takes, this.free);
+    }
+    return sum;
   }
 }

@@ -1,7 +1,7 @@
 import { ensure } from '../collections.ts';
 import { valueOf } from '../pods/selector.ts';
 import type { Node } from './node.ts';
-import { objectionTo, type Rules } from './suits.ts';
+import type { Suitability } from './suits.ts';
 
 /** The whole cluster, or the nodes that agree on a level's label and on all wider ones. The narrowest is one node. */
 export interface Domain {
@@ -10,7 +10,7 @@ export interface Domain {
   readonly value: string;
   readonly parent: Domain | undefined;
   readonly children: Domain[];
-  readonly nodes: Node[];
+  readonly nodes: readonly Node[];
 }
 
 /** The domains of one list of levels. */
@@ -22,7 +22,6 @@ export interface Topology {
   readonly order: ReadonlyMap<Node, number>;
 }
 
-const MOST_RULES = 1000;
 /** So that node-9 comes before node-10. */
 const compareNames = new Intl.Collator('en', { numeric: true }).compare;
 
@@ -48,13 +47,13 @@ export class Layout {
   readonly all: readonly Node[];
   readonly usable: readonly Node[];
   readonly #topologies = new Map<string, Topology>();
-  readonly #suitable = new Map<string, Uint8Array>();
 
-  constructor(nodes: readonly Node[]) {
+  constructor(
+    nodes: readonly Node[],
+    readonly suits: Suitability['for'],
+  ) {
     this.all = nodes.filter(({ record }) => record);
     this.usable = this.all.filter(({ usable }) => usable).sort((a, b) => compareNames(a.name, b.name));
-    for (const node of nodes) node.index = -1;
-    this.usable.forEach((node, index) => (node.index = index));
   }
 
   topology(levels: readonly string[]): Topology {
@@ -71,14 +70,5 @@ export class Layout {
         order: new Map([...new Set([...hosts.keys(), ...this.usable])].map((node, i) => [node, i])),
       };
     });
-  }
-
-  /** Whether each usable node suits these rules. */
-  suits(rules: Rules): (node: Node) => boolean {
-    if (this.#suitable.size > MOST_RULES) this.#suitable.clear();
-    const flags = ensure(this.#suitable, rules.key, () =>
-      Uint8Array.from(this.usable, ({ record }) => Number(record && !objectionTo(record, rules))),
-    );
-    return (node) => node.usable && flags[node.index] === 1;
   }
 }

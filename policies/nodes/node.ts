@@ -10,19 +10,19 @@ export interface Row {
   /** The part of those that will not end by itself: unmanaged pods, a service's, and those that hang in Terminating. */
   fixed: number;
   /** What is reserved for overdue groups. */
-  held: number;
+  reserved: number;
 }
 
 export type Column = Exclude<keyof Row, 'total'>;
 
-const rowOf = (total: number): Row => ({ total, present: 0, planned: 0, fixed: 0, held: 0 });
+const rowOf = (total: number): Row => ({ total, present: 0, planned: 0, fixed: 0, reserved: 0 });
 const [NONE, ONE] = [rowOf(0), rowOf(1)];
 
-/** What is booked on one node. Pods can be known before their node is, or after it has gone. */
+/** What is allocated on one node. Pods can be known before their node is, or after it has gone. */
 export class Node {
   record: NodeRecord | undefined;
   readonly rows = new Map<string, Row>();
-  /** Its place in the latest `Layout`. */
+  /** A small number that stands for its present record. */
   index = -1;
 
   constructor(readonly name: string) {}
@@ -44,7 +44,7 @@ export class Node {
     this.#edit(record?.allocatable ?? [], (row, amount) => (row.total = amount));
   }
 
-  book(takes: Takes, columns: readonly Column[], by: 1 | -1): void {
+  allocate(takes: Takes, columns: readonly Column[], by: 1 | -1): void {
     this.#edit(takes, (row, amount) => {
       for (const column of columns) row[column] += by * amount;
     });
@@ -52,10 +52,10 @@ export class Node {
 
   #edit(takes: Takes, edit: (row: Row, amount: number, resource: string) => void): void {
     for (const [resource, amount] of takes) {
-      const unbooked = Number(isExclusive(resource));
-      const row = ensure(this.rows, resource, () => rowOf(unbooked));
+      const unallocated = Number(isExclusive(resource));
+      const row = ensure(this.rows, resource, () => rowOf(unallocated));
       edit(row, amount, resource);
-      if (row.total === unbooked && row.present + row.planned + row.held === 0) this.rows.delete(resource);
+      if (row.total === unallocated && row.present + row.planned + row.reserved === 0) this.rows.delete(resource);
     }
   }
 }

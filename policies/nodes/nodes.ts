@@ -3,10 +3,11 @@ import type { Flavor } from '../pods/flavor.ts';
 import { selects } from '../pods/selector.ts';
 import { Layout } from './layout.ts';
 import { Node, type Column } from './node.ts';
-import { unitOf, type NodeRecord, type Takes, type Volume } from './records.ts';
+import { unitOf, type NodeRecord, type Takes } from './records.ts';
+import { Suitability } from './suits.ts';
 
 /** Room that something takes on a node. */
-export interface Booking {
+export interface Allocation {
   readonly node: Node;
   readonly takes: Takes;
   readonly columns: readonly Column[];
@@ -16,7 +17,7 @@ export interface Booking {
 const MOST_GAINS = 1024;
 const MOST_SIZES = 10_000;
 
-/** The cluster's nodes, and what is booked on each. */
+/** The cluster's nodes, and what is allocated on each. */
 export class Nodes {
   /** Unset if nothing tells the engine of nodes. */
   known: boolean | undefined;
@@ -29,11 +30,10 @@ export class Nodes {
   /** How many nodes all searches have looked at, as a measure of work. */
   searched = 0;
   readonly byName = new Map<string, Node>();
-  /** By `namespace/claim`. */
-  readonly volumes = new Map<string, Volume>();
+  readonly suitability = new Suitability();
   /** What unmanaged pods take on all nodes, in the units of `Takes`. */
   readonly unmanaged = new Map<string, bigint>();
-  readonly #bookings = new Map<object | string, Booking>();
+  readonly #allocations = new Map<object | string, Allocation>();
   readonly #sizes = new Map<string, Takes>();
   /** The nodes that last gained room, in order, and how many came before them. */
   #gains: Node[] = [];
@@ -41,7 +41,7 @@ export class Nodes {
   #layout: Layout | undefined;
 
   get layout(): Layout {
-    return (this.#layout ??= new Layout([...this.byName.values()]));
+    return (this.#layout ??= new Layout([...this.byName.values()], this.suitability.for));
   }
 
   /** How often any node has gained room. */
@@ -73,35 +73,36 @@ export class Nodes {
     if (JSON.stringify(this.byName.get(name)?.record) === JSON.stringify(record)) return;
     const node = ensure(this.byName, name, () => new Node(name));
     node.describe(record);
+    this.suitability.renumber(node, this.byName);
     this.#layout = undefined;
     this.#layoutChanged();
     this.#changed(node, true);
   }
 
-  bookingOf(key: object | string): Booking | undefined {
-    return this.#bookings.get(key);
+  allocationOf(key: object | string): Allocation | undefined {
+    return this.#allocations.get(key);
   }
 
   /** What each unmanaged pod takes, by its UID. */
-  *outsiders(): Generator<[string, Booking]> {
-    for (const [key, booking] of this.#bookings) if (typeof key === 'string') yield [key, booking];
+  *outsiders(): Generator<[string, Allocation]> {
+    for (const [key, allocation] of this.#allocations) if (typeof key === 'string') yield [key, allocation];
   }
 
-  /** Replaces what is booked under a key. With no node, nothing is. */
-  book(key: object | string, name?: string, takes: Takes = [], columns: readonly Column[] = []): void {
-    const old = this.#bookings.get(key);
+  /** Replaces what is allocated under a key. With no node, nothing is. */
+  allocate(key: object | string, name?: string, takes: Takes = [], columns: readonly Column[] = []): void {
+    const old = this.#allocations.get(key);
     if (!old && name === undefined) return;
     if (this.#sizes.size > MOST_SIZES) this.#sizes.clear();
     takes = ensure(this.#sizes, takes.join(), () => takes);
     const stays = old?.node.name === name && old?.takes === takes;
     if (stays && old.columns === columns) return;
     if ([...columns, ...(old?.columns ?? [])].includes('fixed')) this.lastingVersion++;
-    old?.node.book(old.takes, old.columns, -1);
-    if (name === undefined) this.#bookings.delete(key);
+    old?.node.allocate(old.takes, old.columns, -1);
+    if (name === undefined) this.#allocations.delete(key);
     else {
       const node = ensure(this.byName, name, () => new Node(name));
-      node.book(takes, columns, 1);
-      this.#bookings.set(key, { node, takes, columns });
+      node.allocate(takes, columns, 1);
+      this.#allocations.set(key, { node, takes, columns });
       this.#changed(node, false);
     }
     if (old) this.#changed(old.node, !stays || old.columns.some((column) => !columns.includes(column)));

@@ -1,4 +1,4 @@
-import { ensure, firstBy, largest } from '../collections.ts';
+import { ensure, firstBy } from '../collections.ts';
 import { domainsAt, type Domain, type Layout, type Topology } from './layout.ts';
 import { fitOn, OnNodes, type Free, type Node } from './node.ts';
 import { isDevice } from './records.ts';
@@ -7,7 +7,7 @@ import { depthOf, type Shape } from './shape.ts';
 type Pods = Shape['pods'][number];
 
 /** A node for each pod, by the key of its shape. Neighbours are side by side. */
-export type Seats = ReadonlyMap<string, readonly Node[]>;
+export type NodeAssignment = ReadonlyMap<string, readonly Node[]>;
 
 /** How many pods of one shape fit on each of some nodes, and so in any domain of them. */
 class Fits {
@@ -74,7 +74,7 @@ export class Packer {
   /** The domains that the group may be confined to. */
   get allowed(): Domain[] {
     const { root } = this.#topology;
-    if (!this.#asksTopology) return [{ ...root, children: [], nodes: [...this.layout.usable] }];
+    if (!this.#asksTopology) return [{ ...root, children: [], nodes: this.layout.usable }];
     if (this.shape.require !== undefined && this.#required === 0) return [];
     if (!this.shape.near) return domainsAt(root, this.#required);
     return this.#nearby().slice(this.#required, this.#required + 1);
@@ -87,19 +87,22 @@ export class Packer {
     return [...Array.from({ length: depths }, (_, up) => at(up)), allowed];
   }
 
-  /** The most of these pods that one allowed domain has room for. */
-  mostOf(pods: Pods, free: Free): number {
-    const { allowed } = this;
-    const fits = new Fits(
-      this.layout,
-      allowed.flatMap(({ nodes }) => nodes),
-      pods,
-      free,
-    );
-    return Math.max(0, largest(allowed, fits.in));
+  /** How many of these pods one allowed domain has room for. `look` hears of each node that it tries. */
+  mostOf({ rules, takes, count }: Pods, free: Free, look?: () => void): number {
+    const suits = this.layout.suits(rules);
+    let most = 0;
+    for (const { nodes } of this.allowed) {
+      let sum = 0;
+      for (const node of nodes) {
+        look?.();
+        if (suits(node) && (sum += fitOn(node, takes, free)) >= count) return count;
+      }
+      most = Math.max(most, sum);
+    }
+    return most;
   }
 
-  place(free: Free, allowed = this.allowed): Seats | undefined {
+  place(free: Free, allowed = this.allowed): NodeAssignment | undefined {
     const { pods, near } = this.shape;
     const [first] = pods;
     if (!first) return undefined;
@@ -125,10 +128,10 @@ export class Packer {
       wider.flat(),
     ]) {
       for (const scope of rank(domains)) {
-        const seats =
+        const assigned =
           this.#placeIn(scope, pods, free, fits) ??
           (pods.length > 1 ? this.#placeIn(scope, pods.toReversed(), free) : undefined);
-        if (seats) return seats;
+        if (assigned) return assigned;
       }
     }
     return undefined;
@@ -149,13 +152,13 @@ export class Packer {
     return this.#asksTopology ? fewest(domainsAt(scope, this.#preferred), count, fits).size : 1;
   }
 
-  #placeIn(scope: Domain, shapes: readonly Pods[], before: Free, known?: Fits): Seats | undefined {
+  #placeIn(scope: Domain, shapes: readonly Pods[], before: Free, known?: Fits): NodeAssignment | undefined {
     const taken = new OnNodes();
     const used = new Set<Domain>();
-    const seats = new Map<string, Node[]>();
+    const assigned = new Map<string, Node[]>();
     for (const pods of shapes) {
       const free = taken.upon(before, -1);
-      const fits = (seats.size === 0 ? known : undefined) ?? new Fits(this.layout, scope.nodes, pods, free);
+      const fits = (assigned.size === 0 ? known : undefined) ?? new Fits(this.layout, scope.nodes, pods, free);
       if (fits.in(scope) < pods.count) return undefined;
       const beside = fewest([...used], pods.count, fits);
       const rest = pods.count - [...beside.values()].reduce((sum, count) => sum + count, 0);
@@ -172,12 +175,12 @@ export class Packer {
       for (const [domain] of shares) used.add(domain);
       for (const node of nodes) taken.add(node, pods.takes);
       const { order } = this.#topology;
-      seats.set(
+      assigned.set(
         pods.key,
         nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)),
       );
     }
-    return seats;
+    return assigned;
   }
 
   /** Takes the fewest domains at each level, and then the fullest nodes. Of equal nodes, those of the fullest domain go first. */
@@ -203,9 +206,9 @@ export class Packer {
   }
 }
 
-/** What these seats take of each node. */
-export function takenBy({ pods }: Shape, seats: Seats): OnNodes {
+/** What an assignment takes of each node. */
+export function takenBy({ pods }: Shape, assigned: NodeAssignment): OnNodes {
   const taken = new OnNodes();
-  for (const { key, takes } of pods) for (const node of seats.get(key) ?? []) taken.add(node, takes);
+  for (const { key, takes } of pods) for (const node of assigned.get(key) ?? []) taken.add(node, takes);
   return taken;
 }

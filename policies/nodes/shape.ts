@@ -4,6 +4,7 @@ import type { Group } from '../groups/group.ts';
 import { HOSTNAME } from '../keys.ts';
 import { classAskedAs } from '../pods/devices.ts';
 import type { Flavor } from '../pods/flavor.ts';
+import type { Needs } from '../pods/needs.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { selects, valueOf } from '../pods/selector.ts';
 import { isSteered } from '../quota/flavors.ts';
@@ -33,7 +34,7 @@ export interface Shape {
   readonly prefer: string | undefined;
   /** For a newcomer, the domain of a member that runs: a value for each level, and its node. */
   readonly near: readonly string[] | undefined;
-  /** Its group has room set aside, by a claim or a held share, so no other group shares this shape. */
+  /** Its group has room set aside, by a reservation, so no other group shares this shape. */
   readonly isOwn: boolean;
 }
 
@@ -57,10 +58,18 @@ function bySize(a: PodShape, b: PodShape): number {
 const flavorOf = ({ podSet, flavor }: Part, queue: Queue): Flavor | undefined =>
   isSteered(podSet.sample, queue) ? queue.flavors.find(({ name }) => name === flavor) : undefined;
 
+/** The last answer is kept, since a group's members ask one after another. */
+let apartIn: { podSets: Group['podSets']; rules: Needs['apart'] } | undefined;
+
+function rulesToKeepApart(podSets: Group['podSets'] = []): Needs['apart'] {
+  if (apartIn?.podSets !== podSets)
+    apartIn = { podSets, rules: [...new Map(podSets.flatMap(({ sample }) => sample.needs?.apart ?? []))] };
+  return apartIn.rules;
+}
+
 /** What a member takes of a node. Another member's anti-affinity keeps it apart too, if that selects it. */
 export function takenByMember({ requests, devices, needs, labels }: PodRecord, group: Group | undefined): Takes {
-  const rules = group?.podSets.flatMap(({ sample }) => sample.needs?.apart ?? []) ?? [];
-  const apart = rules.flatMap(([name, selector]) => (selects(selector, labels) ? name : []));
+  const apart = rulesToKeepApart(group?.podSets).flatMap(([name, selector]) => (selects(selector, labels) ? name : []));
   const ofNode = devices
     ? new Map([...devices.asked, ...(devices.onNode ?? [])].filter(([resource]) => !classAskedAs(resource)))
     : requests;
@@ -81,18 +90,20 @@ export class Shapes {
   ofPart(part: Part, queue: Queue, group: Group): PodShape | undefined {
     const flavor = flavorOf(part, queue);
     if (flavor?.autoscaled) return undefined;
-    const { namespace, placement, needs, devices } = part.podSet.sample;
-    const volumes = needs?.volumes.map((claim) => this.nodes.volumes.get(`${namespace}/${claim}`)) ?? [];
+    const [{ placement, needs, devices }, { terms = [], areBound = true } = {}] = [
+      part.podSet.sample,
+      part.podSet.volumes,
+    ];
     const rules = {
       nodeSelector: { ...placement?.nodeSelector, ...flavor?.nodeLabels },
       tolerations: [...(needs?.tolerations ?? []), ...(flavor?.tolerations ?? [])],
       affinity: placement?.terms,
-      volumes: volumes.flatMap((volume) => (volume?.terms ? [volume.terms] : [])),
+      volumes: terms,
       avoided: group.avoids?.nodes.length ? group.avoids.nodes : undefined,
     };
     const [key, takes] = [JSON.stringify(rules), takenByMember(part.podSet.sample, group)];
     // A claim that is not bound yet may get its volume anywhere.
-    const pinnable = !needs?.otherRule && (!devices || devices.onNode !== undefined) && volumes.every(Boolean);
+    const pinnable = !needs?.otherRule && (!devices || devices.onNode !== undefined) && areBound;
     return { key: `${takes.join()} ${pinnable} ${key}`, takes, rules: { ...rules, key }, pinnable };
   }
 
@@ -116,7 +127,7 @@ export class Shapes {
       );
     const [require, prefer] = [asked('require'), asked('prefer')];
     const near = (require ?? prefer) === undefined ? undefined : this.#domainOf(group, levels);
-    const own = group.in('claiming', 'vacating', 'vacant').length > 0 && group.key;
+    const own = group.in('reserving', 'vacating', 'vacant').length > 0 && group.key;
     const key = JSON.stringify([pods.map(({ key, count }) => [key, count]), levels, require, prefer, near, own]);
     if (this.#known.size > MOST_SHAPES) this.#known.clear();
     return ensure(this.#known, key, () => ({

@@ -18,11 +18,11 @@ export interface Candidate {
    * - `surge`: it replaces running pods of its workload, and may use `rolloutSurge`.
    * - `finishing`: the same, as the last of those pods leaves.
    * - `replacement`: a member that a running gang lacks.
-   * - `joining`: a newcomer to a running group.
-   * - `new`: a whole group.
+   * - `firstWorker`: it has waited long, and the only member that runs is its group's first, which may be waiting for it.
+   * - `new`: a whole group, or a member beyond its group's size.
    */
-  readonly kind: 'cutShort' | 'surge' | 'finishing' | 'replacement' | 'joining' | 'new';
-  /** Planned usage already counts it, by a claim, a held share or its group's `reserve`. */
+  readonly kind: 'cutShort' | 'surge' | 'finishing' | 'replacement' | 'firstWorker' | 'new';
+  /** Planned usage already counts it, by a reservation, a placeholder or its group's `reserve`. */
   readonly reserved: boolean;
   /** Its pods have waited `backfillFor`, or it is a replacement. Time that interrupted work has run does not count. */
   readonly overdue: boolean;
@@ -39,7 +39,7 @@ export interface Candidate {
   readonly limit: number;
   /** Its user's, in a queue with `users.fair`. */
   readonly turn: Turn | undefined;
-  /** When its group was queued. */
+  /** When its group was queued. A member beyond its group's size has its own age. */
   readonly age: number;
   /** Its oldest pod, which its other choices of flavors share. */
   readonly head: PodRecord;
@@ -58,21 +58,17 @@ export interface Candidate {
 /** All that decides its place in line. */
 export type Standing = Pick<Candidate, 'group' | 'kind' | 'reserved' | 'priority' | 'turn' | 'age' | 'head' | 'choice'>;
 
-/** What is owed goes before all other work. No claim and no earlier work holds it back. */
-export const isOwed = ({ reserved, kind }: Standing): boolean => reserved || kind === 'cutShort';
+/** Work that is counted already goes before all other, and no reservation for other work keeps it back. */
+export const goesFirst = ({ reserved, kind }: Standing): boolean => reserved || kind === 'cutShort';
 
-/** What cannot go whatever other work does is kept out of the line, so that it holds up nobody. */
-export const canGo = ({ possible, capacity, queue }: Candidate): boolean =>
-  !queue.policy.enforce || (possible && capacity?.state !== 'unavailable');
-
-export const isClaim = ({ parts }: Candidate): boolean => parts[0]?.podSet.state === 'claiming';
+export const isReserving = ({ parts }: Candidate): boolean => parts[0]?.podSet.state === 'reserving';
 
 export const isRollout = ({ kind }: Standing): boolean => kind === 'surge' || kind === 'finishing';
 
 export const sameMembers = (a: Candidate, b: Candidate): boolean => a.head.uid === b.head.uid;
 
 const precedenceOf = (candidate: Standing): number =>
-  isOwed(candidate) ? 0 : candidate.kind === 'replacement' ? 1 : isRollout(candidate) ? 2 : 3;
+  goesFirst(candidate) ? 0 : candidate.kind === 'replacement' ? 1 : isRollout(candidate) ? 2 : 3;
 
 export const compareAges = (a: Standing, b: Standing): number =>
   a.age - b.age ||

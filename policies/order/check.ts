@@ -1,26 +1,20 @@
-import { backfill } from './backfill.ts';
 import type { Candidate } from './candidate.ts';
 import { isBlocked, type Blocked, type Constraint, type Fit } from './constraint.ts';
-import { overdueFirst, ownerFirst } from './lending.ts';
-import { ceiling, provisionable, quota, roomOnNodes, surgeRepaid } from './limits.ts';
+import { ceiling, notBackingOff, notPaused, provisionable, quota, roomOnNodes, surgeRepaid } from './limits.ts';
+import { ownerFirst, reservedInQueue, reservedInTree } from './reserved.ts';
 import type { State } from './state.ts';
 
+/** Those that no other work has a part in. A candidate joins its line only once it passes them, so it holds up nobody. */
+export const TO_JOIN_LINE: readonly Constraint[] = [ceiling, notPaused, notBackingOff, provisionable];
+
 /** Those that do not ask what is free on the nodes. */
-export const BEFORE_PLACING: readonly Constraint[] = [
-  ceiling,
-  provisionable,
-  quota,
-  surgeRepaid,
-  backfill,
-  ownerFirst,
-  overdueFirst,
-];
+export const BEFORE_PLACING = [...TO_JOIN_LINE, quota, surgeRepaid, reservedInQueue, ownerFirst, reservedInTree];
 
 /** The first that refuses gives the reason. */
 const CONSTRAINTS = [...BEFORE_PLACING, roomOnNodes];
 
 /** Those that no eviction may get round. A candidate must pass them before it looks for victims. */
-export const BEFORE_PREEMPTING: readonly Constraint[] = [backfill];
+export const BEFORE_PREEMPTING: readonly Constraint[] = [...TO_JOIN_LINE, reservedInQueue];
 
 /** May this candidate go? Release, preemption, the reason for a wait and its wake-up all come from this one answer. */
 export function check(

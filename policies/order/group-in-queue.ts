@@ -3,12 +3,12 @@ import { hasPreemption } from '../config/policy.ts';
 import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups/charge.ts';
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
-import { cutShortAt, nextMembers, oneOf } from '../groups/next.ts';
+import { cutShortAt, firstWorkerAt, nextMembers, oneOf } from '../groups/next.ts';
 import { oldestIn, sizeOf, type PodSet } from '../groups/pod-set.ts';
 import type { Shape } from '../nodes/shape.ts';
 import { allOf, raiseTo, type Amounts } from '../pods/amounts.ts';
 import { requestsWithShared } from '../pods/devices.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { isService, type PodRecord } from '../pods/record.ts';
 import { limitOf } from '../pods/run-limit.ts';
 import { FlavorChoices } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
@@ -18,6 +18,7 @@ import { fitOneRequest, type Autoscaler } from './capacity.ts';
 import { WOULD_HAVE_WAITED } from './history.ts';
 import type { Turn, Use } from './ranks.ts';
 import type { Room } from './room.ts';
+import type { Service } from './services.ts';
 
 /** A group as one queue sees it at one moment: what it is charged there, and what it could release next. */
 export class GroupInQueue {
@@ -44,6 +45,13 @@ export class GroupInQueue {
     this.planned = differs ? new GroupCharge(podSets, this.price, 'planned') : this.present;
   }
 
+  get service(): Service | undefined {
+    const podSets = this.podSets.filter(({ state, sample }) => state === 'running' && isService(sample));
+    if (podSets.length === 0) return undefined;
+    const priority = largest(podSets, ({ sample }) => (sample.preemptible ? sample.priority : Infinity));
+    return { queue: this.queue, podSets, priority, cost: demandOf(podSets.map(wholeOf), this.price).cost };
+  }
+
   /** Nothing, unless a member is released. */
   get use(): Use | undefined {
     const released = this.podSets.filter(({ state }) => state === 'running' || state === 'leaving');
@@ -66,6 +74,13 @@ const isCovered = (cost: Cost, plannedRise: Cost, shape: Shape | undefined): boo
 /** Candidates with the same cost share its values. A WeakMap would lengthen each garbage collection. */
 const VECTORS = new Map<Cost, readonly bigint[]>();
 const VECTORS_KEPT = 256;
+
+/** When time alone next makes a candidate overdue, a preemptor or a first worker. */
+export function changesAt({ head, group, queue: { policy } }: Candidate, now: number): number {
+  const waits = [policy.backfillFor, policy.preemption.after].map((ms) => (ms > 0 ? head.queuedAt + ms : Infinity));
+  if (group.kind !== 'lone') waits.push(firstWorkerAt(group, group.census(), head));
+  return Math.min(...waits.filter((at) => at > now));
+}
 
 /** Makes the candidates of one group. */
 export class Candidates {
@@ -110,20 +125,22 @@ export class Candidates {
     return nextMembers(this.charged.group, this.charged.census, canRun).flatMap((parts) => this.for(parts));
   }
 
-  /** One for each choice of flavors. Members with a claim keep the flavors that they claimed. */
+  /** One for each choice of flavors. Members with a reservation keep its flavors. */
   for(parts: readonly Part[]): Candidate[] {
     const flavors = this.#flavors;
     const isOpen = (choice: readonly Part[]): boolean =>
       choice.length === 1 || fitOneRequest(choice, this.charged.queue);
-    if (parts[0]?.podSet.state !== 'claiming')
+    if (parts[0]?.podSet.state !== 'reserving')
       return (flavors?.for(parts).filter(isOpen) ?? [parts]).flatMap(this.#candidate, this);
     return parts.every((part) => flavors?.allows(part) ?? part.flavor === undefined) ? this.#candidate(parts, 0) : [];
   }
 
   #kindOf(head: PodRecord): Candidate['kind'] {
-    const { running, missing } = this.charged.census;
+    const { group, census } = this.charged;
     if (head.queuedAt <= this.#cutShortAt) return 'cutShort';
-    return this.rollout ?? (running === 0 ? 'new' : missing > 0 ? 'replacement' : 'joining');
+    if (this.rollout) return this.rollout;
+    if (census.running > 0 && census.missing > 0) return 'replacement';
+    return firstWorkerAt(group, census, head) <= this.now ? 'firstWorker' : 'new';
   }
 
   #mayPreempt(parts: readonly Part[], head: PodRecord): boolean {
@@ -146,7 +163,7 @@ export class Candidates {
     const presentRise = present.riseFor(demand);
     const plannedRise = planned === present ? presentRise : planned.riseFor(demand);
     const shape = this.room.shapes.of(parts, queue, group);
-    const reserved = first.podSet.state === 'claiming' || isCovered(demand.cost, plannedRise, shape);
+    const reserved = first.podSet.state === 'reserving' || isCovered(demand.cost, plannedRise, shape);
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
     const kind = this.#kindOf(head);
     const candidate: Candidate = {
@@ -159,8 +176,7 @@ export class Candidates {
       overdue: enforce && (backfillFor === 0 || kind === 'replacement' || head.queuedAt + backfillFor <= this.now),
       shape,
       capacity: this.autoscaler.capacityFor(parts, queue, group, census, this.now),
-      possible:
-        allOf(demand.cost, (slot, amount) => amount <= queue.ceiling(slot)) && (!shape || this.room.isPossible(shape)),
+      possible: queue.couldHold(demand.cost) && (!shape || this.room.isPossible(shape)),
       priority: largest(parts, ({ podSet }) => podSet.sample.priority),
       preemptorPriority:
         !reserved && this.#mayPreempt(parts, head)
@@ -168,7 +184,7 @@ export class Candidates {
           : -Infinity,
       limit: largest(parts, ({ podSet }) => limitOf(podSet.sample, queue.policy.maxRuntime)),
       turn: this.turn,
-      age: this.#age,
+      age: census.running > 0 && census.missing === 0 ? head.queuedAt : this.#age,
       head,
       choice,
       copies: census.running > 0 ? first.podSet.members.size : 1,

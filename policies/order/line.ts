@@ -1,16 +1,16 @@
+import { ensure } from '../collections.ts';
 import { Rollouts } from '../groups/rollouts.ts';
-import { addTo, allOf, max, min } from '../pods/amounts.ts';
+import { addTo, max, min } from '../pods/amounts.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
-import type { Usage } from '../quota/usage.ts';
 import { SortedSet, type SortedNode } from '../sorted-set.ts';
-import { compareCandidates, isClaim, type Candidate } from './candidate.ts';
+import { compareCandidates, isReserving, type Candidate } from './candidate.ts';
 
 /** One amount for each slot of a bucket. */
 export type Vector = readonly bigint[];
 
-export function isWithin(amounts: Vector, room: Vector): boolean {
-  if (amounts === room) return true;
-  for (let i = 0; i < amounts.length; i++) if ((amounts[i] ?? 0n) > (room[i] ?? 0n)) return false;
+export function isWithin(amounts: Vector, most: Vector): boolean {
+  if (amounts === most) return true;
+  for (let i = 0; i < amounts.length; i++) if ((amounts[i] ?? 0n) > (most[i] ?? 0n)) return false;
   return true;
 }
 
@@ -27,11 +27,11 @@ interface Range {
 /** What a search looks for. `mayHave` is asked of ranges too, and must be true of any range that holds a match. */
 export interface Query {
   /** The most that a match takes. */
-  readonly room: Vector;
+  readonly most: Vector;
   /** The longest run limit of a match. */
   readonly longest?: number;
   readonly before?: Candidate | undefined;
-  readonly mayHave?: (least: Vector, most: Vector) => boolean;
+  readonly mayHave?: (least: Vector) => boolean;
   readonly accept?: (candidate: Candidate) => boolean;
   /** If this is false of a candidate, it must be of all later ones with the same shape and no shorter limit. */
   readonly hasRoom?: ((candidate: Candidate) => boolean) | undefined;
@@ -40,19 +40,19 @@ export interface Query {
 const isAhead = (candidate: Candidate, other: Candidate | undefined): boolean =>
   !other || compareCandidates(candidate, other) < 0;
 
-const matches = (candidate: Candidate, { room, longest = Infinity, mayHave, accept, hasRoom }: Query): boolean =>
+const matches = (candidate: Candidate, { most, longest = Infinity, mayHave, accept, hasRoom }: Query): boolean =>
   candidate.limit <= longest &&
-  isWithin(candidate.amounts, room) &&
-  mayHave?.(candidate.amounts, candidate.amounts) !== false &&
+  isWithin(candidate.amounts, most) &&
+  mayHave?.(candidate.amounts) !== false &&
   accept?.(candidate) !== false &&
   hasRoom?.(candidate) !== false;
 
 /** The first match below a node if that is ahead of `best`, and else `best`. */
 function search(node: SortedNode<Candidate, Range> | undefined, query: Query, best?: Candidate): Candidate | undefined {
-  if (!node?.summary || !isWithin(node.summary.least, query.room)) return best;
-  const { least, most, first, oneShape, shortest } = node.summary;
+  if (!node?.summary || !isWithin(node.summary.least, query.most)) return best;
+  const { least, first, oneShape, shortest } = node.summary;
   if (shortest > (query.longest ?? Infinity)) return best;
-  if (!isAhead(first, best) || query.mayHave?.(least, most) === false) return best;
+  if (!isAhead(first, best) || query.mayHave?.(least) === false) return best;
   if (matches(first, query)) return first;
   if (oneShape && query.hasRoom?.(shortest < first.limit ? { ...first, limit: shortest } : first) === false)
     return best;
@@ -94,7 +94,7 @@ export class Bucket {
   readonly slots: readonly Slot[];
   readonly candidates = new SortedSet<Candidate, Range>(bySize, rangeOf);
 
-  /** Of `sample`, read only what `shareBucket` compares. */
+  /** Of `sample`, read only what `bucketKeyOf` does. */
   constructor(readonly sample: Candidate) {
     this.slots = [...sample.rise.keys()];
   }
@@ -119,55 +119,31 @@ export class Bucket {
   }
 }
 
-function shareBucket(a: Candidate, b: Candidate): boolean {
-  const slots = b.rise.keys();
-  return (
-    a.kind === b.kind &&
-    a.reserved === b.reserved &&
-    isClaim(a) === isClaim(b) &&
-    a.overdue === b.overdue &&
-    a.turn === b.turn &&
-    a.preemptorPriority === b.preemptorPriority &&
-    (a.group.namespace === b.group.namespace || !a.queue.policy.preemption.lowerPriority) &&
-    a.rise.size === b.rise.size &&
-    allOf(a.rise, (slot) => slot === slots.next().value)
-  );
+function bucketKeyOf(candidate: Candidate): string {
+  const { kind, reserved, overdue, turn, preemptorPriority, group, queue, rise } = candidate;
+  let key = `${kind} ${reserved} ${isReserving(candidate)} ${overdue} ${preemptorPriority}`;
+  for (const { id } of rise.keys()) key += ` ${id}`;
+  return `${key}/${queue.policy.preemption.lowerPriority ? group.namespace : ''}/${turn?.user ?? ''}`;
 }
 
 const isReserved = ({ sample }: Bucket): boolean => sample.reserved;
 
 /** A queue's waiting work: priority, then age. */
 export class Line {
-  buckets: readonly Bucket[] = [];
   readonly rollouts = new Rollouts<Slot>();
-
+  /** What all of its work would take together, at most. */
+  readonly demand = new Map<Slot, bigint>();
+  /** Work that is kept out of the line because not even an idle tree, or empty nodes, would hold it. */
+  readonly tooLarge = new Set<Candidate>();
+  /** What the queue does not lend. It is worked out on demand, and emptied at any change in the queue. */
+  notLent: { present?: Cost; planned?: Cost } = {};
   /** When its running work last gave quota up by itself. */
   yieldedAt = -Infinity;
+  readonly #byKey = new Map<string, Bucket>();
+  #buckets: readonly Bucket[] | undefined;
 
-  /** What all of its work would take together, at most. */
-  readonly #demand = new Map<Slot, bigint>();
-  #ownDemand: { present?: Cost; planned?: Cost } = {};
-
-  /**
-   * What is not lent of the queue's own unused quota: what its work could take now, and the part of an overdue group that
-   * its own quota will hold. Else that group could lack one thing and another in turn. It is kept until `changed`.
-   */
-  ownDemand(when: 'present' | 'planned', usage: Usage): Cost {
-    if (this.#ownDemand[when]) return this.#ownDemand[when];
-    const wanted = new Map<Slot, bigint>();
-    for (const bucket of this.bucketsAt(when)) {
-      const { queue, overdue } = bucket.sample;
-      const room = bucket.slots.map((slot) => usage.unused(queue, slot));
-      const owns = bucket.slots.map((slot) =>
-        slot.user === undefined ? queue.bounds(slot).owns : usage.unused(queue, slot),
-      );
-      const demand = bucket.first({ room }) ? this.#demand : overdue && bucket.first({ room: owns })?.rise;
-      for (const [i, slot] of bucket.slots.entries()) {
-        const amount = demand ? min(demand.get(slot) ?? 0n, room[i] ?? 0n) : 0n;
-        if (amount > (wanted.get(slot) ?? 0n)) wanted.set(slot, amount);
-      }
-    }
-    return (this.#ownDemand[when] = wanted);
+  get buckets(): readonly Bucket[] {
+    return (this.#buckets ??= [...this.#byKey.values()]);
   }
 
   /** In planned usage, work with a reservation counts as running. */
@@ -176,18 +152,25 @@ export class Line {
     return when === 'planned' && buckets.some(isReserved) ? buckets.filter((bucket) => !isReserved(bucket)) : buckets;
   }
 
-  /** Says that the queue's usage or its line has changed. */
-  changed(): void {
-    this.#ownDemand = {};
+  /** After a change of quota: the candidates that may have become too large, or ceased to be. */
+  *misjudged(): Generator<Candidate> {
+    // A gang may now have enough other members that fit.
+    for (const one of this.tooLarge) if (one.queue.couldHold(one.cost) || one.group.podSets.length > 1) yield one;
+    for (const { slots, most, sample, candidates } of this.buckets) {
+      if (slots.every((slot, i) => (most[i] ?? 0n) <= sample.queue.ceiling(slot))) continue;
+      for (const one of candidates) if (!one.queue.couldHold(one.cost)) yield one;
+    }
   }
 
   /** Enters a candidate, or with -1 takes it out. */
   enter(candidate: Candidate, by: 1 | -1): void {
-    let bucket = this.buckets.find(({ sample }) => shareBucket(sample, candidate));
-    if (!bucket) this.buckets = [...this.buckets, (bucket = new Bucket(candidate))];
-    if (by > 0) bucket.candidates.add(candidate);
-    else bucket.candidates.delete(candidate);
-    if (bucket.candidates.size === 0) this.buckets = this.buckets.filter((other) => other !== bucket);
-    addTo(this.#demand, candidate.rise, BigInt(by * candidate.copies));
+    const key = bucketKeyOf(candidate);
+    const { candidates } = ensure(this.#byKey, key, () => new Bucket(candidate));
+    if (candidates.size === 0) this.#buckets = undefined;
+    if (by > 0) candidates.add(candidate);
+    else candidates.delete(candidate);
+    if (candidates.size === 0 && this.#byKey.delete(key)) this.#buckets = undefined;
+    addTo(this.demand, candidate.rise, BigInt(by * candidate.copies));
+    for (const slot of candidate.rise.keys()) if (this.demand.get(slot) === 0n) this.demand.delete(slot);
   }
 }

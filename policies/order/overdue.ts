@@ -1,21 +1,92 @@
 import { ensure } from '../collections.ts';
 import { allOf, max, min } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Slot } from '../quota/slots.ts';
-import { compareAges, isOwed, isRollout, type Candidate } from './candidate.ts';
-import { compareRanks } from './fairness.ts';
-import { isWithin, type Bucket, type Query, type Vector } from './line.ts';
+import type { Cost, Slot } from '../quota/slots.ts';
+import type { Usage } from '../quota/usage.ts';
+import { compareAges, compareCandidates, goesFirst, isRollout, type Candidate } from './candidate.ts';
+import type { Bucket } from './line.ts';
 import { oncePerState, type State } from './state.ts';
-import { Outlook } from './timeline.ts';
 
-// Which overdue groups other work must wait for. Holding work back for one that would still not fit would be in vain.
+// Which overdue groups have a reservation. It follows from the lines, so any replica works out the same.
+//
+// 1. A group reserves only what it would fit once all that can end has ended, and its rivals have stopped borrowing.
+// 2. In each queue, the first such group that takes a set of resources has the reservation of those.
+// 3. In a tree, a reservation within its queue's own quota is not lent. Of those that must borrow a slot, the one whose
+//    queue ranks first has its turn.
+
+/** What stays in its queue while it waits: services, its group's running members, and a rollout's old pods. */
+function staying(candidate: Candidate, slot: Slot, { tree }: State): bigint {
+  const { group, queue, charged } = candidate;
+  const own = (charged.get(slot) ?? 0n) + (tree.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n);
+  return max(own, tree.services.used(candidate, slot));
+}
+
+/** Whether its queue's own quota would hold it, once that queue's other work had ended. */
+export const isWithinOwn = (candidate: Candidate, state: State): boolean =>
+  allOf(candidate.rise, (slot, amount) => amount + staying(candidate, slot, state) <= candidate.queue.bounds(slot).owns);
+
+/** The first of a bucket that would fit, if its queue could have `mostOf` each slot. */
+function firstWithin(bucket: Bucket, state: State, mostOf: (slot: Slot) => bigint): Candidate | undefined {
+  const [{ head, slots }, { services }] = [bucket, state.tree];
+  const limits = new Map(slots.map((slot) => [slot, mostOf(slot)]));
+  const leftFor = (one: Candidate, slot: Slot, stays: bigint): bigint =>
+    min((limits.get(slot) ?? 0n) - stays, services.available(one, slot));
+  return bucket.first({
+    // The head may evict all that any other may.
+    most: slots.map((slot) => leftFor(head, slot, services.used(head, slot))),
+    accept: (one) => allOf(one.rise, (slot, amount) => amount <= leftFor(one, slot, staying(one, slot, state))),
+    hasRoom: services.leaveRoom,
+  });
+}
+
+const firstWithinOwn = (bucket: Bucket, state: State): Candidate | undefined =>
+  firstWithin(bucket, state, (slot) => bucket.sample.queue.bounds(slot).owns);
+
+const isAtUserLimit = ({ queue, rise }: Candidate, { usage }: State): boolean =>
+  !allOf(rise, (slot, amount) => slot.user === undefined || amount <= usage.unused(queue, slot));
+
+/** What a queue does not lend of its own unused quota: what its work could take now, and what is reserved. */
+function notLentBy(queue: Queue, state: State): Cost {
+  const kept = new Map<Slot, bigint>();
+  for (const bucket of state.bucketsOf(queue)) {
+    const most = bucket.slots.map((slot) => state.usage.unused(queue, slot));
+    if (most.every((amount) => amount === 0n)) continue;
+    const fitsNow = bucket.first({ most, hasRoom: state.tree.services.leaveRoom });
+    const owner = !fitsNow && bucket.sample.overdue ? firstWithinOwn(bucket, state) : undefined;
+    const wanted = fitsNow ? state.tree.lines.get(queue)?.demand : owner && !isAtUserLimit(owner, state) && owner.rise;
+    for (const [i, slot] of wanted ? bucket.slots.entries() : []) {
+      const amount = min((wanted && wanted.get(slot)) || 0n, most[i] ?? 0n);
+      if (amount > (kept.get(slot) ?? 0n)) kept.set(slot, amount);
+    }
+  }
+  return kept;
+}
+
+const notLent = oncePerState((state) => {
+  const byQueue = new Map<Queue, Cost>();
+  for (const [queue, line] of state.tree.lines) {
+    const kept = (line.notLent[state.when] ??= notLentBy(queue, state));
+    if (kept.size > 0) byQueue.set(queue, kept);
+  }
+  return byQueue;
+});
+
+const withAllOwners = oncePerState((state) =>
+  [...notLent(state.base)].reduce((usage, [queue, cost]) => usage.add(queue, cost), state.usage.overlay()),
+);
+
+/** The usage if every queue but this one had taken what it does not lend. */
+export function afterOwners(state: State, except: Queue): Usage {
+  const own = notLent(state.base).get(except);
+  return own ? withAllOwners(state).overlay().add(except, own, -1) : withAllOwners(state);
+}
 
 /** What each parent's children borrow between them. */
 const borrowedBelow = oncePerState(() => new Map<Queue, Map<Slot, bigint>>());
 
 /** What would be available to a queue if its rivals stopped borrowing, and with `alone` if its own work ended too. */
 function attainable(queue: Queue, slot: Slot, state: State, alone: boolean): bigint {
-  const [all, after] = [state.afterOwners(), state.afterOwners(queue).overlay()];
+  const [all, after] = [withAllOwners(state), afterOwners(state, queue).overlay()];
   if (alone) after.charge(queue, slot, -after.used(queue, slot));
   for (const node of queue.lineage) {
     const parent = node.lender(slot);
@@ -29,99 +100,56 @@ function attainable(queue: Queue, slot: Slot, state: State, alone: boolean): big
   return after.available(queue, slot);
 }
 
-/** What stays while it waits: its group's running members, and a rollout's old pods. */
-const staying = ({ group, queue, charged }: Candidate, slot: Slot, { ledger }: State): bigint =>
-  (charged.get(slot) ?? 0n) + (ledger.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n);
-
-/** Whether its queue's own quota would hold it, once that queue's other work had ended. */
-export const isWithinOwn = (candidate: Candidate, state: State): boolean =>
-  allOf(
-    candidate.rise,
-    (slot, amount) => amount + staying(candidate, slot, state) <= candidate.queue.bounds(slot).owns,
-  );
-
-/**
- * The first of a bucket that is overdue, and would fit once its queue's other work and its rivals' borrowing had ended.
- * Work that its user's limit keeps back counts only if `asker` is that user's too.
- */
-export function firstOverdue(
-  bucket: Bucket,
-  state: State,
-  query: Omit<Query, 'room'>,
-  asker?: Candidate,
-): Candidate | undefined {
-  const { sample, slots } = bucket;
-  if (!sample.overdue) return undefined;
-  const { queue } = sample;
-  const { before, mayHave } = query;
-  const accept = (one: Candidate): boolean =>
-    query.accept?.(one) !== false && !state.ledger.room.isBlockedByServices(one);
-  const allowed = (room: Vector): Vector =>
-    queue.policy.users.limit.size === 0
-      ? room
-      : slots.map((slot, i) =>
-          slot.user === undefined || asker?.rise.has(slot) ? (room[i] ?? 0n) : state.usage.unused(queue, slot),
-        );
-  const first = bucket.first({ room: allowed(bucket.most), before, mayHave, accept });
-  if (!first || isWithinOwn(first, state)) return first;
-  const room = slots.map(
-    (slot) => max(queue.bounds(slot).owns, attainable(queue, slot, state, true)) + state.surgeOf(sample, slot),
-  );
-  const fits = (one: Candidate): boolean =>
-    isWithin(
-      slots.map((slot, i) => (one.amounts[i] ?? 0n) + staying(one, slot, state)),
-      room,
-    );
-  return bucket.first({ room: allowed(room), before, mayHave, accept: (one) => fits(one) && accept(one) });
+function firstThatCouldFit(bucket: Bucket, state: State): Candidate | undefined {
+  const { head } = bucket;
+  if (!head.overdue) return undefined;
+  if (firstWithinOwn(bucket, state) === head) return head;
+  const mostOf = (slot: Slot): bigint =>
+    max(head.queue.bounds(slot).owns, attainable(head.queue, slot, state, true)) + state.surgeOf(head, slot);
+  return firstWithin(bucket, state, mostOf);
 }
 
-/** For each slot, the overdue group that needs to borrow and whose queue ranks first, and how much is kept for it. */
+/** A queue's overdue groups that have a reservation, each in the order of its line. */
+export interface Reserved {
+  readonly owners: readonly Candidate[];
+  /** A group that waits for its user's limit, or behind another's reservation, is here under its user's slots alone. */
+  readonly bySlot: ReadonlyMap<Slot, readonly Candidate[]>;
+}
+
+function findReserved(queue: Queue, state: State): Reserved {
+  const [owners, bySlot] = [new Map<string, Candidate>(), new Map<Slot, Candidate[]>()];
+  const firsts = state.bucketsOf(queue).flatMap((bucket) => firstThatCouldFit(bucket, state) ?? []);
+  for (const first of firsts.sort(compareCandidates)) {
+    const shared = [...first.rise.keys()].flatMap(({ id, user }) => (user === undefined ? id : []));
+    // These are first in line whatever their priority, and must not take the place of the group that is next.
+    const key = `${shared.join()} ${isRollout(first)} ${goesFirst(first)}`;
+    const isOwner = !owners.has(key) && !isAtUserLimit(first, state);
+    if (isOwner) owners.set(key, first);
+    for (const [slot, amount] of first.rise)
+      if (amount > 0n && (isOwner || slot.user !== undefined)) ensure(bySlot, slot, () => []).push(first);
+  }
+  return { owners: [...owners.values()], bySlot };
+}
+
+const reserved = oncePerState(() => new Map<Queue, Reserved>());
+
+export const reservedIn = (queue: Queue, { base }: State): Reserved =>
+  ensure(reserved(base), queue, () => findReserved(queue, base));
+
+/** For each slot, the reservation that has its turn to borrow, and how much is free for it so far. */
 export const turnsIn = oncePerState((state) => {
-  const turns = new Map<Slot, { candidate: Candidate; kept: bigint }>();
-  const heads = [...state.ledger.lines.keys()].flatMap((queue) => {
-    const buckets = state.bucketsOf(queue).filter(({ sample }) => !isRollout(sample));
-    return (
-      buckets.reduce<Candidate | undefined>(
-        (first, bucket) => firstOverdue(bucket, state, { before: first }) ?? first,
-        undefined,
-      ) ?? []
-    );
-  });
-  heads.sort((a, b) => compareRanks(a.queue, b.queue, state.fairness) || compareAges(a, b));
-  for (const candidate of heads) {
-    const { queue, rise } = candidate;
-    if (
-      allOf(rise, (slot) => turns.has(slot)) ||
-      allOf(rise, (slot, amount) => amount <= state.usage.unused(queue, slot))
-    )
-      continue;
+  const turns = new Map<Slot, { owner: Candidate; kept: bigint }>();
+  const heads = [...state.tree.lines.keys()].flatMap(
+    (queue) => reservedIn(queue, state).owners.find((owner) => !isRollout(owner)) ?? [],
+  );
+  for (const owner of heads.sort((a, b) => state.compareRanks(a.queue, b.queue) || compareAges(a, b))) {
+    const { queue, rise } = owner;
+    if (allOf(rise, (slot) => turns.has(slot))) continue;
+    if (allOf(rise, (slot, amount) => amount <= state.usage.unused(queue, slot))) continue;
     // While its own queue's work is in its way, holding others back would only leave quota idle.
     if (!allOf(rise, (slot, amount) => amount <= attainable(queue, slot, state, false))) continue;
-    for (const [slot, amount] of rise) {
-      ensure(turns, slot, () => ({ candidate, kept: min(amount, max(0n, state.usage.available(queue, slot))) }));
-    }
+    for (const [slot, amount] of rise)
+      ensure(turns, slot, () => ({ owner, kept: min(amount, max(0n, state.usage.available(queue, slot))) }));
   }
   return turns;
 });
-
-const outlooks = oncePerState(() => new Map<string, Outlook>());
-
-/**
- * The longest run limit that ends before quota could let an overdue group start: this one, or one like it that takes
- * these amounts. Work with such a limit cannot delay it.
- */
-export function quotaWindow(overdue: Candidate, state: State, amounts = overdue.amounts): number {
-  const { queue, rise, kind } = overdue;
-  const { planned, timeline } = state.ledger;
-  if (!state.isPresent || isOwed(overdue) || queue.policy.backfillFor === 0) return 0;
-  const key = [queue.path, kind, ...[...rise.keys()].map(({ id }) => id)].join();
-  const outlook = ensure(outlooks(state), key, () => new Outlook(overdue, planned, timeline));
-  return Math.min(outlook.fitsAt(amounts) - timeline.now, Number.MAX_SAFE_INTEGER);
-}
-
-/** The same, also counting the wait for its reserved nodes. */
-export function windowBefore(overdue: Candidate, state: State): number {
-  const { room } = state.ledger;
-  const hold = state.isPresent ? room.holds.get(overdue.queue) : undefined;
-  return Math.max(quotaWindow(overdue, state), hold?.candidate.group === overdue.group ? room.windowOf(hold) : 0);
-}

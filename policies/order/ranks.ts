@@ -6,6 +6,7 @@ import type { History } from './history.ts';
 
 /** A user's place in a queue with `users.fair`. All their candidates share it, and it changes with their use. */
 export interface Turn {
+  readonly user: string;
   /** Their use over time and at present, each as a part of the tree's quota. */
   past: number;
   present: number;
@@ -13,7 +14,7 @@ export interface Turn {
   served: number;
   /** When others first went ahead of their overdue work, and the same once that has gone on for too long. Else `Infinity`. */
   passedSince: number;
-  owedSince: number;
+  starvedSince: number;
 }
 
 interface Waiting {
@@ -23,7 +24,7 @@ interface Waiting {
 const PASSED_FOR_MS = 600_000;
 
 export const compareTurns = (a: Turn | undefined, b: Turn | undefined): number =>
-  a && b ? a.owedSince - b.owedSince || a.past - b.past || a.present - b.present || a.served - b.served : 0;
+  a && b ? a.starvedSince - b.starvedSince || a.past - b.past || a.present - b.present || a.served - b.served : 0;
 
 /** What a group's released pods request, and whose they are. */
 export interface Use {
@@ -37,7 +38,7 @@ export const podsIn = (use: Use | undefined): bigint => use?.amounts.get('pods')
 export const halfLifeOfUsers = ({ lineage, policy }: Queue): number | undefined =>
   policy.users.fair ? lineage.find((one) => one.policy.usageHalfLife)?.policy.usageHalfLife : undefined;
 
-/** Books use in the history, and ranks the queues and users of one policy by it. */
+/** Records use in the history, and ranks the queues and users of one policy by it. */
 export class Ranks {
   /** The queues whose own rank, or whose users' ranks, change with time. */
   readonly timed: readonly Queue[];
@@ -63,11 +64,12 @@ export class Ranks {
     if (!queue.policy.users.fair) return undefined;
     const turns = ensure(this.#turns, queue, () => new Map<string, Turn>());
     return ensure(turns, user, () => ({
+      user,
       past: this.#pastOf(queue, user),
-      present: 0,
+      present: this.#presentOf(queue, user),
       served: 0,
       passedSince: Infinity,
-      owedSince: Infinity,
+      starvedSince: Infinity,
     }));
   }
 
@@ -85,8 +87,8 @@ export class Ranks {
   /** Replaces a group's use. */
   replace(queue: Queue, before: Use | undefined, after: Use | undefined, line: Waiting, now: number): void {
     if (before && before.user === after?.user && sameAmounts(before.amounts, after.amounts)) return;
-    if (before) this.#book(queue, before, -1n, now);
-    if (after) this.#book(queue, after, 1n, now);
+    if (before) this.#record(queue, before, -1n, now);
+    if (after) this.#record(queue, after, 1n, now);
     const turn = after && podsIn(after) > podsIn(before) ? this.turnOf(queue, after.user) : undefined;
     if (turn) this.#serve(queue, turn, line, now);
   }
@@ -99,11 +101,11 @@ export class Ranks {
     );
     for (const turn of this.#turns.get(queue)?.values() ?? []) {
       turn.passedSince = overdue.has(turn) ? Math.min(turn.passedSince, now) : Infinity;
-      turn.owedSince = now - turn.passedSince >= PASSED_FOR_MS ? turn.passedSince : Infinity;
+      turn.starvedSince = now - turn.passedSince >= PASSED_FOR_MS ? turn.passedSince : Infinity;
     }
   }
 
-  #book(queue: Queue, { user, amounts }: Use, by: 1n | -1n, now: number): void {
+  #record(queue: Queue, { user, amounts }: Use, by: 1n | -1n, now: number): void {
     const { history } = this;
     history.add({ queue: queue.policy.name, user, halfLife: halfLifeOfUsers(queue) }, amounts, by, now);
     for (const { policy, parent } of queue.lineage) {
@@ -111,8 +113,23 @@ export class Ranks {
       if (halfLife) history.add({ queue: policy.name, halfLife }, amounts, by, now);
     }
     const turn = this.turnOf(queue, user);
-    if (!turn) return;
-    turn.present = this.#dominant(queue, (resource) => history.accountOf(queue.policy.name, user)?.using.get(resource));
+    if (turn) turn.present = this.#presentOf(queue, user);
+  }
+
+  #presentOf(queue: Queue, user: string): number {
+    return this.#dominant(queue, (resource) => this.history.accountOf(queue.policy.name, user)?.using.get(resource));
+  }
+
+  /** Says that quotas have changed, of which every rank is a part. */
+  rescale(): void {
+    this.#quotas.clear();
+    this.refreshedAt = -Infinity;
+    for (const [queue, turns] of this.#turns)
+      for (const turn of turns.values()) turn.present = this.#presentOf(queue, turn.user);
+  }
+
+  keepUsers(users: ReadonlySet<string>): void {
+    for (const turns of this.#turns.values()) for (const user of turns.keys()) if (!users.has(user)) turns.delete(user);
   }
 
   refresh(now: number): void {

@@ -1,31 +1,34 @@
 import { ensure } from '../collections.ts';
+import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import { Finder } from '../nodes/finder.ts';
 import { isOfDriver } from '../nodes/inventory.ts';
 import { OnNodes, type Free, type Node } from '../nodes/node.ts';
 import type { Nodes } from '../nodes/nodes.ts';
-import { Packer, type Seats } from '../nodes/pack.ts';
+import { Packer, type NodeAssignment } from '../nodes/pack.ts';
 import { Shapes, type Shape } from '../nodes/shape.ts';
 import type { Queue } from '../quota/queue.ts';
-import { compareCandidates, isClaim, isOwed, isRollout, type Candidate } from './candidate.ts';
+import { compareCandidates, isReserving, goesFirst, type Candidate } from './candidate.ts';
 import type { Timeline } from './timeline.ts';
 
-/** Room on nodes that is reserved for a queue's overdue group. */
-export interface Hold {
-  readonly candidate: Candidate;
+/** The nodes of a queue's overdue group. */
+export interface ReservedNodes {
+  readonly owner: Candidate;
+  /** Each carries its part as its reservation. */
+  readonly members: readonly Member[];
   readonly taken: OnNodes;
 }
 
-/** Room that running pods hold, or that a claim waits for, is not free. */
-export const unclaimed: Free = (node, resource) => {
-  const { total, present, planned, held } = node.row(resource);
-  return total - Math.max(present, planned) - held;
+/** Room that running pods hold, or that is reserved, is not free. */
+export const freeNow: Free = (node, resource) => {
+  const { total, present, planned, reserved } = node.row(resource);
+  return total - Math.max(present, planned) - reserved;
 };
 
 /** What is free once the pods that are leaving have left. */
 export const onceLeft: Free = (node, resource) => {
-  const { total, planned, held } = node.row(resource);
-  return total - planned - held;
+  const { total, planned, reserved } = node.row(resource);
+  return total - planned - reserved;
 };
 
 export const whenEmpty: Free = (node, resource) => node.row(resource).total;
@@ -39,12 +42,12 @@ export const atBest: Free = (node, resource) => {
 /** The nodes as the candidates of one policy see them. All trees share it. */
 export class Room {
   readonly shapes: Shapes;
-  readonly holds = new Map<Queue, Hold>();
-  /** By the queues whose holds they may use. */
+  readonly reserved = new Map<Queue, ReservedNodes>();
+  readonly besideServices: Finder;
+  readonly #whenEmpty: Finder;
+  /** By the queues whose reserved nodes they may use. */
   readonly #finders = new Map<string, Finder>();
-  readonly #clearAt = new WeakMap<Hold, { version: number; at: number }>();
-  readonly #possible = new WeakMap<Shape, { layoutVersion: number; possible: boolean }>();
-  readonly #blocked = new WeakMap<Shape, { version: number; isBlocked: boolean }>();
+  readonly #clearAt = new WeakMap<ReservedNodes, { version: number; at: number }>();
 
   constructor(
     readonly nodes: Nodes,
@@ -52,99 +55,74 @@ export class Room {
     private readonly timeline: Timeline,
   ) {
     this.shapes = new Shapes(nodes, levels);
+    this.besideServices = new Finder(nodes, atBest, 'lastingVersion');
+    this.#whenEmpty = new Finder(nodes, whenEmpty, 'layoutVersion');
   }
 
-  setHold(queue: Queue, hold: Hold | undefined): void {
-    if (hold) this.holds.set(queue, hold);
-    else if (!this.holds.delete(queue)) return;
+  setReserved(queue: Queue, reserved: ReservedNodes | undefined): void {
+    if (reserved) this.reserved.set(queue, reserved);
+    else if (!this.reserved.delete(queue)) return;
     for (const key of this.#finders.keys()) if (key) this.#finders.delete(key);
   }
 
-  /** The longest run limit that ends before the work on a hold's nodes has made way. */
-  windowOf(hold: Hold): number {
+  /** The longest run limit that ends before the work on these nodes has made way. */
+  windowOf(reserved: ReservedNodes): number {
     const { ends, now } = this.timeline;
     const version = this.nodes.version + ends.version;
-    let known = this.#clearAt.get(hold);
-    if (known?.version !== version) this.#clearAt.set(hold, (known = { version, at: this.#whenClear(hold) }));
-    return hold.candidate.queue.policy.backfillFor === 0 ? 0 : Math.min(known.at - now, Number.MAX_SAFE_INTEGER);
+    let known = this.#clearAt.get(reserved);
+    if (known?.version !== version) this.#clearAt.set(reserved, (known = { version, at: this.#whenClear(reserved) }));
+    return reserved.owner.queue.policy.backfillFor === 0 ? 0 : Math.min(known.at - now, Number.MAX_SAFE_INTEGER);
   }
 
   /** False if not even empty nodes could hold it. */
   isPossible(shape: Shape): boolean {
-    const { known, layoutVersion } = this.nodes;
-    if (!known) return true;
-    const found = this.#possible.get(shape);
-    if (found?.layoutVersion === layoutVersion) return found.possible;
-    const possible = new Packer(this.nodes.layout, shape).place(whenEmpty) !== undefined;
-    this.nodes.searched += this.nodes.byName.size;
-    this.#possible.set(shape, { layoutVersion, possible });
-    return possible;
+    return !this.nodes.known || this.#whenEmpty.fits(shape);
   }
 
-  /** Whether only pods that never end could make room for it. Then keeping anything for it would be in vain. */
-  isBlockedByServices(candidate: Candidate): boolean {
-    const [{ shape, possible }, { known, lastingVersion: version }] = [candidate, this.nodes];
-    // A rollout's old pods do end, and what is owed has its room already.
-    if (!shape || !possible || !known || isRollout(candidate) || isOwed(candidate)) return false;
-    let found = this.#blocked.get(shape);
-    if (found?.version !== version) {
-      this.#blocked.set(
-        shape,
-        (found = { version, isBlocked: new Packer(this.nodes.layout, shape).place(atBest) === undefined }),
-      );
-      this.nodes.searched += this.nodes.byName.size;
-    }
-    return found.isBlocked;
-  }
-
-  seatsFor(candidate: Candidate, shape: Shape, when: 'present' | 'planned'): Seats | undefined {
+  assign(candidate: Candidate, shape: Shape, when: 'present' | 'planned'): NodeAssignment | undefined {
     if (!this.nodes.known) return undefined;
-    if (when === 'planned' || isOwed(candidate) || shape.isOwn)
+    if (when === 'planned' || goesFirst(candidate) || shape.isOwn)
       return new Packer(this.nodes.layout, shape).place(this.freeFor(candidate, when));
     const open = this.#openTo(candidate, when);
-    const key = open.map((hold) => hold.candidate.queue.path).join();
-    return ensure(
-      this.#finders,
-      key,
-      () =>
-        new Finder(
-          this.nodes,
-          open.reduce((free, { taken }) => taken.upon(free), unclaimed),
-        ),
-    ).seatsFor(shape);
+    const free = open.reduce((free, { taken }) => taken.upon(free), freeNow);
+    const key = open.map(({ owner }) => owner.queue.path).join();
+    return ensure(this.#finders, key, () => new Finder(this.nodes, free)).assign(shape);
   }
 
-  /** A group may use its own claims and held shares. What else is owed may also use what is reserved for overdue groups. */
+  /** A group may use its own reservations. Other work that goes first may also use what is reserved for overdue groups. */
   freeFor(candidate: Candidate, when: 'present' | 'planned'): Free {
     const own = { present: new OnNodes(), planned: new OnNodes() };
-    for (const member of membersOf(candidate.group.in('claiming', 'vacating', 'vacant'))) {
-      const booking = this.nodes.bookingOf(member);
+    for (const member of membersOf(candidate.group.in('reserving', 'vacating', 'vacant'))) {
+      const allocation = this.nodes.allocationOf(member);
       for (const column of ['present', 'planned'] as const) {
-        if (booking?.columns.includes(column)) own[column].add(booking.node, booking.takes);
+        if (allocation?.columns.includes(column)) own[column].add(allocation.node, allocation.takes);
       }
     }
-    const [owed, open] = [isOwed(candidate) && !isClaim(candidate), this.#openTo(candidate, when)];
+    const [takesAll, open] = [goesFirst(candidate) && !isReserving(candidate), this.#openTo(candidate, when)];
+    const ahead = this.reserved.get(candidate.queue);
+    const closed = ahead && !takesAll && !open.includes(ahead) ? ahead.taken : undefined;
     return (node, resource) => {
-      const { total, present, planned, held } = node.row(resource);
+      const { total, present, planned, reserved } = node.row(resource);
       const now = when === 'present' ? present - own.present.get(node, resource) : 0;
-      const kept = owed ? 0 : open.reduce((left, { taken }) => left - taken.get(node, resource), held);
+      const kept = takesAll ? 0 : open.reduce((left, { taken }) => left - taken.get(node, resource), reserved);
       const ours = own.planned.get(node, resource);
       const free = total - Math.max(now, planned - ours);
-      return Math.max(free - kept, Math.min(free, ours));
+      // A preemptor may have what it frees on reserved nodes, unless those are for work ahead of it in its own line.
+      return Math.max(free - kept, Math.min(free - (ours > 0 ? 0 : (closed?.get(node, resource) ?? 0)), ours));
     };
   }
 
-  /** A hold is open to its group, to work ahead of that in its line, and to work that will have ended in time. */
-  #openTo(candidate: Candidate, when: 'present' | 'planned'): Hold[] {
+  /** Reserved nodes are open to their owner, to work ahead of that in its line, and to work that will have ended in time. */
+  #openTo(candidate: Candidate, when: 'present' | 'planned'): ReservedNodes[] {
     const { queue, group, limit } = candidate;
-    return [...this.holds.values()].filter((hold) => {
-      const holder = hold.candidate;
-      if (holder.queue === queue && (holder.group === group || compareCandidates(candidate, holder) < 0)) return true;
-      return when === 'present' && limit < Infinity && limit <= this.windowOf(hold);
+    return [...this.reserved.values()].filter((reserved) => {
+      const { owner } = reserved;
+      if (owner.queue === queue && (owner.group === group || compareCandidates(candidate, owner) < 0)) return true;
+      return when === 'present' && limit < Infinity && limit <= this.windowOf(reserved);
     });
   }
 
-  #whenClear({ taken }: Hold): number {
+  #whenClear({ taken }: ReservedNodes): number {
     const freed = new OnNodes();
     const lacks = (node: Node): boolean =>
       [...(taken.amounts.get(node)?.keys() ?? [])].some(
@@ -153,10 +131,10 @@ export class Room {
     const short = new Set([...taken.amounts.keys()].filter(lacks));
     if (short.size === 0) return -Infinity;
     for (const { at, member } of this.timeline.ends.sorted) {
-      const booking = this.nodes.bookingOf(member);
-      if (!booking || !short.has(booking.node)) continue;
-      freed.add(booking.node, booking.takes);
-      if (!lacks(booking.node) && short.delete(booking.node) && short.size === 0) return at;
+      const allocation = this.nodes.allocationOf(member);
+      if (!allocation || !short.has(allocation.node)) continue;
+      freed.add(allocation.node, allocation.takes);
+      if (!lacks(allocation.node) && short.delete(allocation.node) && short.size === 0) return at;
     }
     return Infinity;
   }

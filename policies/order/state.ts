@@ -1,99 +1,106 @@
 import { ensure } from '../collections.ts';
+import { hasPercentages } from '../config/percentages.ts';
+import type { Group } from '../groups/group.ts';
 import { min } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Cost, Slot } from '../quota/slots.ts';
-import type { Usage } from '../quota/usage.ts';
-import { isOwed, type Candidate } from './candidate.ts';
-import type { Fairness } from './fairness.ts';
+import type { Slot } from '../quota/slots.ts';
+import { Usage } from '../quota/usage.ts';
+import { goesFirst, type Candidate } from './candidate.ts';
 import type { Bucket, Line } from './line.ts';
 import type { Ranks } from './ranks.ts';
 import type { Room } from './room.ts';
+import { Services } from './services.ts';
 import type { Timeline } from './timeline.ts';
 
-/** The books of one tree. */
-export interface Ledger {
-  readonly present: Usage;
-  readonly planned: Usage;
-  readonly lines: ReadonlyMap<Queue, Line>;
-  /** How many claims there are on each slot. */
-  readonly claimed: ReadonlyMap<Slot, number>;
-  readonly room: Room;
-  readonly ranks: Ranks;
-  readonly timeline: Timeline;
+/** What one tree of queues uses, and what waits in it. */
+export class Tree {
+  readonly present = new Usage();
+  readonly planned = new Usage();
+  readonly services: Services;
+  readonly lines = new Map<Queue, Line>();
+  /** The candidates that wait for victims or for the autoscaler, and how many of them take each slot. */
+  readonly reserving = new Set<Candidate>();
+  readonly reservedSlots = new Map<Slot, number>();
+  /** Groups with a member that podgate has evicted, and that has yet to leave. */
+  readonly evicted = new Set<Group>();
+  /** Queues where a rollout's last old pod has just left. */
+  readonly finishing = new Set<Queue>();
+  /** Waiting groups that new quotas or nodes have made possible or impossible. They delay no other tree. */
+  readonly outdated = new Set<Group>();
+  /** Replaced at every change. */
+  state = new State(this);
+  /** Whether its quotas follow the nodes and hold anything back, so that it must wait for those. */
+  readonly needsNodes: boolean;
+
+  constructor(
+    readonly root: Queue,
+    readonly room: Room,
+    readonly ranks: Ranks,
+    readonly timeline: Timeline,
+  ) {
+    const policies = root.subtree().map(({ policy }) => policy);
+    this.needsNodes = policies.some(hasPercentages) && policies.some(({ isLeaf, enforce }) => isLeaf && enforce);
+    this.services = new Services(room);
+  }
 }
 
-/**
- * One tree at one moment, as every constraint sees it. It edits no book, and is good until the books change. So what it
- * works out, it works out once.
- */
+/** The ancestor of `queue`, or itself, that is a sibling of one of `other`'s: the side that competes with `other`. */
+export const sideOf = (queue: Queue, other: Queue): Queue =>
+  queue.lineage.findLast((node) => !other.lineage.includes(node)) ?? queue;
+
+/** One tree at one moment, as every constraint sees it. It changes nothing, and is good until the tree changes. */
 export class State {
-  readonly fairness: Fairness = { rank: (queue) => this.ledger.ranks.of(queue) ?? this.base.shareOf(queue) };
   /** The state that a what-if starts from. Who is waiting for what is read there. */
   readonly base: State;
   #shares: Map<Queue, number> | undefined;
   #planned: State | undefined;
-  #demand: ReadonlyMap<Queue, Cost> | undefined;
-  #withOwners: Usage | undefined;
 
   constructor(
-    readonly ledger: Ledger,
-    readonly usage = ledger.present,
+    readonly tree: Tree,
+    readonly usage = tree.present,
     base?: State,
   ) {
     this.base = base ?? this;
   }
 
-  get isPresent(): boolean {
-    return this.usage === this.ledger.present;
+  get when(): 'present' | 'planned' {
+    return this.usage === this.tree.present ? 'present' : 'planned';
   }
 
   /** The tree once the pods that are leaving have left, and every reservation is taken up. */
   get planned(): State {
-    return (this.#planned ??= new State(this.ledger, this.ledger.planned));
+    return (this.#planned ??= new State(this.tree, this.tree.planned));
   }
 
   /** What if this were the usage? Pass an overlay. */
   with(usage: Usage): State {
-    return new State(this.ledger, usage, this);
+    return new State(this.tree, usage, this);
   }
 
   bucketsOf(queue: Queue): readonly Bucket[] {
-    return this.ledger.lines.get(queue)?.bucketsAt(this.isPresent ? 'present' : 'planned') ?? [];
+    return this.tree.lines.get(queue)?.bucketsAt(this.when) ?? [];
   }
 
-  /** How far a rollout may pass what is available. A preemptor cannot count on that, since it ends with the old pods. */
-  surgeOf({ kind, queue }: Candidate, slot: Slot): bigint {
-    return kind === 'surge' && this.isPresent ? queue.surge(slot) : 0n;
+  /** How far a rollout may pass what is available. As a preemptor it counts on that only to evict for room. */
+  surgeOf({ kind, queue, shape }: Candidate, slot: Slot): bigint {
+    return kind === 'surge' && (shape || this.when === 'present') ? queue.surge(slot) : 0n;
   }
 
-  /** What quota leaves for a candidate. Only what is owed may take what a claim waits for, and no surge adds to that. */
-  roomFor(candidate: Candidate, slot: Slot): bigint {
-    const room = this.usage.available(candidate.queue, slot) + this.surgeOf(candidate, slot);
-    const claimed = this.isPresent && this.ledger.claimed.has(slot) && !isOwed(candidate);
-    return claimed ? min(room, this.ledger.planned.available(candidate.queue, slot)) : room;
+  /** What quota leaves for a candidate, less what preemptors wait for. No surge adds to that. */
+  quotaFor(candidate: Candidate, slot: Slot): bigint {
+    const left = this.usage.available(candidate.queue, slot) + this.surgeOf(candidate, slot);
+    const isReserved = this.when === 'present' && this.tree.reservedSlots.has(slot) && !goesFirst(candidate);
+    return isReserved ? min(left, this.tree.planned.available(candidate.queue, slot)) : left;
   }
 
   shareOf(queue: Queue): number {
     return ensure((this.#shares ??= new Map<Queue, number>()), queue, () => this.usage.share(queue));
   }
 
-  /** The usage if the waiting work of every queue, but for `except`, had taken what it could of its own quota. */
-  afterOwners(except?: Queue): Usage {
-    const demand = this.base.#ownersDemand();
-    if (demand.size === 0) return this.usage;
-    this.#withOwners ??= [...demand].reduce((usage, [owner, cost]) => usage.add(owner, cost), this.usage.overlay());
-    const own = except && demand.get(except);
-    return own ? this.#withOwners.overlay().add(except, own, -1) : this.#withOwners;
-  }
-
-  #ownersDemand(): ReadonlyMap<Queue, Cost> {
-    if (this.#demand) return this.#demand;
-    const demand = new Map<Queue, Cost>();
-    for (const [queue, line] of this.ledger.lines) {
-      const wanted = line.ownDemand(this.isPresent ? 'present' : 'planned', this.usage);
-      if (wanted.size > 0) demand.set(queue, wanted);
-    }
-    return (this.#demand = demand);
+  /** Of two queues that want to borrow, the one whose side has used less of late goes first, or else has the lower share. */
+  compareRanks(a: Queue, b: Queue): number {
+    const rank = (side: Queue): number => this.tree.ranks.of(side) ?? this.base.shareOf(side);
+    return rank(sideOf(a, b)) - rank(sideOf(b, a));
   }
 }
 

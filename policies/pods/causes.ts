@@ -1,5 +1,5 @@
 /** The rules of preemption. `interrupted` finishes one that an earlier leader began. */
-export const PREEMPTIONS = ['lowerPriority', 'reclaim', 'fairShare', 'interrupted'] as const;
+export const PREEMPTIONS = ['lowerPriority', 'reclaim', 'fairShare', 'lowerPriorityBorrowers', 'interrupted'] as const;
 export const CAUSES = [...PREEMPTIONS, 'startTimeout', 'pinLost', 'recovery', 'runLimit', 'operator'] as const;
 
 /** Why podgate stops a pod. */

@@ -5,7 +5,7 @@ import { selects, valueOf } from './selector.ts';
 
 /** What a pod needs of a node, besides its requests and its `Placement`. */
 export interface Needs {
-  /** The same for pods that need the same. */
+  /** The same for pods that need the same, whatever their volumes are called. */
   readonly key: string;
   readonly tolerations: readonly Toleration[];
   /** What a node has one of: each host port, and a place under a rule that keeps pods one to a host. */
@@ -75,7 +75,8 @@ export function needsOf({ metadata = {}, spec = { containers: [] } }: Pod): Need
     require,
     prefer,
   };
-  return Object.values(needs).some((value) => value?.length) ? { ...needs, key: JSON.stringify(needs) } : undefined;
+  if (!Object.values(needs).some((value) => value?.length)) return undefined;
+  return { ...needs, key: JSON.stringify({ ...needs, volumes: undefined }) };
 }
 
 const INDEXES = [

@@ -33,7 +33,7 @@ export class Parts {
   readonly texts = new Pool<string>((text) => text);
   readonly gates = new Pool<readonly string[]>((gates) => gates.join());
   readonly amounts = new Pool<Amounts>((amounts) => [...amounts].join());
-  readonly needs = new Pool<Needs>(({ key }) => key);
+  readonly needs = new Pool<Needs>(({ key, volumes }) => key + volumes.join());
   readonly placements = new Pool<Placement>(({ key }) => key);
   readonly owners = new Pool<Owner>(({ uid, apiVersion, kind, name }) => `${uid} ${apiVersion} ${kind} ${name}`);
   readonly workloads = new Pool<WorkloadName>(({ kind, name }) => `${kind}/${name}`);

@@ -104,7 +104,8 @@ export function lenientQuantity(text: string): bigint {
 const SERVICES = ['ReplicaSet', 'StatefulSet', 'DaemonSet'];
 
 /** Whether its controller keeps it running for ever. */
-export const isService = ({ owner }: PodRecord): boolean => SERVICES.includes(owner?.kind ?? '');
+export const isService = ({ owner, deadline }: PodRecord): boolean =>
+  deadline === undefined && SERVICES.includes(owner?.kind ?? '');
 
 /** The pod as a group of its own, as every pod is on a cluster without gates. */
 export function alone(pod: PodRecord): PodRecord {

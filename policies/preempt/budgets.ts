@@ -1,4 +1,4 @@
-import { ensure, tally } from '../collections.ts';
+import { ensure, firstBy, include, tally } from '../collections.ts';
 import type { DisruptionBudget, LabelSelector } from '../kubernetes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { selects } from '../pods/selector.ts';
@@ -32,31 +32,44 @@ export function budgetOf({ metadata = {}, spec, status }: DisruptionBudget): Bud
 export const allows = (spent: Disruptions, more: Disruptions): boolean =>
   more.size === 0 || [...more].every(([budget, count]) => count + (spent.get(budget) ?? 0) <= budget.allowed);
 
+const keyOf = (namespace: string, label: readonly string[] = []): string => `${namespace} ${label.join('=')}`;
+
 /** The cluster's disruption budgets. Victims are summed against them here, since dry runs do not add up. */
 export class Budgets {
   /** False while they cannot be listed. Nobody is evicted then. */
   known = true;
-  readonly #byNamespace = new Map<string, Map<string, Budget>>();
+  readonly #byUid = new Map<string, { budget: Budget; key: string }>();
+  /** Each is filed under the rarest label that its pods must have, so a pod is tried only against those that may cover it. */
+  readonly #byLabel = new Map<string, Set<Budget>>();
 
   get any(): boolean {
-    return this.#byNamespace.size > 0;
+    return this.#byUid.size > 0;
   }
 
   apply(change: BudgetChange): void {
     if (change.kind === 'budgetsKnown') this.known = change.known;
-    else if (change.kind === 'budget') {
-      const { budget } = change;
-      ensure(this.#byNamespace, budget.namespace, () => new Map<string, Budget>()).set(budget.uid, budget);
-    } else {
-      const budgets = this.#byNamespace.get(change.namespace);
-      if (budgets?.delete(change.uid) && budgets.size === 0) this.#byNamespace.delete(change.namespace);
+    else {
+      const old = this.#byUid.get(change.kind === 'budget' ? change.budget.uid : change.uid);
+      if (old) this.#file(old.budget, false);
+      if (change.kind === 'budget') this.#file(change.budget, true);
     }
+  }
+
+  #file(budget: Budget, exists: boolean): void {
+    const { namespace, selector, uid } = budget;
+    const keys = Object.entries(selector?.matchLabels ?? {}).map((label) => keyOf(namespace, label));
+    const usersOf = (key: string): number => this.#byLabel.get(key)?.size ?? 0;
+    const key = this.#byUid.get(uid)?.key ?? firstBy(keys, (a, b) => usersOf(a) - usersOf(b)) ?? keyOf(namespace);
+    const filed = ensure(this.#byLabel, key, () => new Set<Budget>());
+    include(filed, budget, exists);
+    if (filed.size === 0) this.#byLabel.delete(key);
+    if (exists) this.#byUid.set(uid, { budget, key });
+    else this.#byUid.delete(uid);
   }
 
   /** What would tell another engine the same. */
   *inputs(): Generator<BudgetChange> {
-    for (const budgets of this.#byNamespace.values())
-      for (const budget of budgets.values()) yield { kind: 'budget', budget };
+    for (const { budget } of this.#byUid.values()) yield { kind: 'budget', budget };
     yield { kind: 'budgetsKnown', known: this.known };
   }
 
@@ -66,7 +79,8 @@ export class Budgets {
     const counts = new Map<Budget, number>();
     for (const { pod } of members) {
       if (!pod.started || pod.deletedAt !== undefined) continue;
-      const budgets = [...(this.#byNamespace.get(pod.namespace)?.values() ?? [])];
+      const keys = [[], ...Object.entries(pod.labels)].map((label) => keyOf(pod.namespace, label));
+      const budgets = keys.flatMap((key) => [...(this.#byLabel.get(key) ?? [])]);
       const [budget, second] = budgets.filter(({ selector }) => selector && selects(selector, pod.labels));
       if (budget) tally(counts, budget, second ? budget.allowed + 1 : 1);
     }

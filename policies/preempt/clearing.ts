@@ -3,15 +3,16 @@ import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import { placeByClearing } from '../nodes/clear.ts';
 import { fitOn, OnNodes, type Free, type Node } from '../nodes/node.ts';
-import type { Booking, Nodes } from '../nodes/nodes.ts';
-import { takenBy, type Seats } from '../nodes/pack.ts';
+import type { Allocation, Nodes } from '../nodes/nodes.ts';
+import { takenBy, type NodeAssignment } from '../nodes/pack.ts';
 import type { Shape } from '../nodes/shape.ts';
+import { workLost } from './offers.ts';
 import type { Victim } from './victims.ts';
 
 const membersIn = ({ member, podSets }: Victim): Member[] => (member ? [member] : membersOf(podSets));
 
-/** A node's price goes by the priority of its victims, then by how many pods they have, then by their turn. */
-const [PRIORITY, POD] = [2 ** 40, 2 ** 20];
+/** A node's price goes by the priority of its victims, and then by their work lost, which is far less than this. */
+const PRIORITY = 2 ** 40;
 
 /** The nodes that a preemptor has chosen, and what they still lack as victims are taken and spared. */
 export class Clearing {
@@ -23,10 +24,10 @@ export class Clearing {
   constructor(
     private readonly nodes: Nodes,
     shape: Shape,
-    readonly seats: Seats,
+    readonly assigned: NodeAssignment,
     free: Free,
   ) {
-    for (const [node, amounts] of takenBy(shape, seats).amounts) {
+    for (const [node, amounts] of takenBy(shape, assigned).amounts) {
       this.#add(
         { node, takes: [...amounts].map(([resource, amount]) => [resource, amount - free(node, resource)]) },
         1,
@@ -41,8 +42,8 @@ export class Clearing {
 
   helps(victim: Victim): boolean {
     return membersIn(victim).some((member) => {
-      const booking = this.nodes.bookingOf(member);
-      return booking?.takes.some(([resource]) => this.#lacks.get(booking.node, resource) > 0);
+      const allocation = this.nodes.allocationOf(member);
+      return allocation?.takes.some(([resource]) => this.#lacks.get(allocation.node, resource) > 0);
     });
   }
 
@@ -50,14 +51,14 @@ export class Clearing {
     for (const member of membersIn(victim)) {
       const went = this.#going.has(member);
       tally(this.#going, member, by);
-      const booking = went === this.#going.has(member) ? undefined : this.nodes.bookingOf(member);
-      const lacks = booking && this.#lacks.amounts.get(booking.node);
+      const allocation = went === this.#going.has(member) ? undefined : this.nodes.allocationOf(member);
+      const lacks = allocation && this.#lacks.amounts.get(allocation.node);
       if (lacks)
-        this.#add({ node: booking.node, takes: booking.takes.filter(([resource]) => lacks.has(resource)) }, -by);
+        this.#add({ node: allocation.node, takes: allocation.takes.filter(([resource]) => lacks.has(resource)) }, -by);
     }
   }
 
-  #add({ node, takes }: Omit<Booking, 'columns'>, times: number): void {
+  #add({ node, takes }: Omit<Allocation, 'columns'>, times: number): void {
     const lacks = this.#lacks.add(node, takes, times).amounts.get(node);
     if ([...(lacks?.values() ?? [])].some((amount) => amount > 0)) this.#short.add(node);
     else this.#short.delete(node);
@@ -67,26 +68,27 @@ export class Clearing {
 /** What some victims hold on each node. From that it chooses the nodes to clear. */
 export class Occupants {
   readonly #freed = new OnNodes();
-  readonly #onNode = new Map<Node, { booking: Booking; price: number }[]>();
+  readonly #onNode = new Map<Node, { allocation: Allocation; price: number }[]>();
   readonly #ruledOut = new Set<Node>();
 
   /** `victims` come cheapest first. */
   constructor(
     private readonly nodes: Nodes,
     readonly victims: readonly Victim[],
+    now: number,
   ) {
     const seen = new Set<Member>();
     const priorities = [...new Set(victims.map(({ priority }) => priority))].sort((a, b) => a - b);
     const ranks = new Map(priorities.map((priority, rank) => [priority, rank]));
-    for (const [turn, victim] of victims.entries()) {
+    for (const victim of victims) {
       const members = membersIn(victim);
-      const price = (ranks.get(victim.priority) ?? 0) * PRIORITY + (victim.stamped ? 0 : members.length * POD) + turn;
+      const price = (ranks.get(victim.priority) ?? 0) * PRIORITY + (victim.stamped ? 0 : workLost(victim, now));
       for (const member of members) {
-        const booking = seen.has(member) ? undefined : nodes.bookingOf(member);
-        if (!booking) continue;
+        const allocation = seen.has(member) ? undefined : nodes.allocationOf(member);
+        if (!allocation) continue;
         seen.add(member);
-        this.#freed.add(booking.node, booking.takes);
-        ensure(this.#onNode, booking.node, () => []).push({ booking, price });
+        this.#freed.add(allocation.node, allocation.takes);
+        ensure(this.#onNode, allocation.node, () => []).push({ allocation, price });
       }
     }
   }
@@ -104,13 +106,13 @@ export class Occupants {
       const wanted = Math.min(count, fitOn(node, takes, cleared));
       const left = new OnNodes();
       let total = 0;
-      for (const { booking, price } of this.#onNode.get(node) ?? []) {
+      for (const { allocation, price } of this.#onNode.get(node) ?? []) {
         total += price;
-        if (fitOn(node, takes, left.add(node, booking.takes).upon(now)) >= wanted) break;
+        if (fitOn(node, takes, left.add(node, allocation.takes).upon(now)) >= wanted) break;
       }
       return total;
     };
-    const seats = this.victims.length > 0 && placeByClearing(this.nodes.layout, shape, { now, cleared, priceOf });
-    return seats ? new Clearing(this.nodes, shape, seats, now) : undefined;
+    const assigned = this.victims.length > 0 && placeByClearing(this.nodes.layout, shape, { now, cleared, priceOf });
+    return assigned ? new Clearing(this.nodes, shape, assigned, now) : undefined;
   }
 }

@@ -35,7 +35,7 @@ export function drainOf(
     const queue =
       pod.chargedTo === undefined
         ? queueFor(policy, namespaceOf(pod.namespace), pod.queue)
-        : queueAt(policy, pod.chargedTo, pod.namespace);
+        : queueAt(policy, pod.chargedTo, namespaceOf(pod.namespace));
     return queue && subtree.has(queue) ? { pod, queue: queue.name } : [];
   });
   const flavorsOf = (queue: QueuePolicy): string[] => queue.flavors.map((entry) => entry.flavor.name);

@@ -1,25 +1,22 @@
-import TinyQueue from 'tinyqueue';
-import { ensure, largest } from '../collections.ts';
-import type { Member } from '../groups/member.ts';
+import { ensure, firstBy, largest } from '../collections.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { BEFORE_PLACING, check } from '../order/check.ts';
 import { isBlocked, type Topic } from '../order/constraint.ts';
-import { sideOf } from '../order/fairness.ts';
-import { isWithinQuota } from '../order/next.ts';
-import type { State } from '../order/state.ts';
+import { sideOf, type State } from '../order/state.ts';
 import { max } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
-import type { Slot } from '../quota/slots.ts';
+import type { Cost, Slot } from '../quota/slots.ts';
 import { allows, type Budgets, type Disruptions } from './budgets.ts';
 import type { Clearing } from './clearing.ts';
-import { borrowersIn, sidesBelow } from './rivals.ts';
+import { Offers, workLost, type Offer } from './offers.ts';
+import { borrowersIn, sidesBeside } from './rivals.ts';
 import { Selection } from './selection.ts';
-import { byCheapness, podsOf, protectedSince, type Victim, type Victims } from './victims.ts';
+import { byRank, podsOf, protectedSince, type Victim, type Victims } from './victims.ts';
 
-export type Rule = 'lowerPriority' | 'reclaim' | 'fairShare';
+export type Rule = 'lowerPriority' | 'reclaim' | 'lowerPriorityBorrowers' | 'fairShare';
 
 /** What the searches in one tree read. */
-export interface Scene {
+export interface SearchInput {
   readonly planned: State;
   readonly victims: ReadonlyMap<Queue, Victims>;
   readonly budgets: Budgets;
@@ -29,194 +26,220 @@ export interface Scene {
 }
 
 /** What could make a failed search succeed, besides a change in the tree's usage or lines. Searches add to it. */
-export interface Retry {
-  readonly wakeOn: Set<Topic>;
-  retryAt: number;
+export class Retry {
+  readonly wakeOn = new Set<Topic>();
+  retryAt = Infinity;
   /** How many victims were weighed. */
-  steps: number;
+  steps = 0;
 }
 
-export const hasOwnVictims = (candidate: Candidate, { victims }: Scene): boolean =>
-  candidate.queue.policy.preemption.lowerPriority && victims.get(candidate.queue)?.anyBelow(candidate) === true;
+export interface Preemptor {
+  readonly candidate: Candidate;
+  /** Those of its queue's rules that apply at present. */
+  readonly rules: Readonly<Record<Rule, boolean>>;
+  readonly input: SearchInput;
+  readonly retry: Retry;
+}
 
-/** One search under one rule: take the cheapest victims until the candidate fits, then spare all that can be spared. */
+/**
+ * One search for victims.
+ *
+ * 1. If nodes were chosen, take the victims that are in the way on them.
+ * 2. While the preemptor lacks quota, take the best offer of the queues that a rule lets it take from.
+ * 3. Spare every victim that it can do without.
+ *
+ * A victim is taken only if a rule then allows every victim so far. So one search mixes the rules: taking work of its own
+ * queue can bring a preemptor within its quota, and then it may reclaim.
+ */
 export class Search {
   readonly selection: Selection;
   /** Victims that a budget would have allowed, had cheaper ones not spent it. */
   readonly keptOut: Victim[] = [];
-  /** The slots that the candidate still lacks. */
-  #lacking: readonly Slot[] = [];
+  readonly #offers = new Map<Queue, Offers>();
 
   constructor(
-    private readonly candidate: Candidate,
-    private readonly rule: Rule,
-    private readonly scene: Scene,
-    private readonly retry: Retry,
+    private readonly preemptor: Preemptor,
     private readonly clearing?: Clearing,
   ) {
-    this.selection = new Selection(candidate, scene.planned, scene.underWay, clearing);
+    const { candidate, input } = preemptor;
+    this.selection = new Selection(candidate, input.planned, input.underWay, clearing);
   }
 
-  /** All that the rule lets it take for room on a node, each judged by itself. */
+  /** All that it may take for room on a node, each judged by itself. The cheapest is first. */
   eligible(): Victim[] {
-    this.#lacking = [...this.candidate.rise.keys()];
-    return [...this.#cheapestFirst(true)].filter((victim) => !this.#isProtected(victim, podsOf(victim)));
+    const { candidate, input } = this.preemptor;
+    const queues = [...this.#sources(candidate.rise).keys()];
+    const all = [...this.selection.taken.keys(), ...queues.flatMap((queue) => this.#offersOf(queue).all())];
+    const work = new Map(all.map((victim) => [victim, workLost(victim, input.now)]));
+    return [...work.keys()].sort((a, b) => this.#byRank(a, b) || (work.get(a) ?? 0) - (work.get(b) ?? 0));
   }
 
-  /** Of `occupants`, it takes those that are in the way on the chosen nodes. Then it takes any others for quota. */
+  /** Takes work of its own queue until it may reclaim. */
+  getWithinQuota(): this {
+    const { queue } = this.preemptor.candidate;
+    for (let offer; (offer = this.#offersOf(queue).best(this.#beyondQuota())); ) this.#accept(offer.victim);
+    return this;
+  }
+
+  /** `first` is taken before any other for quota. */
   run(first: Victim | undefined, occupants: readonly Victim[] = []): boolean {
-    const { selection } = this;
-    if (!this.#clear(occupants)) return false;
-    let done =
-      this.#succeeds() || (first !== undefined && !selection.taken.has(first) && this.#take(first) && this.#succeeds());
-    for (const victim of done ? [] : this.#cheapestFirst()) {
-      if ((done = !selection.taken.has(victim) && this.#take(victim) && this.#succeeds())) break;
+    const { selection, clearing } = this;
+    for (const victim of occupants) if (clearing?.helps(victim) && this.#mayClear(victim)) this.#take(victim);
+    if (clearing?.short.size) return false;
+    if (first && this.#lacking()) this.#take(first);
+    for (let lacking; (lacking = this.#lacking()); ) {
+      const offer = this.#bestOffer(lacking);
+      if (!offer) return false;
+      this.#accept(offer.victim);
     }
-    if (!done) return false;
     // Sparing one victim can make another needless, as when it was the only reason to stay within quota.
-    for (let before = Infinity; selection.taken.size < before;) {
+    for (let before = Infinity; selection.taken.size < before; ) {
       before = selection.taken.size;
       for (const [victim, margin] of [...selection.taken].reverse()) {
         if (selection.covers(victim)) continue;
         selection.spare(victim);
-        if (!this.#succeeds()) selection.take(victim, margin);
+        if (clearing?.short.size || this.#lacking() || !this.#isAllowed()) selection.take(victim, margin);
       }
     }
-    return ![...selection.queues.keys()].some((other) => this.#borrowsFrom(other));
+    return ![...selection.taken.keys()].some(({ queue }) => this.#borrowsFrom(queue));
   }
 
-  #clear(occupants: readonly Victim[]): boolean {
-    const { clearing, candidate } = this;
-    this.#lacking = [...candidate.rise.keys()];
-    for (const victim of occupants) {
-      if (clearing?.helps(victim) && (victim.queue === candidate.queue || this.#wantedFrom(victim.queue).length > 0))
-        this.#take(victim);
-    }
-    return !clearing?.short.size;
+  /** The rule that allows a victim that is taken. */
+  ruleFor(victim: Victim): Rule | undefined {
+    const [{ candidate, rules }, { selection }, { queue, specPriority }] = [this.preemptor, this, victim];
+    if (queue === candidate.queue) return 'lowerPriority';
+    const [ours, theirs] = [sideOf(candidate.queue, queue), sideOf(queue, candidate.queue)];
+    if (rules.reclaim && selection.fitsBelow(ours)) return 'reclaim';
+    if (rules.lowerPriorityBorrowers && specPriority < candidate.preemptorPriority) return 'lowerPriorityBorrowers';
+    const outranks = queue.policy.preemption.lowerPriorityBorrowers && specPriority > candidate.preemptorPriority;
+    if (!rules.fairShare || outranks) return undefined;
+    // With this victim alone its side must have the larger share, or its replacement could evict in turn.
+    const withIt = selection.usage.overlay().add(queue, selection.taken.get(victim)?.frees ?? victim.frees);
+    return withIt.share(theirs) > selection.after.share(ours) ? 'fairShare' : undefined;
   }
 
-  #succeeds(): boolean {
-    const { candidate, rule, selection } = this;
-    if (this.clearing?.short.size) return false;
-    const { state } = selection;
-    const verdict = check(candidate, state, BEFORE_PLACING);
-    if (isBlocked(verdict)) {
-      this.#lacking = verdict.shortfalls.map(({ slot }) => slot);
-      return false;
-    }
-    this.#lacking = [];
-    const isAllowed = (other: Queue): boolean =>
-      rule === 'reclaim' ? isWithinQuota(candidate, state) : selection.leadOf(other) >= 0;
-    return [...selection.queues.keys()].every((other) => other === candidate.queue || isAllowed(other));
+  #isAllowed(): boolean {
+    return this.selection.distinct().every((victim) => this.ruleFor(victim));
   }
 
-  /** The slots in which taking from this queue would help. Another queue must have borrowed them. */
-  #wantedFrom(other: Queue): readonly Slot[] {
-    const { queue, rise } = this.candidate;
-    const { usage } = this.selection;
-    if (other === queue) {
-      const beyond = (slot: Slot): boolean =>
-        this.rule === 'reclaim' && (rise.get(slot) ?? 0n) > usage.unused(queue, slot);
-      return [...rise.keys()].filter((slot) => this.#lacking.includes(slot) || beyond(slot));
-    }
-    const branch = other.lineage.filter((node) => !queue.lineage.includes(node));
-    const owed = this.#lacking.filter((slot) => branch.every((node) => usage.borrowed(node, slot) > 0n));
-    // It must lead beforehand, or two queues whose shares hang on other resources could take from each other for ever.
-    return owed.length > 0 && this.rule === 'fairShare' && this.selection.leadOf(other) <= 0 ? [] : owed;
+  /** How much it lacks of each slot. Nothing, once it passes. */
+  #lacking(): Cost | undefined {
+    const { candidate } = this.preemptor;
+    const verdict = check(candidate, this.selection.state, BEFORE_PLACING);
+    if (!isBlocked(verdict)) return undefined;
+    return new Map(verdict.shortfalls.map(({ slot, left }) => [slot, (candidate.rise.get(slot) ?? 0n) - left]));
   }
 
-  /** The victims that would help, from all queues that may yield. Other queues' come before the preemptor's own. */
-  *#cheapestFirst(forRoom = false): Generator<Victim> {
-    const { candidate, scene } = this;
-    const { queue } = candidate;
-    const heap = new TinyQueue<{ victim: Victim; rest?: Iterator<Victim, undefined> }>(
-      [],
-      ({ victim: a }, { victim: b }) =>
-        Number(b.stamped) - Number(a.stamped) ||
-        Number(a.queue === queue) - Number(b.queue === queue) ||
-        byCheapness(a, b),
-    );
-    const advance = (rest: Iterator<Victim, undefined> | undefined): void => {
-      const victim = rest?.next().value;
-      if (victim) heap.push({ victim, rest });
-    };
-    const own = scene.victims.get(queue);
-    for (const other of this.#yielding()) advance(scene.victims.get(other)?.sorted[Symbol.iterator]());
-    const wanted = new Map<Queue, readonly Slot[]>();
-    for (let entry, taken = 0; (entry = heap.pop()); this.retry.steps++) {
-      const { victim, rest } = entry;
-      if (taken !== this.selection.taken.size) wanted.clear();
-      taken = this.selection.taken.size;
-      const slots = ensure(wanted, victim.queue, () => this.#wantedFrom(victim.queue));
-      // Any pod of its own queue may be in the way on a node, whatever quota it holds.
-      const isOwn = forRoom && victim.queue === queue;
-      if (slots.length === 0 && !isOwn) continue;
-      advance(rest);
-      if (victim.group === candidate.group || (victim.queue === queue && !own?.outranks(candidate, victim))) continue;
-      if (!isOwn && !slots.some((slot) => victim.frees.get(slot))) continue;
-      if (victim.expand) advance(victim.expand());
-      else yield victim;
-    }
+  #beyondQuota(): Map<Slot, bigint> {
+    const { queue, rise } = this.preemptor.candidate;
+    const beyond = (slot: Slot): bigint => max(0n, this.selection.after.used(queue, slot) - queue.bounds(slot).owns);
+    return new Map([...rise.keys()].map((slot) => [slot, beyond(slot)]));
   }
 
-  /** The queues that may have a victim. */
-  #yielding(): Queue[] {
-    const { candidate, rule, scene, selection } = this;
-    const queues = hasOwnVictims(candidate, scene) ? [candidate.queue] : [];
-    for (const node of rule === 'lowerPriority' ? [] : candidate.queue.lineage) {
-      for (const { queue, afterLoss } of node.parent ? sidesBelow(node.parent, scene.planned, scene.victims) : []) {
-        if (rule === 'fairShare' && afterLoss < selection.ownShare(node)) break;
-        if (queue !== node) borrowersIn(queue, this.#lacking, scene.planned.usage, queues);
+  /** The queues that a rule may let it take from now, each with what is wanted of it. Another must have borrowed that. */
+  #sources(lacking: Cost): Map<Queue, Cost> {
+    const [{ candidate, rules, input }, { selection }] = [this.preemptor, this];
+    const sources = new Map<Queue, Cost>();
+    for (const ours of candidate.queue.lineage) {
+      const reclaims = rules.reclaim && selection.fitsBelow(ours);
+      const share = rules.fairShare ? selection.after.share(ours) : Infinity;
+      for (const side of sidesBeside(ours, input.planned)) {
+        if (!reclaims && !rules.lowerPriorityBorrowers && input.planned.shareOf(side) <= share) break;
+        const yieldsAny = reclaims || selection.usage.share(side) > share;
+        for (const [queue, slots] of side === ours ? [] : borrowersIn(side, [...lacking.keys()], selection.usage)) {
+          const isLower = input.victims.get(queue)?.hasSpecPriorityBelow(candidate.preemptorPriority);
+          const wanted = (slot: Slot): bigint => (lacking.get(slot) ?? 0n) + (reclaims ? this.#wantedNext(slot) : 0n);
+          if (yieldsAny || (rules.lowerPriorityBorrowers && isLower))
+            sources.set(queue, new Map(slots.map((slot) => [slot, wanted(slot)])));
+        }
       }
     }
-    return queues;
+    if (rules.lowerPriority) sources.set(candidate.queue, lacking);
+    return sources;
   }
 
-  #isProtected(victim: Victim, members: readonly Member[]): boolean {
-    if (members.some(({ pod }) => !pod.preemptible)) return true;
-    const { candidate, scene, retry } = this;
-    const minRuntime = Math.max(
-      candidate.queue.policy.preemption.minRuntime,
-      victim.queue.policy.preemption.minRuntime,
-    );
+  /** What the rest of its line waits for. A victim that frees that as well saves an eviction, and wastes nothing. */
+  #wantedNext(slot: Slot): bigint {
+    const [{ queue, rise }, { tree }] = [this.preemptor.candidate, this.preemptor.input.planned];
+    return max(0n, (tree.lines.get(queue)?.demand.get(slot) ?? 0n) - (rise.get(slot) ?? 0n));
+  }
+
+  #mayClear({ queue }: Victim): boolean {
+    const { candidate } = this.preemptor;
+    const side = sideOf(queue, candidate.queue);
+    const borrowers = borrowersIn(side, [...candidate.rise.keys()], this.selection.usage);
+    return queue === candidate.queue || [...borrowers].some(([borrower]) => borrower === queue);
+  }
+
+  /** Other queues' work goes before the preemptor's own. */
+  #byRank(a: Victim, b: Victim): number {
+    const { queue } = this.preemptor.candidate;
+    return Number(b.stamped) - Number(a.stamped) || Number(a.queue === queue) - Number(b.queue === queue) || byRank(a, b);
+  }
+
+  #bestOffer(lacking: Cost): Offer | undefined {
+    const [{ candidate, rules }, { usage }] = [this.preemptor, this.selection];
+    const offers = [...this.#sources(lacking)].flatMap(([queue, wanted]) => this.#offersOf(queue).best(wanted) ?? []);
+    const shareOf = ({ victim }: Offer, other: Offer): number => usage.share(sideOf(victim.queue, other.victim.queue));
+    const best = firstBy(offers, (a, b) => this.#byRank(a.victim, b.victim) || shareOf(b, a) - shareOf(a, b) || a.price - b.price);
+    const mayReclaimLater = rules.reclaim && rules.lowerPriority && lacking.size > 0;
+    return best ?? (mayReclaimLater ? this.#offersOf(candidate.queue).best(this.#beyondQuota()) : undefined);
+  }
+
+  #offersOf(queue: Queue): Offers {
+    return ensure(this.#offers, queue, () => new Offers(this.#available(queue), this.preemptor.input.now));
+  }
+
+  /** A queue's victims that are not out of the question whatever else is taken. */
+  *#available(queue: Queue): Generator<Victim, undefined> {
+    const { candidate, input, retry } = this.preemptor;
+    const victims = input.victims.get(queue);
+    for (const victim of victims?.inOrder() ?? []) {
+      retry.steps++;
+      if (victim.group === candidate.group || (queue === candidate.queue && !victims?.outranks(candidate, victim)))
+        continue;
+      const members = podsOf(victim);
+      if (members.some(({ pod }) => !pod.preemptible)) continue;
+      const safeUntil = members.length > 0 ? this.#safeUntil(victim, members) : 0;
+      if (safeUntil > input.now) {
+        retry.retryAt = Math.min(retry.retryAt, safeUntil);
+        continue;
+      }
+      const [disruptions, isUnconfirmed] = [input.budgets.disruptionsOf(members), members.some((one) => one.release)];
+      if (isUnconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('budgets');
+      if (!isUnconfirmed && allows(input.underWay, disruptions)) yield victim;
+    }
+  }
+
+  #safeUntil(victim: Victim, members: ReturnType<typeof podsOf>): number {
+    const { after, minRuntime: own } = this.preemptor.candidate.queue.policy.preemption;
+    const minRuntime = Math.max(own, victim.queue.policy.preemption.minRuntime);
     // One that outstays its limit by as long, as on a lost node, is a victim again.
-    const { after } = candidate.queue.policy.preemption;
     const endsAt = after && largest(members, (member) => member.endsAt);
-    const safeUntil = Math.max(
-      endsAt - after <= scene.now ? endsAt + after : 0,
+    return Math.max(
+      endsAt - after <= this.preemptor.input.now ? endsAt + after : 0,
       minRuntime && protectedSince(victim, members) + minRuntime,
       victim.group.spared?.until ?? 0,
     );
-    if (members.length === 0 || safeUntil <= scene.now) return false;
-    retry.retryAt = Math.min(retry.retryAt, safeUntil);
-    return true;
   }
 
-  #take(victim: Victim): boolean {
-    const { candidate, selection, scene, retry } = this;
-    if (selection.covers(victim)) return false;
-    const members = podsOf(victim);
-    if (this.#isProtected(victim, members)) return false;
-    const disruptions = scene.budgets.disruptionsOf(members);
-    const margin = selection.marginOf(victim, disruptions);
-    const unconfirmed = members.some(({ release }) => release);
-    if (unconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('budgets');
-    if (unconfirmed) return false;
-    if (!allows(selection.spent, margin.disruptions)) {
-      if (allows(scene.underWay, disruptions)) this.keptOut.push(victim);
-      return false;
-    }
+  #accept(victim: Victim): void {
+    this.#offersOf(victim.queue).withdraw(victim);
+    this.#take(victim);
+  }
+
+  #take(victim: Victim): void {
+    const { selection } = this;
+    if (selection.has(victim) || selection.covers(victim)) return;
+    const margin = selection.marginOf(victim, this.preemptor.input.budgets.disruptionsOf(podsOf(victim)));
+    if (!allows(selection.spent, margin.disruptions)) return void this.keptOut.push(victim);
     selection.take(victim, margin);
-    if (this.rule !== 'fairShare' || victim.queue === candidate.queue || this.selection.leadOf(victim.queue) >= 0)
-      return true;
-    selection.spare(victim);
-    return false;
+    if (!this.#isAllowed()) selection.spare(victim);
   }
 
   /** Whether the preemptor would borrow this queue's own quota. The victims' replacements could then take it straight back. */
   #borrowsFrom(other: Queue): boolean {
-    const { queue, rise } = this.candidate;
-    const { after } = this.selection;
+    const [{ queue, rise }, { after }] = [this.preemptor.candidate, this.selection];
     const side = sideOf(queue, other);
     const takesOwn = (slot: Slot): boolean => after.unused(other, slot) > max(0n, after.available(other, slot));
     return other !== queue && [...rise.keys()].some((slot) => after.borrowed(side, slot) > 0n && takesOwn(slot));

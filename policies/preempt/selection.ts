@@ -1,9 +1,9 @@
-import { ensure, tally } from '../collections.ts';
+import { ensure, include, tally } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
+import type { Member } from '../groups/member.ts';
 import type { Candidate } from '../order/candidate.ts';
-import { sideOf } from '../order/fairness.ts';
 import type { State } from '../order/state.ts';
-import { addTo } from '../pods/amounts.ts';
+import { addTo, allOf } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
@@ -16,16 +16,16 @@ interface Taken {
   readonly disruptions: Disruptions;
 }
 
-/** Some victims, and the tree as it would be without them. That is an overlay, so the books stay as they are. */
+/** Some victims, and the tree as it would be without them. That is an overlay, so the tree stays as it is. */
 export class Selection {
   /** In the order of taking. */
   readonly taken = new Map<Victim, Taken>();
-  readonly queues = new Map<Queue, number>();
   readonly spent: Map<Budget, number>;
   readonly usage: Usage;
-  readonly #extras = new Map<Group, Set<Victim>>();
-  readonly #ownShares = new Map<Queue, number>();
-  readonly #wholes = new Set<Group>();
+  /** The same usage once the preemptor runs as well. */
+  readonly after: Usage;
+  readonly #byGroup = new Map<Group, Map<Member | Victim['kind'], Victim>>();
+  readonly #alike = new Map<string, Set<Victim>>();
 
   constructor(
     private readonly candidate: Candidate,
@@ -34,6 +34,7 @@ export class Selection {
     private readonly clearing?: Clearing,
   ) {
     this.usage = planned.usage.overlay();
+    this.after = planned.usage.overlay().add(candidate.queue, candidate.rise);
     this.spent = new Map(underWay);
   }
 
@@ -41,31 +42,36 @@ export class Selection {
     return this.planned.with(this.usage);
   }
 
-  /** The usage once the preemptor runs as well. */
-  get after(): Usage {
-    return this.usage.overlay().add(this.candidate.queue, this.candidate.rise);
-  }
-
-  /** The share that an ancestor of the preemptor, or its own queue, would then have. */
-  ownShare(side: Queue): number {
-    return ensure(this.#ownShares, side, () => this.after.share(side));
-  }
-
-  /** By how much another queue's side would have a larger share than the preemptor's. */
-  leadOf(other: Queue): number {
-    const { queue } = this.candidate;
-    return this.usage.share(sideOf(other, queue)) - this.ownShare(sideOf(queue, other));
+  /** Whether the preemptor would be within the quota of its queue, or of an ancestor no higher than `side`. */
+  fitsBelow(side: Queue): boolean {
+    const { candidate, after } = this;
+    const { queue, rise } = candidate;
+    const lineage = queue.lineage.slice(0, queue.lineage.indexOf(side) + 1);
+    return allOf(rise, (slot, amount) => {
+      const surge = this.planned.surgeOf(candidate, slot);
+      const isWithin = (node: Queue): boolean => after.used(node, slot) <= node.bounds(slot).owns + surge;
+      return amount === 0n || slot.isLocal === true || lineage.some(isWithin);
+    });
   }
 
   /** Whether it goes anyway, with the rest of its group. */
   covers(victim: Victim): boolean {
-    return victim.kind === 'extra' && this.#wholes.has(victim.group);
+    return victim.kind === 'extra' && this.#ofGroup(victim).has('whole');
+  }
+
+  has(victim: Victim): boolean {
+    return this.#ofGroup(victim).has(victim.member ?? victim.kind);
+  }
+
+  /** One victim for each that the rules can tell apart. */
+  distinct(): Victim[] {
+    return [...this.#alike.values()].flatMap(([first]) => first ?? []);
   }
 
   /** What taking it would add. A whole group includes the parts of it that are taken already. */
   marginOf(victim: Victim, disruptions: Disruptions): Taken {
-    const parts = victim.kind === 'whole' ? this.#extras.get(victim.group) : undefined;
-    if (!parts) return { frees: victim.frees, disruptions };
+    const parts = victim.kind === 'whole' ? [...this.#ofGroup(victim).values()].filter(({ member }) => member) : [];
+    if (parts.length === 0) return { frees: victim.frees, disruptions };
     const margin = { frees: new Map(victim.frees), disruptions: new Map(disruptions) };
     for (const part of parts) {
       if (part.queue === victim.queue) addTo(margin.frees, part.frees, -1n);
@@ -76,8 +82,7 @@ export class Selection {
 
   take(victim: Victim, margin: Taken): void {
     this.taken.set(victim, margin);
-    if (victim.kind === 'whole') this.#wholes.add(victim.group);
-    else if (victim.kind === 'extra') ensure(this.#extras, victim.group, () => new Set()).add(victim);
+    this.#ofGroup(victim).set(victim.member ?? victim.kind, victim);
     this.#count(victim, margin, 1);
   }
 
@@ -85,17 +90,22 @@ export class Selection {
     const margin = this.taken.get(victim);
     if (!margin) return;
     this.taken.delete(victim);
-    if (victim.kind === 'whole') this.#wholes.delete(victim.group);
-    else this.#extras.get(victim.group)?.delete(victim);
+    this.#ofGroup(victim).delete(victim.member ?? victim.kind);
     this.#count(victim, margin, -1);
   }
 
+  /** An extra member is a new `Victim` in each search, so it goes by its member. */
+  #ofGroup({ group }: Victim): Map<Member | Victim['kind'], Victim> {
+    return ensure(this.#byGroup, group, () => new Map());
+  }
+
   #count(victim: Victim, { frees, disruptions }: Taken, by: 1 | -1): void {
-    const { queue } = victim;
+    const { queue, specPriority } = victim;
     this.clearing?.count(victim, by);
-    this.usage.add(queue, frees, by === 1 ? -1 : 1);
-    tally(this.queues, queue, by);
-    if (queue.lineage.at(-2) === this.candidate.queue.lineage.at(-2)) this.#ownShares.clear();
+    for (const usage of [this.usage, this.after]) usage.add(queue, frees, by === 1 ? -1 : 1);
     for (const [budget, count] of disruptions) tally(this.spent, budget, by * count);
+    if (queue === this.candidate.queue) return;
+    const key = `${queue.path} ${specPriority} ${[...frees].map(([{ id }, amount]) => `${id}:${amount}`).join()}`;
+    include(ensure(this.#alike, key, () => new Set<Victim>()), victim, by > 0);
   }
 }

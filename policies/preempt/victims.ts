@@ -1,5 +1,5 @@
 import TinyQueue from 'tinyqueue';
-import { compareText, ensure, largest, tally } from '../collections.ts';
+import { compareText, largest, tally } from '../collections.ts';
 import { GroupCharge } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
 import { byAge, type Member } from '../groups/member.ts';
@@ -11,15 +11,14 @@ import { addTo, max, min, NOTHING } from '../pods/amounts.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
-import type { Usage } from '../quota/usage.ts';
 import { SortedSet } from '../sorted-set.ts';
 
 /** Something that a preemptor could take. */
 export interface Victim {
   readonly group: Group;
   readonly queue: Queue;
-  /** A gated group's claim, one member beyond its group's size, or all that run. */
-  readonly kind: 'claim' | 'extra' | 'whole';
+  /** A gated group's reservation, one member beyond its group's size, or all that run. */
+  readonly kind: 'reservation' | 'extra' | 'whole';
   /** What planned usage would fall by. */
   readonly frees: Cost;
   readonly priority: number;
@@ -37,14 +36,18 @@ export interface Victim {
   readonly expand?: () => Iterator<Victim, undefined>;
 }
 
-const KINDS = { claim: 0, extra: 1, whole: 2 };
+const KINDS = { reservation: 0, extra: 1, whole: 2 };
 
-/** What costs least to take comes first. */
-export const byCheapness = (a: Victim, b: Victim): number =>
+/** The part of the order of victims that no amount of lost work outweighs. */
+export const byRank = (a: Victim, b: Victim): number =>
   Number(b.stamped) - Number(a.stamped) ||
   a.priority - b.priority ||
   KINDS[a.kind] - KINDS[b.kind] ||
-  Number(a.bare) - Number(b.bare) ||
+  Number(a.bare) - Number(b.bare);
+
+/** Of one rank, the latest released is first. */
+export const byCheapness = (a: Victim, b: Victim): number =>
+  byRank(a, b) ||
   b.releasedAt - a.releasedAt ||
   b.oldest.queuedAt - a.oldest.queuedAt ||
   compareText(b.oldest.name, a.oldest.name) ||
@@ -60,7 +63,7 @@ const releaseOf = ({ admittedAt, pod }: Member): number => admittedAt ?? pod.que
 
 /** The pods to evict, with any others that their workload cannot keep without them. */
 export const podsOf = ({ group, kind, podSets, member }: Victim): readonly Member[] =>
-  kind === 'claim' ? [] : stoppedWith(group, member ? [member] : membersOf(podSets)).members;
+  kind === 'reservation' ? [] : stoppedWith(group, member ? [member] : membersOf(podSets)).members;
 
 /** Newcomers do not renew a group's protection, or one that keeps growing would never lose it. */
 export const protectedSince = ({ group }: Victim, members: readonly Member[]): number =>
@@ -81,8 +84,8 @@ function victimOf(
     frees,
     priority: largest(podSets, ({ sample }) => sample.priority),
     specPriority: largest(podSets, ({ sample }) => sample.specPriority),
-    stamped: kind === 'claim' || podSets.every(({ evicted }) => evicted),
-    bare: kind !== 'claim' && podSets.some(({ sample }) => sample.owner === undefined),
+    stamped: kind === 'reservation' || podSets.every(({ evicted }) => evicted),
+    bare: kind !== 'reservation' && podSets.some(({ sample }) => sample.owner === undefined),
     releasedAt: largest(podSets, ({ members: { first } }) => (first ? releaseOf(first) : 0)),
     oldest: oldestIn(first),
     podSets,
@@ -91,12 +94,12 @@ function victimOf(
 }
 
 /** The members beyond the size, newest first. Non-preemptible ones fill the size, so that they shield no more than they must. */
-function* extrasOf(charged: GroupInQueue, unclaimed: Cost): Generator<Victim, undefined> {
+function* extrasOf(charged: GroupInQueue, released: Cost): Generator<Victim, undefined> {
   const { census, podSets, planned, price } = charged;
   const { requests, reserve, cost } = planned.released;
   const beyondReserve = addTo(new Map(requests), reserve, -1n);
-  // The first eviction also ends the group's held shares.
-  let shares: Cost = addTo(new Map(unclaimed), cost, -1n);
+  // The first eviction also ends the group's placeholders.
+  let placeholders: Cost = addTo(new Map(released), cost, -1n);
   const lines = podSets.flatMap((podSet) => {
     const rest = podSet.members.from('right', 'left');
     const member = podSet.state === 'running' && podSet.sample.preemptible ? rest.next().value : undefined;
@@ -108,10 +111,10 @@ function* extrasOf(charged: GroupInQueue, unclaimed: Cost): Generator<Victim, un
     const frees = new Map(price(podSet.sample.requests, podSet.flavor, true, podSet.sample.user));
     for (const [slot, amount] of frees) frees.set(slot, max(0n, min(amount, beyondReserve.get(slot) ?? 0n)));
     addTo(beyondReserve, frees, -1n);
-    for (const victim of victimOf(charged, 'extra', [podSet], addTo(frees, shares))) {
+    for (const victim of victimOf(charged, 'extra', [podSet], addTo(frees, placeholders))) {
       yield { ...victim, member, releasedAt: releaseOf(member), oldest: member.pod };
     }
-    shares = NOTHING;
+    placeholders = NOTHING;
     const next = rest.next().value;
     if (next) newest.push({ podSet, member: next, rest });
   }
@@ -120,29 +123,29 @@ function* extrasOf(charged: GroupInQueue, unclaimed: Cost): Generator<Victim, un
 /** What could be taken of one group. It costs the same to work out however many members the group has. */
 export function victimsIn(charged: GroupInQueue): Victim[] {
   const { group, census, podSets, planned, price } = charged;
-  const [claiming, running] = [podSets.filter(({ state }) => state === 'claiming'), group.in('running')];
-  const others = podSets.filter(({ state }) => state !== 'claiming');
-  const unclaimed = claiming.length === 0 ? planned.total : new GroupCharge(others, price, 'planned').total;
-  const claim =
-    claiming.length === 0 ? [] : victimOf(charged, 'claim', claiming, addTo(new Map(planned.total), unclaimed, -1n));
+  const [reserving, running] = [podSets.filter(({ state }) => state === 'reserving'), group.in('running')];
+  const others = podSets.filter(({ state }) => state !== 'reserving');
+  const released = reserving.length === 0 ? planned.total : new GroupCharge(others, price, 'planned').total;
+  const reservation =
+    reserving.length === 0 ? [] : victimOf(charged, 'reservation', reserving, addTo(new Map(planned.total), released, -1n));
   const here = podSets.filter(({ state }) => state === 'running');
-  if (here.length === 0 || isIrreplaceable(group)) return claim;
+  if (here.length === 0 || isIrreplaceable(group)) return reservation;
   // Members that are charged to another queue go too, but only if they could not run without these.
   const elsewhere = census.running - sizeOf(here);
-  const whole = victimOf(charged, 'whole', elsewhere >= census.quorum ? here : running, unclaimed);
+  const whole = victimOf(charged, 'whole', elsewhere >= census.quorum ? here : running, released);
   const each = census.running > census.quorum ? here.flatMap((set) => victimOf(charged, 'extra', [set], NOTHING)) : [];
   const extras = each
     .sort(byCheapness)
     .slice(0, 1)
     .map((cheapest) => ({
       ...cheapest,
-      frees: unclaimed,
+      frees: released,
       specPriority: -largest(each, ({ specPriority }) => -specPriority),
       priority: -largest(each, ({ priority }) => -priority),
       releasedAt: largest(running, ({ members: { last } }) => (last ? releaseOf(last) : 0)),
-      expand: () => extrasOf(charged, unclaimed),
+      expand: () => extrasOf(charged, released),
     }));
-  return [...claim, ...extras, ...whole];
+  return [...reservation, ...extras, ...whole];
 }
 
 /** The victims of one queue, the cheapest first. */
@@ -150,38 +153,45 @@ export class Victims {
   readonly sorted = new SortedSet(byCheapness);
   /** How many groups each namespace has in the queue. */
   readonly namespaces = new Map<string, number>();
-  /** What its victims free, each amount once. */
-  readonly #costs = new Map<string, { frees: Cost; victims: number }>();
-  #shareAfterLoss: number | undefined;
   readonly #priorities = new Map<number, number>();
   readonly #specPriorities = new Map<number, number>();
 
   /** Enters a group's victims, or with -1 takes them out. */
   enter({ namespace }: Group, victims: readonly Victim[], by: 1 | -1): void {
     tally(this.namespaces, namespace, by);
-    this.#shareAfterLoss = undefined;
     for (const victim of victims) {
       if (by > 0) this.sorted.add(victim);
       else this.sorted.delete(victim);
-      const frees = victim.expand ? NOTHING : victim.frees;
-      let key = '';
-      for (const [{ id }, amount] of frees) key += `${id}:${amount} `;
-      if ((ensure(this.#costs, key, () => ({ frees, victims: 0 })).victims += by) === 0) this.#costs.delete(key);
       tally(this.#priorities, victim.priority, by);
       tally(this.#specPriorities, victim.specPriority, by);
     }
   }
 
-  /** The highest share that the queue could be left with after losing a victim. `enter` precedes any change in its usage. */
-  shareAfterLoss(queue: Queue, planned: Usage): number {
-    return (this.#shareAfterLoss ??= largest([...this.#costs.values()], ({ frees }) => planned.share(queue, frees)));
+  /** With the extra members of each group one by one. */
+  *inOrder(): Generator<Victim, undefined> {
+    const next = new TinyQueue<{ victim: Victim; rest: Iterator<Victim, undefined> }>([], (a, b) =>
+      byCheapness(a.victim, b.victim),
+    );
+    const advance = (rest: Iterator<Victim, undefined>): void => {
+      const { value: victim } = rest.next();
+      if (victim) next.push({ victim, rest });
+    };
+    advance(this.sorted[Symbol.iterator]());
+    for (let entry; (entry = next.pop()); advance(entry.rest)) {
+      if (entry.victim.expand) advance(entry.victim.expand());
+      else yield entry.victim;
+    }
+  }
+
+  hasSpecPriorityBelow(priority: number): boolean {
+    for (const other of this.#specPriorities.keys()) if (other < priority) return true;
+    return false;
   }
 
   /** A quick test that is true if `outranks` is of any victim. */
   anyBelow({ priority, preemptorPriority }: Candidate): boolean {
     for (const other of this.#priorities.keys()) if (other < priority) return true;
-    for (const other of this.#specPriorities.keys()) if (other < preemptorPriority) return true;
-    return false;
+    return this.hasSpecPriorityBelow(preemptorPriority);
   }
 
   /**

@@ -1,7 +1,7 @@
 import { cached, ensure } from '../collections.ts';
 import { pathOf, type Flavor, type Policy, type QueuePolicy } from '../config/policy.ts';
 import { eachNamedBy } from '../config/quotas.ts';
-import { max, min, type Amounts } from '../pods/amounts.ts';
+import { allOf, max, min, type Amounts } from '../pods/amounts.ts';
 import { Slots, type Cost, type Slot } from './slots.ts';
 
 /** A parent's bounds work as a leaf's do: it owns its pool and what its children lend. */
@@ -37,7 +37,7 @@ function pausedAmong(flavors: readonly Flavor[], lineage: readonly Queue[]): Rea
   return paused.size === 0 ? NONE_PAUSED : new Set(flavors.filter((one) => paused.has(one)).map(({ name }) => name));
 }
 
-/** A node of a tree: a leaf, which pods go to, or a parent. It holds what the policy says, and never changes. */
+/** A node of a tree: a leaf, which pods go to, or a parent. It holds what the policy says, of which only the quotas can change. */
 export class Queue {
   /** This queue, then each of its ancestors. */
   readonly lineage: readonly Queue[];
@@ -57,7 +57,7 @@ export class Queue {
   readonly #costs = new Map<Amounts, Map<string, Cost>>();
 
   constructor(
-    readonly policy: QueuePolicy,
+    public policy: QueuePolicy,
     readonly parent: Queue | undefined,
     childrenOf: (policy: QueuePolicy) => readonly QueuePolicy[],
   ) {
@@ -65,22 +65,22 @@ export class Queue {
     this.root = parent?.root ?? this;
     this.path = pathOf(policy);
     this.slots = parent?.slots ?? new Slots();
-    const lent = new Map<Slot, bigint>();
-    eachNamedBy(policy, (resource, flavor) => lent.set(this.slots.add(resource, flavor), 0n));
+    eachNamedBy(policy, (resource, flavor) => this.named.set(this.slots.add(resource, flavor), NO_BOUNDS));
     this.children = childrenOf(policy).map((child) => new Queue(child, this, childrenOf));
-    for (const { named } of this.children) {
-      named.forEach(({ owns, keeps }, slot) => lent.set(slot, (lent.get(slot) ?? 0n) + owns - keeps));
-    }
-    lent.forEach((amount, slot) => {
-      const bounds = boundsOf(policy, slot, amount);
-      this.named.set(slot, bounds);
-      const shared = parent ? (policy.isLeaf ? 0n : bounds.keeps) : bounds.owns;
-      if (shared > 0n) this.root.shared.set(slot.resource, shared + (this.root.shared.get(slot.resource) ?? 0n));
-    });
+    this.#setBounds();
     const flavors = new Set(policy.flavors.map(({ flavor }) => flavor));
     for (const child of this.children) for (const flavor of child.flavors) flavors.add(flavor);
     this.flavors = [...flavors];
     this.pausedFlavors = pausedAmong(this.flavors, this.lineage);
+  }
+
+  /** On the root: takes the tree's quotas from a policy that differs in nothing else. */
+  setQuotas({ queues }: Policy): void {
+    this.shared.clear();
+    for (const queue of this.subtree()) {
+      queue.policy = queues.get(queue.policy.name) ?? queue.policy;
+      queue.#setBounds();
+    }
   }
 
   /** This queue and its descendants, children before parents. */
@@ -107,6 +107,10 @@ export class Queue {
     return spare === undefined ? owns : min(keeps + spare, most ?? keeps + spare);
   }
 
+  couldHold(cost: Cost): boolean {
+    return allOf(cost, (slot, amount) => amount <= this.ceiling(slot));
+  }
+
   /** How far a rollout may pass what is available. */
   surge({ resource, isLocal }: Slot): bigint {
     return isLocal ? 0n : (this.policy.rolloutSurge.get(resource) ?? 0n);
@@ -118,6 +122,23 @@ export class Queue {
     const terms = `${flavor ?? ''} ${preemptible} ${this.policy.users.limit.size > 0 ? user : ''}`;
     const costs = cached(this.#costs, COSTS_KEPT, requests, () => new Map<string, Cost>());
     return cached(costs, COSTS_KEPT, terms, () => this.#costOf(requests, flavor, preemptible, user));
+  }
+
+  /** Lets go of the users' slots that its prices name. */
+  forgetCosts(): void {
+    this.#costs.clear();
+  }
+
+  #setBounds(): void {
+    const lent = new Map([...this.named.keys()].map((slot) => [slot, 0n]));
+    for (const { named } of this.children)
+      named.forEach(({ owns, keeps }, slot) => lent.set(slot, (lent.get(slot) ?? 0n) + owns - keeps));
+    lent.forEach((amount, slot) => {
+      const bounds = boundsOf(this.policy, slot, amount);
+      this.named.set(slot, bounds);
+      const shared = this.parent ? (this.policy.isLeaf ? 0n : bounds.keeps) : bounds.owns;
+      if (shared > 0n) this.root.shared.set(slot.resource, shared + (this.root.shared.get(slot.resource) ?? 0n));
+    });
   }
 
   #costOf(requests: Amounts, flavor: string | undefined, preemptible: boolean, user: string): Cost {

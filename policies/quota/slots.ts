@@ -39,6 +39,13 @@ export class Slots {
     }));
   }
 
+  /** Returns the slots that it has forgotten. */
+  keepUsers(users: ReadonlySet<string>): Slot[] {
+    const gone = [...this.#ofUsers].filter(([, { user = '' }]) => !users.has(user));
+    for (const [key] of gone) this.#ofUsers.delete(key);
+    return gone.map(([, slot]) => slot);
+  }
+
   add(resource: string, flavor?: string): Slot {
     const known = this.get(resource, flavor);
     if (known) return known;

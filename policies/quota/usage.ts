@@ -30,6 +30,19 @@ export class Usage {
     return copy;
   }
 
+  /** What a parent is charged depends on its children's quotas. So this takes all charges off while those `change`. */
+  static across(usages: readonly Usage[], root: Queue, change: () => void): void {
+    const lifted = usages.flatMap((usage) =>
+      root.subtree().map((queue) => {
+        const cost = [...usage.of(queue)];
+        for (const [slot, amount] of cost) usage.charge(queue, slot, -amount);
+        return { usage, queue, cost };
+      }),
+    );
+    change();
+    for (const { usage, queue, cost } of lifted) for (const [slot, amount] of cost) usage.charge(queue, slot, amount);
+  }
+
   /** Every slot that the queue has been charged in. */
   of(queue: Queue): Cost {
     return this.#used.get(queue) ?? this.base?.of(queue) ?? NOTHING;
@@ -74,12 +87,12 @@ export class Usage {
   }
 
   /** The largest part of any resource of the tree that this subtree uses beyond its own, divided by its weight. */
-  share(queue: Queue, without: Cost = NOTHING): number {
+  share(queue: Queue): number {
     // A resource's flavors add up.
     const beyond = queue.flavors.length > 0 ? new Map<string, number>() : undefined;
     let largest = 0;
     for (const [slot, used] of this.of(queue)) {
-      const over = used - (without.get(slot) ?? 0n) - queue.bounds(slot).owns;
+      const over = used - queue.bounds(slot).owns;
       if (over <= 0n || slot.isLocal) continue;
       const amount = Number(over) + (beyond?.get(slot.resource) ?? 0);
       beyond?.set(slot.resource, amount);

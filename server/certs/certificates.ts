@@ -62,7 +62,7 @@ class CertificateKeeper implements Certificates {
   private readonly watchers: Watcher<Secret | WebhookConfiguration>[];
 
   constructor(private readonly options: CertificateOptions) {
-    const { client, namespace, log, now = Date.now } = options;
+    const { client, namespace, log, now = client.now } = options;
     this.now = now;
     this.names = serviceNames(installName, namespace);
     this.secrets = resourcePath('v1/secrets', { namespace });

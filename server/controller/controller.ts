@@ -40,6 +40,7 @@ export class Controller {
   readonly install: Install;
   readonly pods: Pods;
   readonly namespaces: Namespaces;
+  readonly devices: DeviceSource;
   readonly activity: Activity = new EventEmitter();
   /** The latest, while this replica leads. */
   status: Status | undefined;
@@ -47,7 +48,6 @@ export class Controller {
   started: Promise<void> | undefined;
   readonly #budgets: Budgets;
   readonly #nodes: NodeSource;
-  readonly #devices: DeviceSource;
   readonly #workloads: WorkloadSource;
   readonly #policy: PolicySource;
   readonly #requests: RequestSource;
@@ -77,14 +77,14 @@ export class Controller {
     this.#workloads = new WorkloadSource(context, engine, api, changed);
     this.#budgets = new Budgets(context, engine, changed);
     this.#nodes = new NodeSource(context, engine, changed);
-    this.#devices = new DeviceSource(context, engine, changed);
+    this.devices = new DeviceSource(context, engine, changed);
     this.#requests = new RequestSource(context, engine, changed);
     this.#provisioner = new Provisioner(context, engine, this.#requests, { mayWrite, changed });
     this.#policy = new PolicySource(context, (policy) => {
       if (policy) {
         this.#nodes.follow(policy);
-        this.#devices.follow(policy);
-        engine.apply({ kind: 'policy', policy }, Date.now());
+        this.devices.follow(policy);
+        engine.apply({ kind: 'policy', policy }, context.client.now());
         this.#budgets.follow(policy);
         this.#requests.follow(policy);
       }
@@ -94,23 +94,24 @@ export class Controller {
     this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
+      if (record.devices) void this.devices.needed();
       if (record.seemsOnDownNode) this.#nodes.followHealth();
     });
     const events = new Events(
       context,
       mayWrite,
-      (member) => member.pod.gated && engine.view().roster.podSetOf(member) !== undefined,
+      (member) => member.pod.gated && engine.view().members.get(member.pod.uid) === member,
     );
-    this.#news = new News(mayWrite, (notice) => events.tell(notice));
+    this.#news = new News(context.client.now, mayWrite, (notice) => events.tell(notice));
     this.#usage = new UsageKeeper(context, engine, { mayWrite: () => mayWrite() && this.#knowsUse(), changed });
     this.activity.on('released', () => events.noteRelease());
     const publishAgain = (): void => this.#publisher.touch();
-    this.#estimator = new Estimator(context.log, {
+    this.#estimator = new Estimator(context, {
       policyText: () => this.#policy.text,
       version: () => this.#steps,
       changed: publishAgain,
     });
-    const reporter = new Reporter(engine, events, this.#estimator, publishAgain);
+    const reporter = new Reporter(context.client.now, engine, events, this.#estimator, publishAgain);
     this.#writer = new Writer(context, engine, api, {
       mayWrite,
       changed,
@@ -180,7 +181,7 @@ export class Controller {
     this.#role = 'resigned';
     this.#workloads.stop();
     this.#nodes.stop();
-    this.#devices.stop();
+    this.devices.stop();
     this.#requests.stop();
     this.#estimator.stop();
     const kept = [this.#usage, this.#publisher.status, this.#publisher.answers];
@@ -244,19 +245,19 @@ export class Controller {
         this.#workloads.listedOrLate(),
         this.#budgets.listedOrLate(),
         this.#nodes.watches.listedOrLate(),
-        this.#devices.watches.listedOrLate(),
+        this.devices.listedOrLate(),
         this.#usage.loadedOrLate(),
         this.#provisioner.startTerm(),
       ]);
     if (term !== this.#term) return;
-    this.engine.apply({ kind: 'newTerm' }, Date.now());
+    this.engine.apply({ kind: 'newTerm' }, this.context.client.now());
     if (this.#role === 'catchingUp') this.#role = 'leader';
     this.#news.flush();
   }
 
   #step(): void {
     this.#soon = undefined;
-    const now = Date.now();
+    const now = this.context.client.now();
     // Half of a list can show quota that was freed without the pod that took it.
     const { decisions, wakeAt } =
       this.#role === 'leader' && this.pods.watcher.current

@@ -3,6 +3,7 @@ import https from 'node:https';
 import { finished } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Status } from '../../policies/kubernetes.ts';
+import { ServerClock } from './clock.ts';
 import { Credentials, type Access } from './credentials.ts';
 import { ApiError, hasCode, noAnswer, refusal } from './errors.ts';
 import { isFields, selectCluster, type ClusterChoice, type Selection } from './kubeconfig.ts';
@@ -67,8 +68,9 @@ export class KubeClient {
   /** The context's namespace, or `default`. */
   readonly namespace: string;
   readonly server: string;
-  /** When the API server last answered, by its own clock and to the second. */
-  answeredAt = NaN;
+  private readonly clock = new ServerClock();
+  /** The time by the API server's clock, once that has answered. */
+  readonly now = this.clock.now;
   private readonly prefix: string;
   private readonly inFlight = new Set<http.ClientRequest>();
   private readonly closing = new AbortController();
@@ -190,9 +192,10 @@ export class KubeClient {
     try {
       for (let retried = false; ; retried = true) {
         const access = await this.credentials.get();
+        const sentAt = Date.now();
         const response = await this.open(request, access);
         const code = response.statusCode ?? 0;
-        this.answeredAt = Date.parse(response.headers.date ?? '') || Date.now();
+        this.clock.note(Date.parse(response.headers.date ?? ''), sentAt);
         if (code >= 200 && code < 300) return await read(response);
         const body = decode<Status | null>(await readText(response));
         if (code === 401 && !retried) {

@@ -32,7 +32,7 @@ const defaultTimings: LeaseTimings = { durationMs: 15_000, deadlineMs: 10_000, r
 const longestSleepMs = 60_000;
 
 /** The API server accepts only six fractional digits. */
-const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
+const microTime = (now: number): string => new Date(now).toISOString().replace('Z', '000Z');
 
 /**
  * Elects one leader among the processes that share a Lease.
@@ -162,7 +162,7 @@ export class LeaderElection {
     const { identity } = this.options;
     const before = this.lease?.spec;
     const sentAt = performance.now();
-    const now = microTime();
+    const now = microTime(this.options.client.now());
     const transitions = before ? (before.leaseTransitions ?? 0) + 1 : 0;
     await this.write({
       ...before,
@@ -203,7 +203,7 @@ export class LeaderElection {
     // A renewal whose reply was lost makes the first try conflict.
     for (let tries = 0; tries < 2 && this.lease?.spec?.holderIdentity === identity; tries++) {
       try {
-        await this.write({ ...this.lease.spec, holderIdentity: '', renewTime: microTime() });
+        await this.write({ ...this.lease.spec, holderIdentity: '', renewTime: microTime(this.options.client.now()) });
       } catch (error) {
         if (hasCode(error, 404, 409)) continue;
         log.warn({ cause: messageOf(error) }, 'Could not hand the Lease over; it will be taken when it expires');

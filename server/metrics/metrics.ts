@@ -61,7 +61,7 @@ export class Metrics {
     this.sample();
     await this.#queues.publish();
     const { engine, leading } = this.sources.controller;
-    const { queues } = engine.view().books;
+    const { queues } = engine.view();
     this.#activity.keepOnly(queues);
     if (leading) for (const [name, { children }] of queues) if (children.length === 0) this.#activity.open(name);
     const texts = [this.#activity.text(), ...this.#queues.texts()];
@@ -76,7 +76,7 @@ export class Metrics {
   /** A pod's label may be an alias, and only a queue's own name has series. */
   #queueOf({ namespace, queue, chargedTo }: PodRecord): string {
     const view = this.sources.controller.engine.view();
-    return view.books.queueFor(view.namespace(namespace), queue, chargedTo)?.policy.name ?? queue;
+    return view.queueFor(view.namespace(namespace), queue, chargedTo)?.policy.name ?? queue;
   }
 
   #gauge(name: string, help: string, read: () => number | undefined): void {

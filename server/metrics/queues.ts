@@ -116,10 +116,10 @@ export class QueueMetrics {
   *#strays(): Stepwise<number> {
     let pods = 0;
     const view = this.engine.view();
-    for (const group of view.roster.groups.values()) {
+    for (const group of view.groupsByKey.values()) {
       yield;
       if (view.queueOf(group)) continue;
-      for (const { state, members } of group.podSets) if (state === 'waiting' || state === 'held') pods += members.size;
+      for (const { state, members } of group.podSets) if (state === 'waiting' || state === 'blocked') pods += members.size;
     }
     return pods;
   }

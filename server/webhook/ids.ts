@@ -10,20 +10,21 @@ const REMEMBER_MS = 10_000;
 export class GroupIds {
   readonly #minted = new Map<string, { id: string; until: number }>();
 
-  constructor(private readonly roster: View['roster']) {}
+  constructor(private readonly view: () => View) {}
 
   idFor({ kind, key }: GroupIdentity, pod: ObjectMeta, now: number, dryRun: boolean): string {
-    if (kind === 'lone') return this.roster.places.openTo(controllerOf(pod)?.uid)?.place?.id ?? randomUUID();
+    const view = this.view();
+    if (kind === 'lone') return view.keptId(controllerOf(pod)?.uid) ?? randomUUID();
     for (const [oldest, { until }] of this.#minted) {
       if (until > now) break;
       this.#minted.delete(oldest);
     }
     const minted = this.#minted.get(key)?.id;
     const known =
-      this.roster.liveId(key, now) ?? (minted && !this.roster.lifetimes.hasEnded(minted) ? minted : undefined);
+      view.liveId(key, now) ?? (minted && !view.hasEnded(minted) ? minted : undefined);
     if (known) return known;
     const lasting = lastingIdOf(pod);
-    const id = lasting && !this.roster.lifetimes.hasEnded(lasting) ? lasting : randomUUID();
+    const id = lasting && !view.hasEnded(lasting) ? lasting : randomUUID();
     if (!dryRun) {
       this.#minted.delete(key);
       this.#minted.set(key, { id, until: now + REMEMBER_MS });

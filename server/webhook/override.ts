@@ -1,15 +1,15 @@
-import type { UpdateRequest } from '../../policies/admission/review.ts';
-import { QUEUE } from '../../policies/keys.ts';
+import type { UserInfo } from '../../policies/admission/review.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/paths.ts';
 
 /** Asks RBAC what a matchCondition asks on clusters that have them: may this user override the guard? */
 export async function mayOverride(
   client: KubeClient,
-  { userInfo, object, oldObject }: UpdateRequest,
+  userInfo: UserInfo,
+  queues: readonly (string | undefined)[],
 ): Promise<boolean> {
   const { username: user, uid, groups, extra } = userInfo;
-  for (const name of new Set([oldObject, object].map(({ metadata }) => metadata?.labels?.[QUEUE]))) {
+  for (const name of new Set(queues)) {
     if (name === undefined) continue;
     const resourceAttributes = { verb: 'release', group: 'podgate.dev', resource: 'queues', name };
     const { status } = await client.create<{ status: { allowed: boolean } }>(

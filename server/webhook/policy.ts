@@ -6,9 +6,9 @@ import type { Stepwise } from '../../policies/stepwise.ts';
 import type { Controller } from '../controller/controller.ts';
 import { inSlices } from '../controller/slices.ts';
 
-function* factsIn({ roster, namespaces }: View): Stepwise<ClusterFacts> {
+function* factsIn({ groupsByKey, namespaces }: View): Stepwise<ClusterFacts> {
   const facts = { queues: new Set<string>(), chargedTo: new Set<string>(), flavors: new Set<string>() };
-  for (const group of roster.groups.values()) {
+  for (const group of groupsByKey.values()) {
     yield;
     if (!group.alive) continue;
     facts.queues.add(group.queueName);

@@ -2,6 +2,7 @@ import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
 import { guardBinding, guardUpdate } from '../../policies/admission/guard.ts';
 import { gatePod, isNeverManaged, managedMetadata } from '../../policies/admission/mutate.ts';
+import { excessOfPod } from '../../policies/admission/priority.ts';
 import {
   readConfigMapReview,
   readObjectReview,
@@ -21,6 +22,7 @@ import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
 import { mayOverride } from './override.ts';
 import { reviewPolicy } from './policy.ts';
+import { checkPriority } from './priority.ts';
 import { Users } from './users.ts';
 import { reviewJob, reviewScale, reviewUser, reviewWorkload } from './workloads.ts';
 
@@ -55,7 +57,7 @@ const tooManyPods = (pods: number): Refusal =>
 
 export function addReviewRoutes(app: FastifyInstance<Server>, controller: Controller): void {
   const { engine, install, context } = controller;
-  const ids = new GroupIds(engine.view().roster);
+  const ids = new GroupIds(() => engine.view());
   const users = new Users(context);
 
   function route<T extends Request>(path: string, read: ReviewReader<T>, handle: Handler<T>): void {
@@ -82,7 +84,7 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     const queue = managed?.labels?.[QUEUE];
     if (queue === undefined) return {};
     const user = await users.of(request, queue, { namespace, view });
-    const now = Date.now();
+    const now = context.client.now();
     const record = install.hasGates ? undefined : recordOf({ ...pod, metadata: { ...managed, namespace: name } });
     const wouldWait = record && wouldWaitNow(engine.view(), record, namespace, now);
     const patch = gatePod({
@@ -94,23 +96,27 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     });
     if (!record) return { patch };
     // This patch sets the deadline, so validation will not see what was asked for.
-    const capped = cappedWarning(record, view.books.queueFor(namespace, queue)?.policy);
+    const capped = cappedWarning(record, view.queueFor(namespace, queue)?.policy);
     return { patch, warnings: capped === undefined ? [] : [capped] };
   });
 
-  route('/mutate/workloads', readWorkloadReview, (request) => reviewWorkload(request, controller));
+  route('/mutate/workloads', readWorkloadReview, (request) => reviewWorkload(request, controller, users));
   route('/mutate/users', readWorkloadReview, (request) => reviewUser(request, controller, users));
   route('/mutate/jobs', readWorkloadReview, (request) => reviewJob(request, controller));
   route('/validate/scale', readScaleReview, (request) => reviewScale(request, controller));
 
-  route('/validate/pods', readPodReview, async ({ object: pod, namespace: name = '', dryRun }) => {
+  route('/validate/pods', readPodReview, async (request) => {
+    const { object: pod, namespace: name = '', dryRun } = request;
     if (isNeverManaged(pod, name, context.namespace)) return {};
     const namespace = await controller.namespaces.forReview(name, pod);
+    const view = engine.view();
+    await checkPriority(excessOfPod(pod.metadata, namespace, view), request, { namespace, view }, { ...context, users });
+    if (pod.spec?.resourceClaims?.length) await controller.devices.needed();
     const { pods } = controller;
     if (pod.metadata?.labels?.[QUEUE] !== undefined && !pods.hasRoomFor(pod)) throw tooManyPods(pods.memory.pods);
-    const now = Date.now();
+    const now = context.client.now();
     if (install.hasGates) return validatePod(pod, namespace, engine.view(), now);
-    // Here the verdict is the release, so it needs books that are up to date, and enters them itself.
+    // Here the verdict is the release, so it needs a cache that is up to date, and enters the pod itself.
     while (engine.advance(now) <= now);
     const verdict = validatePod(pod, namespace, engine.view(), now, false);
     if (!dryRun) pods.expect(pod);
@@ -129,7 +135,8 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     const { username, groups = [] } = request.userInfo;
     if (username === `system:serviceaccount:${context.namespace}:podgate` || groups.includes('system:nodes')) return {};
     const verdict = orRefusal(() => guard(request));
-    if (verdict instanceof Refusal && !(await mayOverride(context.client, request))) throw verdict;
+    const queues = [request.oldObject, request.object].map(({ metadata }) => metadata?.labels?.[QUEUE]);
+    if (verdict instanceof Refusal && !(await mayOverride(context.client, request.userInfo, queues))) throw verdict;
     return {};
   });
 

@@ -3,6 +3,7 @@ import type { Surroundings } from '../../policies/admission/surroundings.ts';
 import { isStamped, stampKueueWorkload } from '../../policies/admission/kueue-workloads.ts';
 import { isNeverManaged, namesQueue } from '../../policies/admission/mutate.ts';
 import { outlookOf } from '../../policies/admission/outlook.ts';
+import { newExcessOf } from '../../policies/admission/priority.ts';
 import type { ScaleRequest, Verdict, WorkloadRequest } from '../../policies/admission/review.ts';
 import { runLimitWarnings } from '../../policies/admission/run-limits.ts';
 import { queueOfPods, stampOf, stampPatch, takesNewStamp } from '../../policies/admission/users.ts';
@@ -12,6 +13,7 @@ import { stampWorkload } from '../../policies/admission/workloads.ts';
 import type { ObjectMeta } from '../../policies/kubernetes.ts';
 import type { Controller } from '../controller/controller.ts';
 import { resourcePath } from '../kube/paths.ts';
+import { checkPriority } from './priority.ts';
 import type { Users } from './users.ts';
 import { KINDS } from '../../policies/workloads/kinds.ts';
 
@@ -27,7 +29,7 @@ async function surroundingsOf(
   return { namespace, kueueLabels, view: controller.engine.view() };
 }
 
-export async function reviewWorkload(request: WorkloadRequest, controller: Controller): Promise<Verdict> {
+export async function reviewWorkload(request: WorkloadRequest, controller: Controller, users: Users): Promise<Verdict> {
   const { object: workload, oldObject, namespace: name = '' } = request;
   const surroundings = await surroundingsOf(name, workload.metadata ?? {}, controller);
   if (!surroundings) return {};
@@ -39,10 +41,12 @@ export async function reviewWorkload(request: WorkloadRequest, controller: Contr
     namespace,
     policy: view.policy,
   });
+  const stamped = fastJsonPatch.applyPatch(workload, structuredClone(patch), false, false).newDocument;
+  const excess = newExcessOf(stamped, oldObject ?? undefined, surroundings);
+  await checkPriority(excess, request, surroundings, { ...controller.context, users });
   // Of updates, only one that first queues the workload has news.
   if (oldObject && (patch.length === 0 || isStamped(oldObject))) return { patch, warnings };
-  const stamped = fastJsonPatch.applyPatch(workload, structuredClone(patch), false, false).newDocument;
-  return { patch, warnings: [...warnings, ...outlookOf(stamped, surroundings, Date.now())] };
+  return { patch, warnings: [...warnings, ...outlookOf(stamped, surroundings, controller.context.client.now())] };
 }
 
 /** Any workload whose pods will be queued, whoever made it and whatever labels it has itself, or that has a stamp. */
@@ -54,6 +58,7 @@ export async function reviewUser(request: WorkloadRequest, controller: Controlle
   const surroundings = await surroundingsOf(name, metadata, controller);
   if (!surroundings) return {};
   const queue = queueOfPods(workload, surroundings) ?? '';
+  await checkPriority(newExcessOf(workload, old, surroundings), request, surroundings, { ...controller.context, users });
   if (!takesNewStamp(workload, old, surroundings)) {
     const written = stampOf(metadata);
     // Kubernetes copies a Deployment's annotations to its ReplicaSet, and tries again for as long as they differ.
@@ -78,7 +83,7 @@ export async function reviewJob(
     controller,
   );
   if (!surroundings || !controller.install.hasGates) return {};
-  return { warnings: outlookOf(job, surroundings, Date.now()) };
+  return { warnings: outlookOf(job, surroundings, controller.context.client.now()) };
 }
 
 export async function reviewScale(request: ScaleRequest, { context }: Controller): Promise<Verdict> {

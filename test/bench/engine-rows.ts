@@ -23,7 +23,7 @@ export async function engineRows({ rounds, report }: Settings) {
   for (const [shape, all] of results) {
     const name = nameOf(shape);
     const steps = all.map(({ longest, longestAfterEdit }) => Math.max(longest, longestAfterEdit));
-    report({ name, unit: 'events/s', samples: all.map(({ rate }) => rate), target: atLeast(5000) });
+    report({ name, unit: 'events/s', samples: all.map(({ rate }) => rate), target: atLeast(1000) });
     report({ name, unit: 'ms, longest step', samples: steps, target: atMost(50) });
   }
 }

@@ -1,11 +1,10 @@
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 // The built engine, since the loader that runs these sources slows down every closure.
 import { UNIT } from '../../dist/policies/pods/quantity.js';
 import { loneGroup } from '../../dist/policies/pods/identity.js';
 import { recordOf } from '../../dist/policies/workloads/pod-record.js';
 import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { parent, podOf, policyOf, queue } from '../support/engine.ts';
+import { collectGarbage } from './meters.ts';
 
 export interface Shape {
   pods: number;
@@ -18,15 +17,13 @@ export interface Shape {
   alike?: boolean;
 }
 
-setFlagsFromString('--expose-gc');
-const collectGarbage = runInNewContext('gc');
 const HOUR_MS = 3_600_000;
 const ROUND_MS = 1000;
 const template = recordOf(podOf('q/pod', { cpu: 1 }, { gates: ['podgate.dev/admission'] }));
 
 /** Trees of two levels in which half of all quota is a pool, with every preemption rule on. */
 function policyFor(queues: number, leaves: number) {
-  const preemption = { lowerPriority: true, reclaim: true, fairShare: true, after: '0s' };
+  const preemption = { lowerPriority: true, reclaim: true, fairShare: true, lowerPriorityBorrowers: true, after: '0s' };
   const names = Array.from({ length: queues }, (_, i) => i);
   return policyOf(
     ...names
@@ -74,7 +71,7 @@ class Load extends VirtualCluster {
     const { uid, queue } = this.running[index];
     this.running[index] = this.running.at(-1);
     this.running.pop();
-    if (!this.engine.view().roster.members.has(uid)) return;
+    if (!this.engine.view().members.has(uid)) return;
     this.apply({ kind: 'podGone', uid }).settle();
     this.#submit(queue).settle();
     this.events += 2;

@@ -73,6 +73,7 @@ await runInForeground(async (workspace) => {
   if (only.includes('evictions')) await evictions(settings);
   if (only.includes('commands')) await startUp(settings);
   if (only.includes('nodes')) (await import('./nodes.ts')).nodeRows(settings);
+  if (only.includes('stalls')) (await import('./stalls.ts')).stallRows(settings);
   if (only.includes('engine')) await engineRows(settings);
   if (only.includes('sharing')) (await import('./sharing.ts')).sharingRows(settings);
   if (profileFile) console.log(`\n${topOfProfile(profileFile)}`);

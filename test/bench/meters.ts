@@ -5,6 +5,8 @@ import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { Credentials } from '../../server/kube/credentials.ts';
 import { selectCluster } from '../../server/kube/kubeconfig.ts';
 
@@ -78,4 +80,11 @@ export async function timeMs(work: () => unknown) {
   const began = performance.now();
   await work();
   return performance.now() - began;
+}
+
+setFlagsFromString('--expose-gc');
+export const collectGarbage = runInNewContext('gc');
+
+export function must(holds: boolean, what: string) {
+  if (!holds) throw new Error(`The benchmark expected ${what}.`);
 }

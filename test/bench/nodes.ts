@@ -1,16 +1,13 @@
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 // The built engine, since the loader that runs these sources slows down every closure.
 import { nodeRecordOf, outsiderOf } from '../../dist/policies/nodes/records.js';
 import { recordOf } from '../../dist/policies/workloads/pod-record.js';
 import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { nodeOf, podOf, policyOf, queue } from '../support/engine.ts';
 import { BLOCK, RACK, topology } from '../support/racks.ts';
+import { collectGarbage, must } from './meters.ts';
 import { atMost, below } from './report.ts';
 import type { Settings } from './scenarios.ts';
 
-setFlagsFromString('--expose-gc');
-const collectGarbage = runInNewContext('gc');
 const NODES = 5000;
 const WHOLE = { gpu: 8, cpu: 60, memory: '500Gi' };
 const near = { requireTopology: BLOCK, preferTopology: RACK };
@@ -78,10 +75,6 @@ class Racks extends VirtualCluster {
     this.settle();
     return { ...result, decisions };
   }
-}
-
-function must(holds: boolean, what: string) {
-  if (!holds) throw new Error(`The benchmark expected ${what}.`);
 }
 
 /** Each round has one run before it, to warm up. */

@@ -14,6 +14,7 @@ const all = [
   'commands',
   'engine',
   'nodes',
+  'stalls',
   'sharing',
 ];
 

@@ -48,14 +48,14 @@ async function freeze({ process }, ms) {
  * seen, and ends. Its successor sees an idle queue with a pod waiting, and goes over quota if it trusts that view.
  */
 const staleSuccessor = (signal) =>
-  async function ({ cluster, seats, workload, policy, setPolicy, wait, ms, serial }) {
-    const leader = await wait(() => seats.find(leads), 'a leader');
-    const followers = seats.filter((seat) => seat !== leader);
+  async function ({ cluster, assigned, workload, policy, setPolicy, wait, ms, serial }) {
+    const leader = await wait(() => assigned.find(leads), 'a leader');
+    const followers = assigned.filter((seat) => seat !== leader);
     const [seen, unseen] = [`seen-${serial}`, `unseen-${serial}`];
     const seenRuns = await workload.addExtra(seen, baitQueue, 0);
     // A replica that is getting over the last fault may find the bait in a list, so it changes until each watch shows it.
     await wait(async () => {
-      if (seats.every(({ relay }) => relay.hasCarried(`"${seen}"`))) return true;
+      if (assigned.every(({ relay }) => relay.hasCarried(`"${seen}"`))) return true;
       const path = resourcePath('v1/pods', { namespace: baitQueue, name: seen });
       await workload.insist(() =>
         cluster.client.mergePatch(path, { metadata: { annotations: { nudged: `${Date.now()}` } } }),

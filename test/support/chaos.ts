@@ -67,7 +67,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     .map((fault) => ({ ...fault, follower: random.next() < 0.2 }))
     .sort((a, b) => a.order - b.order);
 
-  const seats = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster, calmShare > 0)));
+  const assigned = await Promise.all(Array.from({ length: replicas }, () => startSeat(cluster, calmShare > 0)));
   const { policy, setPolicy, auditor } = await prepare(cluster, options);
   const ended = new AbortController();
   const workload = runs ? new Runs(cluster, auditor, ended) : new Workload(cluster.client, auditor, ended);
@@ -87,7 +87,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     await workload.loseNode(node, ms);
     nodesLost++;
   }
-  const stage = { cluster, seats, workload, policy, setPolicy, nodes, loseNode, wait };
+  const stage = { cluster, assigned, workload, policy, setPolicy, nodes, loseNode, wait };
 
   // Work and faults wait for each other, so that every fault meets churn on a machine of any speed.
   const share = ((1 - calmShare) * pods) / (plan.length + 1);
@@ -113,7 +113,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
       const contest = contested && (await workload.startContest(contested, struck));
       if (contest) await wait(contest.victimRuns, 'a victim to run');
       await untilRan((struck + 0.5) * share);
-      const seat = await wait(() => seats.find((seat) => leads(seat) !== follower), 'a leader');
+      const seat = await wait(() => assigned.find((seat) => leads(seat) !== follower), 'a leader');
       report?.(`${workload.ran} pods ran. Fault ${struck + 1}: ${name}, on ${follower ? 'a follower' : 'the leader'}`);
       await Promise.all([contest?.preempt(), faults[name]({ ...seat, ...stage, ms, serial: struck })]);
       if (contest) await wait(contest.isDecided, 'a preemptor to run');
@@ -127,7 +127,7 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
     report?.(`${from} pods ran. The rest run with no fault, and memory is sampled`);
     for (let taken = 1; taken <= samplesWanted; taken++) {
       await untilRan(from + Math.floor(((pods - from) * taken) / samplesWanted));
-      await Promise.all(seats.map(({ replica }) => sampleMemory(replica)));
+      await Promise.all(assigned.map(({ replica }) => sampleMemory(replica)));
     }
   }
   async function churnNodes() {
@@ -148,8 +148,8 @@ export async function runChaos(cluster: Cluster, options: ChaosOptions) {
   }
   const { violations, firstExcess, released, evicted, peaks, events, gaps } = auditor;
   const errors = cluster.problems().filter(({ level }) => level !== 40);
-  const crashes = seats.filter(({ replica }) => !replica.process.running).length;
-  const memory = calmShare > 0 ? seats.map((seat) => ({ leader: leads(seat), ...judgeMemory(seat.replica) })) : [];
+  const crashes = assigned.filter(({ replica }) => !replica.process.running).length;
+  const memory = calmShare > 0 ? assigned.map((seat) => ({ leader: leads(seat), ...judgeMemory(seat.replica) })) : [];
   const counts = {
     faults: struck,
     retries: workload.retries,

@@ -97,7 +97,7 @@ export class Story extends VirtualCluster {
   /** Decides the fate of a write: a failure, or nothing to apply it. */
   intercept = () => undefined;
   /** The id that the webhook gives a new member of a named group, if it knows one. */
-  liveId = (key) => this.view.roster.liveId(key, this.now);
+  liveId = (key) => this.view.liveId(key, this.now);
   /** What a restart reads again, besides pods. */
   #stored = [];
   #serial = 0;
@@ -105,6 +105,20 @@ export class Story extends VirtualCluster {
   constructor(policy) {
     super(Date.UTC(2030, 0));
     if (policy) this.set({ kind: 'policy', policy });
+  }
+
+  /** An engine that never comes to rest fails the test, and does not hang it. */
+  newEngine() {
+    const engine = super.newEngine();
+    const decide = engine.decide.bind(engine);
+    let calls = 0;
+    engine.decide = (now, budget) => {
+      const decided = decide(now, budget);
+      calls = decided.wakeAt <= now ? calls + 1 : 0;
+      if (calls > 1000) throw new Error('The engine spins.');
+      return decided;
+    };
+    return engine;
   }
 
   get view() {
@@ -305,7 +319,7 @@ export class Story extends VirtualCluster {
   }
 
   estimate(id) {
-    const roots = new Set([...this.view.books.queues.values()].map(({ root }) => root));
+    const roots = new Set([...this.view.cache.queues.values()].map(({ root }) => root));
     return this.#estimates(roots).get(this.pods.get(id).metadata.uid);
   }
 
@@ -317,6 +331,7 @@ export class Story extends VirtualCluster {
     if (decision.kind === 'evict') return this.#evict(decision);
     const id = idOf(decision.pod);
     if (decision.kind === 'remove') return void (this.pods.delete(id) && this.show(decision.pod.uid));
+    if (decision.kind === 'readBack') return isGated(this.pods.get(id)) ? undefined : { kind: 'unknown' };
     if (decision.kind === 'broken') return void this.broken.push(id);
     if (decision.kind === 'startTimeout') return void this.late.push(id);
     this.writes.push(`${decision.kind} ${id}`);

@@ -59,7 +59,7 @@ export class WorkloadStory extends Story {
   }
 
   #answer(engine) {
-    for (const { ref } of engine.view().roster.workloads.unread)
+    for (const { ref } of engine.view().groups.workloads.unread)
       engine.apply({ kind: 'workload', ref, record: undefined }, this.now);
   }
 
@@ -86,7 +86,7 @@ export class WorkloadStory extends Story {
   }
 
   #lead() {
-    this.#ids = new GroupIds(this.view.roster);
+    this.#ids = new GroupIds(() => this.view);
     this.writesLeft = Infinity;
     return this.settle();
   }

@@ -46,7 +46,10 @@ function differencesOf({
     reclaimWithinCohort === 'LowerPriority' &&
       'reclaimWithinCohort LowerPriority became reclaim, which evicts borrowers of any priority.',
     borrowWithinCohort?.policy === 'LowerPriority' &&
-      'borrowWithinCohort is not carried over: priority does not count between queues. See preemption.fairShare.',
+      "borrowWithinCohort became lowerPriorityBorrowers, which compares only a pod's PriorityClass, not its WorkloadPriorityClass.",
+    borrowWithinCohort?.policy === 'LowerPriority' &&
+      borrowWithinCohort.maxPriorityThreshold !== undefined &&
+      'maxPriorityThreshold is not carried over: lowerPriorityBorrowers evicts borrowers of any lower priority.',
     (flavorFungibility.whenCanPreempt ?? 'TryNextFlavor') !== 'TryNextFlavor' &&
       'whenCanPreempt is not carried over: podgate tries every flavor before it preempts.',
     stopPolicy === 'HoldAndDrain' && 'stopPolicy HoldAndDrain became paused, which leaves running pods alone.',
@@ -62,6 +65,7 @@ export function settingsOf(queue: ClusterQueue, note: Note): object {
   const rules = {
     ...((preemption.withinClusterQueue ?? 'Never') !== 'Never' && { lowerPriority: true }),
     ...((preemption.reclaimWithinCohort ?? 'Never') !== 'Never' && { reclaim: true }),
+    ...(preemption.borrowWithinCohort?.policy === 'LowerPriority' && { lowerPriorityBorrowers: true }),
   };
   return {
     ...accessOf(queue, note),

@@ -74,7 +74,7 @@ export class Writer {
   submit(decision: Decision): void {
     const write = async (): Promise<void> => {
       const failure = await this.#write(decision);
-      this.engine.apply({ kind: 'written', decision, failure }, Date.now());
+      this.engine.apply({ kind: 'written', decision, failure }, this.context.client.now());
       this.leader.changed();
     };
     // Evictions, reprieves and reports share one turn.
@@ -99,6 +99,7 @@ export class Writer {
     }
     if (!this.leader.mayWrite()) return { kind: 'unknown' };
     if (decision.kind === 'remove') return this.#remove(decision.pod);
+    if (decision.kind === 'readBack') return this.#readBack(decision.release);
     try {
       const done = decision.kind === 'release' ? this.#release(decision) : this.#interrupter.reprieve(decision.pod);
       if (!(await done)) return { kind: 'conflict' };
@@ -114,6 +115,12 @@ export class Writer {
       else log.warn({ namespace, name, reason: 'ReleaseRefused', cause: messageOf(error) }, 'A release was refused');
       return failure;
     }
+  }
+
+  /** If the pod has changed, the watch will show how. */
+  async #readBack(release: ReleaseDecision): Promise<Failure | undefined> {
+    const latest = await readPod(this.context.client, release.pod).catch(() => undefined);
+    return latest && conditionHolds(release, recordOf(latest)) ? undefined : { kind: 'unknown' };
   }
 
   /** The engine decides it again for as long as the pod stays. */
@@ -138,7 +145,7 @@ export class Writer {
     const { log } = this.context;
     try {
       if (write.kind === 'resume') await this.#workloads.resume(write.workload);
-      else await this.#workloads.fail(write.workload, endingOf(write.pod, Date.now()));
+      else await this.#workloads.fail(write.workload, endingOf(write.pod, this.context.client.now()));
       this.#outage.succeeded();
       log.info({ namespace, kind, name }, write.kind === 'resume' ? 'Resumed' : 'Failed a workload at its run limit');
       return undefined;
@@ -180,7 +187,7 @@ export class Writer {
 
   async #evict(eviction: Eviction): Promise<Failure | undefined> {
     const { engine, leader } = this;
-    const isGone = ({ uid }: PodRecord): boolean => engine.view().roster.members.get(uid)?.beingEvicted === undefined;
+    const isGone = ({ uid }: PodRecord): boolean => engine.view().members.get(uid)?.beingEvicted === undefined;
     const [{ victims, evictedFor }, id] = [eviction, this.#ids.get(eviction) ?? randomUUID()];
     this.#ids.set(eviction, id);
     try {

@@ -8,13 +8,13 @@ import { headsFirst, type Lines } from '../../../policies/explain/lines.ts';
 import type { Queue } from '../../../policies/quota/queue.ts';
 import type { Stepwise } from '../../../policies/stepwise.ts';
 import { messageOf } from '../../kube/errors.ts';
-import type { Log } from '../../kube/retry.ts';
+import type { Context } from '../context.ts';
 import { inSlices } from '../slices.ts';
 import { heapToSpare } from '../sources/memory.ts';
 import type { Order, Reply } from './estimate-thread.ts';
 
 const A_MESSAGE = { inputs: 250, estimates: 1000 };
-/** What a pod takes in the thread, with its books. */
+/** What a pod takes in the thread. */
 const BYTES_A_POD = 5000;
 /** The server's own heap may grow meanwhile, and the two share the container's limit. */
 const PART_OF_SPARE = 0.5;
@@ -28,13 +28,13 @@ const IDLE_MS = 30_000;
 const TOO_FAR: Estimate = { noEstimate: "it is further back than podgate's memory lets it look ahead" };
 
 /** How many pods do not wait. The thread needs them all. */
-function* podsBeside({ roster }: View, lines: Lines): Stepwise<number> {
+function* podsBeside({ members }: View, lines: Lines): Stepwise<number> {
   let waiting = 0;
   for (const { waiting: group } of headsFirst(lines)) {
     for (const { podSet } of group.parts) waiting += podSet.members.size;
     yield;
   }
-  return roster.members.size - waiting;
+  return members.size - waiting;
 }
 
 interface Source {
@@ -57,7 +57,7 @@ export class Estimator {
   #isBusy = false;
 
   constructor(
-    private readonly log: Log,
+    private readonly context: Context,
     private readonly source: Source,
   ) {}
 
@@ -81,7 +81,7 @@ export class Estimator {
     [this.#isBusy, this.#version] = [true, this.source.version()];
     clearTimeout(this.#idle);
     await (this.#running = this.#run(view, lines, roots).catch((error: unknown) => {
-      if (this.#worker) this.log.warn({ cause: messageOf(error) }, 'Cannot estimate when work starts');
+      if (this.#worker) this.context.log.warn({ cause: messageOf(error) }, 'Cannot estimate when work starts');
       this.stop();
     }));
     this.#running = undefined;
@@ -96,7 +96,7 @@ export class Estimator {
   }
 
   async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
-    const [policyText = '', now] = [this.source.policyText(), Date.now()];
+    const [policyText = '', now] = [this.source.policyText(), this.context.client.now()];
     const mostPods =
       Math.max(LEAST_PODS, (PART_OF_SPARE * heapToSpare()) / BYTES_A_POD) - (await inSlices(podsBeside(view, lines)));
     if (mostPods <= 0) {

@@ -33,7 +33,7 @@ interface Due {
 const byUrgency = (a: Due, b: Due): number => Number(!a.owner) - Number(!b.owner) || byAge(a.member, b.member);
 
 /** The most urgent waits that one survey found no Event for. */
-export class Untold {
+export class WaitsToReport {
   /** The least urgent is on top, to be dropped. */
   readonly #due = new TinyQueue<Due>([], (a, b) => byUrgency(b, a));
   /** The controllers whose pods wait. */
@@ -88,29 +88,29 @@ export class Events {
     void this.#send();
   }
 
-  note({ parts }: Waiting, untold: Untold, now: number): void {
-    for (const { podSet, wait } of parts) if (wait) this.#note(podSet, wait, untold, now);
+  note({ parts }: Waiting, toReport: WaitsToReport, now: number): void {
+    for (const { podSet, wait } of parts) if (wait) this.#note(podSet, wait, toReport, now);
   }
 
-  #note(podSet: PodSet, wait: Wait, untold: Untold, now: number): void {
+  #note(podSet: PodSet, wait: Wait, toReport: WaitsToReport, now: number): void {
     for (const member of podSet.members) {
       const dueAt = member.pod.queuedAt + QUIET_MS;
       if (dueAt > now) {
-        untold.dueAt = Math.min(untold.dueAt, dueAt);
+        toReport.dueAt = Math.min(toReport.dueAt, dueAt);
         continue;
       }
-      if (this.#told.get(member)?.reason !== wait.reason) untold.add({ member, wait }, now);
+      if (this.#told.get(member)?.reason !== wait.reason) toReport.add({ member, wait }, now);
       const owner = member.pod.owner?.uid;
-      if (owner === undefined || untold.owners.has(owner)) continue;
-      untold.owners.add(owner);
-      if (!this.#toldOwners.has(owner)) untold.add({ member, wait, owner }, now);
+      if (owner === undefined || toReport.owners.has(owner)) continue;
+      toReport.owners.add(owner);
+      if (!this.#toldOwners.has(owner)) toReport.add({ member, wait, owner }, now);
     }
   }
 
   /** Replaces the waits to tell of. */
-  replace(untold: Untold): void {
-    for (const owner of this.#toldOwners) if (!untold.owners.has(owner)) this.#toldOwners.delete(owner);
-    this.#due = untold.sorted();
+  replace(toReport: WaitsToReport): void {
+    for (const owner of this.#toldOwners) if (!toReport.owners.has(owner)) this.#toldOwners.delete(owner);
+    this.#due = toReport.sorted();
     void this.#send();
   }
 
@@ -179,7 +179,7 @@ export class Events {
     const involvedObject = await this.#subjectOf(notice);
     const { uid, namespace, name } = involvedObject;
     const suffix = createHash('sha256').update(`${uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
-    const time = new Date().toISOString();
+    const time = new Date(this.context.client.now()).toISOString();
     this.#wroteAt = performance.now();
     this.#nextAt = Math.max(this.#nextAt, performance.now() - RATE.burst * RATE.everyMs) + RATE.everyMs;
     const body = {

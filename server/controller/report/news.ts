@@ -7,30 +7,31 @@ const NEWS_MS = 10 * 60_000;
 export class News {
   /** In the order in which they were seen. */
   readonly #seenAt = new Map<string, number>();
-  readonly #untold = new Map<string, WorkloadNotice>();
+  readonly #toReport = new Map<string, WorkloadNotice>();
 
   constructor(
+    private readonly now: () => number,
     private readonly leads: () => boolean,
     private readonly tell: (notice: WorkloadNotice) => void,
   ) {}
 
-  note(notice: WorkloadNotice, at = Date.now()): void {
+  note(notice: WorkloadNotice, at = this.now()): void {
     const { namespace, workload, owner, reason, occasion } = notice;
     const key = [namespace, workload.kind, workload.name, reason, occasion || owner.uid].join();
-    if (this.#seenAt.has(key) || at < Date.now() - NEWS_MS) return;
-    this.#seenAt.set(key, Date.now());
-    this.#untold.set(key, notice);
+    if (this.#seenAt.has(key) || at < this.now() - NEWS_MS) return;
+    this.#seenAt.set(key, this.now());
+    this.#toReport.set(key, notice);
     this.flush();
   }
 
   flush(): void {
     for (const [key, at] of this.#seenAt) {
-      if (at >= Date.now() - NEWS_MS) break;
+      if (at >= this.now() - NEWS_MS) break;
       this.#seenAt.delete(key);
-      this.#untold.delete(key);
+      this.#toReport.delete(key);
     }
     if (!this.leads()) return;
-    for (const notice of this.#untold.values()) this.tell(notice);
-    this.#untold.clear();
+    for (const notice of this.#toReport.values()) this.tell(notice);
+    this.#toReport.clear();
   }
 }

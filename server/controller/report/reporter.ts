@@ -10,9 +10,9 @@ import type { Answers } from '../../../policies/published/answers.ts';
 import type { Status } from '../../../policies/published/status.ts';
 import { inSlices } from '../slices.ts';
 import type { Estimator } from './estimator.ts';
-import { Untold, type Events } from './events.ts';
+import { WaitsToReport, type Events } from './events.ts';
 
-const BOOKS_POLL_MS = 50;
+const POLL_MS = 50;
 /** Where users are ranked by their use over time, their order changes while nothing else does. */
 const RERANK_MS = 1000;
 
@@ -26,6 +26,7 @@ export class Reporter {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
+    private readonly now: () => number,
     private readonly engine: Engine,
     private readonly events: Events,
     private readonly estimator: Estimator,
@@ -34,20 +35,20 @@ export class Reporter {
 
   async report(): Promise<Report> {
     for (;;) {
-      while (this.engine.view().behind) await sleep(BOOKS_POLL_MS);
+      while (this.engine.view().behind) await sleep(POLL_MS);
       const report = await this.#report(this.engine.view());
       if (report) return report;
     }
   }
 
-  /** It gives up at a new policy, or it would keep the old books in memory beside the new. */
+  /** It gives up at a new policy, or it would keep the old cache in memory beside the new. */
   async #report(view: View): Promise<Report | undefined> {
-    const [untold, now] = [new Untold(), Date.now()];
-    const isCurrent = (): boolean => this.engine.view().books === view.books;
-    const lines = await inSlices(linesOf(view, this.#survey(view, untold, now), now));
+    const [toReport, now] = [new WaitsToReport(), this.now()];
+    const isCurrent = (): boolean => this.engine.view().queues === view.queues;
+    const lines = await inSlices(linesOf(view, this.#survey(view, toReport, now), now));
     if (!isCurrent()) return undefined;
-    this.events.replace(untold);
-    this.#planNext(lines, untold.dueAt - Date.now());
+    this.events.replace(toReport);
+    this.#planNext(lines, toReport.dueAt - this.now());
     const status = await inSlices(statusInSteps(view, lines));
     // Old quotas beside new nodes would look like an excess.
     if (!isCurrent() || this.engine.view().behind) return undefined;
@@ -55,10 +56,10 @@ export class Reporter {
     return { status, answers: await inSlices(answersOf(view, lines, estimateOf, now)) };
   }
 
-  *#survey(view: View, untold: Untold, now: number): Generator<Waiting> {
+  *#survey(view: View, toReport: WaitsToReport, now: number): Generator<Waiting> {
     for (const waiting of survey(view, now)) {
-      if (this.engine.view().books !== view.books) return;
-      this.events.note(waiting, untold, Date.now());
+      if (this.engine.view().queues !== view.queues) return;
+      this.events.note(waiting, toReport, this.now());
       yield waiting;
     }
   }

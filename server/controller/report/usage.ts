@@ -115,7 +115,7 @@ export class UsageKeeper {
       const problem = this.#stored ? 'is damaged, or of another version' : 'is gone';
       this.context.log.warn(`ConfigMap ${USAGE_CONFIGMAP} ${problem}, so the history of use starts from zero`);
     }
-    const now = Date.now();
+    const now = this.context.client.now();
     // A lost record is replaced even if nothing runs, so that the next leader does not report it again.
     this.#savedVersion = isLost ? undefined : this.engine.view().history.version;
     this.engine.apply({ kind: 'usage', record }, now);
@@ -128,11 +128,11 @@ export class UsageKeeper {
 
   async #write(): Promise<void> {
     const { client, namespace } = this.context;
-    const { history, books } = this.engine.view();
+    const { history, queues } = this.engine.view();
     const { version } = history;
     const hasQuota = (queue: string, resource: string): boolean =>
-      books.queues.get(queue)?.slots.get(resource) !== undefined;
-    const text = formatUsage(history.recordAt(Date.now()), hasQuota);
+      queues.get(queue)?.slots.get(resource) !== undefined;
+    const text = formatUsage(history.recordAt(this.context.client.now()), hasQuota);
     const stored = this.#stored;
     const known = (this.#known = [stored?.data?.[USAGE_FILE], text]);
     const labels = { ...stored?.metadata?.labels, ...OWN_LABELS };

@@ -20,10 +20,10 @@ export class Budgets {
 
   constructor(context: Context, engine: Engine, changed: () => void) {
     const apply = (input: Input): void => {
-      engine.apply(input, Date.now());
+      engine.apply(input, context.client.now());
       changed();
     };
-    engine.apply({ kind: 'budgetsKnown', known: false }, Date.now());
+    engine.apply({ kind: 'budgetsKnown', known: false }, context.client.now());
     this.watcher = new Watcher<DisruptionBudget>({
       ...context,
       path: resourcePath('policy/v1/poddisruptionbudgets'),

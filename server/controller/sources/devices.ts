@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { limitsDevices, places, type Policy } from '../../../policies/config/policy.ts';
 import type { DeviceChange } from '../../../policies/engine/devices.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
@@ -10,6 +11,7 @@ import type { Context } from '../context.ts';
 import { Watches } from './watches.ts';
 
 const RETRY_MS = 2000;
+const PATIENCE_MS = 1500;
 
 interface Watched {
   'resource.k8s.io/v1/resourceclaims': ResourceClaim;
@@ -18,13 +20,18 @@ interface Watched {
   'resource.k8s.io/v1/deviceclasses': DeviceClass;
 }
 
-/** Watches claims and templates while the policy limits devices, and with `placement` also slices and classes. */
+/**
+ * Watches claims and templates while the policy limits devices, and with `placement` also slices and classes. Any quota of
+ * GPUs does, so nothing is watched until a pod asks for a device by its class.
+ */
 export class DeviceSource {
   readonly watches: Watches<Watched>;
   readonly #outage: OutageReporter;
   /** Unset until the API server has been asked. */
   #served: boolean | undefined;
   #policy: Policy | undefined;
+  #isNeeded = false;
+  #discovery: Promise<void> | undefined;
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
@@ -38,8 +45,22 @@ export class DeviceSource {
 
   follow(policy: Policy): void {
     this.#policy = limitsDevices(policy) ? policy : undefined;
-    if (this.#policy && !this.#served) void this.#discover();
+    if (this.#policy && this.#isNeeded && !this.#served) this.#discovery = this.#discover();
     this.#watch();
+  }
+
+  /** Says that such a pod has come. It resolves once claims are known, or are late. */
+  async needed(): Promise<void> {
+    if (this.watches.current) return;
+    if (!this.#isNeeded && this.#policy) this.#discovery = this.#discover();
+    this.#isNeeded = true;
+    const listed = this.#discovery?.then(() => this.watches.listedOrLate());
+    await Promise.race([listed, sleep(PATIENCE_MS, undefined, { ref: false })]);
+  }
+
+  async listedOrLate(): Promise<void> {
+    if (this.#isNeeded) await this.needed();
+    await this.watches.listedOrLate();
   }
 
   stop(): void {
@@ -95,7 +116,7 @@ export class DeviceSource {
   }
 
   #apply(change: DeviceChange): void {
-    this.engine.apply(change, Date.now());
+    this.engine.apply(change, this.context.client.now());
     this.changed();
   }
 }

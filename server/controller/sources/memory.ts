@@ -1,6 +1,6 @@
 import { getHeapStatistics } from 'node:v8';
 
-/** Parts of the heap. Each leaves room for garbage, for the next step, and at last for a second set of books. */
+/** Parts of the heap. Each leaves room for garbage, for the next step, and at last for a second cache. */
 const SHARE = { roomy: 0.6, full: 0.7, overflowing: 0.8 };
 /** With fewer, a full heap is not the pods' doing, and passes: it holds a large review or policy. */
 const LEAST_PODS = 200;

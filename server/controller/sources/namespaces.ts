@@ -16,7 +16,7 @@ export class Namespaces {
     changed: () => void,
   ) {
     const set = (name: string, labels: Record<string, string> | undefined): void => {
-      engine.apply({ kind: 'namespace', name, labels }, Date.now());
+      engine.apply({ kind: 'namespace', name, labels }, context.client.now());
       changed();
     };
     this.watcher = new Watcher<Namespace>({

@@ -32,13 +32,13 @@ export class NodeSource {
   #needsHealth = false;
 
   constructor(
-    context: Context,
+    private readonly context: Context,
     private readonly engine: Engine,
     private readonly changed: () => void,
   ) {
     this.watches = new Watches(context, () => this.#tellKnown());
     this.#health = new Watches(context, () => undefined);
-    engine.apply({ kind: 'nodesKnown', known: false }, Date.now());
+    engine.apply({ kind: 'nodesKnown', known: false }, context.client.now());
   }
 
   follow(policy: Policy): void {
@@ -81,10 +81,10 @@ export class NodeSource {
 
   /** A watch that is stopped says of every node that it is gone, which is no word on its health. */
   #tellHealth(name: string, node: KubeNode | undefined, isWatching: boolean): void {
-    const { downNodes } = this.engine.view().roster;
     if (!isWatching) return;
-    this.engine.apply({ kind: 'nodeHealth', name, health: healthOf(node) }, Date.now());
-    if (downNodes.haveChanged) this.changed();
+    const before = this.engine.view().nodesVersion;
+    this.engine.apply({ kind: 'nodeHealth', name, health: healthOf(node) }, this.context.client.now());
+    if (this.engine.view().nodesVersion !== before) this.changed();
   }
 
   #tellKnown(): void {
@@ -92,10 +92,9 @@ export class NodeSource {
   }
 
   #apply(change: NodeChange): void {
-    const { nodes } = this.engine.view().books.room;
-    const before = nodes.version;
-    this.engine.apply(change, Date.now());
+    const before = this.engine.view().nodesVersion;
+    this.engine.apply(change, this.context.client.now());
     // Most changes to a node are heartbeats, and most to a pod are to its status.
-    if (nodes.version !== before || change.kind === 'volume' || change.kind === 'nodesKnown') this.changed();
+    if (this.engine.view().nodesVersion !== before || change.kind === 'volume' || change.kind === 'nodesKnown') this.changed();
   }
 }

@@ -1,7 +1,7 @@
 import { ensure, firstBy } from '../../../policies/collections.ts';
+import type { View } from '../../../policies/engine/view.ts';
 import type { Group } from '../../../policies/groups/group.ts';
 import type { Member } from '../../../policies/groups/member.ts';
-import type { Roster } from '../../../policies/groups/roster.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 
 /** Pods differ in size, so one that is kept frees more than its own place. */
@@ -10,8 +10,8 @@ const DISPLACED = 2;
 /** Whether a group has started, and would not be whole with the members that podgate has, less `without` of them. */
 export function isShort(group: Group | undefined, without = 0): boolean {
   if (!group || group.kind === 'lone') return false;
-  const { running, waiting, held, quorum } = group.census();
-  return running > 0 && running + waiting + held - without < quorum;
+  const { running, waiting, blocked, quorum } = group.census();
+  return running > 0 && running + waiting + blocked - without < quorum;
 }
 
 /** Chooses which waiting pods to leave out while memory does not hold them all: those at the end of the longest line. */
@@ -19,8 +19,8 @@ export class Overflow {
   /** UIDs by queue label, oldest first. Some have been released or deleted since. */
   readonly #lines = new Map<string, string[]>();
 
-  constructor(private readonly roster: Pick<Roster, 'members' | 'groups'>) {
-    const waiting = [...roster.members.values()].filter((member) => this.#maySpare(member));
+  constructor(private readonly view: Pick<View, 'members' | 'groupsByKey'>) {
+    const waiting = [...view.members.values()].filter((member) => this.#maySpare(member));
     for (const { pod } of waiting.sort((a, b) => a.pod.queuedAt - b.pod.queuedAt)) this.#lineOf(pod).push(pod.uid);
   }
 
@@ -35,7 +35,7 @@ export class Overflow {
     if (!this.#isNeeded(pod) && this.#lineOf(pod).length + DISPLACED >= longest.length) return undefined;
     const displaced: PodRecord[] = [];
     while (displaced.length < DISPLACED && longest.length > 0) {
-      const member = this.roster.members.get(longest.pop() ?? '');
+      const member = this.view.members.get(longest.pop() ?? '');
       if (member && this.#maySpare(member, displaced)) displaced.push(member.pod);
     }
     this.add(pod);
@@ -48,10 +48,10 @@ export class Overflow {
 
   /** Without a released pod, its quota would be handed out twice. Without the rest of its group, that would stay half placed. */
   #isNeeded({ gated, group }: PodRecord, without = 0): boolean {
-    return !gated || isShort(this.roster.groups.get(group.key), without);
+    return !gated || isShort(this.view.groupsByKey.get(group.key), without);
   }
 
-  #maySpare({ pod, reservation }: Member, besides: readonly PodRecord[] = []): boolean {
+  #maySpare({ pod, reservation }: Readonly<Member>, besides: readonly PodRecord[] = []): boolean {
     const siblings = besides.filter(({ group }) => group.key === pod.group.key);
     return !reservation && !this.#isNeeded(pod, 1 + siblings.length);
   }

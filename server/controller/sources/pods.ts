@@ -61,7 +61,7 @@ export class Pods {
         this.#putOutsider(uid, undefined);
       },
       onCurrent: (current) => {
-        engine.apply({ kind: 'podsListed', listed: current }, Date.now());
+        engine.apply({ kind: 'podsListed', listed: current }, context.client.now());
         if (current) this.#listed();
         changed();
       },
@@ -83,7 +83,7 @@ export class Pods {
 
   /** While memory is full, the only new pods that come in are those that a running group lacks. */
   hasRoomFor(pod: Pod): boolean {
-    return !this.memory.full || isShort(this.engine.view().roster.groups.get(recordOf(pod).group.key));
+    return !this.memory.full || isShort(this.engine.view().groupsByKey.get(recordOf(pod).group.key));
   }
 
   /** Charges a pod that a review has just let through without a gate, so that the next review counts it. */
@@ -102,7 +102,7 @@ export class Pods {
 
   /** A waiting pod if there is one, since podgate is going to write to that anyway. One page is as quickly listed. */
   #toMark(): PodRecord | undefined {
-    const { members } = this.engine.view().roster;
+    const { members } = this.engine.view();
     if (members.size <= pageSize) return undefined;
     let last: PodRecord | undefined;
     for (const { pod } of members.values()) {
@@ -115,7 +115,7 @@ export class Pods {
 
   /** A member may have been left out before its group was seen to run. A list offers it again. */
   #mayLackMembers(): boolean {
-    return this.leavesPodsOut && [...this.engine.view().roster.groups.values()].some((group) => isShort(group));
+    return this.leavesPodsOut && [...this.engine.view().groupsByKey.values()].some((group) => isShort(group));
   }
 
   #listed(): void {
@@ -131,7 +131,9 @@ export class Pods {
     }
     if (!this.#leftOut) {
       this.context.log.warn({ pods }, 'Memory is full, so some waiting pods are left out until others have gone');
-      this.#leftOut = { overflow: new Overflow(this.engine.view().roster), since: performance.now(), kept: pods };
+      // The view itself would keep the cache of an old policy alive.
+      const { members, groupsByKey } = this.engine.view();
+      this.#leftOut = { overflow: new Overflow({ members, groupsByKey }), since: performance.now(), kept: pods };
       this.changed();
     }
     this.#leftOut.kept = pods;
@@ -142,7 +144,7 @@ export class Pods {
 
   #measure(): void {
     const wasFull = this.memory.full;
-    this.memory.update(this.engine.view().roster.members.size);
+    this.memory.update(this.engine.view().members.size);
     const { pods, full } = this.memory;
     if (full && !wasFull && performance.now() > this.#quietUntil) {
       this.#quietUntil = performance.now() + QUIET_MS;
@@ -164,7 +166,7 @@ export class Pods {
 
   #put(pod: Pod): PodRecord {
     const record = recordOf(pod, this.#parts);
-    this.engine.apply({ kind: 'pod', pod: this.install.hasGates ? record : alone(record) }, Date.now());
+    this.engine.apply({ kind: 'pod', pod: this.install.hasGates ? record : alone(record) }, this.context.client.now());
     this.#seen(record.uid);
     this.onPod(pod, record);
     return record;
@@ -172,12 +174,12 @@ export class Pods {
 
   /** A pod with the queue label where podgate manages none. The watch of other pods leaves it out, and has keys of its own. */
   #putOutsider(uid: string, pod: Outsider | undefined): void {
-    this.engine.apply({ kind: 'outsider', uid: `labelled ${uid}`, pod }, Date.now());
+    this.engine.apply({ kind: 'outsider', uid: `labelled ${uid}`, pod }, this.context.client.now());
     this.changed();
   }
 
   #remove(uid: string): void {
-    this.engine.apply({ kind: 'podGone', uid }, Date.now());
+    this.engine.apply({ kind: 'podGone', uid }, this.context.client.now());
     this.#seen(uid);
   }
 

@@ -89,7 +89,7 @@ export class RequestSource {
   tell({ namespace, name }: RequestName, status?: RequestStatus): void {
     const stored = this.stored.get(keyOf({ namespace, name }));
     const told = stored && this.isLive(stored) ? stored.status : status;
-    this.engine.apply({ kind: 'provisioningRequest', namespace, name, status: told }, Date.now());
+    this.engine.apply({ kind: 'provisioningRequest', namespace, name, status: told }, this.context.client.now());
     this.changed();
   }
 
@@ -159,7 +159,7 @@ export class RequestSource {
     } else if (served === true && typeof this.#served === 'string')
       log.info('Flavors with provisioning are tried again');
     this.#served = served;
-    this.engine.apply({ kind: 'provisioningServed', served }, Date.now());
+    this.engine.apply({ kind: 'provisioningServed', served }, this.context.client.now());
     this.changed();
   }
 }

@@ -29,7 +29,7 @@ export class WorkloadSource {
   #isStopped = false;
 
   constructor(
-    context: Context,
+    private readonly context: Context,
     private readonly engine: Engine,
     private readonly api: WorkloadApi,
     private readonly changed: () => void,
@@ -40,12 +40,12 @@ export class WorkloadSource {
       (change) => this.#apply(change),
     );
     this.#outage = new OutageReporter(context.log, 'read workloads');
-    engine.apply({ kind: 'workloadsFollow' }, Date.now());
+    engine.apply({ kind: 'workloadsFollow' }, context.client.now());
   }
 
   /** A workload that podgate has suspended has no pods, so a successor must be told to watch its kind. */
   get toRecall(): string[] {
-    const { inUse, suspended } = this.engine.view().roster.workloads;
+    const { inUse, suspended } = this.engine.view().workloads;
     const names = new Set([...this.#recalled].map(({ name }) => name));
     for (const { record } of inUse.values()) if (record?.suspends) names.add(record.ref.kind);
     for (const { ref } of suspended.values()) names.add(ref.kind);
@@ -62,7 +62,7 @@ export class WorkloadSource {
 
   /** Asks after the workloads that the engine has no word of. */
   follow(): void {
-    const { unread } = this.engine.view().roster.workloads;
+    const { unread } = this.engine.view().workloads;
     // Each leaves `#asking` as it leaves `unread`, or soon after, and this is then called again.
     if (unread.size <= this.#asking.size && unread.size > READS_AT_ONCE) return;
     const unwatched = new Set<Kind>();
@@ -81,7 +81,7 @@ export class WorkloadSource {
   /** A new leader would let other work pass the pods of an unread workload, but must not wait long for one. */
   async listedOrLate(): Promise<void> {
     const late = AbortSignal.timeout(FIRST_LISTS_MS);
-    const { unread } = this.engine.view().roster.workloads;
+    const { unread } = this.engine.view().workloads;
     this.follow();
     while (unread.size + this.#recalled.size > 0 && !late.aborted) await sleep(20, undefined, { ref: false });
   }
@@ -93,7 +93,7 @@ export class WorkloadSource {
 
   /** `listsNow` says that the kind's first list begins after the pod was seen, and so has its workload if there is one. */
   async #ask(kind: Kind, ref: WorkloadRef, listsNow: boolean): Promise<void> {
-    const { unread, inUse } = this.engine.view().roster.workloads;
+    const { unread, inUse } = this.engine.view().workloads;
     const isUnread = (): boolean => [inUse.get(ref.key)].some((one) => one && unread.has(one)) && !this.#isStopped;
     const isWatched = await this.#untilAnswered(() => this.#watches.open(kind));
     const exists = async (): Promise<boolean> => {
@@ -122,7 +122,7 @@ export class WorkloadSource {
   }
 
   #apply(change: WorkloadInput): void {
-    this.engine.apply(change, Date.now());
+    this.engine.apply(change, this.context.client.now());
     this.changed();
   }
 }

@@ -29,6 +29,7 @@ const makings = (preempting) =>
       lowerPriority: pick(false, preempting, preempting),
       reclaim: pick(false, preempting, preempting),
       fairShare: pick(false, preempting, preempting),
+      lowerPriorityBorrowers: pick(false, false, preempting),
       minRuntime: pick(0, 0, 45_000),
     }),
   });

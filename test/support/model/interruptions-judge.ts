@@ -274,7 +274,7 @@ export class InterruptedStory extends ControlledStory {
 
   expectNothingLeft() {
     strictEqual(this.used('q', 'nvidia.com/gpu'), '0');
-    const { members, groups, workloads } = this.view.roster;
+    const { members, byKey: groups, workloads } = this.view.groups;
     const left = [...members.values()].map(({ pod }) => pod.name);
     deepStrictEqual([left, [...groups.keys()], [...workloads.inUse.keys()]], [[], [], []], 'what is still remembered');
   }

@@ -40,10 +40,10 @@ export class JudgedStory extends DrawnStory {
 
   /** A claim leaves no mark on a pod, so who holds one is the only thing that the model is told by the engine. */
   claims(pods) {
-    const { members } = this.view.roster;
+    const { members } = this.view.groups;
     return pods.flatMap((pod) => {
       const { purpose, flavor } = members.get(this.pods.get(pod.id).metadata.uid)?.reservation ?? {};
-      return purpose === 'claim' ? { ...pod, flavor } : [];
+      return purpose === 'preemption' ? { ...pod, flavor } : [];
     });
   }
 
@@ -129,10 +129,10 @@ export class JudgedStory extends DrawnStory {
   /** Victims are judged against the claims that stood just before the engine chose them. */
   newEngine() {
     const engine = super.newEngine();
-    const { roster } = engine.view();
-    const reserve = roster.reserve.bind(roster);
-    roster.reserve = (member, reservation, now) => {
-      if (reservation?.purpose === 'claim') this.hadClaim.add(this.work.get(idOf(member.pod)).group);
+    const { groups } = engine.view();
+    const reserve = groups.reserve.bind(groups);
+    groups.reserve = (member, reservation, now) => {
+      if (reservation?.purpose === 'preemption') this.hadClaim.add(this.work.get(idOf(member.pod)).group);
       reserve(member, reservation, now);
     };
     const decide = engine.decide.bind(engine);
@@ -177,7 +177,7 @@ export class JudgedStory extends DrawnStory {
     // Where one call made several decisions, the model cannot tell what each of them saw.
     const [held, kept] = [this.claimsBefore, this.claims(all)];
     const pods = kept.filter((claim) => !held.some(({ id }) => id === claim.id));
-    const keyOf = (uid) => this.view.roster.members.get(uid)?.pod.group.key;
+    const keyOf = (uid) => this.view.groups.members.get(uid)?.pod.group.key;
     const isPreemptor = ({ id }) => keyOf(this.pods.get(id).metadata.uid) === keyOf(decision.evictedFor);
     const alone = this.decisions.length === 1 && pods.length > 0 && pods.every(isPreemptor);
     if (this.just && alone && held.every((claim) => kept.some(({ id }) => id === claim.id))) {

@@ -67,6 +67,12 @@ export class LaggingStory extends Story {
       const decisions = all.filter(({ kind }) => kind === 'release');
       this.wakeAt = wakeAt;
       this.unanswered.push(...decisions);
+      for (const decision of all.filter(({ kind }) => kind === 'readBack')) {
+        const pod = this.pods.get(idOf(decision.pod));
+        const hasNotLanded = pod !== undefined && applyPatch(structuredClone(pod), releasePatch(decision.release));
+        this.apply({ kind: 'written', decision, failure: hasNotLanded ? undefined : { kind: 'unknown' } });
+        this.wakeAt = this.now;
+      }
       this.audit(this, decisions);
     } while (this.wakeAt <= this.now);
     return this;

@@ -16,7 +16,16 @@ export function objection({ rule, members }, pods, before, after, now) {
   }
   if (ours[0] === theirs[0] || !before.takes(pods).some((slot) => before.borrows(theirs[0], slot) > 0))
     return 'it borrows nothing that is wanted';
-  if (rule === 'reclaim') return after.beyondQuota(pods).length > 0 ? 'the preemptor would borrow' : undefined;
-  const shareOf = (path, other) => after.plus(pods).share(path.findLast((queue) => !other.includes(queue)));
-  return shareOf(ours, theirs) > shareOf(theirs, ours) ? 'the preemptor would have the higher share' : undefined;
+  const sideOf = (path, other) => path.findLast((queue) => !other.includes(queue));
+  const running = after.plus(pods);
+  if (rule === 'reclaim') {
+    const below = ours.slice(0, ours.indexOf(sideOf(ours, theirs)) + 1);
+    const slots = after.takes(pods).filter((slot) => ours[0].slots.includes(slot));
+    const isOwned = (slot) => below.some((queue) => running.beyond(queue, slot) === 0);
+    return slots.every(isOwned) ? undefined : 'the preemptor would borrow';
+  }
+  if (rule === 'lowerPriorityBorrowers') return victim.specPriority < preemptor.specPriority ? undefined : 'it is no lower';
+  if (theirs[0].preemption.lowerPriorityBorrowers && victim.specPriority > preemptor.specPriority) return 'it is higher';
+  const isFairer = running.share(sideOf(ours, theirs)) < after.plus(members).share(sideOf(theirs, ours));
+  return isFairer ? undefined : 'the preemptor would have the higher share';
 }

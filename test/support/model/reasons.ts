@@ -55,6 +55,10 @@ export function isTrue(reason, pod, { pods, usage, claims, hadClaim, budgetsKnow
     NeverFits: () => !possible || asks.length === 0,
     Incomplete: () => running.length === 0 && waiting.length + succeeded < pod.size,
     QuotaFull: () => asks.length > 0 && asks.every(lacks),
+    BlockedByServices: () =>
+      now - waiting[0].queuedAt >= queue.backfillFor &&
+      asks.length > 0 &&
+      asks.every((ask) => lacksNow(ask, usage.without((one) => !one.revision || one.state !== 'running'))),
     PreemptionBlocked: () => !budgetsKnown && truths.QuotaFull(),
     RolloutBlocked: () =>
       old.length > 0 &&

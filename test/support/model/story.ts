@@ -46,7 +46,9 @@ export class DrawnStory extends Story {
       (q) => q.name === name || q.aliases.includes(name) || (name === 'shared' && SIDES.includes(q.id)),
     );
     const ancestors = above.flatMap((one) => this.queues.filter((q) => q.name === one));
-    return named.find((queue) => this.mayUse(namespace, queue)) ?? named[0] ?? ancestors[0];
+    const open = this.releasedIn.has(id) ? this.queues.filter((q) => q.leaf && this.mayUse(namespace, q)) : [];
+    const heir = open.find((q) => SIDES.includes(q.id)) ?? open[0];
+    return named.find((queue) => this.mayUse(namespace, queue)) ?? named[0] ?? ancestors[0] ?? heir;
   }
 
   /** The pods as the model reads them, oldest first. */

@@ -1,6 +1,6 @@
 import { PINNED, sum, Usage } from './usage.ts';
 
-// Who goes next, written the slow and obvious way. It knows no claim, rollout or reserve.
+// Who goes next, written the slow and obvious way. It knows no preemptor, service, rollout or reserve.
 
 const byAge = (a, b) => a.age - b.age || a.since - b.since;
 const upTo = (most) => Array.from({ length: most }, (_, i) => i + 1);
@@ -12,6 +12,7 @@ const some = (queue, slot, amount) => ({
   preemptible: !slot.endsWith(PINNED),
 });
 const fits = (usage, queue, slot, amount) => !usage.lacks([some(queue, slot, amount)]).includes(slot);
+const shapeOf = ({ takes }) => [...takes.keys()].join();
 const sideOf = (queue, other) => queue.path.findLast((node) => !other.path.includes(node));
 
 /** These pods once for each flavor that they could get. */
@@ -42,7 +43,7 @@ export function asksOf(usage, members, succeeded = 0) {
   return (joins ? viable.map((pod) => [pod]) : [viable.slice(0, size)]).flatMap(choices).map((pods) => {
     const amountOf = (slot) => sum(pods.map((pod) => usage.cost(pod, slot.replace(PINNED, ''))));
     const takes = new Map(usage.takes(pods).map((slot) => [slot, amountOf(slot)]));
-    return { pods, takes, since: pods[0].queuedAt, queue, running, priority, age: members[0].queuedAt };
+    return { pods, takes, since: pods[0].queuedAt, queue, running, priority, age: (joins ? pods : members)[0].queuedAt };
   });
 }
 
@@ -62,9 +63,8 @@ export class Waiting {
     this.owed = usage.queues.flatMap((queue) => {
       const line = this.lineOf(queue);
       const now = new Set(line.filter((ask) => this.isOwned(ask)).flatMap(({ takes }) => [...takes.keys()]));
-      const idle = new Usage(usage.queues, []);
-      const overdue = line.filter((ask) => this.isOverdue(ask) && idle.beyondQuota(ask.pods).length === 0);
-      const shapeOf = ({ takes }) => [...takes.keys()].join();
+      const isWithin = ({ running, pods }) => new Usage(usage.queues, running).beyondQuota(pods).length === 0;
+      const overdue = line.filter((ask) => this.isOverdue(ask) && isWithin(ask));
       const firsts = overdue.filter((ask) => ask === overdue.find((other) => shapeOf(other) === shapeOf(ask)));
       const amounts = (asks, slot) => asks.map(({ takes }) => takes.get(slot) ?? 0);
       const demand = (slot) => (now.has(slot) ? sum(amounts(line, slot)) : Math.max(0, ...amounts(firsts, slot)));
@@ -132,15 +132,14 @@ export class Waiting {
   mayGo(ask) {
     const { queue, takes } = ask;
     const line = this.lineOf(queue);
-    const holdsUp = (earlier) =>
-      earlier.since !== ask.since &&
-      this.isOverdue(earlier) &&
-      [...earlier.takes].some(([slot, n]) => takes.has(slot) && !fits(this.usage, queue, slot, n + takes.get(slot))) &&
-      this.isAttainable(earlier, true);
-    return (
-      [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) &&
-      (ask.running.length > 0 || !line.slice(0, line.indexOf(ask)).some(holdsUp))
-    );
+    const overdue = line.filter((one) => this.isOverdue(one) && this.isAttainable(one, true));
+    const owners = overdue.filter((one) => one === overdue.find((other) => shapeOf(other) === shapeOf(one)));
+    const holdsUp = (owner) =>
+      line.indexOf(owner) < line.indexOf(ask) &&
+      owner.since !== ask.since &&
+      [...owner.takes].some(([slot, n]) => takes.has(slot) && !fits(this.usage, queue, slot, n + takes.get(slot)));
+    const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
+    return [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) && (isFirstWorker || !owners.some(holdsUp));
   }
 
   next() {

@@ -7,7 +7,7 @@ import { resourcePath } from '../../../server/kube/paths.ts';
 import { ifAllowed } from './rights.ts';
 
 /** Three renewals, of which the API server's times show only whole seconds. */
-const SILENT_MS = 6000;
+const SILENT_MS = 7000;
 /** The time in a Lease is by its holder's clock, so it counts only where it is far off. */
 const FAR_OFF_MS = 60_000;
 
@@ -25,9 +25,9 @@ export async function delayOfAnswers(client: KubeClient, home: string): Promise<
   if (!spec) return { isDown: false, ms: 0 };
   const renewedAt = Date.parse(spec.renewTime ?? '');
   const storedAt = largest(metadata?.managedFields ?? [], ({ time = '' }) => Date.parse(time) || 0);
-  const silentMs = client.answeredAt - (storedAt > 0 ? storedAt : renewedAt);
+  const silentMs = client.now() - (storedAt > 0 ? storedAt : renewedAt);
   // No replica asks for so long a Lease.
-  const isOdd = !(Math.abs(client.answeredAt - renewedAt) <= FAR_OFF_MS) || (spec.leaseDurationSeconds ?? 0) > 60;
+  const isOdd = !(Math.abs(client.now() - renewedAt) <= FAR_OFF_MS) || (spec.leaseDurationSeconds ?? 0) > 60;
   const isDown = !spec.holderIdentity || isOdd || silentMs > SILENT_MS;
   const lagMs = 1000 * (Number(metadata?.annotations?.[ANSWERS_LAG]) || 0);
   return { isDown, ms: lagMs + (isDown ? Math.max(silentMs || 0, 0) : 0) };

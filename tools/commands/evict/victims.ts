@@ -1,5 +1,5 @@
 import { membersOf } from '../../../policies/groups/pod-set.ts';
-import { Roster } from '../../../policies/groups/roster.ts';
+import { Groups } from '../../../policies/groups/groups.ts';
 import { stoppedWith } from '../../../policies/groups/stopping.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import type { WorkloadRecord } from '../../../policies/workloads/record.ts';
@@ -11,13 +11,13 @@ export function interruptionsOf(
   all: readonly PodRecord[],
   workloads: readonly WorkloadRecord[],
 ): Interruption[] {
-  const roster = new Roster();
-  for (const record of workloads) roster.setWorkload({ kind: 'workload', ref: record.ref, record }, 0);
-  for (const pod of all) roster.put(pod, 0);
+  const groups = new Groups();
+  for (const record of workloads) groups.setWorkload({ kind: 'workload', ref: record.ref, record }, 0);
+  for (const pod of all) groups.put(pod, 0);
   const left = new Set(chosen.flatMap(({ uid, deletedAt }) => (deletedAt === undefined ? uid : [])));
   return chosen.flatMap(({ uid }): Interruption[] => {
-    const member = left.has(uid) ? roster.members.get(uid) : undefined;
-    const group = member && roster.groupOf(member);
+    const member = left.has(uid) ? groups.members.get(uid) : undefined;
+    const group = member && groups.groupOf(member);
     if (!group) return [];
     const together = group.census().size > 1 ? membersOf(group.in('running')) : [member];
     const { members, suspends } = stoppedWith(

@@ -11,7 +11,7 @@ import { totalsIn, type Totals } from '../../../policies/explain/totals.ts';
 
 function pinnedPods(view: View): Map<Queue | undefined, number> {
   const counts = new Map<Queue | undefined, number>();
-  for (const group of view.roster.groups.values()) {
+  for (const group of view.groupsByKey.values()) {
     for (const podSet of group.in('running').filter(({ sample }) => sample.wouldWait === 'PinnedNode'))
       tally(counts, view.queueOf(group, podSet.chargedTo), sizeOf([podSet]));
   }
@@ -22,9 +22,9 @@ function pinnedPods(view: View): Map<Queue | undefined, number> {
 export function enforcingWarnings(view: View, before: Policy): string[] {
   const trees = new Map<Queue, Map<Queue, Totals>>();
   const pinned = pinnedPods(view);
-  return [...view.books.queues].flatMap(([name, queue]) => {
+  return [...view.queues].flatMap(([name, queue]) => {
     if (!queue.policy.enforce || before.queues.get(name)?.enforce !== false) return [];
-    const totals = ensure(trees, queue.root, () => atOnce(totalsIn(queue.root, view.books.treeOf(queue).present)));
+    const totals = ensure(trees, queue.root, () => atOnce(totalsIn(queue.root, view.usageOf(queue.root))));
     const over = [...(totals.get(queue) ?? [])].flatMap(([slot, { quota, used }]) => {
       const most = queue.parent ? queue.ceiling(slot) : quota;
       if (used <= most || (queue.parent && !queue.policy.isLeaf)) return [];

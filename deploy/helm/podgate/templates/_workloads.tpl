@@ -60,10 +60,13 @@ objectSelector: {{ toJson $hook.objectSelector }}
 
 {{/* A TrainJob has no pod template, so its keys are copied in the JobSet that is made for it. */}}
 {{- define "podgate.notDerived" -}}
-- name: has-no-controller
+- name: has-no-controller-or-a-new-priority
   expression: |-
     !has(object.metadata.ownerReferences) ||
-    !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
+    !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob') ||
+    request.operation == 'UPDATE' && 'podgate.dev/priority' in {{ include "podgate.cel.map" (list "object" "annotations") }} &&
+    !({{ include "podgate.cel.map" (list "oldObject" "annotations") }}.exists(k, k == 'podgate.dev/priority' &&
+      oldObject.metadata.annotations[k] == object.metadata.annotations[k]))
 {{- end }}
 
 {{/* CEL: whether "object" or "oldObject" has an annotation of podgate's that its author wrote. */}}

@@ -30,7 +30,15 @@ test('an alias that takes over the name of a leaf moves no charge', () => {
 
 test('the status counts the pods that are charged to nobody', () => {
   expect(borrowing().status.unchargedPods).toBe(0);
-  expect(borrowing().submit('old/waits', { cpu: 1 }).edit(queue('new', {})).status.unchargedPods).toBe(1);
+  expect(borrowing().submit('old/waits', { cpu: 1 }).edit(queue('new', {}, { namespaces: ['other'] })).status.unchargedPods).toBe(1);
+});
+
+test('a root queue that is renamed with no alias does not double its use', () => {
+  const open = queue('open', { cpu: 4 });
+  const cluster = given(open, queue('old', { cpu: 4 }, { namespaces: ['team'] })).submit('old/p', { cpu: 4 });
+  cluster.edit(open, queue('new', { cpu: 4 }, { namespaces: ['team'] })).submit('new/p', { cpu: 4 });
+  expect([cluster.restart().running(), cluster.used('new'), cluster.used('open')]).toEqual([['old/p'], '4', '0']);
+  expect(cluster.finish('old/p').running()).toEqual(['new/p']);
 });
 
 test('a pod without the stamp is charged by its label', () => {

@@ -68,7 +68,7 @@ test('no pod of a shared claim goes free while none runs', () => {
 
 test('where the policy limits no device, a pod does not wait for its claim', () => {
   expect(
-    given(queue('q', gpus(1)))
+    given(queue('q', { cpu: 1 }))
       .claim('s')
       .submit('q/p', {}, shared)
       .running(),
@@ -160,4 +160,17 @@ test('an observed pod that went before one of its claims existed is charged for 
   const cluster = joined(9, { enforce: false }).claim('s', exactly(1));
   cluster.submit('q/p', {}, using({ resourceClaimName: 's' }, { resourceClaimName: 'late' }));
   expect(cluster.claim('late', exactly(3)).used('q', GPU)).toBe('4');
+});
+
+test("a claim on NVIDIA's class pays for its GPUs, unless the policy limits that class by its own name", () => {
+  const ofNvidia = [{ exactly: { deviceClassName: 'gpu.nvidia.com', count: 2 } }];
+  const usedUnder = (quota) => given(queue('q', quota)).claim('t', ofNvidia, TEMPLATE).submit('q/p', {}, own).used('q', GPU);
+  expect(usedUnder(gpus(4))).toBe('2');
+  expect(usedUnder({ ...gpus(4), 'gpu.nvidia.com.deviceclass.resource.k8s.io/devices': 4 })).toBe('0');
+});
+
+test('a pod whose claim is swapped for a larger one after its release is charged for what it gets', () => {
+  const cluster = joined(4).claim('s', exactly(1)).submit('q/p', {}, shared).claim('s').claim('s', exactly(4));
+  expect([cluster.used('q', GPU), cluster.restart().used('q', GPU)]).toEqual(['4', '4']);
+  expect(cluster.submit('q/next', gpus(1)).running()).toEqual(['q/p']);
 });

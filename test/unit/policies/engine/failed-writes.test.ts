@@ -16,11 +16,35 @@ function inOutage() {
   return cluster.edit(...tree(false)).wait('1m');
 }
 
-test('a pause in an outage lets no more through than the writer sends at once', () => {
+test('a release is not sent again in a pause', () => {
   const cluster = inOutage().edit(...tree(true));
   cluster.intercept = () => undefined;
-  expect(cluster.wait('1m').running()).toHaveLength(32);
-  expect(cluster.edit(...tree(false)).running()).toHaveLength(500);
+  expect(cluster.wait('30s').running()).toEqual([]);
+  expect(cluster.edit(...tree(false)).wait('2s').running()).toHaveLength(500);
+});
+
+test('it keeps its quota until it can no longer land, and a read shows that it has not', () => {
+  const cluster = inOutage().edit(...tree(true));
+  expect(cluster.submit('other/all', { cpu: 1000 }).wait('45s').running()).toEqual([]);
+  expect(cluster.wait('20s').running()).toEqual(['other/all']);
+});
+
+test('it is not sent again once its quota is gone', () => {
+  const cluster = inOutage().edit(queue('q', { cpu: 10 }));
+  cluster.intercept = () => undefined;
+  expect(cluster.wait('30s').running()).toEqual([]);
+  expect(cluster.wait('2m').running()).toHaveLength(10);
+});
+
+test.each([
+  ['that has begun is finished', 'q/g-0', 3],
+  ['that has not is kept back whole', '', 0],
+])('in a pause, a gang %s', (_, lands, running) => {
+  const cluster = given(...tree(true)).submitGroup('q/g', 3, cpu);
+  cluster.intercept = (id) => (id === lands ? undefined : { kind: 'unknown' });
+  cluster.edit(...tree(false)).edit(...tree(true)).intercept = () => undefined;
+  expect(cluster.wait('10m').running()).toHaveLength(running);
+  expect(cluster.edit(...tree(false)).running()).toHaveLength(3);
 });
 
 test('a queue whose writes fail holds up no other, and goes on once they work', () => {

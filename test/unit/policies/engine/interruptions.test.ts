@@ -147,7 +147,7 @@ describe('finished pods', () => {
   test.each([1, 2])('of a Job of %i are forgotten once it is over, also by a new leader', (size) => {
     const cluster = preempting(2).start('Job', 'q/done', size, gpu);
     for (let i = 0; i < size; i++) cluster.end('done', 'Succeeded');
-    const known = ({ view: { roster } }) => [roster.members.size, roster.groups.size, roster.workloads.inUse.size];
+    const known = ({ view: { groups } }) => [groups.members.size, groups.byKey.size, groups.workloads.inUse.size];
     expect(known(cluster.wait('2m'))).toEqual([0, 0, 0]);
     expect(known(cluster.restart().wait('2m'))).toEqual([0, 0, 0]);
     expect(cluster.pods.size).toBe(size);

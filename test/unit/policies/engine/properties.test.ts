@@ -15,7 +15,7 @@ test.each([
     'victims',
     'every victim is allowed by a rule and needed, and evictions stop',
     60,
-    ['lowerPriority', 'reclaim', 'fairShare', 'needed'],
+    ['lowerPriority', 'reclaim', 'fairShare', 'lowerPriorityBorrowers', 'needed'],
   ],
   [
     'wide',

@@ -68,7 +68,7 @@ const CASES = [
         .submit('q/p', one, { priority: 5 }),
   ],
   [
-    'Backoff: its group lost a claim or timed out at its start (try 1). podgate tries again at 2030-01-01T00:01:01Z.',
+    'Backoff: its group lost its reservation or timed out at its start (try 1). podgate tries again at 2030-01-01T00:01:01Z.',
     () =>
       small({ startTimeout: { after: '1m', evict: true } })
         .submit('q/a', one, { group: 'g' })

@@ -18,24 +18,24 @@ const someTerms = fc.constantFrom(
   { requireTopology: RACK, preferTopology: HOST },
 );
 
-const domainsOf = (nodes, seats, level) =>
+const domainsOf = (nodes, assigned, level) =>
   level
-    ? new Set(seats.map((i) => [nodes[i].block, nodes[i].rack, i].slice(0, LEVELS.indexOf(level) + 1).join())).size
+    ? new Set(assigned.map((i) => [nodes[i].block, nodes[i].rack, i].slice(0, LEVELS.indexOf(level) + 1).join())).size
     : 1;
 
-function isValid(nodes, pods, seats, { requireTopology }) {
-  const sum = (i, resource) => seats.reduce((total, seat, p) => total + (seat === i ? pods[p][resource] : 0), 0);
+function isValid(nodes, pods, assigned, { requireTopology }) {
+  const sum = (i, resource) => assigned.reduce((total, seat, p) => total + (seat === i ? pods[p][resource] : 0), 0);
   const fits = (i) => sum(i, 'gpu') + nodes[i].taken <= nodes[i].gpu && sum(i, 'cpu') <= nodes[i].cpu;
   const suits = (i, p) => pods[p].pool === undefined || pods[p].pool === nodes[i].pool;
-  return seats.every((i, p) => fits(i) && suits(i, p)) && domainsOf(nodes, seats, requireTopology) === 1;
+  return assigned.every((i, p) => fits(i) && suits(i, p)) && domainsOf(nodes, assigned, requireTopology) === 1;
 }
 
 /** The fewest preferred domains of any valid placement, or Infinity. Equal pods take nodes in order, which loses none. */
-function best(nodes, pods, terms, seats = []) {
-  if (seats.length > 0 && !isValid(nodes, pods, seats, terms)) return Infinity;
-  if (seats.length === pods.length) return domainsOf(nodes, seats, terms.preferTopology);
-  const from = pods[seats.length] === pods[seats.length - 1] ? seats.at(-1) : 0;
-  return Math.min(...nodes.map((_, i) => (i < from ? Infinity : best(nodes, pods, terms, [...seats, i]))));
+function best(nodes, pods, terms, assigned = []) {
+  if (assigned.length > 0 && !isValid(nodes, pods, assigned, terms)) return Infinity;
+  if (assigned.length === pods.length) return domainsOf(nodes, assigned, terms.preferTopology);
+  const from = pods[assigned.length] === pods[assigned.length - 1] ? assigned.at(-1) : 0;
+  return Math.min(...nodes.map((_, i) => (i < from ? Infinity : best(nodes, pods, terms, [...assigned, i]))));
 }
 
 /** In how many preferred domains podgate places the group, and in how few it could be. */
@@ -48,9 +48,9 @@ function compare([nodes, sizes, terms]) {
     const spec = pool === undefined ? {} : { nodeSelector: { pool: String(pool) } };
     cluster.submit(`q/p${i}`, { gpu, cpu }, { group: 'g', groupSize: pods.length, spec, ...terms });
   }
-  const seats = cluster.nodesOf('q/').map(Number);
-  if (seats.length > 0) expect([seats.length, isValid(nodes, pods, seats, terms)]).toEqual([pods.length, true]);
-  const found = seats.length > 0 ? domainsOf(nodes, seats, terms.preferTopology) : Infinity;
+  const assigned = cluster.nodesOf('q/').map(Number);
+  if (assigned.length > 0) expect([assigned.length, isValid(nodes, pods, assigned, terms)]).toEqual([pods.length, true]);
+  const found = assigned.length > 0 ? domainsOf(nodes, assigned, terms.preferTopology) : Infinity;
   return { found, fewest: best(nodes, pods, terms) };
 }
 

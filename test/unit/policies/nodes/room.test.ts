@@ -186,7 +186,7 @@ test("a member that another's anti-affinity selects gets a host of its own, and 
 test("a node's heartbeat changes nothing", () => {
   const [node] = rack('r', 1);
   const cluster = placing([node]).submit('q/a', gpus(8)).submit('q/b', gpus(8));
-  const { nodes } = cluster.view.books.room;
+  const { nodes } = cluster.view.cache.room;
   const before = [nodes.version, nodes.searched];
   Object.assign(node.status.conditions[0], { lastHeartbeatTime: '2030-01-01T00:00:10Z' });
   cluster.addNodes(node);
@@ -196,9 +196,9 @@ test("a node's heartbeat changes nothing", () => {
 test('a shape is remembered while a group waits with it, and not long after', () => {
   const cluster = placing(rack('r', 1)).outsider('full', 'r-0', { cpu: 1, ...gpus(8) });
   function shapeOf(name, cpu) {
-    const { books, roster } = cluster.submit(`q/${name}`, { cpu, ...gpus(8) }).view;
-    const member = [...roster.members.values()].find(({ pod }) => pod.name === name);
-    return books.candidatesOf(roster.groupOf(member))[0].shape;
+    const { cache, groups } = cluster.submit(`q/${name}`, { cpu, ...gpus(8) }).view;
+    const member = [...groups.members.values()].find(({ pod }) => pod.name === name);
+    return cache.candidatesOf(groups.groupOf(member))[0].shape;
   }
   const [waiting, gone] = [shapeOf('waits', 1), shapeOf('goes', 2)];
   cluster.delete('q/goes');

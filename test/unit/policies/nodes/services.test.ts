@@ -59,3 +59,40 @@ describe('a pod that hangs in Terminating', () => {
     expect(cluster.evictions).toHaveLength(2);
   });
 });
+
+describe('a gang that needs quota that a service holds', () => {
+  const web = { owner: 'web', ownerKind: 'ReplicaSet' };
+  const beside = (more, terms = {}) =>
+    given(queue('q', gpus(32), more)).submit('q/web', gpus(1), web).submit('q/job', gpus(1), terms).submitGroup('q/gang', 4, gpus(8), terms);
+
+  test('holds up nobody and says why, and gets its turn once the service is gone', () => {
+    const cluster = beside().wait('1h');
+    expect([fill(cluster), cluster.why('q/gang-0').reason]).toEqual([30, 'BlockedByServices']);
+    for (const id of cluster.delete('q/web').running()) cluster.finish(id);
+    expect(cluster.running()).toEqual([0, 1, 2, 3].map((i) => `q/gang-${i}`));
+  });
+
+  test('has its reservation if it may evict that service', () => {
+    const cluster = beside({ preemption: { lowerPriority: true } }, { priority: 5 }).wait('1h');
+    expect([fill(cluster), cluster.why('q/gang-0').reason]).toEqual([0, 'QuotaFull']);
+    expect(cluster.finish('q/job').terminating()).toEqual(['q/web']);
+  });
+
+  test('has it too if a run limit will end the service', () => {
+    expect(fill(beside({ maxRuntime: '2h' }).wait('1h').edit(queue('q', gpus(32))))).toBe(0);
+  });
+});
+
+test('a gang reserves the nodes of a service that it may evict', () => {
+  const cluster = placing([rack('a', 2)], { preemption: { lowerPriority: true } });
+  cluster.submit('q/web', gpus(8), service('a')).submit('q/job', gpus(1), { priority: 5 });
+  cluster.submitGroup('q/gang', 2, gpus(8), { priority: 5 }).wait('1h').submit('q/late', gpus(1), { priority: 5 });
+  expect([cluster.running(), cluster.finish('q/job').terminating()]).toEqual([['q/web', 'q/job'], ['q/web']]);
+});
+
+test("an owner's gang that services keep off the nodes does not stop its quota from being lent", () => {
+  const leaves = [queue('q', gpus(16), { parent: 'all', placement: true }), queue('other', gpus(2), { parent: 'all', placement: true })];
+  const cluster = given(topology, parent('all'), ...leaves).addNodes(...racks);
+  cluster.submit('other/web-a', gpus(1), service('a')).submit('other/web-b', gpus(1), service('b'));
+  expect(fill(submitGang(cluster).wait('1h'), 'other')).toBe(16);
+});

@@ -38,10 +38,28 @@ test('a large group amid a stream of small pods runs in bounded time, and CPU wo
   ).toHaveLength(8);
 });
 
-test('strict order lets only members of running groups pass', () => {
+test("members beyond a group's size queue like other work, so an overdue pod runs though they keep coming", () => {
+  const cluster = given(queue('q', { cpu: 4 }));
+  const join = (i) => cluster.submit(`q/member-${i}`, { cpu: 1 }, { group: 'app' });
+  for (let i = 0; i < 4; i++) join(i);
+  cluster.submit('q/big', { cpu: 4 }, { priority: 1000 });
+  for (let i = 4; i < 12 && !cluster.running().includes('q/big'); i++) join(i).wait('11m').finish(cluster.running()[0]);
+  expect(cluster.running()).toEqual(['q/big']);
+});
+
+test('a driver that runs alone gets one worker past an overdue group in the end, or neither would ever finish', () => {
   const cluster = given(queue('q', { cpu: 4 }, { backfillFor: '0s' })).submit('q/driver', { cpu: 1 }, { group: 'app' });
-  cluster.submit('q/big', { cpu: 4 }, { priority: 1 }).submit('q/small', { cpu: 1 });
-  expect(cluster.submit('q/worker', { cpu: 1 }, { group: 'app' }).running()).toEqual(['q/driver', 'q/worker']);
+  cluster.submit('q/big', { cpu: 4 }, { priority: 1 });
+  for (const name of ['first', 'second']) cluster.submit(`q/${name}`, { cpu: 1 }, { group: 'app' });
+  expect([cluster.wait('9m').running(), cluster.why('q/first').reason]).toEqual([['q/driver'], 'BehindEarlierWork']);
+  expect(cluster.wait('1h').running()).toEqual(['q/driver', 'q/first']);
+});
+
+test('a group whose members all differ releases every one, and explains those that wait', () => {
+  const cluster = given(queue('q', { cpu: 40 }));
+  for (let i = 0; i < 80; i++) cluster.submit(`q/p${i}`, { cpu: 1, memory: i + 1 }, { group: 'app' });
+  expect([cluster.running().length, cluster.why('q/p79').reason]).toEqual([40, 'QuotaFull']);
+  expect(cluster.edit(queue('q', { cpu: 80 })).running()).toHaveLength(80);
 });
 
 test('a group that never fits blocks nobody, and runs when the quota is raised', () => {

@@ -24,7 +24,7 @@ test('released pods, the rest of their groups and short lines displace the end o
   const pair = { group: 'pair', groupSize: 2 };
   for (const name of ['first', 'lost']) cluster.submit(`short/${name}`, { cpu: '500m' }, pair);
   cluster.delete('short/lost');
-  const overflow = new Overflow(cluster.view.roster);
+  const overflow = new Overflow(cluster.view);
   const displacedBy = (id, terms) => overflow.displacedBy(recordOf(podOf(id, {}, terms)))?.map(({ name }) => name);
   const gates = ['podgate.dev/admission'];
   expect(displacedBy('long/late', { gates })).toBeUndefined();
@@ -39,7 +39,7 @@ test('a running group keeps only the members that make it whole', () => {
   const cluster = given(queue('q', { cpu: 3 }));
   const trio = { group: 'trio', groupSize: 3 };
   for (const name of 'abcdef') cluster.submit(`q/${name}`, { cpu: 1 }, trio);
-  const overflow = new Overflow(cluster.view.roster);
+  const overflow = new Overflow(cluster.view);
   const displacedBy = (id, terms) => overflow.displacedBy(recordOf(podOf(id, {}, terms)))?.map(({ name }) => name);
   expect(displacedBy('q/extra', { gates: ['podgate.dev/admission'], ...trio })).toBeUndefined();
   cluster.edit(queue('q', { cpu: 0 })).delete('q/a', 'q/b');

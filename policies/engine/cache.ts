@@ -1,99 +1,84 @@
 import { ensure, include, tally } from '../collections.ts';
+import { hasPercentages } from '../config/percentages.ts';
 import { hasPreemption, mayUse, queueAt, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
+import type { Groups } from '../groups/groups.ts';
 import { STATES, type Member } from '../groups/member.ts';
-import type { Roster } from '../groups/roster.ts';
 import type { PodSet } from '../groups/pod-set.ts';
 import type { Nodes } from '../nodes/nodes.ts';
-import type { Shape } from '../nodes/shape.ts';
-import { canGo, isClaim, type Candidate } from '../order/candidate.ts';
+import { isReserving, type Candidate } from '../order/candidate.ts';
 import type { Autoscaler } from '../order/capacity.ts';
 import type { Topic } from '../order/constraint.ts';
 import { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
 import type { History } from '../order/history.ts';
-import { podsIn, Ranks, type Use } from '../order/ranks.ts';
-import type { Timeline } from '../order/timeline.ts';
+import { podsIn, Ranks } from '../order/ranks.ts';
 import { Room } from '../order/room.ts';
 import { Line } from '../order/line.ts';
-import { State } from '../order/state.ts';
-import { allOf, NOTHING, sameAmounts } from '../pods/amounts.ts';
+import { State, Tree } from '../order/state.ts';
+import type { Timeline } from '../order/timeline.ts';
+import { allOf, sameAmounts } from '../pods/amounts.ts';
 import { requestsWithShared } from '../pods/devices.ts';
-import { sameVictims, Victims, victimsIn, type Victim } from '../preempt/victims.ts';
+import { sameVictims, Victims } from '../preempt/victims.ts';
 import { queuesOf, type Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
-import { Agenda } from './agenda.ts';
-import { Holds } from './holds.ts';
+import { Usage } from '../quota/usage.ts';
+import { emptyIn, entryOf, NONE, type Entry } from './entry.ts';
+import { NodeReservations } from './node-reservations.ts';
+import { QueuesToVisit } from './queues-to-visit.ts';
 import { ShapeIndex } from './shape-index.ts';
-import { TreeBooks } from './tree-books.ts';
-
-/** What is booked for a group in one queue. */
-export interface Entry {
-  readonly queue: Queue;
-  /** False if the group has none there. */
-  readonly members: boolean;
-  readonly present: Cost;
-  readonly planned: Cost;
-  readonly use: Use | undefined;
-  /** Those in line. */
-  readonly candidates: readonly Candidate[];
-  readonly victims: readonly Victim[];
-}
 
 const RANKING = { goodFor: 100, atLeastEvery: 60_000 };
-const NONE: readonly never[] = [];
 
-const emptyIn = ({ queue }: Entry): Entry => ({
-  queue,
-  members: false,
-  present: NOTHING,
-  planned: NOTHING,
-  use: undefined,
-  candidates: NONE,
-  victims: NONE,
-});
-
-/** The queues of one policy, with every group's charge booked and its candidates in line. A new policy starts new books. */
-export class Books {
+/** The queues of one policy, with every group's charge in their usage and its candidates in line. An edit starts a new one. */
+export class Cache {
   readonly queues: ReadonlyMap<string, Queue>;
   /** The roots of the trees that may have something to decide. */
   readonly unsettled = new Set<Queue>();
-  readonly toRelease = new Agenda(this.unsettled);
-  readonly toPreempt = new Agenda(this.unsettled);
+  readonly toRelease = new QueuesToVisit(this.unsettled);
+  readonly toPreempt = new QueuesToVisit(this.unsettled);
   readonly timeline: Timeline;
   readonly ranks: Ranks;
   readonly room: Room;
-  readonly holds: Holds;
+  readonly nodeReservations: NodeReservations;
   readonly shapes: ShapeIndex;
-  readonly #trees = new Map<Queue, TreeBooks>();
-  /** The roots of the trees that have `placement`. */
-  readonly #placing = new Set<Queue>();
+  readonly #trees = new Map<Queue, Tree>();
+  readonly #placing = new Set<Tree>();
+  /** By their roots, for the trees in which some queue preempts. */
+  readonly #victims = new Map<Queue, Map<Queue, Victims>>();
   readonly #entries = new Map<Group, readonly Entry[]>();
 
   constructor(
-    readonly policy: Policy | undefined,
-    private readonly roster: Pick<Roster, 'changed' | 'ends' | 'groupOf'>,
+    public policy: Policy | undefined,
+    private readonly groups: Groups,
     nodes: Nodes,
     history: History,
     private readonly autoscaler: Autoscaler,
   ) {
-    this.timeline = { now: 0, ends: roster.ends, chargeOf: (member) => this.#chargeOf(member) };
+    this.timeline = { now: 0, ends: groups.ends, chargeOf: (member) => this.chargeOf(member) };
     this.room = new Room(nodes, policy?.topology ?? [], this.timeline);
-    this.holds = new Holds(this.room, this.timeline);
+    this.nodeReservations = new NodeReservations(groups, this.room, this.timeline);
     this.shapes = new ShapeIndex(this.room);
     this.queues = policy ? queuesOf(policy) : new Map();
     this.ranks = new Ranks(history, this.queues.values());
-    for (const queue of this.queues.values()) if (!queue.parent) this.#trees.set(queue, this.treeOf(queue));
-    for (const { policy, root } of this.queues.values()) if (policy.placement) this.#placing.add(root);
+    for (const queue of this.queues.values()) {
+      if (queue.policy.placement) this.#placing.add(this.treeOf(queue));
+      if (hasPreemption(queue.policy)) ensure(this.#victims, queue.root, () => new Map<Queue, Victims>());
+    }
   }
 
-  treeOf({ root }: Queue): TreeBooks {
-    return this.#trees.get(root) ?? new TreeBooks(root, this.room, this.ranks, this.timeline);
+  treeOf({ root }: Queue): Tree {
+    return ensure(this.#trees, root, () => new Tree(root, this.room, this.ranks, this.timeline));
+  }
+
+  victimsIn({ root }: Queue): ReadonlyMap<Queue, Victims> | undefined {
+    return this.#victims.get(root);
   }
 
   entriesOf(group: Group): readonly Entry[] {
     return this.#entries.get(group) ?? NONE;
   }
 
+  /** Those that are in line. */
   candidatesOf(group: Group): readonly Candidate[] {
     return this.entriesOf(group).find(({ candidates }) => candidates.length > 0)?.candidates ?? NONE;
   }
@@ -103,7 +88,7 @@ export class Books {
     const { policy } = this;
     const queue =
       policy &&
-      (chargedTo === undefined ? queueFor(policy, namespace, name) : queueAt(policy, chargedTo, namespace.name));
+      (chargedTo === undefined ? queueFor(policy, namespace, name) : queueAt(policy, chargedTo, namespace));
     return queue && this.queues.get(queue.name);
   }
 
@@ -132,31 +117,18 @@ export class Books {
     );
   }
 
-  /** Replaces what was booked for a group. */
-  enter(group: Group, namespace: NamespaceRecord, now: number): void {
-    const shapes: Shape[] = [];
-    const entries = this.split(group, namespace).map((charged): Entry => {
+  /** Replaces a group's entries. Returns when time alone lets it join a line. */
+  enter(group: Group, namespace: NamespaceRecord, now: number): number {
+    this.nodeReservations.follow(group);
+    const entries = this.split(group, namespace).map((charged) => {
       const { queue, podSets } = charged;
-      const { isLeaf, enforce, paused } = queue.policy;
-      const open = isLeaf && (!enforce || (!paused && now >= (group.backoff?.until ?? 0)));
-      const waits = podSets.some(({ state }) => state === 'waiting' || state === 'claiming');
-      const candidates =
-        open && waits && mayUse(namespace, queue.policy) ? this.candidatesFor(charged, now).next() : NONE;
-      for (const { shape } of candidates) if (shape) shapes.push(shape);
-      const victims = enforce && this.treeOf(queue).victims ? victimsIn(charged) : NONE;
-      return {
-        queue,
-        members: true,
-        // A group that waits for the autoscaler holds its quota, and does not just wait for it.
-        present: (candidates[0]?.capacity?.state === 'asked' ? charged.planned : charged.present).total,
-        planned: charged.planned.total,
-        use: charged.use,
-        // An array that was built by adding to it keeps room for 17. Its copy does not.
-        candidates: candidates.length > 0 ? candidates.filter(canGo).slice() : NONE,
-        victims: victims.length > 0 ? victims : NONE,
-      };
+      const waits = podSets.some(({ state }) => state === 'waiting' || state === 'reserving');
+      const asks = waits && queue.policy.isLeaf && mayUse(namespace, queue.policy);
+      const candidates = asks ? this.candidatesFor(charged, now).next() : NONE;
+      return entryOf(charged, candidates, this.treeOf(queue).state, this.#victims.has(queue.root));
     });
-    this.shapes.enter(group, shapes);
+    const all = entries.flatMap(({ candidates, tooLarge }) => [...candidates, ...tooLarge]);
+    this.shapes.enter(group, all.flatMap(({ shape }) => shape ?? []));
     const old = this.entriesOf(group);
     if (entries.length > 0) this.#entries.set(group, entries);
     else this.#entries.delete(group);
@@ -165,6 +137,40 @@ export class Books {
     for (const before of old) if (!at(before.queue, entries)) this.#replace(group, before, emptyIn(before));
     for (const after of entries) this.#replace(group, at(after.queue, old) ?? emptyIn(after), after);
     this.notify(group);
+    return Math.min(...entries.map(({ retryAt }) => retryAt));
+  }
+
+  /** Takes the quotas of a policy that differs in nothing else. Lines, clocks and reservations stay as they are. */
+  setQuotas(policy: Policy): void {
+    this.policy = policy;
+    for (const root of this.queues.values()) {
+      if (root.parent || !root.subtree().some((queue) => hasPercentages(queue.policy))) continue;
+      const tree = this.treeOf(root);
+      Usage.across([tree.present, tree.planned, tree.services.usage], root, () => root.setQuotas(policy));
+      for (const [queue, line] of tree.lines) {
+        for (const { group } of line.misjudged()) tree.outdated.add(group);
+        this.wake(queue);
+      }
+      this.#reconsider(tree);
+    }
+    this.ranks.rescale();
+  }
+
+  /** Says that the nodes have made a waiting group possible or impossible. */
+  outdate(group: Group): void {
+    for (const { queue } of this.entriesOf(group)) {
+      this.treeOf(queue).outdated.add(group);
+      this.unsettled.add(queue.root);
+    }
+  }
+
+  /** Forgets the users who have no pod left. */
+  keepUsers(users: ReadonlySet<string>): void {
+    this.ranks.keepUsers(users);
+    for (const queue of this.queues.values()) {
+      if (queue.policy.users.limit.size > 0) queue.forgetCosts();
+      for (const slot of queue.parent ? [] : queue.slots.keepUsers(users)) this.notify(slot);
+    }
   }
 
   /** A rollout's precedence ends once the quota of its last old pods has been handed out. */
@@ -172,7 +178,7 @@ export class Books {
     const tree = this.treeOf(queue);
     tree.finishing.delete(queue);
     const finishing = tree.lines.get(queue)?.rollouts.finishing;
-    for (const group of finishing ?? []) this.roster.changed.add(group);
+    for (const group of finishing ?? []) this.groups.changed.add(group);
     finishing?.clear();
   }
 
@@ -201,14 +207,9 @@ export class Books {
     if (hasPreemption(queue.policy)) this.toPreempt.wake(queue);
   }
 
-  /** What will not end on the nodes has changed. So has whom others give way to, and what a claim can count on. */
+  /** Says that what will not end on the nodes has changed. */
   reviewPlacing(): void {
-    for (const root of this.#placing) {
-      const tree = this.treeOf(root);
-      tree.state = new State(tree);
-      this.notify(tree.lines);
-      if (tree.claims.size > 0) this.unsettled.add(root);
-    }
+    for (const tree of this.#placing) this.#reconsider(tree);
   }
 
   notify(topic: Topic): void {
@@ -216,13 +217,22 @@ export class Books {
     this.toPreempt.notify(topic);
   }
 
-  #chargeOf(member: Member): { queue: Queue; cost: Cost } | undefined {
+  chargeOf(member: Member): { queue: Queue; cost: Cost } | undefined {
     const { preemptible, user } = member.pod;
     const { chargedTo, flavor } = member.reservation ?? member.pod;
-    const group = this.roster.groupOf(member);
+    const group = this.groups.groupOf(member);
     const entries = group ? this.entriesOf(group) : NONE;
     const { queue } = entries.find((entry) => entry.queue.path === chargedTo) ?? entries[0] ?? {};
     return queue && { queue, cost: queue.costOf(requestsWithShared(member.pod), flavor, preemptible, user) };
+  }
+
+  /** After a change in what work could ever fit: who has a reservation, and what a preemptor can count on. */
+  #reconsider(tree: Tree): void {
+    tree.services.changed();
+    for (const line of tree.lines.values()) line.notLent = {};
+    tree.state = new State(tree);
+    for (const topic of [tree.services, tree.lines]) this.notify(topic);
+    if (tree.reserving.size > 0) this.unsettled.add(tree.root);
   }
 
   #replace(group: Group, before: Entry, after: Entry): void {
@@ -241,15 +251,16 @@ export class Books {
     this.ranks.replace(queue, before.use, after.use, line, this.timeline.now);
     const waits = after.candidates.length > 0;
     for (const other of line.rollouts.update(group, before.present, after.present, waits))
-      this.roster.changed.add(other);
+      this.groups.changed.add(other);
     include(tree.finishing, queue, line.rollouts.finishing.size > 0);
     include(
       tree.evicted,
       group,
       after.members && group.podSets.some(({ state, evicted }) => evicted && state === 'leaving'),
     );
-    line.changed();
+    line.notLent = {};
     tree.state = new State(tree);
+    if (before.service ?? after.service) this.#reconsider(tree);
 
     if (!sameVictims(before.victims, after.victims)) this.notify(tree.present);
     // Other queues give way only to work that is overdue or could use its own quota.
@@ -259,17 +270,17 @@ export class Books {
     this.wake(queue);
   }
 
-  #list(group: Group, { queue, candidates, victims }: Entry, line: Line, by: 1 | -1): void {
-    const tree = this.treeOf(queue);
-    if (tree.victims) ensure(tree.victims, queue, () => new Victims()).enter(group, victims, by);
+  #list(group: Group, { queue, candidates, tooLarge, victims, service }: Entry, line: Line, by: 1 | -1): void {
+    const [tree, allVictims] = [this.treeOf(queue), this.#victims.get(queue.root)];
+    if (allVictims) ensure(allVictims, queue, () => new Victims()).enter(group, victims, by);
+    if (service) tree.services.enter(service, by);
+    for (const candidate of tooLarge) include(line.tooLarge, candidate, by > 0);
     for (const candidate of candidates) {
       if (candidate.capacity?.state !== 'asked') line.enter(candidate, by);
-      if (!isClaim(candidate)) continue;
-      const claims = ensure(tree.claims, queue, () => new Set<Candidate>());
-      include(claims, candidate, by > 0);
-      if (claims.size === 0) tree.claims.delete(queue);
+      if (!isReserving(candidate)) continue;
+      include(tree.reserving, candidate, by > 0);
       for (const slot of candidate.rise.keys()) {
-        tally(tree.claimed, slot, by);
+        tally(tree.reservedSlots, slot, by);
         if (by < 0) this.notify(slot);
       }
     }

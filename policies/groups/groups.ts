@@ -9,23 +9,30 @@ import { Ends } from './ends.ts';
 import { Group, type GroupBackoff } from './group.ts';
 import { Lifetimes } from './lifetime.ts';
 import { Member, STATES, type MemberState, type Reservation } from './member.ts';
-import { alike, membersOf, podSetOf, type PodSet } from './pod-set.ts';
+import { alike, membersOf, podSetOf, type PodSet, type VolumeReach } from './pod-set.ts';
 import { Places } from './places.ts';
-import { Shares } from './shares.ts';
+import { Placeholders } from './placeholders.ts';
 import { Workloads, type WorkloadInput } from './workloads.ts';
 
+/** What a policy that places adds to the groups. */
+export interface Placing {
+  /** Hears of every change to a member. It gets no state for one that is gone. */
+  follow(member: Member, state?: MemberState, group?: Group): void;
+  volumesOf(pod: PodRecord): VolumeReach;
+}
+
 /** Who is in which group, in what state, under which id. It knows nothing of quota. */
-export class Roster {
+export class Groups {
   /** By UID. */
   readonly members = new Map<string, Member>();
-  readonly groups = new Map<string, Group>();
+  readonly byKey = new Map<string, Group>();
   readonly lifetimes = new Lifetimes();
   readonly ends = new Ends();
   readonly workloads = new Workloads<Group>();
-  readonly shares = new Shares(this);
+  readonly placeholders = new Placeholders(this);
   readonly places = new Places();
   readonly downNodes = new DownNodes();
-  /** Groups that must be booked again. */
+  /** Groups that the cache must take in again. */
   readonly changed = new Set<Group>();
   readonly timers = new Timers<Member | Group>();
   /** Members that carry a victim's stamps, though no eviction is decided for them. */
@@ -35,18 +42,18 @@ export class Roster {
   /** The backoffs that replacements inherit, oldest first. */
   readonly #backoffs = new Map<string, GroupBackoff>();
   #policy: Policy | undefined;
-  #placing = false;
+  /** Set under a policy that places. */
+  #placing: Placing | undefined;
 
-  /** Under a policy that places, `follow` hears of every change to a member. It gets no state for one that is gone. */
-  constructor(private readonly follow?: (member: Member, state?: MemberState, group?: Group) => void) {}
+  constructor(private readonly placing?: Placing) {}
 
   groupOf({ pod }: Member): Group | undefined {
-    return this.groups.get(pod.group.key);
+    return this.byKey.get(pod.group.key);
   }
 
   /** The group that a victim's stamp names: by the UID of a member, or in format 2 and earlier by its key. */
   preemptorNamed(evictedFor: string): Group | undefined {
-    return this.groups.get(this.members.get(evictedFor)?.pod.group.key ?? evictedFor);
+    return this.byKey.get(this.members.get(evictedFor)?.pod.group.key ?? evictedFor);
   }
 
   /** Nothing, once it is gone. */
@@ -54,21 +61,15 @@ export class Roster {
     return this.#podSets.get(member);
   }
 
-  /** The id that a new member of this named group should carry, if the group still lasts. */
-  liveId(key: string, now: number): string | undefined {
-    const group = this.groups.get(key);
-    return group && now < this.lifetimes.endOf(group) ? group.settledId() : undefined;
-  }
-
   setPolicy(policy: Policy, now: number): void {
     this.#policy = policy;
-    this.lifetimes.grace = this.shares.grace = policy.replacementGrace;
-    const switches = this.#placing !== places(policy);
-    this.#placing = places(policy);
+    this.lifetimes.grace = this.placeholders.grace = policy.replacementGrace;
+    const switches = !this.#placing === places(policy);
+    this.#placing = places(policy) ? this.placing : undefined;
     for (const member of switches ? [...this.#podSets.keys()] : this.members.values()) {
       if (switches || member.pod.deletedAt !== undefined || member.pod.gates.length > 1) this.update(member, now);
     }
-    for (const group of this.groups.values()) this.changed.add(group);
+    for (const group of this.byKey.values()) this.changed.add(group);
   }
 
   setWorkload(change: WorkloadInput, now: number): void {
@@ -77,15 +78,15 @@ export class Roster {
     for (const group of this.workloads.apply(change)) {
       group.jobs = this.workloads.jobsOf(group.key);
       group.isOrphaned ||= isGone && group.workloads.every(({ goesOn }) => goesOn === false);
-      for (const member of membersOf(group.in('waiting', 'held', 'claiming', 'running')))
+      for (const member of membersOf(group.in('waiting', 'blocked', 'reserving', 'running')))
         if (!isGone || member.pod.awaitsWorkload) this.update(member, now, this.#termsFor(member.pod));
-      this.shares.dropUnwanted(group, now);
+      this.placeholders.dropUnwanted(group, now);
       this.changed.add(group);
     }
   }
 
-  touchNamespace(name: string, only?: (group: Group) => boolean): void {
-    for (const group of this.#byNamespace.get(name) ?? []) if (only?.(group) !== false) this.changed.add(group);
+  touchNamespace(name: string): void {
+    for (const group of this.#byNamespace.get(name) ?? []) this.changed.add(group);
   }
 
   put(pod: PodRecord, now: number): Member {
@@ -114,7 +115,7 @@ export class Roster {
     this.#move(member, member.pod, undefined, now);
     member.reservation = undefined;
     member.beingEvicted = undefined;
-    if (this.#placing) this.follow?.(member);
+    this.#placing?.follow(member);
   }
 
   reserve(member: Member, reservation: Reservation | undefined, now: number): void {
@@ -126,9 +127,11 @@ export class Roster {
   update(member: Member, now: number, pod = member.pod): void {
     const [old, before] = [member.pod, this.#podSets.get(member)];
     member.pod = pod;
-    const after = podSetOf(member, member.stateAt(now, this.#policy), this.#placing, this.downNodes.has(member));
-    if (after.state !== 'claiming' && member.reservation?.purpose === 'claim') member.reservation = undefined;
-    // Most events, such as the one that confirms a release, change nothing that the books depend on.
+    const [state, volumes] = [member.stateAt(now, this.#policy), this.#placing?.volumesOf(pod)];
+    if ((state === 'blocked' || state === 'ended' || state === 'succeeded') && !member.release)
+      member.reservation = undefined;
+    const after = podSetOf(member, state, volumes, this.downNodes.has(member));
+    // Most events, such as the one that confirms a release, change nothing that the cache depends on.
     if (!before || !alike(before, after) || pod.queuedAt !== old.queuedAt) {
       member.pod = old;
       this.#move(member, pod, after, now);
@@ -137,7 +140,7 @@ export class Roster {
     const group = this.groupOf(member);
     if (this.ends.set(member, after.state === 'running' ? member.endsAt : Infinity) && group) this.changed.add(group);
     include(this.stamped, member, member.isLeftStamped);
-    if (this.#placing) this.follow?.(member, after.state, group);
+    this.#placing?.follow(member, after.state, group);
   }
 
   /** With `lost`, the backoff also awaits that member's replacements. */
@@ -154,16 +157,16 @@ export class Roster {
     this.#backoffs.set(originOf(lost.pod), group.backoff);
   }
 
-  dropClaims(group: Group, now: number): void {
-    for (const member of membersOf(group.in('claiming'))) this.reserve(member, undefined, now);
+  dropReservations(group: Group, now: number): void {
+    for (const member of membersOf(group.in('reserving'))) this.reserve(member, undefined, now);
   }
 
   /** Ends a named group whose time is up, and forgets any group that has no member left and expects none. */
   retire(group: Group, now: number): void {
     this.lifetimes.endIfDue(group, now);
-    if (group.podSets.length > 0 || this.groups.get(group.key) !== group || now < this.lifetimes.keptUntil(group))
+    if (group.podSets.length > 0 || this.byKey.get(group.key) !== group || now < this.lifetimes.keptUntil(group))
       return;
-    this.groups.delete(group.key);
+    this.byKey.delete(group.key);
     this.places.close(group);
     for (const workload of group.workloads) if (workload.groups.delete(group)) this.workloads.release(workload);
     const neighbours = this.#byNamespace.get(group.namespace);
@@ -175,9 +178,9 @@ export class Roster {
   }
 
   #enrol(pod: PodRecord, now: number): Member {
-    const known = this.groups.get(pod.group.key);
+    const known = this.byKey.get(pod.group.key);
     if (known) this.retire(known, now);
-    const group = this.groups.get(pod.group.key) ?? this.#found(pod, now);
+    const group = this.byKey.get(pod.group.key) ?? this.#found(pod, now);
     if (pod.deletedAt === undefined && !pod.outcome) [group.revision, group.isOrphaned] = [pod.revision, false];
     if (!pod.workloadRef) group.hasStrays = true;
     else if (!group.workloadOf(pod.workloadRef)) {
@@ -185,7 +188,10 @@ export class Roster {
       workload.groups.add(group);
       group.workloads = group.workloads.length === 0 ? workload.alone : [...group.workloads, workload];
     }
-    if (group.kind !== 'lone') group.jobs = this.workloads.jobsOf(group.key);
+    if (group.kind !== 'lone') {
+      group.jobs = this.workloads.jobsOf(group.key);
+      group.foundedAt = Math.min(group.alive ? group.foundedAt : Infinity, pod.queuedAt);
+    }
     const member = new Member(pod);
     if (pod.groupId !== undefined && this.lifetimes.hasEnded(pod.groupId)) member.deadId = pod.groupId;
     this.members.set(pod.uid, member);
@@ -195,11 +201,11 @@ export class Roster {
   #found(pod: PodRecord, now: number): Group {
     const group = new Group(pod);
     if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(originOf(pod));
-    this.groups.set(group.key, group);
+    this.byKey.set(group.key, group);
     ensure(this.#byNamespace, pod.namespace, () => new Set()).add(group);
     const predecessor = pod.gated && group.kind === 'lone' ? this.places.openTo(pod.owner?.uid) : undefined;
     if (predecessor) {
-      this.shares.handOver(predecessor, group, now);
+      this.placeholders.handOver(predecessor, group, now);
       this.places.handOver(predecessor, group);
       this.changed.add(predecessor);
     }
@@ -221,6 +227,6 @@ export class Roster {
     if (group.kind === 'lone' && isAlive) this.places.close(group);
     if (group.kind !== 'lone')
       this.lifetimes.moved(group, member, before !== undefined && STATES[before.state].alive, after?.state, now);
-    if (group.kind !== 'lone' || group.place) this.shares.follow(group, member, before, after?.state, now);
+    if (group.kind !== 'lone' || group.place) this.placeholders.follow(group, member, before, after?.state, now);
   }
 }

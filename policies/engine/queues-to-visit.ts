@@ -5,7 +5,7 @@ import type { Queue } from '../quota/queue.ts';
 const NO_QUEUES: ReadonlySet<Queue> = new Set();
 
 /** The queues that need a look, and what each of the others waits for. */
-export class Agenda {
+export class QueuesToVisit {
   readonly #awake = new Map<Queue, Set<Queue>>();
   readonly #waiting = new Map<Topic, Set<Queue>>();
 

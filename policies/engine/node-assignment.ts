@@ -1,15 +1,15 @@
 import { ensure } from '../collections.ts';
-import { byAge, type Member } from '../groups/member.ts';
-import type { Roster } from '../groups/roster.ts';
+import { byAge, type Member, type Reservation } from '../groups/member.ts';
+import type { Groups } from '../groups/groups.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { Node } from '../nodes/node.ts';
-import type { Seats } from '../nodes/pack.ts';
+import type { NodeAssignment } from '../nodes/pack.ts';
 import { depthOf, type Shape, type Shapes } from '../nodes/shape.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Pin } from '../pods/pin.ts';
 import { valueOf } from '../pods/selector.ts';
 
-export interface Seat {
+export interface Target {
   readonly node: string;
   readonly pin: Pin | undefined;
 }
@@ -25,13 +25,13 @@ function pinTo({ name, record }: Node, shape: Shape, pinnable: boolean): Pin | u
 const byIndex = (a: Member, b: Member): number => (a.pod.index ?? -1) - (b.pod.index ?? -1) || byAge(a, b);
 
 /** Gives the candidate's members their nodes, neighbours in the order of their indexes. */
-export function seat(
+export function assignMembers(
   { parts, queue, shape, group }: Candidate,
-  seats: Seats | undefined,
+  assigned: NodeAssignment | undefined,
   shapes: Shapes,
-): Map<Member, Seat> {
-  const seated = new Map<Member, Seat>();
-  if (!shape || !seats) return seated;
+): Map<Member, Target> {
+  const targets = new Map<Member, Target>();
+  if (!shape || !assigned) return targets;
   const byShape = new Map<string | undefined, Member[]>();
   for (const part of parts) {
     const members = ensure(byShape, shapes.ofPart(part, queue, group)?.key, () => []);
@@ -42,33 +42,26 @@ export function seat(
       .get(key)
       ?.sort(byIndex)
       .forEach((member, i) => {
-        const node = seats.get(key)?.[i];
-        if (node) seated.set(member, { node: node.name, pin: pinTo(node, shape, pinnable) });
+        const node = assigned.get(key)?.[i];
+        if (node) targets.set(member, { node: node.name, pin: pinTo(node, shape, pinnable) });
       });
   }
-  return seated;
+  return targets;
 }
 
-/** Gives the candidate's members a claim on their quota and their seats. */
-export function claimFor(
+/** Keeps their flavors and their nodes for the candidate's members, and returns those. */
+export function reserveFor(
   candidate: Candidate,
-  seats: Seats | undefined,
-  { roster, shapes, now }: { roster: Roster; shapes: Shapes; now: number },
-  request?: string,
-): void {
-  // All are chosen before any moves, since a member with a claim leaves its pod set.
+  assigned: NodeAssignment | undefined,
+  terms: Pick<Reservation, 'purpose' | 'request'>,
+  { groups, shapes, now }: { groups: Groups; shapes: Shapes; now: number },
+): Member[] {
+  // All are chosen before any moves, since a reservation can take a member out of its pod set.
   const chosen = candidate.parts.map(({ podSet, count, flavor }) => ({ flavor, members: podSet.members.take(count) }));
-  const seated = seat(candidate, seats, shapes);
+  const targets = assignMembers(candidate, assigned, shapes);
   for (const { flavor, members } of chosen) {
-    const claim = {
-      purpose: 'claim',
-      flavor,
-      request,
-      chargedTo: undefined,
-      awaitsPods: true,
-      until: Infinity,
-    } as const;
-    for (const member of members) roster.reserve(member, { ...claim, node: seated.get(member)?.node }, now);
+    for (const member of members)
+      groups.reserve(member, { ...terms, flavor, node: targets.get(member)?.node, until: Infinity }, now);
   }
-  roster.changed.add(candidate.group);
+  return chosen.flatMap(({ members }) => members);
 }

@@ -1,0 +1,95 @@
+import { max } from '../pods/amounts.ts';
+import type { Slot } from '../quota/slots.ts';
+import { compareCandidates, goesFirst, isReserving, isRollout, sameMembers, type Candidate } from './candidate.ts';
+import { anyChange, shortfallsOf, type Blocked, type Constraint } from './constraint.ts';
+import { afterOwners, isWithinOwn, reservedIn, turnsIn } from './overdue.ts';
+import { oncePerState, sideOf, type State } from './state.ts';
+import { fitsAt } from './timeline.ts';
+
+// The constraints that subtract what is kept for other work.
+
+const windows = oncePerState(() => new Map<Candidate, number>());
+
+/** The longest run limit that ends before an overdue group could start. Work with such a limit cannot delay it. */
+export function windowBefore(owner: Candidate, state: State): number {
+  const [{ queue, group }, { planned, timeline, room }] = [owner, state.tree];
+  if (state.when === 'planned' || goesFirst(owner) || queue.policy.backfillFor === 0) return 0;
+  const forQuota = windows(state).get(owner) ?? fitsAt(owner, planned, timeline);
+  windows(state).set(owner, forQuota);
+  const onNodes = room.reserved.get(queue);
+  const forRoom = onNodes?.owner.group === group ? room.windowOf(onNodes) : 0;
+  return Math.max(Math.min(forQuota - timeline.now, Number.MAX_SAFE_INTEGER), forRoom);
+}
+
+/** The refusal, if the candidate would take more than `leftOf` gives and still run when the owner could start. */
+function givingWay(
+  candidate: Candidate,
+  owner: Candidate,
+  state: State,
+  leftOf: (slot: Slot) => bigint | undefined,
+): Blocked | undefined {
+  const shortfalls = shortfallsOf(candidate, leftOf);
+  if (shortfalls.length === 0 || (candidate.limit < Infinity && candidate.limit <= windowBefore(owner, state)))
+    return undefined;
+  // Another queue's work can put a group that must borrow out of reach, and then it holds up nobody.
+  const isLocal = owner.queue === candidate.queue && isWithinOwn(owner, state);
+  const topics = isLocal ? shortfalls.map(({ slot }) => slot) : anyChange(state);
+  return { cause: 'reserved', shortfalls, blocker: owner, wakeOn: [...topics, state.tree.services] };
+}
+
+/**
+ * New work may pass a reservation of its queue only if it leaves enough of everything that both take. Looking only at
+ * what the owner lacks would not do: two streams could keep it short of one thing and another in turn.
+ */
+export const reservedInQueue: Constraint = (candidate, state, fit) => {
+  if (candidate.kind !== 'new' || goesFirst(candidate)) return fit;
+  const { bySlot } = reservedIn(candidate.queue, state);
+  if (bySlot.size === 0) return fit;
+  for (const owner of new Set([...candidate.rise.keys()].flatMap((slot) => bySlot.get(slot) ?? []))) {
+    if (compareCandidates(owner, candidate) >= 0 || sameMembers(owner, candidate)) continue;
+    // A rollout is ahead in line only to get its old pods' quota, so higher priority may pass it.
+    if (isRollout(owner) && owner.priority < candidate.priority) continue;
+    const refusal = givingWay(candidate, owner, state, (slot) =>
+      bySlot.get(slot)?.includes(owner) ? state.quotaFor(candidate, slot) - (owner.rise.get(slot) ?? 0n) : undefined,
+    );
+    if (refusal) return refusal;
+  }
+  return fit;
+};
+
+/** What a preemptor or a group that was cut short borrows was settled when it got that. */
+const borrows = (candidate: Candidate, slot: Slot, { usage }: State): boolean =>
+  !isReserving(candidate) &&
+  candidate.kind !== 'cutShort' &&
+  candidate.queue.lender(slot) !== undefined &&
+  (candidate.rise.get(slot) ?? 0n) > usage.unused(candidate.queue, slot);
+
+/** Nothing is lent that its owner's waiting work could use now, or has reserved. */
+export const ownerFirst: Constraint = (candidate, state, fit) => {
+  const { queue } = candidate;
+  const shortfalls = shortfallsOf(candidate, (slot) => {
+    if (!borrows(candidate, slot, state)) return undefined;
+    const own = queue.bounds(slot).owns - state.usage.used(queue, slot);
+    return max(own, afterOwners(state, queue).available(queue, slot)) + state.surgeOf(candidate, slot);
+  });
+  return shortfalls.length === 0 ? fit : { cause: 'owner', shortfalls, wakeOn: anyChange(state) };
+};
+
+/** A borrower leaves what has come free for the reservation whose turn it is, unless its own queue ranks before that. */
+export const reservedInTree: Constraint = (candidate, state, fit) => {
+  const [{ queue, kind, rise }, { usage }] = [candidate, state];
+  const borrowed = kind === 'surge' ? [] : [...rise.keys()].filter((slot) => borrows(candidate, slot, state));
+  for (const owner of new Set(borrowed.flatMap((slot) => turnsIn(state.base).get(slot)?.owner ?? []))) {
+    if (owner.queue === queue || state.compareRanks(queue, owner.queue) < 0) continue;
+    const refusal = givingWay(candidate, owner, state, (slot) => {
+      const turn = turnsIn(state.base).get(slot);
+      if (turn?.owner !== owner || !borrowed.includes(slot)) return undefined;
+      const after = usage.overlay();
+      after.charge(owner.queue, slot, turn.kept);
+      const own = max(usage.unused(queue, slot), usage.unused(sideOf(queue, owner.queue), slot));
+      return max(own, after.available(queue, slot));
+    });
+    if (refusal) return refusal;
+  }
+  return fit;
+};

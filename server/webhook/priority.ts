@@ -1,0 +1,23 @@
+import { priorityOf, refusalOf, type Excess } from '../../policies/admission/priority.ts';
+import type { AdmissionRequest } from '../../policies/admission/review.ts';
+import type { Surroundings } from '../../policies/admission/surroundings.ts';
+import type { KubeObject, ObjectMeta } from '../../policies/kubernetes.ts';
+import { Owners } from '../controller/owners.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { mayOverride } from './override.ts';
+import type { Users } from './users.ts';
+
+/** Refuses an excess, unless the sender may override the guard, or passes on what an owner of the object was allowed. */
+export async function checkPriority(
+  excess: Excess | undefined,
+  request: AdmissionRequest<KubeObject>,
+  place: Pick<Surroundings, 'namespace' | 'view'>,
+  { client, users }: { client: KubeClient; users: Users },
+): Promise<void> {
+  if (!excess) return;
+  const own = { ...request.object.metadata, namespace: place.namespace.name };
+  const grants = (metadata: ObjectMeta): boolean => metadata !== own && priorityOf(metadata) >= excess.priority;
+  const actsForOwner = typeof (await users.inherited(request, excess.queue, place)) === 'string';
+  if (actsForOwner && (await new Owners(client).nearest(own, grants))) return;
+  if (!(await mayOverride(client, request.userInfo ?? {}, [excess.queue]))) throw refusalOf(excess);
+}
