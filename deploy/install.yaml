@@ -563,10 +563,13 @@ webhooks:
           values: ["kube-system","podgate-system"]
     objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
     matchConditions:
-      - name: has-no-controller
+      - name: has-no-controller-or-a-new-priority
         expression: |-
           !has(object.metadata.ownerReferences) ||
-          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
+          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob') ||
+          request.operation == 'UPDATE' && 'podgate.dev/priority' in (has(object.metadata.annotations) ? object.metadata.annotations : {}) &&
+          !((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k == 'podgate.dev/priority' &&
+            oldObject.metadata.annotations[k] == object.metadata.annotations[k]))
       - name: could-change-a-template
         expression: |-
           request.operation == 'CREATE' ||
@@ -621,10 +624,13 @@ webhooks:
           values: ["kube-system","podgate-system"]
     objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
     matchConditions:
-      - name: has-no-controller
+      - name: has-no-controller-or-a-new-priority
         expression: |-
           !has(object.metadata.ownerReferences) ||
-          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
+          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob') ||
+          request.operation == 'UPDATE' && 'podgate.dev/priority' in (has(object.metadata.annotations) ? object.metadata.annotations : {}) &&
+          !((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k == 'podgate.dev/priority' &&
+            oldObject.metadata.annotations[k] == object.metadata.annotations[k]))
       - name: changes-the-spec
         expression: has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)
   # Its pods can get their queue from their template or their namespace, and its keys then apply all the same.
@@ -666,10 +672,13 @@ webhooks:
           values: ["kube-system","podgate-system"]
     objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"DoesNotExist"}]}
     matchConditions:
-      - name: has-no-controller
+      - name: has-no-controller-or-a-new-priority
         expression: |-
           !has(object.metadata.ownerReferences) ||
-          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob')
+          !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller && o.kind != 'TrainJob') ||
+          request.operation == 'UPDATE' && 'podgate.dev/priority' in (has(object.metadata.annotations) ? object.metadata.annotations : {}) &&
+          !((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k == 'podgate.dev/priority' &&
+            oldObject.metadata.annotations[k] == object.metadata.annotations[k]))
       - name: has-keys-to-apply
         expression: |-
           request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user') :

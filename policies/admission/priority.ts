@@ -19,7 +19,12 @@ export interface Excess {
 export const priorityOf = (metadata: ObjectMeta | undefined): number =>
   readTerms(metadata?.annotations ?? {}, true).priority ?? -Infinity;
 
-function excessIn(name: string | undefined, priority: number, namespace: NamespaceRecord, view: View): Excess | undefined {
+function excessIn(
+  name: string | undefined,
+  priority: number,
+  namespace: NamespaceRecord,
+  view: View,
+): Excess | undefined {
   const most = view.queueFor(namespace, name ?? '')?.policy.maxPriority ?? Infinity;
   return name !== undefined && priority > most ? { queue: name, priority, most } : undefined;
 }
@@ -35,9 +40,14 @@ function excessesOf(workload: Workload, surroundings: Surroundings): Excess[] {
 }
 
 /** What a request adds. An excess that the workload had already was allowed then. */
-export function newExcessOf(workload: Workload, old: Workload | undefined, surroundings: Surroundings): Excess | undefined {
+export function newExcessOf(
+  workload: Workload,
+  old: Workload | undefined,
+  surroundings: Surroundings,
+): Excess | undefined {
   const before = old ? excessesOf(old, surroundings) : [];
-  const isOld = ({ queue, priority }: Excess): boolean => before.some((one) => one.queue === queue && one.priority >= priority);
+  const isOld = ({ queue, priority }: Excess): boolean =>
+    before.some((one) => one.queue === queue && one.priority >= priority);
   return excessesOf(workload, surroundings).find((excess) => !isOld(excess));
 }
 

@@ -35,7 +35,13 @@ export function leafSettingsOf({
 /** The queue without what would evict a pod or end it. */
 export const observing = (queue: QueuePolicy): QueuePolicy => ({
   ...queue,
-  preemption: { ...queue.preemption, lowerPriority: false, reclaim: false, fairShare: false, lowerPriorityBorrowers: false },
+  preemption: {
+    ...queue.preemption,
+    lowerPriority: false,
+    reclaim: false,
+    fairShare: false,
+    lowerPriorityBorrowers: false,
+  },
   startTimeout: { ...queue.startTimeout, evict: false },
   recovery: { ...queue.recovery, evict: false },
   maxRuntime: Infinity,

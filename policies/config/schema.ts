@@ -163,8 +163,11 @@ const queue = {
       description: "Whom the queue's waiting work may evict.",
       properties: {
         lowerPriority: { ...off, description: 'Work of a lower priority in the same queue.' },
-        reclaim: { ...off, description: "Borrowers, for work within the quota of the queue or of an ancestor." },
-        lowerPriorityBorrowers: { ...off, description: 'Borrowers of a lower `spec.priority`, also for work that must borrow.' },
+        reclaim: { ...off, description: 'Borrowers, for work within the quota of the queue or of an ancestor.' },
+        lowerPriorityBorrowers: {
+          ...off,
+          description: 'Borrowers of a lower `spec.priority`, also for work that must borrow.',
+        },
         fairShare: { ...off, description: 'Borrowers that hold more than their weighted share.' },
         after: {
           ...duration,
@@ -239,7 +242,8 @@ export const policySchema = {
       type: 'object',
       propertyNames: subdomain,
       additionalProperties: qualifiedName,
-      description: 'For a device class, the resource that its devices are charged as, such as `nvidia.com/gpu`.',
+      description:
+        'For a device class, the resource that its devices are charged as, by default `nvidia.com/gpu` for `gpu.nvidia.com`.',
     },
     queues: {
       type: 'object',

@@ -87,8 +87,7 @@ export class Cache {
   queueFor(namespace: NamespaceRecord, name: string, chargedTo?: string): Queue | undefined {
     const { policy } = this;
     const queue =
-      policy &&
-      (chargedTo === undefined ? queueFor(policy, namespace, name) : queueAt(policy, chargedTo, namespace));
+      policy && (chargedTo === undefined ? queueFor(policy, namespace, name) : queueAt(policy, chargedTo, namespace));
     return queue && this.queues.get(queue.name);
   }
 
@@ -128,7 +127,10 @@ export class Cache {
       return entryOf(charged, candidates, this.treeOf(queue).state, this.#victims.has(queue.root));
     });
     const all = entries.flatMap(({ candidates, tooLarge }) => [...candidates, ...tooLarge]);
-    this.shapes.enter(group, all.flatMap(({ shape }) => shape ?? []));
+    this.shapes.enter(
+      group,
+      all.flatMap(({ shape }) => shape ?? []),
+    );
     const old = this.entriesOf(group);
     if (entries.length > 0) this.#entries.set(group, entries);
     else this.#entries.delete(group);
@@ -198,7 +200,7 @@ export class Cache {
   nextRanking(): number {
     const roots = new Set(this.ranks.timed.map(({ root }) => root));
     const lines = [...roots].flatMap((root) => [...this.treeOf(root).lines.values()]);
-    const matters = lines.some(({ buckets }) => buckets.some(({ sample }) => sample.overdue));
+    const matters = lines.some(({ overdue }) => overdue > 0);
     return matters ? this.ranks.refreshedAt + RANKING.atLeastEvery : Infinity;
   }
 

@@ -62,7 +62,8 @@ export type WorkloadWrite =
   | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
   | { readonly kind: 'resume'; readonly workload: WorkloadRecord };
 
-export type Decision = ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
+export type Decision =
+  ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
 
 /**
  * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the decision stays: either the

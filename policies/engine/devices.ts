@@ -63,7 +63,8 @@ export class Devices {
     const { sources, asked } = pod.devices;
     const member = this.groups.members.get(pod.uid);
     const stamped = (member?.release?.pod ?? (pod.gated ? undefined : pod))?.devices?.stamp;
-    const { stamp, missing } = stamped === undefined ? this.#fromClaims(pod, sources) : { stamp: stamped, missing: undefined };
+    const { stamp, missing } =
+      stamped === undefined ? this.#fromClaims(pod, sources) : { stamp: stamped, missing: undefined };
     const requests = new Map(asked);
     const shared = new Map<string, Amounts>();
     for (const [resource, amount] of asked) {

@@ -18,8 +18,8 @@ import type { Input } from './input.ts';
 import { Placements } from './placements.ts';
 import { ProvisioningRequests, type ProvisioningChange } from './provisioning.ts';
 import { Releases } from './releases.ts';
-import { roundOf, type Round } from './round.ts';
-import { Steps } from './steps.ts';
+import { roundOf, STEPS_A_TURN, type Round } from './round.ts';
+import { Steps, type Outcome } from './steps.ts';
 import { Sync } from './sync.ts';
 import { Timeouts } from './timeouts.ts';
 import { Upkeep } from './upkeep.ts';
@@ -214,7 +214,7 @@ export class Engine {
     // A reservation ends once its members could not use it, as when their queue is paused or their group is short of one.
     const usable = candidates.filter(isReserving).reduce((sum, { parts }) => sum + parts.length, 0);
     if (usable < group.in('reserving').length) groups.dropReservations(group, now);
-    times.push(...candidates.map((candidate) => changesAt(candidate, now)));
+    times.push(changesAt(group, candidates, now));
     groups.timers.set(group, Math.min(...times.filter((at) => at > now)));
   }
 
@@ -225,7 +225,7 @@ export class Engine {
    * 2. In a new term, take up what the last leader had begun.
    * 3. Do what timers ask for: repeats, timeouts, run limits and lost pins.
    * 4. Drop the reservations that no longer fit, and let their groups look for victims again.
-   * 5. Give each tree in turn one step, a release or a preemption, and take in what that changed.
+   * 5. Let the trees take turns. A step is one release or preemption, after which what it changed is taken in.
    * 6. Give back the pods that are stamped as victims and are none any more.
    */
   #decideAll(round: Round, budget: number): boolean {
@@ -250,17 +250,21 @@ export class Engine {
       cache.unsettled.delete(root);
       // It is woken when its quotas are known.
       if (this.#placements.awaitsNodes && tree.needsNodes) continue;
-      const outcome = this.#sync.someOf(tree) ? 'goesOn' : this.#steps.take(root, round, budget);
+      let outcome: Outcome = 'goesOn';
+      for (const end = round.steps + STEPS_A_TURN; finished && outcome === 'goesOn' && round.steps < end;) {
+        outcome = this.#sync.someOf(tree) ? 'goesOn' : this.#steps.take(root, round, budget);
+        finished = this.#sync.changes(round);
+      }
       if (outcome === 'goesOn') cache.unsettled.add(root);
       if (outcome === 'waitsForWriter') waitingForWriter.push(root);
-      if (!(finished = this.#sync.changes(round))) break;
+      if (!finished) break;
     }
     for (const root of waitingForWriter) cache.unsettled.add(root);
     return finished;
   }
 
   #runTimers(round: Round): void {
-    const { cache, now, decisions } = round;
+    const { cache, now } = round;
     this.#releases.due(round);
     this.#timeouts.decide(round);
     this.#workloadWrites.decide(round);
@@ -286,7 +290,9 @@ export class Engine {
 
   #mendReservations(round: Round): boolean {
     if (!this.#sync.changes(round)) return false;
-    for (const group of [...round.cache.unsettled].flatMap((root) => this.#preemptions.thatNoLongerFit(round.cache.treeOf(root)))) {
+    for (const group of [...round.cache.unsettled].flatMap((root) =>
+      this.#preemptions.thatNoLongerFit(round.cache.treeOf(root)),
+    )) {
       this.#groups.dropReservations(group, round.now);
       this.#resuming.add(group);
     }

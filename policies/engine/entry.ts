@@ -33,8 +33,16 @@ export const NONE: readonly never[] = [];
 const trimmed = <Item>(items: readonly Item[]): readonly Item[] => (items.length > 0 ? items.slice() : NONE);
 
 export const emptyIn = ({ queue }: Entry): Entry => ({
-  ...{ queue, members: false, present: NOTHING, planned: NOTHING, use: undefined, service: undefined },
-  ...{ candidates: NONE, tooLarge: NONE, retryAt: Infinity, victims: NONE },
+  queue,
+  members: false,
+  present: NOTHING,
+  planned: NOTHING,
+  use: undefined,
+  service: undefined,
+  candidates: NONE,
+  tooLarge: NONE,
+  retryAt: Infinity,
+  victims: NONE,
 });
 
 export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state: State, hasPreemptors: boolean): Entry {

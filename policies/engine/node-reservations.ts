@@ -43,7 +43,9 @@ export class NodeReservations {
   review(queue: Queue, state: State): void {
     if (!this.room.nodes.known) return;
     const ready = reservedIn(queue, state).owners.flatMap((owner) =>
-      owner.shape && !goesFirst(owner) && !isBlocked(check(owner, state, BEFORE_PLACING)) ? { owner, shape: owner.shape } : [],
+      owner.shape && !goesFirst(owner) && !isBlocked(check(owner, state, BEFORE_PLACING))
+        ? { owner, shape: owner.shape }
+        : [],
     );
     const owners = ready.map(({ owner, shape }) => `${owner.head.uid} ${shape.id}`).join();
     if (this.#stands(queue, owners, state)) return;
@@ -61,7 +63,8 @@ export class NodeReservations {
   /** A reservation ends with that of any of its members, as when one is released or deleted. */
   follow(group: Group): void {
     for (const [queue, { owner, members }] of this.room.reserved)
-      if (owner.group === group && members.some(({ reservation }) => reservation?.purpose !== 'overdue')) this.drop(queue);
+      if (owner.group === group && members.some(({ reservation }) => reservation?.purpose !== 'overdue'))
+        this.drop(queue);
   }
 
   drop(queue: Queue): void {

@@ -63,8 +63,7 @@ export class Placements implements Placing {
     else if (change.kind === 'outsider') this.#setOutsider(change.uid, change.pod);
     else if (change.kind === 'volume') {
       for (const member of this.volumes.set(change.name, change.volume)) groups.update(member, now);
-    }
-    else {
+    } else {
       if (nodes.known === undefined) for (const group of groups.byKey.values()) groups.changed.add(group);
       nodes.setKnown(change.known);
     }

@@ -97,7 +97,11 @@ export class Releases {
           wouldWait: early,
           at,
         };
-        this.groups.reserve(member, { purpose: 'release', flavor: name, node, chargedTo, until: Infinity, release }, now);
+        this.groups.reserve(
+          member,
+          { purpose: 'release', flavor: name, node, chargedTo, until: Infinity, release },
+          now,
+        );
         this.#hand(release, decisions);
       }
     }
@@ -141,7 +145,8 @@ export class Releases {
       const { release, pod } = member;
       if (!release) continue;
       if (this.#mayRepeat(member, cache)) this.#hand(release, decisions);
-      else if (now < (this.#inDoubt.get(release) ?? 0) + REQUEST_LIFETIME_MS) this.#judgeAt(member, now + JUDGE_MS, now);
+      else if (now < (this.#inDoubt.get(release) ?? 0) + REQUEST_LIFETIME_MS)
+        this.#judgeAt(member, now + JUDGE_MS, now);
       else decisions.push({ kind: 'readBack', pod, release });
     }
   }

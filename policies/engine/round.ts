@@ -15,6 +15,9 @@ export interface Round {
 /** The most work in one call, so that a policy edit over a long backlog does not stall the caller. */
 export const STEPS_A_CALL = 300;
 
+/** A tree's turn is measured in work, so that one whose steps are slow does not slow the others. */
+export const STEPS_A_TURN = 16;
+
 const NODES_A_STEP = 100;
 
 export const roundOf = (cache: Cache, now: number): Round => ({

@@ -57,7 +57,8 @@ export class Steps {
     const { cache } = round;
     const { state } = cache.treeOf(root);
     const heads: Admitted[] = [];
-    for (const queue of cache.toRelease.awakeIn(root)) if (queue.policy.placement) cache.nodeReservations.review(queue, state);
+    for (const queue of cache.toRelease.awakeIn(root))
+      if (queue.policy.placement) cache.nodeReservations.review(queue, state);
     const { searched } = cache.room.nodes;
     for (const queue of cache.toRelease.awakeIn(root)) {
       if (this.releases.isInDoubt(queue)) continue;

@@ -31,7 +31,7 @@ export class Sync {
         if (due instanceof Group) changed.add(due);
         else this.follow.member(due, round.now);
       }
-      for (let flipped; !isSpent(round) && (flipped = round.cache.shapes.nextChanged()); )
+      for (let flipped; !isSpent(round) && (flipped = round.cache.shapes.nextChanged());)
         for (const group of flipped) round.cache.outdate(group);
       for (const group of changed) {
         if (isSpent(round)) break;

@@ -96,10 +96,7 @@ export function impossible(choices: readonly Candidate[], { flavors }: Queue, st
 }
 
 /** Whether it would fit if its workload's old pods were gone. */
-function lacksOnlyOldPods(
-  { candidate: { kind, queue, group, rise }, shortfalls }: Refused,
-  { tree }: State,
-): boolean {
+function lacksOnlyOldPods({ candidate: { kind, queue, group, rise }, shortfalls }: Refused, { tree }: State): boolean {
   const old = (slot: Slot): bigint => tree.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n;
   return kind === 'surge' && shortfalls.every(({ slot, left }) => (rise.get(slot) ?? 0n) <= left + old(slot));
 }
@@ -134,7 +131,10 @@ function behindReservation(refusal: Refused, state: State): Wait {
 }
 
 function lackOfQuota(all: readonly Refused[], state: State): Wait {
-  const ofUser = all.map((one) => ({ ...one, shortfalls: one.shortfalls.filter(({ slot }) => slot.user !== undefined) }));
+  const ofUser = all.map((one) => ({
+    ...one,
+    shortfalls: one.shortfalls.filter(({ slot }) => slot.user !== undefined),
+  }));
   const isAtLimit = ofUser.some(({ shortfalls }) => shortfalls.length > 0);
   if (!all.some((one) => lacksOnlyOldPods(one, state))) {
     return isAtLimit
@@ -163,7 +163,10 @@ const WORDS: Record<Blocked['cause'], (one: Refused, state: State, all: readonly
   quota: (_, state, all) => lackOfQuota(all, state),
   surge: () => behind('a rollout has taken the queue past its quota', "It runs once the rollout's old pods have left."),
   owner: (one, state) =>
-    behind(`it would borrow what its owner is waiting for (${keptFrom(one, state)})`, "It can borrow again once the owner's work runs."),
+    behind(
+      `it would borrow what its owner is waiting for (${keptFrom(one, state)})`,
+      "It can borrow again once the owner's work runs.",
+    ),
   reserved: behindReservation,
   room: ({ candidate }, { tree }) => candidate.shape && lackOfRoom(candidate, candidate.shape, tree.room),
 };
@@ -173,8 +176,12 @@ function blockedByServices({ candidate, cause }: Refused, { tree: { services, ro
   const { shape, rise, overdue } = candidate;
   if (shape && !services.leaveRoom(candidate)) return besideServices(shape, room.nodes);
   if (!overdue || cause !== 'quota' || isRollout(candidate)) return undefined;
-  const shortfalls = shortfallsOf(candidate, (slot) => (rise.get(slot) ? services.available(candidate, slot) : undefined));
-  const figures = joined(shortfalls.map(({ slot, left }) => `${needs(candidate, slot)}, services leave ${show(slot, left)}`));
+  const shortfalls = shortfallsOf(candidate, (slot) =>
+    rise.get(slot) ? services.available(candidate, slot) : undefined,
+  );
+  const figures = joined(
+    shortfalls.map(({ slot, left }) => `${needs(candidate, slot)}, services leave ${show(slot, left)}`),
+  );
   const remedy = 'It runs when a service is scaled down, or the quota is raised.';
   return shortfalls.length > 0 ? wait('BlockedByServices', figures, remedy) : undefined;
 }

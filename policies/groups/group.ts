@@ -169,7 +169,16 @@ export class Group {
   }
 
   census(): Census {
-    const census = { size: 1, quorum: 1, waiting: 0, blocked: 0, running: 0, succeeded: 0, missing: 0, age: this.since };
+    const census = {
+      size: 1,
+      quorum: 1,
+      waiting: 0,
+      blocked: 0,
+      running: 0,
+      succeeded: 0,
+      missing: 0,
+      age: this.since,
+    };
     for (const podSet of this.podSets) {
       const { state, groupId, sample, members } = podSet;
       const ours = STATES[state].alive || (groupId !== undefined && groupId === this.id);

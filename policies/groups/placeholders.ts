@@ -80,7 +80,8 @@ export class Placeholders {
   }
 
   drop(group: Group, now: number, only?: (placeholder: Member) => boolean): void {
-    for (const placeholder of membersOf(placeholdersIn(group))) if (only?.(placeholder) !== false) this.groups.remove(placeholder, now);
+    for (const placeholder of membersOf(placeholdersIn(group)))
+      if (only?.(placeholder) !== false) this.groups.remove(placeholder, now);
   }
 
   /** A lone pod's replacement is a group of its own, and takes the placeholder with it. */

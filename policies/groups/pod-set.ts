@@ -83,7 +83,12 @@ const KEY: readonly ((podSet: PodSet) => unknown)[] = [
   ({ sample }) => sample.owner && isService(sample),
   ({ sample: { devices } }) =>
     devices &&
-    [devices.stamp, devices.flavor, ...[...(devices.shared ?? [])].map(([name, cost]) => [name, ...cost]), ...(devices.onNode ?? ['unpinned'])].join(),
+    [
+      devices.stamp,
+      devices.flavor,
+      ...[...(devices.shared ?? [])].map(([name, cost]) => [name, ...cost]),
+      ...(devices.onNode ?? ['unpinned']),
+    ].join(),
 ];
 
 export const alike = (a: PodSet, b: PodSet): boolean =>

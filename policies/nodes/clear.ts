@@ -16,7 +16,11 @@ export interface Views {
 }
 
 /** Finds nodes for a shape that has no room now, on as few nodes to clear as it can, and of those the cheapest. */
-export function placeByClearing(layout: Layout, shape: Shape, { now, cleared, priceOf }: Views): NodeAssignment | undefined {
+export function placeByClearing(
+  layout: Layout,
+  shape: Shape,
+  { now, cleared, priceOf }: Views,
+): NodeAssignment | undefined {
   const packer = new Packer(layout, shape);
   const suits = shape.pods.map(({ rules }) => layout.suits(rules));
   const [largest] = shape.pods;
@@ -67,7 +71,12 @@ export function placeByClearing(layout: Layout, shape: Shape, { now, cleared, pr
 }
 
 /** Finds the nodes that come free first, as these allocations end in turn. Nothing, if not even all of them make room. */
-export function placeSoonest(layout: Layout, shape: Shape, free: Free, ending: readonly Allocation[]): NodeAssignment | undefined {
+export function placeSoonest(
+  layout: Layout,
+  shape: Shape,
+  free: Free,
+  ending: readonly Allocation[],
+): NodeAssignment | undefined {
   const packer = new Packer(layout, shape);
   const after = (count: number): NodeAssignment | undefined =>
     packer.place(

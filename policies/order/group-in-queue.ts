@@ -75,11 +75,16 @@ const isCovered = (cost: Cost, plannedRise: Cost, shape: Shape | undefined): boo
 const VECTORS = new Map<Cost, readonly bigint[]>();
 const VECTORS_KEPT = 256;
 
-/** When time alone next makes a candidate overdue, a preemptor or a first worker. */
-export function changesAt({ head, group, queue: { policy } }: Candidate, now: number): number {
-  const waits = [policy.backfillFor, policy.preemption.after].map((ms) => (ms > 0 ? head.queuedAt + ms : Infinity));
-  if (group.kind !== 'lone') waits.push(firstWorkerAt(group, group.census(), head));
-  return Math.min(...waits.filter((at) => at > now));
+/** When time alone next makes one of a group's candidates overdue, a preemptor or a first worker. */
+export function changesAt(group: Group, candidates: readonly Candidate[], now: number): number {
+  const census = group.kind !== 'lone' && candidates.length > 0 ? group.census() : undefined;
+  let next = Infinity;
+  for (const { head, queue } of candidates) {
+    const waits = [queue.policy.backfillFor, queue.policy.preemption.after].filter((ms) => ms > 0);
+    const times = [...waits.map((ms) => head.queuedAt + ms), census ? firstWorkerAt(group, census, head) : Infinity];
+    for (const at of times) if (at > now) next = Math.min(next, at);
+  }
+  return next;
 }
 
 /** Makes the candidates of one group. */

@@ -139,6 +139,8 @@ export class Line {
   notLent: { present?: Cost; planned?: Cost } = {};
   /** When its running work last gave quota up by itself. */
   yieldedAt = -Infinity;
+  /** How many of its candidates are overdue. */
+  overdue = 0;
   readonly #byKey = new Map<string, Bucket>();
   #buckets: readonly Bucket[] | undefined;
 
@@ -170,6 +172,7 @@ export class Line {
     if (by > 0) candidates.add(candidate);
     else candidates.delete(candidate);
     if (candidates.size === 0 && this.#byKey.delete(key)) this.#buckets = undefined;
+    if (candidate.overdue) this.overdue += by;
     addTo(this.demand, candidate.rise, BigInt(by * candidate.copies));
     for (const slot of candidate.rise.keys()) if (this.demand.get(slot) === 0n) this.demand.delete(slot);
   }

@@ -14,18 +14,26 @@ export interface Admitted extends Fit {
   readonly candidate: Candidate;
 }
 
-function isWithinQuota(
-  { queue, rise }: Candidate,
-  { usage }: State,
-  counts = (slot: Slot): unknown => slot,
-): boolean {
+function isWithinQuota({ queue, rise }: Candidate, { usage }: State, counts = (slot: Slot): unknown => slot): boolean {
   return allOf(rise, (slot, amount) => !counts(slot) || amount <= usage.unused(queue, slot));
 }
 
 /** What a refusal leaves for the later candidates of a bucket. */
 export function narrowed(most: Vector, { slots }: Bucket, { shortfalls }: Blocked): Vector | undefined {
   if (shortfalls.length === 0) return undefined;
-  return slots.map((slot, i) => shortfalls.reduce((least, one) => (one.slot === slot ? min(least, one.left) : least), most[i] ?? 0n));
+  return slots.map((slot, i) =>
+    shortfalls.reduce((least, one) => (one.slot === slot ? min(least, one.left) : least), most[i] ?? 0n),
+  );
+}
+
+/** The most that quota leaves for a bucket. Most queues that wake get no further. It adds the slots that limit it. */
+function withinQuota({ slots, most, sample }: Bucket, state: State, wakeOn: Topic[]): Vector {
+  if (!sample.queue.policy.enforce) return most;
+  return slots.map((slot, i) => {
+    const [left, asked = 0n] = [state.quotaFor(sample, slot), most[i]];
+    if (left < asked) wakeOn.push(slot);
+    return min(left, asked);
+  });
 }
 
 /**
@@ -40,7 +48,7 @@ export function headOf(queue: Queue, state: State, mustStop?: () => boolean): Ad
   const hasRoom = (one: Candidate): boolean => (stops += Number(mustStop?.() ?? false)) === 0 && fits(one);
   for (const bucket of state.bucketsOf(queue)) {
     // Each refusal leaves smaller work to try, and one that gives way to overdue work also shorter work.
-    const left: { most: Vector; longest?: number }[] = [{ most: bucket.most }];
+    const left: { most: Vector; longest?: number }[] = [{ most: withinQuota(bucket, state, wakeOn) }];
     for (const { most, longest } of left) {
       const query = { most, longest, before: best?.candidate, hasRoom: queue.policy.placement ? hasRoom : undefined };
       const candidate = bucket.first(query);
@@ -85,7 +93,8 @@ export function nextOf(
 ): Admitted | undefined {
   const cutShort = heads.find(({ candidate }) => candidate.kind === 'cutShort');
   if (cutShort || heads.length <= 1) return cutShort ?? heads[0];
-  const classOf = (candidate: Candidate): number => (goesFirst(candidate) ? 0 : isWithinQuota(candidate, state) ? 1 : 2);
+  const classOf = (candidate: Candidate): number =>
+    goesFirst(candidate) ? 0 : isWithinQuota(candidate, state) ? 1 : 2;
   const borrower = firstBy(
     heads.filter(({ candidate }) => classOf(candidate) === 2),
     ({ candidate: a }, { candidate: b }) => state.compareRanks(a.queue, b.queue) || compareAges(a, b),

@@ -23,7 +23,10 @@ function staying(candidate: Candidate, slot: Slot, { tree }: State): bigint {
 
 /** Whether its queue's own quota would hold it, once that queue's other work had ended. */
 export const isWithinOwn = (candidate: Candidate, state: State): boolean =>
-  allOf(candidate.rise, (slot, amount) => amount + staying(candidate, slot, state) <= candidate.queue.bounds(slot).owns);
+  allOf(
+    candidate.rise,
+    (slot, amount) => amount + staying(candidate, slot, state) <= candidate.queue.bounds(slot).owns,
+  );
 
 /** The first of a bucket that would fit, if its queue could have `mostOf` each slot. */
 function firstWithin(bucket: Bucket, state: State, mostOf: (slot: Slot) => bigint): Candidate | undefined {
@@ -133,8 +136,12 @@ function findReserved(queue: Queue, state: State): Reserved {
 
 const reserved = oncePerState(() => new Map<Queue, Reserved>());
 
-export const reservedIn = (queue: Queue, { base }: State): Reserved =>
-  ensure(reserved(base), queue, () => findReserved(queue, base));
+const NOTHING_RESERVED: Reserved = { owners: [], bySlot: new Map() };
+
+export function reservedIn(queue: Queue, { base }: State): Reserved {
+  if (!base.tree.lines.get(queue)?.overdue) return NOTHING_RESERVED;
+  return ensure(reserved(base), queue, () => findReserved(queue, base));
+}
 
 /** For each slot, the reservation that has its turn to borrow, and how much is free for it so far. */
 export const turnsIn = oncePerState((state) => {

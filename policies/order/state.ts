@@ -1,4 +1,3 @@
-import { ensure } from '../collections.ts';
 import { hasPercentages } from '../config/percentages.ts';
 import type { Group } from '../groups/group.ts';
 import { min } from '../pods/amounts.ts';
@@ -52,7 +51,6 @@ export const sideOf = (queue: Queue, other: Queue): Queue =>
 export class State {
   /** The state that a what-if starts from. Who is waiting for what is read there. */
   readonly base: State;
-  #shares: Map<Queue, number> | undefined;
   #planned: State | undefined;
 
   constructor(
@@ -93,13 +91,9 @@ export class State {
     return isReserved ? min(left, this.tree.planned.available(candidate.queue, slot)) : left;
   }
 
-  shareOf(queue: Queue): number {
-    return ensure((this.#shares ??= new Map<Queue, number>()), queue, () => this.usage.share(queue));
-  }
-
   /** Of two queues that want to borrow, the one whose side has used less of late goes first, or else has the lower share. */
   compareRanks(a: Queue, b: Queue): number {
-    const rank = (side: Queue): number => this.tree.ranks.of(side) ?? this.base.shareOf(side);
+    const rank = (side: Queue): number => this.tree.ranks.of(side) ?? this.base.usage.share(side);
     return rank(sideOf(a, b)) - rank(sideOf(b, a));
   }
 }

@@ -41,6 +41,8 @@ export class Budgets {
   readonly #byUid = new Map<string, { budget: Budget; key: string }>();
   /** Each is filed under the rarest label that its pods must have, so a pod is tried only against those that may cover it. */
   readonly #byLabel = new Map<string, Set<Budget>>();
+  /** The UIDs of those that cover a pod. That stands until a selector changes. */
+  #covering = new WeakMap<PodRecord, string[]>();
 
   get any(): boolean {
     return this.#byUid.size > 0;
@@ -50,9 +52,21 @@ export class Budgets {
     if (change.kind === 'budgetsKnown') this.known = change.known;
     else {
       const old = this.#byUid.get(change.kind === 'budget' ? change.budget.uid : change.uid);
+      const selector = change.kind === 'budget' ? change.budget.selector : undefined;
+      if (JSON.stringify(old?.budget.selector) !== JSON.stringify(selector)) this.#covering = new WeakMap();
       if (old) this.#file(old.budget, false);
       if (change.kind === 'budget') this.#file(change.budget, true);
     }
+  }
+
+  #uidsOver(pod: PodRecord): string[] {
+    const known = this.#covering.get(pod);
+    if (known) return known;
+    const keys = [[], ...Object.entries(pod.labels)].map((label) => keyOf(pod.namespace, label));
+    const filed = keys.flatMap((key) => [...(this.#byLabel.get(key) ?? [])]);
+    const uids = filed.flatMap(({ selector, uid }) => (selector && selects(selector, pod.labels) ? uid : []));
+    this.#covering.set(pod, uids);
+    return uids;
   }
 
   #file(budget: Budget, exists: boolean): void {
@@ -79,9 +93,7 @@ export class Budgets {
     const counts = new Map<Budget, number>();
     for (const { pod } of members) {
       if (!pod.started || pod.deletedAt !== undefined) continue;
-      const keys = [[], ...Object.entries(pod.labels)].map((label) => keyOf(pod.namespace, label));
-      const budgets = keys.flatMap((key) => [...(this.#byLabel.get(key) ?? [])]);
-      const [budget, second] = budgets.filter(({ selector }) => selector && selects(selector, pod.labels));
+      const [budget, second] = this.#uidsOver(pod).map((uid) => this.#byUid.get(uid)?.budget);
       if (budget) tally(counts, budget, second ? budget.allowed + 1 : 1);
     }
     return counts;

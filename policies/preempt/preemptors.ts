@@ -28,7 +28,7 @@ function mostThatRivalsYield(bucket: Bucket, { planned, victims }: SearchInput):
       unused += usage.unused(node, slot);
       const rival = fairShare ? sidesBeside(node, planned).find((side) => side !== node) : undefined;
       // Shares are rounded, so this errs on the large side.
-      const share = rival ? (planned.shareOf(rival) + 1e-12) * node.policy.weight : 0;
+      const share = rival ? (usage.share(rival) + 1e-12) * node.policy.weight : 0;
       const fair = BigInt(Math.ceil(share * Number(queue.root.shared.get(slot.resource) ?? 0n)));
       most = max(most, unused + max(0n, fair - usage.borrowed(node, slot)));
     }

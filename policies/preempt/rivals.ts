@@ -10,7 +10,9 @@ const sidesIn = oncePerState(() => new Map<Queue, readonly Queue[]>());
 export function sidesBeside({ parent }: Queue, state: State): readonly Queue[] {
   if (!parent) return [];
   return ensure(sidesIn(state), parent, () =>
-    parent.children.filter((side) => state.shareOf(side) > 0).sort((a, b) => state.shareOf(b) - state.shareOf(a)),
+    parent.children
+      .filter((side) => state.usage.share(side) > 0)
+      .sort((a, b) => state.usage.share(b) - state.usage.share(a)),
   );
 }
 
@@ -20,7 +22,7 @@ export function sidesBeside({ parent }: Queue, state: State): readonly Queue[] {
  */
 export function lastYieldTo(queue: Queue, state: State): number {
   const richer = queue.lineage.flatMap((node) =>
-    sidesBeside(node, state).filter((side) => state.shareOf(side) > state.shareOf(node)),
+    sidesBeside(node, state).filter((side) => state.usage.share(side) > state.usage.share(node)),
   );
   return largest(
     richer.flatMap((side) => side.subtree()),

@@ -1,4 +1,5 @@
-import { ensure, firstBy, largest } from '../collections.ts';
+import TinyQueue from 'tinyqueue';
+import { ensure, largest } from '../collections.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { BEFORE_PLACING, check } from '../order/check.ts';
 import { isBlocked, type Topic } from '../order/constraint.ts';
@@ -77,7 +78,7 @@ export class Search {
   /** Takes work of its own queue until it may reclaim. */
   getWithinQuota(): this {
     const { queue } = this.preemptor.candidate;
-    for (let offer; (offer = this.#offersOf(queue).best(this.#beyondQuota())); ) this.#accept(offer.victim);
+    for (let offer; (offer = this.#offersOf(queue).best(this.#beyondQuota()));) this.#accept(offer.victim);
     return this;
   }
 
@@ -87,13 +88,13 @@ export class Search {
     for (const victim of occupants) if (clearing?.helps(victim) && this.#mayClear(victim)) this.#take(victim);
     if (clearing?.short.size) return false;
     if (first && this.#lacking()) this.#take(first);
-    for (let lacking; (lacking = this.#lacking()); ) {
+    for (let lacking; (lacking = this.#lacking());) {
       const offer = this.#bestOffer(lacking);
       if (!offer) return false;
       this.#accept(offer.victim);
     }
     // Sparing one victim can make another needless, as when it was the only reason to stay within quota.
-    for (let before = Infinity; selection.taken.size < before; ) {
+    for (let before = Infinity; selection.taken.size < before;) {
       before = selection.taken.size;
       for (const [victim, margin] of [...selection.taken].reverse()) {
         if (selection.covers(victim)) continue;
@@ -144,7 +145,7 @@ export class Search {
       const reclaims = rules.reclaim && selection.fitsBelow(ours);
       const share = rules.fairShare ? selection.after.share(ours) : Infinity;
       for (const side of sidesBeside(ours, input.planned)) {
-        if (!reclaims && !rules.lowerPriorityBorrowers && input.planned.shareOf(side) <= share) break;
+        if (!reclaims && !rules.lowerPriorityBorrowers && input.planned.usage.share(side) <= share) break;
         const yieldsAny = reclaims || selection.usage.share(side) > share;
         for (const [queue, slots] of side === ours ? [] : borrowersIn(side, [...lacking.keys()], selection.usage)) {
           const isLower = input.victims.get(queue)?.hasSpecPriorityBelow(candidate.preemptorPriority);
@@ -174,14 +175,28 @@ export class Search {
   /** Other queues' work goes before the preemptor's own. */
   #byRank(a: Victim, b: Victim): number {
     const { queue } = this.preemptor.candidate;
-    return Number(b.stamped) - Number(a.stamped) || Number(a.queue === queue) - Number(b.queue === queue) || byRank(a, b);
+    return (
+      Number(b.stamped) - Number(a.stamped) || Number(a.queue === queue) - Number(b.queue === queue) || byRank(a, b)
+    );
   }
 
+  /** The lowest rank goes first, then the side with the largest share, and then the lowest price. */
   #bestOffer(lacking: Cost): Offer | undefined {
-    const [{ candidate, rules }, { usage }] = [this.preemptor, this.selection];
-    const offers = [...this.#sources(lacking)].flatMap(([queue, wanted]) => this.#offersOf(queue).best(wanted) ?? []);
-    const shareOf = ({ victim }: Offer, other: Offer): number => usage.share(sideOf(victim.queue, other.victim.queue));
-    const best = firstBy(offers, (a, b) => this.#byRank(a.victim, b.victim) || shareOf(b, a) - shareOf(a, b) || a.price - b.price);
+    const [{ candidate, rules, input }, { usage }] = [this.preemptor, this.selection];
+    const compare = (a: Victim, b: Victim): number =>
+      this.#byRank(a, b) || usage.share(sideOf(b.queue, a.queue)) - usage.share(sideOf(a.queue, b.queue));
+    // No offer of a queue goes before its first victim, so most queues need not be asked.
+    const sources = [...this.#sources(lacking)].flatMap(([queue, wanted]) => {
+      const first = input.victims.get(queue)?.sorted.first;
+      return first ? { first, wanted } : [];
+    });
+    let best: Offer | undefined;
+    for (const next = new TinyQueue(sources, (a, b) => compare(a.first, b.first)); next.length > 0;) {
+      const source = next.pop();
+      if (!source || (best && compare(best.victim, source.first) < 0)) break;
+      const offer = this.#offersOf(source.first.queue).best(source.wanted);
+      if (offer && (!best || (compare(offer.victim, best.victim) || offer.price - best.price) < 0)) best = offer;
+    }
     const mayReclaimLater = rules.reclaim && rules.lowerPriority && lacking.size > 0;
     return best ?? (mayReclaimLater ? this.#offersOf(candidate.queue).best(this.#beyondQuota()) : undefined);
   }

@@ -96,7 +96,7 @@ export class Selection {
 
   /** An extra member is a new `Victim` in each search, so it goes by its member. */
   #ofGroup({ group }: Victim): Map<Member | Victim['kind'], Victim> {
-    return ensure(this.#byGroup, group, () => new Map());
+    return ensure(this.#byGroup, group, () => new Map<Member | Victim['kind'], Victim>());
   }
 
   #count(victim: Victim, { frees, disruptions }: Taken, by: 1 | -1): void {
@@ -106,6 +106,10 @@ export class Selection {
     for (const [budget, count] of disruptions) tally(this.spent, budget, by * count);
     if (queue === this.candidate.queue) return;
     const key = `${queue.path} ${specPriority} ${[...frees].map(([{ id }, amount]) => `${id}:${amount}`).join()}`;
-    include(ensure(this.#alike, key, () => new Set<Victim>()), victim, by > 0);
+    include(
+      ensure(this.#alike, key, () => new Set<Victim>()),
+      victim,
+      by > 0,
+    );
   }
 }

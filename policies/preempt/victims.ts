@@ -127,7 +127,9 @@ export function victimsIn(charged: GroupInQueue): Victim[] {
   const others = podSets.filter(({ state }) => state !== 'reserving');
   const released = reserving.length === 0 ? planned.total : new GroupCharge(others, price, 'planned').total;
   const reservation =
-    reserving.length === 0 ? [] : victimOf(charged, 'reservation', reserving, addTo(new Map(planned.total), released, -1n));
+    reserving.length === 0
+      ? []
+      : victimOf(charged, 'reservation', reserving, addTo(new Map(planned.total), released, -1n));
   const here = podSets.filter(({ state }) => state === 'running');
   if (here.length === 0 || isIrreplaceable(group)) return reservation;
   // Members that are charged to another queue go too, but only if they could not run without these.
@@ -177,7 +179,8 @@ export class Victims {
       if (victim) next.push({ victim, rest });
     };
     advance(this.sorted[Symbol.iterator]());
-    for (let entry; (entry = next.pop()); advance(entry.rest)) {
+    for (let entry; (entry = next.pop());) {
+      advance(entry.rest);
       if (entry.victim.expand) advance(entry.victim.expand());
       else yield entry.victim;
     }

@@ -1,3 +1,4 @@
+import { ensure } from '../collections.ts';
 import { addTo, max, min, NOTHING } from '../pods/amounts.ts';
 import type { Queue } from './queue.ts';
 import type { Cost, Slot } from './slots.ts';
@@ -8,6 +9,7 @@ import type { Cost, Slot } from './slots.ts';
  */
 export class Usage {
   readonly #used = new Map<Queue, Map<Slot, bigint>>();
+  #shares: Map<Queue, number> | undefined;
   /** What is charged to parents themselves, by pods whose leaf is gone. */
   #orphaned: Cost;
 
@@ -88,6 +90,11 @@ export class Usage {
 
   /** The largest part of any resource of the tree that this subtree uses beyond its own, divided by its weight. */
   share(queue: Queue): number {
+    if (this.base && !this.#used.has(queue)) return this.base.share(queue);
+    return ensure((this.#shares ??= new Map<Queue, number>()), queue, () => this.#share(queue));
+  }
+
+  #share(queue: Queue): number {
     // A resource's flavors add up.
     const beyond = queue.flavors.length > 0 ? new Map<string, number>() : undefined;
     let largest = 0;
@@ -111,6 +118,7 @@ export class Usage {
 
   charge(queue: Queue, slot: Slot, amount: bigint): void {
     if (amount === 0n) return;
+    this.#shares?.delete(queue);
     let own = this.#used.get(queue);
     if (!own) {
       // The constructor copies a Map several times more slowly.

@@ -119,7 +119,8 @@ export class QueueMetrics {
     for (const group of view.groupsByKey.values()) {
       yield;
       if (view.queueOf(group)) continue;
-      for (const { state, members } of group.podSets) if (state === 'waiting' || state === 'blocked') pods += members.size;
+      for (const { state, members } of group.podSets)
+        if (state === 'waiting' || state === 'blocked') pods += members.size;
     }
     return pods;
   }

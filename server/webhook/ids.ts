@@ -20,8 +20,7 @@ export class GroupIds {
       this.#minted.delete(oldest);
     }
     const minted = this.#minted.get(key)?.id;
-    const known =
-      view.liveId(key, now) ?? (minted && !view.hasEnded(minted) ? minted : undefined);
+    const known = view.liveId(key, now) ?? (minted && !view.hasEnded(minted) ? minted : undefined);
     if (known) return known;
     const lasting = lastingIdOf(pod);
     const id = lasting && !view.hasEnded(lasting) ? lasting : randomUUID();

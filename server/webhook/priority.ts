@@ -1,7 +1,10 @@
 import { priorityOf, refusalOf, type Excess } from '../../policies/admission/priority.ts';
 import type { AdmissionRequest } from '../../policies/admission/review.ts';
 import type { Surroundings } from '../../policies/admission/surroundings.ts';
+import { PRIORITY } from '../../policies/keys.ts';
 import type { KubeObject, ObjectMeta } from '../../policies/kubernetes.ts';
+import { controllerOf } from '../../policies/pods/identity.ts';
+import { kindNamed } from '../../policies/workloads/kinds.ts';
 import { Owners } from '../controller/owners.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { mayOverride } from './override.ts';
@@ -15,9 +18,17 @@ export async function checkPriority(
   { client, users }: { client: KubeClient; users: Users },
 ): Promise<void> {
   if (!excess) return;
+  const least = excess.priority;
   const own = { ...request.object.metadata, namespace: place.namespace.name };
-  const grants = (metadata: ObjectMeta): boolean => metadata !== own && priorityOf(metadata) >= excess.priority;
+  let kind: string | undefined;
+  // A known workload's priority overrules the copy in its template, which keeps its first value. A driver's overrules nothing.
+  function grants(metadata: ObjectMeta): boolean {
+    const isWorkload = kindNamed(kind ?? '') !== undefined && metadata.annotations?.[PRIORITY] !== undefined;
+    const isDriver = kind === 'Pod' && priorityOf(metadata) >= least;
+    kind = controllerOf(metadata)?.kind;
+    return isWorkload || isDriver;
+  }
   const actsForOwner = typeof (await users.inherited(request, excess.queue, place)) === 'string';
-  if (actsForOwner && (await new Owners(client).nearest(own, grants))) return;
+  if (actsForOwner && (await new Owners(client).nearest(own, grants).catch(() => undefined))) return;
   if (!(await mayOverride(client, request.userInfo ?? {}, [excess.queue]))) throw refusalOf(excess);
 }

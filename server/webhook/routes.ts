@@ -110,7 +110,12 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     if (isNeverManaged(pod, name, context.namespace)) return {};
     const namespace = await controller.namespaces.forReview(name, pod);
     const view = engine.view();
-    await checkPriority(excessOfPod(pod.metadata, namespace, view), request, { namespace, view }, { ...context, users });
+    await checkPriority(
+      excessOfPod(pod.metadata, namespace, view),
+      request,
+      { namespace, view },
+      { ...context, users },
+    );
     if (pod.spec?.resourceClaims?.length) await controller.devices.needed();
     const { pods } = controller;
     if (pod.metadata?.labels?.[QUEUE] !== undefined && !pods.hasRoomFor(pod)) throw tooManyPods(pods.memory.pods);

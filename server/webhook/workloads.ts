@@ -58,7 +58,10 @@ export async function reviewUser(request: WorkloadRequest, controller: Controlle
   const surroundings = await surroundingsOf(name, metadata, controller);
   if (!surroundings) return {};
   const queue = queueOfPods(workload, surroundings) ?? '';
-  await checkPriority(newExcessOf(workload, old, surroundings), request, surroundings, { ...controller.context, users });
+  await checkPriority(newExcessOf(workload, old, surroundings), request, surroundings, {
+    ...controller.context,
+    users,
+  });
   if (!takesNewStamp(workload, old, surroundings)) {
     const written = stampOf(metadata);
     // Kubernetes copies a Deployment's annotations to its ReplicaSet, and tries again for as long as they differ.

@@ -77,7 +77,7 @@ const joining = (cluster: Tenants) => (round: number) =>
   cluster.addNode(`new-${round}`).untilReleased(cluster.add('other', { cpu: '1m' }));
 
 /** Each sets a cluster up at a size, and returns it with the work to time. That must bear repeating. */
-const SCENARIOS = {
+export const SCENARIOS = {
   'The last review of a gang, a volume each': {
     size: 1000,
     mostMs: 5,
@@ -127,7 +127,12 @@ const SCENARIOS = {
     prepare(size: number) {
       const cluster = new Tenants(queue('q', { gpu: 1 }));
       const hold = (i, held) => {
-        const metadata = { name: `job-${i}`, namespace: 'team', uid: `job-${i}`, annotations: { 'podgate.dev/hold': `${held}` } };
+        const metadata = {
+          name: `job-${i}`,
+          namespace: 'team',
+          uid: `job-${i}`,
+          annotations: { 'podgate.dev/hold': `${held}` },
+        };
         const record = workloadRecordOf(job, { apiVersion: 'batch/v1', kind: 'Job', metadata, spec: { template: {} } });
         cluster.apply({ kind: 'workload', ref: record.ref, record }).settle();
       };
@@ -151,7 +156,9 @@ const SCENARIOS = {
     prepare(size: number) {
       const cluster = new Tenants(queue('q', { gpu: 1e6 }), queue('other', { gpu: 1e6 }));
       const release = (round) => {
-        times(size, (i) => cluster.add('q', { gpu: 1 }, { group: `g${round}`, spec: { nodeSelector: { host: `${i}` } } }));
+        times(size, (i) =>
+          cluster.add('q', { gpu: 1 }, { group: `g${round}`, spec: { nodeSelector: { host: `${i}` } } }),
+        );
         cluster.untilReleased(times(350, () => cluster.add('other', { gpu: 1 })).at(-1));
       };
       return [cluster, release];
@@ -166,7 +173,9 @@ const SCENARIOS = {
         const selector = { matchLabels: { tier: 'web', app: `app-${i}` } };
         return cluster.apply({ kind: 'budget', budget: { uid: `b${i}`, namespace: 'team', selector, allowed: 0 } });
       };
-      times(size, (i) => budget(i).add('q', { gpu: 1 }, { gates: [], labels: { tier: 'web', app: `app-${i}` } }, { phase: 'Running' }));
+      times(size, (i) =>
+        budget(i).add('q', { gpu: 1 }, { gates: [], labels: { tier: 'web', app: `app-${i}` } }, { phase: 'Running' }),
+      );
       cluster.add('q', { gpu: 1 }, { priority: 9 });
       return [cluster, (round) => budget(round).settle()];
     },
@@ -180,7 +189,9 @@ const SCENARIOS = {
       const bindAll = (round) => {
         const terms = [{ matchExpressions: [{ key: `zone-${round}`, operator: 'DoesNotExist' }] }];
         for (const name of uids)
-          cluster.apply({ kind: 'volume', name, volume: { namespace: 'team', claim: `${name}-scratch`, terms } }).settle();
+          cluster
+            .apply({ kind: 'volume', name, volume: { namespace: 'team', claim: `${name}-scratch`, terms } })
+            .settle();
       };
       return [cluster, bindAll];
     },

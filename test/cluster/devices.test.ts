@@ -50,11 +50,17 @@ beforeAll(async () => {
 });
 
 // This comes first: the audit log holds every request since the start.
-test('with a quota of GPUs alone no claim is read, and a pod that brings one is warned', async () => {
-  const team = await cluster.team({ quota: { [gpu]: 0 } });
-  expect(await warningsFor(cluster, team, sharing('any'))).toContain('deviceClasses');
+test("with a quota of GPUs no claim is read until a pod has one, and one on NVIDIA's class pays", async () => {
+  const team = await cluster.team({ quota: { [gpu]: 2 } });
   await observer.settle();
   expect((await cluster.requests()).filter(({ requestURI }) => requestURI.includes('resource.k8s.io'))).toEqual([]);
+  await addTemplate(team, 'nvidia', exactly('gpu.nvidia.com', 2));
+  await addTemplate(team, 'other', exactly(NIC));
+  expect(await warningsFor(cluster, team, fromTemplate('other'))).toContain('deviceClasses');
+  for (const name of ['first', 'second']) await team.submit(name, fromTemplate('nvidia'));
+  await team.untilReleased('first');
+  expect(await observer.waiting(team)).toEqual(['second']);
+  await team.clear();
 });
 
 test('claims cost what ResourceQuota counts for them, also after their template is gone and the leader has changed', async () => {

@@ -100,6 +100,17 @@ describe.concurrent('a restart keeps its room', () => {
     expect(uidsOf(await run.running())).toEqual(uidsOf(first));
     expect((await podgate(team, 'why', 'lws/run')).stdout).toContain('RolloutBlocked');
   });
+
+  test('with rolloutSurge as well it rolls at full quota', async () => {
+    const team = await cluster.team({ quota: { cpu: 2 }, rolloutSurge: { cpu: 2 } });
+    const rolloutStrategy = { type: 'RollingUpdate', rollingUpdateConfiguration: { maxSurge: 1, maxUnavailable: 0 } };
+    const run = await submit(team, leaderWorkerSet(gangIn(team), { size: 2, rolloutStrategy }));
+    const first = await run.untilRunning(2);
+    await run.edit({
+      spec: { leaderWorkerTemplate: { workerTemplate: { metadata: { labels: { edition: 'second' } } } } },
+    });
+    await run.untilRunning(2, first);
+  });
 });
 
 describe.concurrent('staged workloads', () => {

@@ -61,7 +61,10 @@ const clusterQueue = {
     properties: {
       withinClusterQueue: { enum: ['Never', 'LowerPriority', 'LowerOrNewerEqualPriority'] },
       reclaimWithinCohort: { enum: ['Never', 'LowerPriority', 'Any'] },
-      borrowWithinCohort: { ...closed, properties: { policy: { enum: ['Never', 'LowerPriority'] }, maxPriorityThreshold: { type: 'integer' } } },
+      borrowWithinCohort: {
+        ...closed,
+        properties: { policy: { enum: ['Never', 'LowerPriority'] }, maxPriorityThreshold: { type: 'integer' } },
+      },
     },
   },
 } as const;

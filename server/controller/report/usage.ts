@@ -130,8 +130,7 @@ export class UsageKeeper {
     const { client, namespace } = this.context;
     const { history, queues } = this.engine.view();
     const { version } = history;
-    const hasQuota = (queue: string, resource: string): boolean =>
-      queues.get(queue)?.slots.get(resource) !== undefined;
+    const hasQuota = (queue: string, resource: string): boolean => queues.get(queue)?.slots.get(resource) !== undefined;
     const text = formatUsage(history.recordAt(this.context.client.now()), hasQuota);
     const stored = this.#stored;
     const known = (this.#known = [stored?.data?.[USAGE_FILE], text]);

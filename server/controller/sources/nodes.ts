@@ -95,6 +95,7 @@ export class NodeSource {
     const before = this.engine.view().nodesVersion;
     this.engine.apply(change, this.context.client.now());
     // Most changes to a node are heartbeats, and most to a pod are to its status.
-    if (this.engine.view().nodesVersion !== before || change.kind === 'volume' || change.kind === 'nodesKnown') this.changed();
+    if (this.engine.view().nodesVersion !== before || change.kind === 'volume' || change.kind === 'nodesKnown')
+      this.changed();
   }
 }

@@ -24,8 +24,10 @@ export function objection({ rule, members }, pods, before, after, now) {
     const isOwned = (slot) => below.some((queue) => running.beyond(queue, slot) === 0);
     return slots.every(isOwned) ? undefined : 'the preemptor would borrow';
   }
-  if (rule === 'lowerPriorityBorrowers') return victim.specPriority < preemptor.specPriority ? undefined : 'it is no lower';
-  if (theirs[0].preemption.lowerPriorityBorrowers && victim.specPriority > preemptor.specPriority) return 'it is higher';
+  if (rule === 'lowerPriorityBorrowers')
+    return victim.specPriority < preemptor.specPriority ? undefined : 'it is no lower';
+  if (theirs[0].preemption.lowerPriorityBorrowers && victim.specPriority > preemptor.specPriority)
+    return 'it is higher';
   const isFairer = running.share(sideOf(ours, theirs)) < after.plus(members).share(sideOf(theirs, ours));
   return isFairer ? undefined : 'the preemptor would have the higher share';
 }

@@ -6,6 +6,7 @@ import { JudgedStory } from './judge.ts';
 import { placement } from './placement.ts';
 import { expectBoundedWait, streams } from './streams.ts';
 import { backfillKeepsEstimates, estimatesHold, historyOnlyOrders } from './time.ts';
+import * as together from './together.ts';
 
 function judged(options, judging, rest = false) {
   return (count) =>
@@ -27,6 +28,7 @@ export const properties = {
   historyOnlyOrders,
   claimsAndCapacity,
   interruptions,
+  ...together,
   boundedWait: (count) => fc.property(streams, (drawn) => expectBoundedWait(drawn, count)),
 };
 

@@ -58,7 +58,12 @@ export function isTrue(reason, pod, { pods, usage, claims, hadClaim, budgetsKnow
     BlockedByServices: () =>
       now - waiting[0].queuedAt >= queue.backfillFor &&
       asks.length > 0 &&
-      asks.every((ask) => lacksNow(ask, usage.without((one) => !one.revision || one.state !== 'running'))),
+      asks.every((ask) =>
+        lacksNow(
+          ask,
+          usage.without((one) => !one.revision || one.state !== 'running'),
+        ),
+      ),
     PreemptionBlocked: () => !budgetsKnown && truths.QuotaFull(),
     RolloutBlocked: () =>
       old.length > 0 &&

@@ -43,7 +43,15 @@ export function asksOf(usage, members, succeeded = 0) {
   return (joins ? viable.map((pod) => [pod]) : [viable.slice(0, size)]).flatMap(choices).map((pods) => {
     const amountOf = (slot) => sum(pods.map((pod) => usage.cost(pod, slot.replace(PINNED, ''))));
     const takes = new Map(usage.takes(pods).map((slot) => [slot, amountOf(slot)]));
-    return { pods, takes, since: pods[0].queuedAt, queue, running, priority, age: (joins ? pods : members)[0].queuedAt };
+    return {
+      pods,
+      takes,
+      since: pods[0].queuedAt,
+      queue,
+      running,
+      priority,
+      age: (joins ? pods : members)[0].queuedAt,
+    };
   });
 }
 
@@ -139,7 +147,10 @@ export class Waiting {
       owner.since !== ask.since &&
       [...owner.takes].some(([slot, n]) => takes.has(slot) && !fits(this.usage, queue, slot, n + takes.get(slot)));
     const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
-    return [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) && (isFirstWorker || !owners.some(holdsUp));
+    return (
+      [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) &&
+      (isFirstWorker || !owners.some(holdsUp))
+    );
   }
 
   next() {

@@ -30,7 +30,11 @@ test('an alias that takes over the name of a leaf moves no charge', () => {
 
 test('the status counts the pods that are charged to nobody', () => {
   expect(borrowing().status.unchargedPods).toBe(0);
-  expect(borrowing().submit('old/waits', { cpu: 1 }).edit(queue('new', {}, { namespaces: ['other'] })).status.unchargedPods).toBe(1);
+  expect(
+    borrowing()
+      .submit('old/waits', { cpu: 1 })
+      .edit(queue('new', {}, { namespaces: ['other'] })).status.unchargedPods,
+  ).toBe(1);
 });
 
 test('a root queue that is renamed with no alias does not double its use', () => {

@@ -164,7 +164,8 @@ test('an observed pod that went before one of its claims existed is charged for 
 
 test("a claim on NVIDIA's class pays for its GPUs, unless the policy limits that class by its own name", () => {
   const ofNvidia = [{ exactly: { deviceClassName: 'gpu.nvidia.com', count: 2 } }];
-  const usedUnder = (quota) => given(queue('q', quota)).claim('t', ofNvidia, TEMPLATE).submit('q/p', {}, own).used('q', GPU);
+  const usedUnder = (quota) =>
+    given(queue('q', quota)).claim('t', ofNvidia, TEMPLATE).submit('q/p', {}, own).used('q', GPU);
   expect(usedUnder(gpus(4))).toBe('2');
   expect(usedUnder({ ...gpus(4), 'gpu.nvidia.com.deviceclass.resource.k8s.io/devices': 4 })).toBe('0');
 });

@@ -20,7 +20,12 @@ test('a release is not sent again in a pause', () => {
   const cluster = inOutage().edit(...tree(true));
   cluster.intercept = () => undefined;
   expect(cluster.wait('30s').running()).toEqual([]);
-  expect(cluster.edit(...tree(false)).wait('2s').running()).toHaveLength(500);
+  expect(
+    cluster
+      .edit(...tree(false))
+      .wait('2s')
+      .running(),
+  ).toHaveLength(500);
 });
 
 test('it keeps its quota until it can no longer land, and a read shows that it has not', () => {

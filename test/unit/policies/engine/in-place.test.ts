@@ -68,7 +68,11 @@ test("a leader whose clock is behind the webhook's leaves a gang that its succes
   const cluster = given(queue('q', gpus(4), { paused: true })).submitGroup('q/g', 4, gpus(1));
   cluster.submit('other/p', gpus(1)).now -= 5000;
   cluster.intercept = (id) => (id < 'q/g-2' ? undefined : { kind: 'unknown' });
-  cluster.edit(parent('all'), queue('q', gpus(2), { parent: 'all' }), queue('other', gpus(2), { parent: 'all', paused: true }));
+  cluster.edit(
+    parent('all'),
+    queue('q', gpus(2), { parent: 'all' }),
+    queue('other', gpus(2), { parent: 'all', paused: true }),
+  );
   cluster.intercept = () => ({ kind: 'unknown' });
   cluster.edit(parent('all'), queue('q', gpus(2), { parent: 'all' }), queue('other', gpus(2), { parent: 'all' }));
   cluster.intercept = () => undefined;

@@ -47,6 +47,10 @@ test.each([
       ...['Held', 'kept', 'cameBack', 'behindInterrupted', 'lostWrite', 'failover', 'restart'],
     ],
   ],
+  ['nothingKeptInVain', 'nothing stays idle for a group that then does not use it', 40, ['BlockedByServices']],
+  ['overdueWorkRuns', 'overdue work runs amid growing groups, light users and nodes that churn', 25, ['waited']],
+  ['pausesHold', 'a release in doubt is not sent in a pause', 40, ['inDoubt']],
+  ['cutShortGangsFinish', 'a gang that was cut short is finished, whatever the clocks say', 40, ['skewed', 'level']],
   ['boundedWait', 'amid any streams of work that ends, a group that can fit runs', 200, ['waited']],
 ])(
   '%s: %s',

@@ -49,7 +49,8 @@ function compare([nodes, sizes, terms]) {
     cluster.submit(`q/p${i}`, { gpu, cpu }, { group: 'g', groupSize: pods.length, spec, ...terms });
   }
   const assigned = cluster.nodesOf('q/').map(Number);
-  if (assigned.length > 0) expect([assigned.length, isValid(nodes, pods, assigned, terms)]).toEqual([pods.length, true]);
+  if (assigned.length > 0)
+    expect([assigned.length, isValid(nodes, pods, assigned, terms)]).toEqual([pods.length, true]);
   const found = assigned.length > 0 ? domainsOf(nodes, assigned, terms.preferTopology) : Infinity;
   return { found, fewest: best(nodes, pods, terms) };
 }

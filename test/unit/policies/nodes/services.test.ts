@@ -63,7 +63,10 @@ describe('a pod that hangs in Terminating', () => {
 describe('a gang that needs quota that a service holds', () => {
   const web = { owner: 'web', ownerKind: 'ReplicaSet' };
   const beside = (more, terms = {}) =>
-    given(queue('q', gpus(32), more)).submit('q/web', gpus(1), web).submit('q/job', gpus(1), terms).submitGroup('q/gang', 4, gpus(8), terms);
+    given(queue('q', gpus(32), more))
+      .submit('q/web', gpus(1), web)
+      .submit('q/job', gpus(1), terms)
+      .submitGroup('q/gang', 4, gpus(8), terms);
 
   test('holds up nobody and says why, and gets its turn once the service is gone', () => {
     const cluster = beside().wait('1h');
@@ -79,7 +82,13 @@ describe('a gang that needs quota that a service holds', () => {
   });
 
   test('has it too if a run limit will end the service', () => {
-    expect(fill(beside({ maxRuntime: '2h' }).wait('1h').edit(queue('q', gpus(32))))).toBe(0);
+    expect(
+      fill(
+        beside({ maxRuntime: '2h' })
+          .wait('1h')
+          .edit(queue('q', gpus(32))),
+      ),
+    ).toBe(0);
   });
 });
 
@@ -91,7 +100,10 @@ test('a gang reserves the nodes of a service that it may evict', () => {
 });
 
 test("an owner's gang that services keep off the nodes does not stop its quota from being lent", () => {
-  const leaves = [queue('q', gpus(16), { parent: 'all', placement: true }), queue('other', gpus(2), { parent: 'all', placement: true })];
+  const leaves = [
+    queue('q', gpus(16), { parent: 'all', placement: true }),
+    queue('other', gpus(2), { parent: 'all', placement: true }),
+  ];
   const cluster = given(topology, parent('all'), ...leaves).addNodes(...racks);
   cluster.submit('other/web-a', gpus(1), service('a')).submit('other/web-b', gpus(1), service('b'));
   expect(fill(submitGang(cluster).wait('1h'), 'other')).toBe(16);

@@ -10,7 +10,12 @@ const budget = (uid, app, allowed) => ({ uid, namespace: 'team', selector: { mat
 
 test('the owner takes back no more than it needs, and runs once that is free', () => {
   const cluster = given(parent('root'), leaf('owner', 3, { reclaim: true }), leaf('guest', 1));
-  cluster.submit('guest/a', gpu).wait('1h').submit('guest/big', { gpu: 2 }).submit('guest/b', gpu).submit('owner/p', { gpu: 2 });
+  cluster
+    .submit('guest/a', gpu)
+    .wait('1h')
+    .submit('guest/big', { gpu: 2 })
+    .submit('guest/b', gpu)
+    .submit('owner/p', { gpu: 2 });
   expect(cluster.evictions).toMatchObject([{ victims: [{ ids: ['guest/big'], rule: 'reclaim' }] }]);
   expect(cluster.why('owner/p').reason).toBe('AwaitingVictims');
   expect(cluster.submit('guest/again', gpu).delete('guest/big').running()).toEqual(['guest/a', 'guest/b', 'owner/p']);

@@ -24,8 +24,14 @@ describe('the least work is lost', () => {
     ['nodes', 1000, true],
   ])('short of %s, an urgent pod evicts the gang of 4 nodes and not the later one of 18', (_, quota, placement) => {
     const cluster = given(topology, queue('q', gpus(quota), { placement, preemption: { lowerPriority: true } }));
-    cluster.addNodes(...rack('r', 22)).submitGroup('q/small', 4, gpus(8)).wait('5m').submitGroup('q/large', 18, gpus(8));
-    expect(cluster.submit('q/urgent', gpus(8), { priority: 9 }).terminating()).toEqual([0, 1, 2, 3].map((i) => `q/small-${i}`));
+    cluster
+      .addNodes(...rack('r', 22))
+      .submitGroup('q/small', 4, gpus(8))
+      .wait('5m')
+      .submitGroup('q/large', 18, gpus(8));
+    expect(cluster.submit('q/urgent', gpus(8), { priority: 9 }).terminating()).toEqual(
+      [0, 1, 2, 3].map((i) => `q/small-${i}`),
+    );
   });
 
   test('a small pod that has run for a day is worth more than a large one that has just begun', () => {
@@ -45,7 +51,8 @@ describe('the largest shares give first', () => {
   test('an owner reclaims one small pod from each of two borrowers', () => {
     const rules = { reclaim: true, fairShare: true };
     const cluster = given(parent('all'), ...['a', 'b', 'c'].map((name) => leaf(name, 4, rules)));
-    for (const name of 'ab') cluster.submit(`${name}/big`, gpus(4)).submit(`${name}/x`, gpus(1)).submit(`${name}/y`, gpus(1));
+    for (const name of 'ab')
+      cluster.submit(`${name}/big`, gpus(4)).submit(`${name}/x`, gpus(1)).submit(`${name}/y`, gpus(1));
     expect(cluster.submit('c/p', gpus(2)).terminating()).toEqual(['a/y', 'b/y']);
     expect(settleDown(cluster, gpus(1))).toBe(1);
   });
@@ -62,7 +69,14 @@ describe("a parent's quota", () => {
   function departments() {
     const team = (name, department) => queue(name, gpus(0), { parent: department, preemption: { reclaim: true } });
     const department = (name) => parent(name, { parent: 'all', quota: { 'nvidia.com/gpu': 16 } });
-    const cluster = given(parent('all'), department('east'), department('west'), team('a', 'east'), team('b', 'west'), team('c', 'west'));
+    const cluster = given(
+      parent('all'),
+      department('east'),
+      department('west'),
+      team('a', 'east'),
+      team('b', 'west'),
+      team('c', 'west'),
+    );
     for (let i = 0; i < 4; i++) cluster.submit(`a/p${i}`, gpus(8));
     return cluster;
   }
@@ -113,9 +127,12 @@ test('a rollout within its surge evicts a borrower for room', () => {
   expect(cluster.delete('batch/p').running()).toEqual(['web/old', 'web/new']);
 });
 
-test.each([false, true])('a preemptor gets within its quota at its own cost, and then reclaims (placement: %s)', (placement) => {
-  const own = leaf('own', 8, { reclaim: true, lowerPriority: true }, { placement });
-  const cluster = given(topology, parent('all'), own, leaf('guest', 0, {}, { placement })).addNodes(...rack('r', 1));
-  cluster.submit('own/low', gpus(4)).submit('guest/p', gpus(4));
-  expect(cluster.submit('own/high', gpus(8), { priority: 9 }).terminating()).toEqual(['own/low', 'guest/p']);
-});
+test.each([false, true])(
+  'a preemptor gets within its quota at its own cost, and then reclaims (placement: %s)',
+  (placement) => {
+    const own = leaf('own', 8, { reclaim: true, lowerPriority: true }, { placement });
+    const cluster = given(topology, parent('all'), own, leaf('guest', 0, {}, { placement })).addNodes(...rack('r', 1));
+    cluster.submit('own/low', gpus(4)).submit('guest/p', gpus(4));
+    expect(cluster.submit('own/high', gpus(8), { priority: 9 }).terminating()).toEqual(['own/low', 'guest/p']);
+  },
+);

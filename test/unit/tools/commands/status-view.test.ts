@@ -36,7 +36,9 @@ test('a parent shows the pods that are charged to it, and a queue with no rows s
 });
 
 test('pods without a queue are counted, and apart from that those that run uncharged', () => {
-  const { status } = running().submit('old/waits', { cpu: 4 }).edit(queue('new', {}, { namespaces: ['other'] }));
+  const { status } = running()
+    .submit('old/waits', { cpu: 4 })
+    .edit(queue('new', {}, { namespaces: ['other'] }));
   expect(linesOf(status).slice(4)).toEqual([
     '',
     'Pods whose queue is not in the policy: 2. Those that wait will not be released.',

@@ -99,6 +99,11 @@ test.each([
   [{ fairSharing: { weight: 0 } }, { weight: 0.001 }, 'became 0.001'],
   [{ preemption: { reclaimWithinCohort: 'LowerPriority' } }, { preemption: { reclaim: true } }, 'any priority'],
   [
+    { preemption: { borrowWithinCohort: { policy: 'LowerPriority', maxPriorityThreshold: 100 } } },
+    { preemption: { lowerPriorityBorrowers: true } },
+    'maxPriorityThreshold is not carried over',
+  ],
+  [
     { preemption: { withinClusterQueue: 'LowerOrNewerEqualPriority' } },
     { preemption: { lowerPriority: true } },
     'equal',
