@@ -14,7 +14,7 @@ export class Rollouts<Key> {
   /** Pods whose last old pod has just left. That pod's quota was meant for them, so they keep their place for one decision. */
   readonly finishing = new Set<Group>();
   readonly #workloads = new Map<string, Rollout<Key>>();
-  /** The revision under which each named group is booked. Such a group outlasts its pods, and so changes revisions. */
+  /** The revision under which each named group is charged. Such a group outlasts its pods, and so changes revisions. */
   readonly #named = new Map<Group, Revision>();
   readonly #overlapping = new Set<Rollout<Key>>();
 

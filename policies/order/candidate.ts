@@ -76,7 +76,7 @@ export const compareAges = (a: Standing, b: Standing): number =>
   compareText(a.head.namespace, b.head.namespace) ||
   compareText(a.head.name, b.head.name) ||
   compareText(a.head.uid, b.head.uid) ||
-  // A pod that changes groups is in line under both, until both are booked.
+  // A pod that changes groups is in line under both, until the cache has taken in both.
   compareText(a.group.key, b.group.key) ||
   a.choice - b.choice;
 

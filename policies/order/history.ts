@@ -156,7 +156,7 @@ export class History {
     this.version++;
   }
 
-  /** Ends all use, before it is booked again under a new policy. */
+  /** Ends all use, before it is recorded again under a new policy. */
   clear(now: number): void {
     for (const key of this.#held.keys()) this.#accounts.get(key)?.advance(now).using.clear();
     this.version += this.#held.size;

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { refusalOf, until, useCluster } from '../support/cluster.ts';
+import { refusalOf, useCluster } from '../support/cluster.ts';
 import * as make from '../support/manifests.ts';
 import { overrideRule, tenantOf } from '../support/tenant.ts';
 
-const cluster = useCluster({ controllerManager: true });
+const cluster = useCluster();
 const PRIORITY = 'podgate.dev/priority';
 const DENIED = /InvalidValue.*maxPriority of 10/;
 const asking = (priority) => ({ annotations: { [PRIORITY]: String(priority) } });
@@ -19,6 +19,18 @@ async function capped() {
     operator: await tenantOf(cluster, team, 'operator', [overrideRule]),
   };
 }
+
+/** The sandbox's own controllers are administrators. This one has only the rights that Kubernetes gives them. */
+const controllerIn = (team) =>
+  tenantOf(cluster, team, 'controller', [
+    { apiGroups: ['batch', 'apps'], resources: ['jobs/status', 'replicasets/status'], verbs: ['update'] },
+  ]);
+
+const podOf = (team, name, priority, { apiVersion, kind, metadata }) => {
+  const pod = team.pod(name, asking(priority));
+  pod.metadata.ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true }];
+  return pod;
+};
 
 test('a pod may ask for more only if its sender may override the guard', async () => {
   const { team, tenant, operator } = await capped();
@@ -35,18 +47,16 @@ test('a pod may ask for more only if its sender may override the guard', async (
 
 test("an operator's Job gets its pods, also once its priority is lowered, and a tenant cannot pass for its controller", async () => {
   const { team, tenant, operator } = await capped();
-  const job = make.job({ queue: team.name, priority: '1000' }, { completions: 2, parallelism: 1 });
-  expect(await refusalOf(tenant.client.create(jobs(team), job))).toMatch(DENIED);
-  const { metadata } = await operator.client.create(jobs(team), job);
-  await until(async () => (await team.gated()).length === 1, "the Job's pod");
-  const forged = team.pod('forged', asking(1000));
-  forged.metadata.ownerReferences = [
-    { apiVersion: 'batch/v1', kind: 'Job', name: 'run', uid: metadata.uid, controller: true },
-  ];
-  expect(await refusalOf(tenant.create(forged))).toMatch(DENIED);
+  const controller = await controllerIn(team);
+  const manifest = make.job({ queue: team.name, priority: '1000' });
+  expect(await refusalOf(tenant.client.create(jobs(team), manifest))).toMatch(DENIED);
+  const job = await operator.client.create(jobs(team), manifest);
+  await controller.create(podOf(team, 'first', 1000, job));
+  expect(await refusalOf(tenant.create(podOf(team, 'forged', 1000, job)))).toMatch(DENIED);
   expect(await refusalOf(tenant.client.mergePatch(jobs(team, 'run'), { metadata: asking(1001) }))).toMatch(DENIED);
-  await tenant.client.mergePatch(jobs(team, 'run'), { metadata: asking(0), spec: { parallelism: 2 } });
-  await until(async () => (await team.gated()).length === 2, 'a second pod');
+  await tenant.client.mergePatch(jobs(team, 'run'), { metadata: asking(0) });
+  await controller.create(podOf(team, 'second', 1000, job));
+  expect(await team.gated()).toEqual(['first', 'second']);
 });
 
 test('a Job that a controller made is held to it too', async () => {
@@ -63,15 +73,12 @@ test('a Job that a controller made is held to it too', async () => {
   expect(await refusalOf(tenant.client.mergePatch(jobs(team, 'run'), { metadata: asking(11) }))).toMatch(DENIED);
 });
 
-test('a template is no way round it', async () => {
+test('an edit that podgate does not review is no way round it', async () => {
   const { team, tenant } = await capped();
-  const [deployment, path] = [make.deployment({}), pathOf('apps/v1/deployments', team)];
-  deployment.spec.template.metadata.labels['podgate.dev/queue'] = team.name;
-  await tenant.client.create(path, deployment);
-  const annotate = (target) => tenant.client.mergePatch(target, { metadata: asking(11) });
-  expect(await refusalOf(annotate(`${path}/run`))).toMatch(DENIED);
-  await tenant.client.mergePatch(`${path}/run`, { spec: { template: { metadata: asking(11) } } });
-  const isTold = async () =>
-    (await team.client.list(pathOf('v1/events', team))).some(({ message }) => DENIED.test(message));
-  await until(isTold, 'the refusal of its new pods');
+  const [{ spec }, path] = [make.deployment({}), pathOf('apps/v1/replicasets', team)];
+  spec.template.metadata.labels['podgate.dev/queue'] = team.name;
+  const replicaSet = await tenant.client.create(path, { metadata: { name: 'run' }, spec });
+  await tenant.client.mergePatch(`${path}/run`, { metadata: asking(11), spec: { template: { metadata: asking(11) } } });
+  const controller = await controllerIn(team);
+  expect(await refusalOf(controller.create(podOf(team, 'made', 11, replicaSet)))).toMatch(DENIED);
 });

@@ -7,7 +7,7 @@ import { listOf, quote } from '../../policies/errors.ts';
 import type { DisruptionBudget } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { allows, budgetOf, Budgets, type Budget } from '../../policies/preempt/budgets.ts';
-import { drainOf, type Drain, type Scope } from '../../policies/preempt/drain.ts';
+import { drainOf, type Drain, type Scope } from './evict/scope.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { resourcePath } from '../../server/kube/paths.ts';

@@ -14,7 +14,7 @@ import { Backoff } from '../../../server/kube/retry.ts';
 import type { PodOutcome } from './outcomes.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
 import { withReportedPercentages } from '../../../policies/published/status-reading.ts';
-import { flavorsByHand } from '../../../policies/quota/by-hand.ts';
+import { flavorsByHand } from './flavors.ts';
 import { printNotes } from '../terminal/output.ts';
 import { homeOf, type InstallationChoice } from './installation.ts';
 import { namespacesFor } from './namespaces.ts';

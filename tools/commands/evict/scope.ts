@@ -1,7 +1,14 @@
-import { pauseOf } from '../config/pause.ts';
-import { lineageOf, queueAt, queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
-import { listOf, noSuchQueue, quote, Refusal } from '../errors.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { pauseOf } from '../../../policies/config/pause.ts';
+import {
+  lineageOf,
+  queueAt,
+  queueFor,
+  type NamespaceRecord,
+  type Policy,
+  type QueuePolicy,
+} from '../../../policies/config/policy.ts';
+import { listOf, noSuchQueue, quote, Refusal } from '../../../policies/errors.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
 
 /** What an operator asks to have emptied: a queue and its descendants, in one flavor or in all. */
 export interface Scope {

@@ -1,10 +1,10 @@
-import { queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
-import { allOf } from '../pods/amounts.ts';
-import type { Flavor } from '../pods/flavor.ts';
-import { suits } from '../pods/placement.ts';
-import type { PodRecord } from '../pods/record.ts';
-import { isSteered } from './flavors.ts';
-import { queuesOf } from './queue.ts';
+import { queueFor, type NamespaceRecord, type Policy } from '../../../policies/config/policy.ts';
+import { allOf } from '../../../policies/pods/amounts.ts';
+import type { Flavor } from '../../../policies/pods/flavor.ts';
+import { suits } from '../../../policies/pods/placement.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { isSteered } from '../../../policies/quota/flavors.ts';
+import { queuesOf } from '../../../policies/quota/queue.ts';
 
 /**
  * The flavor for a pod that is released whatever the quota, since it may run nowhere without one. It takes the flavor of
