@@ -428,13 +428,15 @@ webhooks:
           operator: NotIn
           values: ["kube-system","podgate-system"]
     matchConditions:
-      - name: joins-a-queue-or-changes-its-user
+      - name: joins-a-queue-or-changes-its-user-or-priority
         expression: |-
           request.operation == 'CREATE' ?
             !(request.kind.group in ['apps', 'batch']) || (has(object.metadata.annotations) && 'podgate.dev/user' in object.metadata.annotations ? [object.metadata.annotations['podgate.dev/user']] : []) != [] ||
             ([object] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels)) :
             (has(object.metadata.annotations) && 'podgate.dev/user' in object.metadata.annotations ? [object.metadata.annotations['podgate.dev/user']] : []) !=
             (has(oldObject.metadata.annotations) && 'podgate.dev/user' in oldObject.metadata.annotations ? [oldObject.metadata.annotations['podgate.dev/user']] : []) ||
+            (has(object.metadata.annotations) && 'podgate.dev/priority' in object.metadata.annotations ? object.metadata.annotations['podgate.dev/priority'] : '') !=
+            (has(oldObject.metadata.annotations) && 'podgate.dev/priority' in oldObject.metadata.annotations ? oldObject.metadata.annotations['podgate.dev/priority'] : '') ||
             ([object] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels)) &&
             !([oldObject] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels))
   - name: default-queue-users.podgate.dev

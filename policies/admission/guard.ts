@@ -85,7 +85,7 @@ const keepCharge: Rule = ({ old, pod, before, after, view }) => {
   const asked = effectiveRequests({ spec: pod.spec });
   const askedBefore = effectiveRequests({ spec: old.spec });
   const sameSpec = JSON.stringify(old.spec) === JSON.stringify(pod.spec);
-  const queue = view.queueFor(view.namespace(before.namespace), before.queue, before.chargedTo);
+  const queue = view.queueFor(view.namespace(before.namespace), before.queue, before);
   for (const resource of new Set([before.requests, after.requests, asked].flatMap((amounts) => [...amounts.keys()]))) {
     if (!queue?.slots.get(resource)) continue;
     const [charge = 0n, next = 0n, wanted = 0n, had = 0n] = [before.requests, after.requests, asked, askedBefore].map(

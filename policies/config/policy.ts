@@ -132,31 +132,55 @@ export function pathOf({ name, parent }: QueuePolicy): string {
   return parent ? `${pathOf(parent)}/${name}` : name;
 }
 
+/** What says where a released pod is charged. */
+export interface Charged {
+  readonly chargedTo: string | undefined;
+  readonly requests: Amounts;
+}
+
 const heirs = new WeakMap<Policy, Map<string, QueuePolicy | null>>();
 
-/** The leaf that stands in for a tree that has left the policy. One that is open to all namespaces comes last. */
-function heirIn(policy: Policy, namespace: NamespaceRecord): QueuePolicy | undefined {
+/**
+ * The leaf that stands in for a tree that has left the policy: one that has a quota of the pod's devices, or else of any
+ * of its resources. Of those, one that is open to all namespaces comes last.
+ */
+function heirIn(policy: Policy, namespace: NamespaceRecord, resources: readonly string[]): QueuePolicy | undefined {
   const find = (): QueuePolicy | null => {
     const open = [...policy.queues.values()].filter((queue) => queue.isLeaf && mayUse(namespace, queue));
-    return open.find(({ namespaces }) => !namespaces.includes('*')) ?? open[0] ?? null;
+    const limitedBy = (leaf: QueuePolicy): string[] => {
+      const allowances = lineageOf(leaf).flatMap((queue) => [queue, ...queue.flavors]);
+      return resources.filter((resource) => allowances.some(({ quota }) => quota.has(resource)));
+    };
+    const devices = open.filter((leaf) => limitedBy(leaf).some((resource) => resource.includes('/')));
+    const best = [devices, open.filter((leaf) => limitedBy(leaf).length > 0)].find((some) => some.length > 0) ?? open;
+    return best.find(({ namespaces }) => !namespaces.includes('*')) ?? best[0] ?? null;
   };
   const known = heirs.get(policy) ?? new Map<string, QueuePolicy | null>();
   heirs.set(policy, known);
-  return ensure(known, JSON.stringify(namespace), find) ?? undefined;
+  return ensure(known, JSON.stringify([namespace, resources]), find) ?? undefined;
 }
 
 /**
  * Where a pod that was released at this path is charged: its leaf, or the leaf that took that name as an alias, or the
  * nearest queue of the path that is left. Only with none of those does it matter which queues its namespace may use.
  */
-export function queueAt(policy: Policy, path: string, namespace: NamespaceRecord): QueuePolicy | undefined {
+export function queueAt(
+  policy: Policy,
+  path: string,
+  namespace: NamespaceRecord,
+  requests: Amounts,
+): QueuePolicy | undefined {
   const [{ aliases, queues }, name] = [policy, path.slice(path.lastIndexOf('/') + 1)];
   const leaf = queues.get(name);
   if (leaf?.isLeaf) return leaf;
   const named = aliases.get(`${namespace.name}/${name}`) ?? aliases.get(name) ?? [];
   const nearest = path.split('/').findLast((above) => queues.has(above));
   const listed = named.find(({ namespaces }) => namespaces.some((pattern) => fitsPattern(pattern, namespace.name)));
-  return listed ?? named[0] ?? (nearest === undefined ? heirIn(policy, namespace) : queues.get(nearest));
+  return (
+    listed ??
+    named[0] ??
+    (nearest === undefined ? heirIn(policy, namespace, [...requests.keys()]) : queues.get(nearest))
+  );
 }
 
 export function isExempt({ exempt }: Policy, namespace: string, labels: Labels): boolean {

@@ -1,6 +1,14 @@
 import { ensure, include, tally } from '../collections.ts';
 import { hasPercentages } from '../config/percentages.ts';
-import { hasPreemption, mayUse, queueAt, queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
+import {
+  hasPreemption,
+  mayUse,
+  queueAt,
+  queueFor,
+  type Charged,
+  type NamespaceRecord,
+  type Policy,
+} from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Groups } from '../groups/groups.ts';
 import { STATES, type Member } from '../groups/member.ts';
@@ -26,6 +34,10 @@ import { emptyIn, entryOf, NONE, type Entry } from './entry.ts';
 import { NodeReservations } from './node-reservations.ts';
 import { QueuesToVisit } from './queues-to-visit.ts';
 import { ShapeIndex } from './shape-index.ts';
+import { DEFAULT_QUEUE } from '../keys.ts';
+import type { PodRecord } from '../pods/record.ts';
+import type { WorkloadRecord } from '../workloads/record.ts';
+import type { Budgets } from '../preempt/budgets.ts';
 
 const RANKING = { goodFor: 100, atLeastEvery: 60_000 };
 
@@ -53,6 +65,7 @@ export class Cache {
     nodes: Nodes,
     history: History,
     private readonly autoscaler: Autoscaler,
+    private readonly budgets: Budgets,
   ) {
     this.timeline = { now: 0, ends: groups.ends, chargeOf: (member) => this.chargeOf(member) };
     this.room = new Room(nodes, policy?.topology ?? [], this.timeline);
@@ -67,7 +80,7 @@ export class Cache {
   }
 
   treeOf({ root }: Queue): Tree {
-    return ensure(this.#trees, root, () => new Tree(root, this.room, this.ranks, this.timeline));
+    return ensure(this.#trees, root, () => new Tree(root, this.room, this.ranks, this.timeline, this.budgets.cover));
   }
 
   victimsIn({ root }: Queue): ReadonlyMap<Queue, Victims> | undefined {
@@ -84,11 +97,21 @@ export class Cache {
   }
 
   /** Where a pod with this label waits. A released pod is charged where its stamp says, if it has one. */
-  queueFor(namespace: NamespaceRecord, name: string, chargedTo?: string): Queue | undefined {
+  queueFor(namespace: NamespaceRecord, name: string, charged?: Charged): Queue | undefined {
     const { policy } = this;
     const queue =
-      policy && (chargedTo === undefined ? queueFor(policy, namespace, name) : queueAt(policy, chargedTo, namespace));
+      policy &&
+      (charged?.chargedTo === undefined
+        ? queueFor(policy, namespace, name)
+        : queueAt(policy, charged.chargedTo, namespace, charged.requests));
     return queue && this.queues.get(queue.name);
+  }
+
+  /** The webhook has held a workload to the `maxPriority` of the queue that it names. In any other, the engine does. */
+  priorityCap(namespace: NamespaceRecord, pod: PodRecord, giver: WorkloadRecord): number | undefined {
+    const queue = this.queueFor(namespace, pod.queue);
+    const named = this.queueFor(namespace, giver.queue ?? namespace.labels[DEFAULT_QUEUE] ?? '');
+    return queue === named ? undefined : queue?.policy.maxPriority;
   }
 
   /** The group's members that wait or are charged, by their queue. */
@@ -96,7 +119,7 @@ export class Cache {
     const byQueue = new Map<Queue, PodSet[]>();
     for (const podSet of group.podSets) {
       const { alive, present, planned } = STATES[podSet.state];
-      const queue = (alive || present || planned) && this.queueFor(namespace, group.queueName, podSet.chargedTo);
+      const queue = (alive || present || planned) && this.queueFor(namespace, group.queueName, podSet);
       if (queue) ensure(byQueue, queue, () => []).push(podSet);
     }
     const census = group.census();
@@ -212,6 +235,11 @@ export class Cache {
   /** Says that what will not end on the nodes has changed. */
   reviewPlacing(): void {
     for (const tree of this.#placing) this.#reconsider(tree);
+  }
+
+  /** Says that the disruption budgets cover other pods. */
+  reviewServices(): void {
+    for (const root of this.#victims.keys()) this.#reconsider(this.treeOf(root));
   }
 
   notify(topic: Topic): void {

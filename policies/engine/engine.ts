@@ -35,7 +35,9 @@ export interface Decided {
 /** The quota engine: inputs and the time go in, and decisions come out. */
 export class Engine {
   readonly #placements = new Placements();
-  readonly #groups = new Groups(this.#placements);
+  readonly #groups: Groups = new Groups(this.#placements, (pod, giver) =>
+    this.#cache.priorityCap(this.#namespace(pod.namespace), pod, giver),
+  );
   readonly #namespaces = new Map<string, NamespaceRecord>();
   readonly #history = new History();
   readonly #requests = new ProvisioningRequests(this.#groups, () => this.#cache);
@@ -44,17 +46,16 @@ export class Engine {
     this.#placements.devices,
     ({ namespace, queue }) => this.#cache.queueFor(this.#namespace(namespace), queue)?.policy.enforce !== false,
   );
+  readonly #evictions = new Evictions(this.#groups);
   #cache: Cache = this.#cacheFor(undefined);
   readonly #releases: Releases;
-  readonly #evictions = new Evictions(this.#groups);
   readonly #preemptions = new Preemptions(this.#groups, this.#evictions, () => this.#cache);
   readonly #steps: Steps;
   readonly #timeouts = new Timeouts(this.#groups, this.#evictions);
   readonly #upkeep = new Upkeep(this.#groups, this.#devices, this.#timeouts, this.#placements.nodes);
   readonly #workloadWrites = new WorkloadWrites(
     this.#groups,
-    ({ namespace, queue, chargedTo }) =>
-      this.#cache.queueFor(this.#namespace(namespace), queue, chargedTo)?.policy.maxRuntime,
+    (pod) => this.#cache.queueFor(this.#namespace(pod.namespace), pod.queue, pod)?.policy.maxRuntime,
   );
   /** Groups that get their reservation back before anything else can take that quota. */
   readonly #resuming = new Set<Group>();
@@ -66,7 +67,7 @@ export class Engine {
   });
 
   constructor(mintId: () => string) {
-    this.#releases = new Releases(this.#groups, mintId);
+    this.#releases = new Releases(this.#groups, mintId, (name) => this.#namespace(name));
     this.#steps = new Steps(this.#releases, this.#preemptions, this.#requests);
   }
 
@@ -80,7 +81,7 @@ export class Engine {
     else if (input.kind === 'namespace') {
       if (input.labels) this.#namespaces.set(input.name, { name: input.name, labels: input.labels });
       else this.#namespaces.delete(input.name);
-      groups.touchNamespace(input.name);
+      groups.touchNamespace(input.name, now);
     } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') groups.setWorkload(input, now);
     else if (input.kind === 'nodeHealth') groups.downNodes.apply(input);
     else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
@@ -137,7 +138,7 @@ export class Engine {
 
   #applyToPart(input: BudgetChange | DeviceChange | ProvisioningChange | NodeChange, now: number): void {
     if (input.kind === 'budget' || input.kind === 'budgetGone' || input.kind === 'budgetsKnown') {
-      this.#evictions.budgets.apply(input);
+      if (this.#evictions.budgets.apply(input)) this.#cache.reviewServices();
       this.#cache.notify('budgets');
     } else if (isDeviceChange(input)) this.#devices.apply(input, now);
     else if (input.kind === 'provisioningRequest' || input.kind === 'provisioningServed') this.#requests.apply(input);
@@ -145,7 +146,14 @@ export class Engine {
   }
 
   #cacheFor(policy: Policy | undefined): Cache {
-    return new Cache(policy, this.#groups, this.#placements.nodes, this.#history, this.#requests.autoscaler);
+    return new Cache(
+      policy,
+      this.#groups,
+      this.#placements.nodes,
+      this.#history,
+      this.#requests.autoscaler,
+      this.#evictions.budgets,
+    );
   }
 
   #namespace(name: string): NamespaceRecord {
@@ -205,7 +213,7 @@ export class Engine {
   #follow(group: Group, now: number): void {
     const [groups, cache] = [this.#groups, this.#cache];
     const namespace = this.#namespace(group.namespace);
-    const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0]?.chargedTo)?.policy;
+    const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0])?.policy;
     const times = this.#upkeep.follow(group, queue, now);
     this.#devices.follow(group, now);
     this.#requests.follow(group, now);

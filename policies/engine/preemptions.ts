@@ -15,6 +15,7 @@ import type { Cache } from './cache.ts';
 import type { Evictions } from './evictions.ts';
 import type { Round } from './round.ts';
 import { reserveFor } from './node-assignment.ts';
+import { Rings } from '../preempt/rings.ts';
 
 const VICTIMS_A_STEP = 8;
 
@@ -27,6 +28,7 @@ export class Preemptions {
   readonly retries = new Timers<Queue>();
   /** In each queue, the group that would preempt if the disruption budgets were known. */
   readonly stalled = new Map<Queue, Group>();
+  readonly #rings = new Rings();
 
   constructor(
     private readonly groups: Groups,
@@ -89,7 +91,9 @@ export class Preemptions {
     // What fits already needs no reservation.
     if (choices.some((choice) => !isBlocked(check(choice, cache.treeOf(choice.queue).state)))) return false;
     const plans = choices.flatMap((candidate) => {
-      const found = findVictims(candidate, input, retry);
+      const barredUntil = this.#rings.barredUntil(candidate, input.planned.usage);
+      if (barredUntil > now) retry.retryAt = Math.min(retry.retryAt, barredUntil);
+      const found = barredUntil > now ? undefined : findVictims(candidate, input, retry);
       return found ? { candidate, ...found } : [];
     });
     const plan =
@@ -110,8 +114,9 @@ export class Preemptions {
     reserveFor(plan.candidate, plan.assigned, { purpose: 'preemption' }, context);
     // A group that loses its reservation keeps its pods, and a timer brings it back.
     for (const victim of plan.victims) if (victim.kind === 'reservation') this.groups.backOff(victim.group, now);
-    if (running.length > 0)
-      decisions.push(this.evictions.decide(running, plan.candidate.head.uid, now, () => this.#isWanted(group, queue)));
+    if (running.length === 0) return true;
+    this.#rings.evicts(plan.candidate, running, now);
+    decisions.push(this.evictions.decide(running, plan.candidate.head.uid, now, () => this.#isWanted(group, queue)));
     return true;
   }
 

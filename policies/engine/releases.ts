@@ -1,5 +1,5 @@
 import { drain, largest, tally } from '../collections.ts';
-import type { Backoff } from '../config/policy.ts';
+import { mayUse, type Backoff, type NamespaceRecord } from '../config/policy.ts';
 import { delay, REPEAT } from '../groups/backoff.ts';
 import type { Part } from '../groups/charge.ts';
 import type { Member } from '../groups/member.ts';
@@ -42,10 +42,13 @@ export class Releases {
   /** Those with no known outcome, each with the time of its last try, and how many of them each queue has. */
   readonly #inDoubt = new Map<ReleaseDecision, number>();
   readonly #inDoubtByQueue = new Map<string, number>();
+  /** How many of each queue are being read back. One that has not landed leaves its gang short. */
+  readonly #readingByQueue = new Map<string, number>();
 
   constructor(
     private readonly groups: Groups,
     private readonly mintId: () => string,
+    private readonly namespaceOf: (name: string) => NamespaceRecord,
   ) {}
 
   readonly writing = ({ path }: Queue): number => this.#byQueue.get(path) ?? 0;
@@ -61,6 +64,7 @@ export class Releases {
   /** Whether a queue must first learn what became of its earlier releases. That holds up no other queue. */
   readonly isInDoubt = (queue: Queue): boolean => {
     const inDoubt = this.#inDoubtByQueue.get(queue.path) ?? 0;
+    if (inDoubt > 0 && this.#readingByQueue.has(queue.path)) return true;
     return inDoubt > 0 && inDoubt + this.writing(queue) >= MOST_UNDER_WAY;
   };
 
@@ -99,7 +103,15 @@ export class Releases {
         };
         this.groups.reserve(
           member,
-          { purpose: 'release', flavor: name, node, chargedTo, until: Infinity, release },
+          {
+            purpose: 'release',
+            flavor: name,
+            node,
+            chargedTo,
+            until: Infinity,
+            release,
+            surges: candidate.kind === 'surge',
+          },
           now,
         );
         this.#hand(release, decisions);
@@ -127,6 +139,7 @@ export class Releases {
   /** A release that has not landed gives its quota back. */
   readBack({ pod, release }: ReadBack, failure: Failure | undefined, now: number): void {
     const member = this.groups.members.get(pod.uid);
+    if (this.#readingByQueue.has(release.chargedTo)) tally(this.#readingByQueue, release.chargedTo, -1);
     if (member?.release !== release) return;
     if (failure) this.#judgeAt(member, now + REPEAT.max, now);
     else this.groups.reserve(member, undefined, now);
@@ -147,20 +160,27 @@ export class Releases {
       if (this.#mayRepeat(member, cache)) this.#hand(release, decisions);
       else if (now < (this.#inDoubt.get(release) ?? 0) + REQUEST_LIFETIME_MS)
         this.#judgeAt(member, now + JUDGE_MS, now);
-      else decisions.push({ kind: 'readBack', pod, release });
+      else {
+        tally(this.#readingByQueue, release.chargedTo, 1);
+        decisions.push({ kind: 'readBack', pod, release });
+      }
     }
   }
 
-  /** Only while it has its quota, and its queue is open. A gang that has begun is finished in a pause too. */
+  /** Only while it has its quota and its node, and its queue is open to it. A gang that has begun is finished in a pause too. */
   #mayRepeat(member: Member, cache: Cache): boolean {
     const [group, { queue, cost } = {}] = [this.groups.groupOf(member), cache.chargeOf(member)];
-    if (!group || !queue?.policy.isLeaf || !cost) return false;
+    const { chargedTo, flavor, node, surges } = member.reservation ?? {};
+    if (!group || !cost || !queue || queue.path !== chargedTo || !queue.policy.isLeaf) return false;
+    if (!mayUse(this.namespaceOf(group.namespace), queue.policy)) return false;
     if (!queue.policy.enforce) return true;
     const { present } = cache.treeOf(queue);
-    if (!allOf(cost, (slot) => present.available(queue, slot) + queue.surge(slot) >= 0n)) return false;
-    const { size, missing } = group.census();
-    const isPaused = queue.policy.paused || queue.pausedFlavors.has(member.reservation?.flavor) || member.pod.hold;
-    return (!isPaused && missing === 0) || (size > 1 && membersOf(group.in('running')).some(({ pod }) => !pod.gated));
+    if (!allOf(cost, (slot) => present.available(queue, slot) + (surges ? queue.surge(slot) : 0n) >= 0n)) return false;
+    if (node !== undefined && !cache.room.nodes.byName.get(node)?.usable) return false;
+    const { quorum, missing } = group.census();
+    if (!queue.policy.paused && !queue.pausedFlavors.has(flavor) && !member.pod.hold && missing === 0) return true;
+    const landed = membersOf(group.in('running')).filter(({ pod }) => !pod.gated).length;
+    return landed > 0 && landed < quorum;
   }
 
   #judgeAt(member: Member, until: number, now: number): void {

@@ -1,7 +1,7 @@
 import type { Group } from '../groups/group.ts';
 import { goesFirst } from '../order/candidate.ts';
 import { check } from '../order/check.ts';
-import { isBlocked } from '../order/constraint.ts';
+import { anyChange, isBlocked } from '../order/constraint.ts';
 import { headOf, inOwnFlavor, nextOf, type Admitted } from '../order/next.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Preemptions } from './preemptions.ts';
@@ -64,7 +64,9 @@ export class Steps {
       if (this.releases.isInDoubt(queue)) continue;
       const head = headOf(queue, state, () => isSpent(round) && cache.room.nodes.searched > searched);
       if (!head) return undefined;
-      if (Array.isArray(head)) cache.toRelease.sleep(queue, head);
+      // Reserved nodes are given up as soon as their owner could not use them.
+      const spoilers = cache.room.reserved.has(queue) ? [...anyChange(state), state.tree.services] : [];
+      if (Array.isArray(head)) cache.toRelease.sleep(queue, [...head, ...spoilers]);
       else heads.push(head);
       round.steps += 0.25;
     }

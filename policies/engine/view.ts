@@ -1,4 +1,4 @@
-import type { NamespaceRecord, Policy } from '../config/policy.ts';
+import type { Charged, NamespaceRecord, Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Groups } from '../groups/groups.ts';
 import type { Member } from '../groups/member.ts';
@@ -74,12 +74,12 @@ export class View {
   }
 
   /** Where a pod with this label waits, or with a stamp where it is charged. */
-  queueFor(namespace: NamespaceRecord, name: string, chargedTo?: string): Queue | undefined {
-    return this.cache.queueFor(namespace, name, chargedTo);
+  queueFor(namespace: NamespaceRecord, name: string, charged?: Charged): Queue | undefined {
+    return this.cache.queueFor(namespace, name, charged);
   }
 
-  queueOf({ namespace, queueName }: Pick<Group, 'namespace' | 'queueName'>, chargedTo?: string): Queue | undefined {
-    return this.queueFor(this.namespace(namespace), queueName, chargedTo);
+  queueOf({ namespace, queueName }: Pick<Group, 'namespace' | 'queueName'>, charged?: Charged): Queue | undefined {
+    return this.queueFor(this.namespace(namespace), queueName, charged);
   }
 
   /** A copy of what a tree's queues use at present. */

@@ -140,7 +140,7 @@ function* aboutReleased(view: View): Stepwise<Pick<Answers, 'downNodes' | 'renam
   for (const group of view.groups.byKey.values()) {
     for (const podSet of group.in('running', 'leaving')) {
       const pod = podSet.members.first?.pod;
-      const name = view.queueOf(group, podSet.chargedTo)?.policy.name;
+      const name = view.queueOf(group, podSet)?.policy.name;
       const charge = pod && !pod.gated ? chargeOf(pod) : undefined;
       if (charge && name !== undefined && name !== charge.queue) renamed.set(charge.key, name);
       for (const member of view.groups.downNodes.any ? membersOf([podSet]) : [])

@@ -35,10 +35,10 @@ export function* countPods(view: View): Stepwise<PodCounts> {
   let counted = 0;
   for (const group of view.groups.byKey.values()) {
     for (const podSet of group.podSets) {
-      const { state, chargedTo, retried, members, sample } = podSet;
+      const { state, retried, members, sample } = podSet;
       const released = state === 'running' || state === 'leaving';
       if (!released && !STATES[state].alive) continue;
-      const name = view.queueOf(group, chargedTo)?.policy.name;
+      const name = view.queueOf(group, podSet)?.policy.name;
       if (name === undefined) {
         if (released) counts.uncharged += members.size;
         if (STATES[state].alive) counts.stray += members.size;

@@ -24,8 +24,8 @@ const NEEDS_DEVICES = { noEstimate: 'it depends on devices on nodes, which an es
 const MOST_UNLIMITED = 3;
 
 /** Where a pod waits or is charged. */
-const queueOf = (view: View, { namespace, queue, gated, chargedTo }: PodRecord): Queue | undefined =>
-  view.cache.queueFor(view.namespace(namespace), queue, gated ? undefined : chargedTo);
+const queueOf = (view: View, pod: PodRecord): Queue | undefined =>
+  view.cache.queueFor(view.namespace(pod.namespace), pod.queue, pod.gated ? undefined : pod);
 
 /** A cluster in which every pod runs to its limit, and no new one comes. */
 class Future extends VirtualCluster {

@@ -20,7 +20,7 @@ export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>>
   }
   for (const { member } of waiting.size > 0 ? view.groups.ends.sorted.take(Infinity) : []) {
     const group = view.groups.groupOf(member);
-    limited.add(group && view.queueOf(group, member.pod.chargedTo)?.root);
+    limited.add(group && view.queueOf(group, member.pod)?.root);
     yield;
   }
   return new Set([...waiting].filter((root) => limited.has(root) || (limited.size > 0 && sharesNodes(view))));
@@ -76,7 +76,7 @@ export function* futureInputs(
   for (const group of groups.byKey.values()) {
     for (const podSet of group.podSets) {
       const isPod = STATES[podSet.state].present ? podSet.state !== 'vacant' : podSet.state === 'succeeded';
-      if (!isPod || !counts(view.queueOf(group, podSet.chargedTo))) continue;
+      if (!isPod || !counts(view.queueOf(group, podSet))) continue;
       for (const { pod } of membersOf([podSet])) inputs.push({ kind: 'pod', pod: standingAlone(pod) });
     }
     yield;

@@ -12,7 +12,7 @@ import { Member, STATES, type MemberState, type Reservation } from './member.ts'
 import { alike, membersOf, podSetOf, type PodSet, type VolumeReach } from './pod-set.ts';
 import { Places } from './places.ts';
 import { Placeholders } from './placeholders.ts';
-import { Workloads, type WorkloadInput } from './workloads.ts';
+import { Workloads, type PriorityCap, type WorkloadInput } from './workloads.ts';
 
 /** What a policy that places adds to the groups. */
 export interface Placing {
@@ -45,7 +45,10 @@ export class Groups {
   /** Set under a policy that places. */
   #placing: Placing | undefined;
 
-  constructor(private readonly placing?: Placing) {}
+  constructor(
+    private readonly placing?: Placing,
+    private readonly capFor?: PriorityCap,
+  ) {}
 
   groupOf({ pod }: Member): Group | undefined {
     return this.byKey.get(pod.group.key);
@@ -69,7 +72,7 @@ export class Groups {
     for (const member of switches ? [...this.#podSets.keys()] : this.members.values()) {
       if (switches || member.pod.deletedAt !== undefined || member.pod.gates.length > 1) this.update(member, now);
     }
-    for (const group of this.byKey.values()) this.changed.add(group);
+    this.#touch(this.byKey.values(), now);
   }
 
   setWorkload(change: WorkloadInput, now: number): void {
@@ -85,8 +88,8 @@ export class Groups {
     }
   }
 
-  touchNamespace(name: string): void {
-    for (const group of this.#byNamespace.get(name) ?? []) this.changed.add(group);
+  touchNamespace(name: string, now: number): void {
+    this.#touch(this.#byNamespace.get(name) ?? [], now);
   }
 
   put(pod: PodRecord, now: number): Member {
@@ -173,8 +176,19 @@ export class Groups {
     if (neighbours?.delete(group) && neighbours.size === 0) this.#byNamespace.delete(group.namespace);
   }
 
+  /** Their queues may have changed, and with those the cap on the priority that a workload gives. */
+  #touch(groups: Iterable<Group>, now: number): void {
+    for (const group of groups) {
+      this.changed.add(group);
+      if (!group.workloads.some(({ authorities }) => authorities.some(({ priority }) => priority !== undefined)))
+        continue;
+      for (const member of membersOf(group.in('waiting', 'blocked', 'reserving', 'running')))
+        this.update(member, now, this.#termsFor(member.pod));
+    }
+  }
+
   #termsFor(pod: PodRecord): PodRecord {
-    return (pod.workloadRef && this.workloads.inUse.get(pod.workloadRef.key)?.termsFor(pod)) ?? pod;
+    return (pod.workloadRef && this.workloads.inUse.get(pod.workloadRef.key)?.termsFor(pod, this.capFor)) ?? pod;
   }
 
   #enrol(pod: PodRecord, now: number): Member {

@@ -52,6 +52,8 @@ export interface Reservation {
   /** The ProvisioningRequest that it waits for. */
   readonly request?: string | undefined;
   readonly release?: ReleaseDecision;
+  /** Whether the release may use `rolloutSurge`. */
+  readonly surges?: boolean;
   /** How often the write has ended with no known outcome. */
   readonly failures?: number;
 }

@@ -1,5 +1,5 @@
 import type { NodeSelectorTerm } from '../kubernetes.ts';
-import { sameAmounts } from '../pods/amounts.ts';
+import { sameAmounts, type Amounts } from '../pods/amounts.ts';
 import { isService, type PodRecord } from '../pods/record.ts';
 import { SortedSet } from '../sorted-set.ts';
 import { byAge, type Member, type MemberState } from './member.ts';
@@ -21,6 +21,7 @@ export interface PodSet {
   readonly groupId: string | undefined;
   readonly flavor: string | undefined;
   readonly chargedTo: string | undefined;
+  readonly requests: Amounts;
   readonly evicted: boolean;
   readonly isNodeDown: boolean;
   /** Set on gated members, under a policy that places. */
@@ -43,6 +44,7 @@ export function podSetOf(member: Member, state: MemberState, volumes?: VolumeRea
     groupId: isGated(state) ? undefined : member.groupId,
     flavor,
     chargedTo,
+    requests: pod.requests,
     evicted,
     isNodeDown,
     volumes: isGated(state) ? volumes : undefined,

@@ -9,6 +9,9 @@ import { DEFAULT_PRIORITY } from '../pods/terms.ts';
 /** Tenants write owner references, so a chain of workloads can be a ring. */
 const LONGEST_CHAIN = 5;
 
+/** The highest priority that a workload may give to a pod. */
+export type PriorityCap = (pod: PodRecord, giver: WorkloadRecord) => number | undefined;
+
 /** A workload that has pods, or has made one that has. `Group` is what those pods are filed in. */
 export class KnownWorkload<Group> {
   record: WorkloadRecord | undefined;
@@ -63,13 +66,15 @@ export class KnownWorkload<Group> {
   }
 
   /** A pod with its workload's priority in place of its own. One that waits also gets its hold, and its user if it has none. */
-  termsFor(pod: PodRecord): PodRecord {
+  termsFor(pod: PodRecord, capFor?: PriorityCap): PodRecord {
     const { lineage, authorities: records } = this;
     const own = pod.ownTerms ?? pod;
     const first = <T>(read: (record: WorkloadRecord) => T | undefined): T | undefined =>
       records.map(read).find((value) => value !== undefined);
-    const chosen = first((record) => record.priority) ?? own.priority;
-    const priority = chosen === DEFAULT_PRIORITY ? pod.specPriority : chosen;
+    const giver = records.find((record) => record.priority !== undefined);
+    const given = giver?.priority === DEFAULT_PRIORITY ? pod.specPriority : giver?.priority;
+    const cap = giver && giver.priority !== DEFAULT_PRIORITY ? capFor?.(pod, giver) : undefined;
+    const priority = Math.min(given ?? own.priority, cap ?? Infinity);
     if (!pod.gated) return priority === pod.priority ? pod : { ...pod, ownTerms: own, priority };
     const hold = first((record) => record.hold) ?? own.hold;
     const user = own.user || (first((record) => record.user) ?? '');

@@ -48,8 +48,7 @@ export class GroupInQueue {
   get service(): Service | undefined {
     const podSets = this.podSets.filter(({ state, sample }) => state === 'running' && isService(sample));
     if (podSets.length === 0) return undefined;
-    const priority = largest(podSets, ({ sample }) => (sample.preemptible ? sample.priority : Infinity));
-    return { queue: this.queue, podSets, priority, cost: demandOf(podSets.map(wholeOf), this.price).cost };
+    return { queue: this.queue, podSets, cost: demandOf(podSets.map(wholeOf), this.price).cost };
   }
 
   /** Nothing, unless a member is released. */

@@ -1,5 +1,6 @@
 import { ensure, include } from '../collections.ts';
-import { evictsBorrowers, hasPreemption } from '../config/policy.ts';
+import { hasPreemption } from '../config/policy.ts';
+import type { PodRecord } from '../pods/record.ts';
 import { membersOf, type PodSet } from '../groups/pod-set.ts';
 import { Finder } from '../nodes/finder.ts';
 import { OnNodes, type Free } from '../nodes/node.ts';
@@ -7,15 +8,14 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import { Usage } from '../quota/usage.ts';
 import { goesFirst, isRollout, type Candidate } from './candidate.ts';
-import { atBest, type Room } from './room.ts';
+import type { Room } from './room.ts';
+import { allOf, max, min } from '../pods/amounts.ts';
 
 /** The running members of one group that will not end by themselves. */
 export interface Service {
   readonly queue: Queue;
   readonly podSets: readonly PodSet[];
   readonly cost: Cost;
-  /** `Infinity` if they cannot be preempted. */
-  readonly priority: number;
 }
 
 /** Quota and nodes as they would be once all the work that can end, or that a candidate may evict, is gone. */
@@ -24,64 +24,98 @@ interface AtBest {
   readonly finder: Finder;
 }
 
+interface Outlook {
+  /** Without the services of its own queue that it may evict, and then also without those that borrow. */
+  readonly own: AtBest;
+  readonly all: AtBest;
+}
+
 /** The services of one tree. Keeping anything for a group that would not fit beside them would be in vain. */
 export class Services {
   readonly usage = new Usage();
   readonly #all = new Set<Service>();
-  readonly #forPreemptors = new Map<string, AtBest>();
+  readonly #forPreemptors = new Map<string, Outlook>();
 
-  constructor(private readonly room: Room) {}
+  constructor(
+    private readonly room: Room,
+    private readonly isUnderBudget: (pod: PodRecord) => boolean,
+  ) {}
 
   enter(service: Service, by: 1 | -1): void {
     include(this.#all, service, by > 0);
     this.usage.add(service.queue, service.cost, by);
   }
 
-  /** Says that the services or the quotas have changed. */
+  /** Says that the services, the quotas or the disruption budgets have changed. */
   changed(): void {
     this.#forPreemptors.clear();
   }
 
   /** What they hold of the candidate's queue for good. */
   used(candidate: Candidate, slot: Slot): bigint {
-    return this.#atBest(candidate).usage.used(candidate.queue, slot);
+    return this.#outlookOf(candidate).own.usage.used(candidate.queue, slot);
   }
 
   /** The most quota that they leave it. */
   available(candidate: Candidate, slot: Slot): bigint {
     const { queue, kind } = candidate;
-    return this.#atBest(candidate).usage.available(queue, slot) + (kind === 'surge' ? queue.surge(slot) : 0n);
+    const { own, all } = this.#outlookOf(candidate);
+    const most = queue.policy.preemption.reclaim ? own.usage.unused(queue, slot) : 0n;
+    const available = max(own.usage.available(queue, slot), min(most, all.usage.available(queue, slot)));
+    return available + (kind === 'surge' ? queue.surge(slot) : 0n);
   }
 
   /** Unmanaged pods and those that hang in Terminating count too. A rollout's old pods do end. */
   readonly leaveRoom = (candidate: Candidate): boolean => {
     const { shape } = candidate;
     if (!shape || !this.room.nodes.known || isRollout(candidate) || goesFirst(candidate)) return true;
-    return this.#atBest(candidate).finder.fits(shape);
+    return this.#finderFor(candidate).fits(shape);
   };
 
   roomFor(candidate: Candidate): Free {
-    return this.#atBest(candidate).finder.free;
+    return this.#finderFor(candidate).free;
   }
 
-  #atBest({ queue, priority, head }: Candidate): AtBest {
+  #finderFor(candidate: Candidate): Finder {
+    const [{ queue, rise }, { own, all }] = [candidate, this.#outlookOf(candidate)];
+    return (own !== all && allOf(rise, (slot, amount) => amount <= own.usage.unused(queue, slot)) ? all : own).finder;
+  }
+
+  /** It counts only on evictions that are sure to be allowed. Where a search finds more, the preemptor reserves those. */
+  #outlookOf({ queue, priority, head, rise }: Candidate): Outlook {
     const [{ policy }, { nodes, besideServices }] = [queue, this.room];
-    if (this.#all.size === 0 || !hasPreemption(policy) || !head.preempts)
-      return { usage: this.usage, finder: besideServices };
-    const below = policy.preemption.lowerPriority ? priority : -Infinity;
-    const borrows = ({ queue, cost }: Service): boolean =>
-      [...cost.keys()].some((slot) => this.usage.borrowed(queue, slot) > 0n);
-    return ensure(this.#forPreemptors, `${queue.path} ${below}`, () => {
-      const [usage, freed] = [this.usage.overlay(), new OnNodes()];
+    const asItIs = { usage: this.usage, finder: besideServices };
+    if (this.#all.size === 0 || !hasPreemption(policy) || !head.preempts) return { own: asItIs, all: asItIs };
+    const slots = [...rise.keys()].filter(({ isLocal }) => !isLocal);
+    const key = [queue.path, head.namespace, priority, head.specPriority, ...slots.map(({ id }) => id)].join();
+    const without = (before: AtBest, mayEvict: (service: Service, usage: Usage) => boolean): AtBest => {
+      const [usage, freed] = [before.usage.overlay(), new OnNodes()];
       for (const service of this.#all) {
-        const isOwn = service.queue === queue;
-        if (!(isOwn ? service.priority < below : evictsBorrowers(policy) && borrows(service))) continue;
+        const members = mayEvict(service, usage) ? membersOf(service.podSets) : [];
+        if (members.length === 0 || members.some(({ pod }) => !pod.preemptible || this.isUnderBudget(pod))) continue;
         usage.add(service.queue, service.cost, -1);
-        for (const { node, takes } of membersOf(service.podSets).flatMap((one) => nodes.allocationOf(one) ?? []))
-          freed.add(node, takes);
+        for (const { node, takes } of members.flatMap((one) => nodes.allocationOf(one) ?? [])) freed.add(node, takes);
       }
-      const finder = freed.amounts.size > 0 ? new Finder(nodes, freed.upon(atBest), 'lastingVersion') : besideServices;
-      return { usage, finder };
+      const isSame = freed.amounts.size === 0;
+      return {
+        usage,
+        finder: isSame ? before.finder : new Finder(nodes, freed.upon(before.finder.free), 'lastingVersion'),
+      };
+    };
+    const isLower = ({ sample }: PodSet): boolean =>
+      sample.namespace === head.namespace
+        ? sample.priority < priority && sample.specPriority <= head.specPriority
+        : sample.specPriority < head.specPriority;
+    const borrows = ({ queue: other, cost }: Service, usage: Usage): boolean => {
+      const levels = other.lineage.filter((level) => !queue.lineage.includes(level));
+      return slots.some(
+        (slot) => cost.get(slot) && levels.length > 0 && levels.every((level) => usage.borrowed(level, slot) > 0n),
+      );
+    };
+    return ensure(this.#forPreemptors, key, () => {
+      const { lowerPriority, reclaim } = policy.preemption;
+      const own = lowerPriority ? without(asItIs, (one) => one.queue === queue && one.podSets.every(isLower)) : asItIs;
+      return { own, all: reclaim ? without(own, borrows) : own };
     });
   }
 }

@@ -10,6 +10,7 @@ import type { Ranks } from './ranks.ts';
 import type { Room } from './room.ts';
 import { Services } from './services.ts';
 import type { Timeline } from './timeline.ts';
+import type { PodRecord } from '../pods/record.ts';
 
 /** What one tree of queues uses, and what waits in it. */
 export class Tree {
@@ -36,10 +37,11 @@ export class Tree {
     readonly room: Room,
     readonly ranks: Ranks,
     readonly timeline: Timeline,
+    isUnderBudget: (pod: PodRecord) => boolean,
   ) {
     const policies = root.subtree().map(({ policy }) => policy);
     this.needsNodes = policies.some(hasPercentages) && policies.some(({ isLeaf, enforce }) => isLeaf && enforce);
-    this.services = new Services(room);
+    this.services = new Services(room, isUnderBudget);
   }
 }
 

@@ -48,16 +48,23 @@ export class Budgets {
     return this.#byUid.size > 0;
   }
 
-  apply(change: BudgetChange): void {
-    if (change.kind === 'budgetsKnown') this.known = change.known;
-    else {
-      const old = this.#byUid.get(change.kind === 'budget' ? change.budget.uid : change.uid);
-      const selector = change.kind === 'budget' ? change.budget.selector : undefined;
-      if (JSON.stringify(old?.budget.selector) !== JSON.stringify(selector)) this.#covering = new WeakMap();
-      if (old) this.#file(old.budget, false);
-      if (change.kind === 'budget') this.#file(change.budget, true);
+  /** Returns whether a selector has changed. */
+  apply(change: BudgetChange): boolean {
+    if (change.kind === 'budgetsKnown') {
+      this.known = change.known;
+      return false;
     }
+    const old = this.#byUid.get(change.kind === 'budget' ? change.budget.uid : change.uid);
+    const selector = change.kind === 'budget' ? change.budget.selector : undefined;
+    const differs = JSON.stringify(old?.budget.selector) !== JSON.stringify(selector);
+    if (differs) this.#covering = new WeakMap();
+    if (old) this.#file(old.budget, false);
+    if (change.kind === 'budget') this.#file(change.budget, true);
+    return differs;
   }
+
+  /** Whether any covers the pod, or will once it runs. */
+  readonly cover = (pod: PodRecord): boolean => this.any && this.#uidsOver(pod).length > 0;
 
   #uidsOver(pod: PodRecord): string[] {
     const known = this.#covering.get(pod);

@@ -11,8 +11,8 @@ import type { Victim } from './victims.ts';
 
 const membersIn = ({ member, podSets }: Victim): Member[] => (member ? [member] : membersOf(podSets));
 
-/** A node's price goes by the priority of its victims, and then by their work lost, which is far less than this. */
-const PRIORITY = 2 ** 40;
+/** A node's price goes by the highest rank of its victims, and then by their work lost, which is far less than this. */
+const RANK = 2 ** 40;
 
 /** The nodes that a preemptor has chosen, and what they still lack as victims are taken and spared. */
 export class Clearing {
@@ -68,27 +68,25 @@ export class Clearing {
 /** What some victims hold on each node. From that it chooses the nodes to clear. */
 export class Occupants {
   readonly #freed = new OnNodes();
-  readonly #onNode = new Map<Node, { allocation: Allocation; price: number }[]>();
+  readonly #onNode = new Map<Node, { allocation: Allocation; rank: number; work: number }[]>();
   readonly #ruledOut = new Set<Node>();
 
-  /** `victims` come cheapest first. */
+  /** `victims` come cheapest first, each with its rank. */
   constructor(
     private readonly nodes: Nodes,
-    readonly victims: readonly Victim[],
+    readonly victims: ReadonlyMap<Victim, number>,
     now: number,
   ) {
     const seen = new Set<Member>();
-    const priorities = [...new Set(victims.map(({ priority }) => priority))].sort((a, b) => a - b);
-    const ranks = new Map(priorities.map((priority, rank) => [priority, rank]));
-    for (const victim of victims) {
+    for (const [victim, rank] of victims) {
       const members = membersIn(victim);
-      const price = (ranks.get(victim.priority) ?? 0) * PRIORITY + (victim.stamped ? 0 : workLost(victim, now));
+      const work = victim.stamped ? 0 : workLost(victim, now);
       for (const member of members) {
         const allocation = seen.has(member) ? undefined : nodes.allocationOf(member);
         if (!allocation) continue;
         seen.add(member);
         this.#freed.add(allocation.node, allocation.takes);
-        ensure(this.#onNode, allocation.node, () => []).push({ allocation, price });
+        ensure(this.#onNode, allocation.node, () => []).push({ allocation, rank, work });
       }
     }
   }
@@ -105,14 +103,14 @@ export class Occupants {
     const priceOf = (node: Node): number => {
       const wanted = Math.min(count, fitOn(node, takes, cleared));
       const left = new OnNodes();
-      let total = 0;
-      for (const { allocation, price } of this.#onNode.get(node) ?? []) {
-        total += price;
+      let [highest, total] = [0, 0];
+      for (const { allocation, rank, work } of this.#onNode.get(node) ?? []) {
+        [highest, total] = [rank, total + work];
         if (fitOn(node, takes, left.add(node, allocation.takes).upon(now)) >= wanted) break;
       }
-      return total;
+      return highest * RANK + total;
     };
-    const assigned = this.victims.length > 0 && placeByClearing(this.nodes.layout, shape, { now, cleared, priceOf });
+    const assigned = this.victims.size > 0 && placeByClearing(this.nodes.layout, shape, { now, cleared, priceOf });
     return assigned ? new Clearing(this.nodes, shape, assigned, now) : undefined;
   }
 }

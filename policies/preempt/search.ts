@@ -66,13 +66,15 @@ export class Search {
     this.selection = new Selection(candidate, input.planned, input.underWay, clearing);
   }
 
-  /** All that it may take for room on a node, each judged by itself. The cheapest is first. */
-  eligible(): Victim[] {
+  /** All that it may take for room on a node, each judged by itself, and each with its rank. The cheapest is first. */
+  eligible(): Map<Victim, number> {
     const { candidate, input } = this.preemptor;
     const queues = [...this.#sources(candidate.rise).keys()];
     const all = [...this.selection.taken.keys(), ...queues.flatMap((queue) => this.#offersOf(queue).all())];
     const work = new Map(all.map((victim) => [victim, workLost(victim, input.now)]));
-    return [...work.keys()].sort((a, b) => this.#byRank(a, b) || (work.get(a) ?? 0) - (work.get(b) ?? 0));
+    const sorted = [...work.keys()].sort((a, b) => this.#compare(a, b) || (work.get(a) ?? 0) - (work.get(b) ?? 0));
+    let rank = 0;
+    return new Map(sorted.map((one, i) => [one, (rank += Number(this.#compare(sorted[i - 1] ?? one, one) !== 0))]));
   }
 
   /** Takes work of its own queue until it may reclaim. */
@@ -83,7 +85,7 @@ export class Search {
   }
 
   /** `first` is taken before any other for quota. */
-  run(first: Victim | undefined, occupants: readonly Victim[] = []): boolean {
+  run(first: Victim | undefined, occupants: Iterable<Victim> = []): boolean {
     const { selection, clearing } = this;
     for (const victim of occupants) if (clearing?.helps(victim) && this.#mayClear(victim)) this.#take(victim);
     if (clearing?.short.size) return false;
@@ -116,7 +118,7 @@ export class Search {
     if (!rules.fairShare || outranks) return undefined;
     // With this victim alone its side must have the larger share, or its replacement could evict in turn.
     const withIt = selection.usage.overlay().add(queue, selection.taken.get(victim)?.frees ?? victim.frees);
-    return withIt.share(theirs) > selection.after.share(ours) ? 'fairShare' : undefined;
+    return withIt.share(theirs) > selection.later.share(ours) ? 'fairShare' : undefined;
   }
 
   #isAllowed(): boolean {
@@ -143,7 +145,7 @@ export class Search {
     const sources = new Map<Queue, Cost>();
     for (const ours of candidate.queue.lineage) {
       const reclaims = rules.reclaim && selection.fitsBelow(ours);
-      const share = rules.fairShare ? selection.after.share(ours) : Infinity;
+      const share = rules.fairShare ? selection.later.share(ours) : Infinity;
       for (const side of sidesBeside(ours, input.planned)) {
         if (!reclaims && !rules.lowerPriorityBorrowers && input.planned.usage.share(side) <= share) break;
         const yieldsAny = reclaims || selection.usage.share(side) > share;
@@ -172,19 +174,21 @@ export class Search {
     return queue === candidate.queue || [...borrowers].some(([borrower]) => borrower === queue);
   }
 
-  /** Other queues' work goes before the preemptor's own. */
-  #byRank(a: Victim, b: Victim): number {
-    const { queue } = this.preemptor.candidate;
+  /** Other queues' work goes before the preemptor's own, then the lowest rank, and then the side with the largest share. */
+  #compare(a: Victim, b: Victim): number {
+    const [{ queue }, { usage }] = [this.preemptor.candidate, this.selection];
     return (
-      Number(b.stamped) - Number(a.stamped) || Number(a.queue === queue) - Number(b.queue === queue) || byRank(a, b)
+      Number(b.stamped) - Number(a.stamped) ||
+      Number(a.queue === queue) - Number(b.queue === queue) ||
+      byRank(a, b) ||
+      (a.queue === b.queue ? 0 : usage.share(sideOf(b.queue, a.queue)) - usage.share(sideOf(a.queue, b.queue)))
     );
   }
 
-  /** The lowest rank goes first, then the side with the largest share, and then the lowest price. */
+  /** Of the first in that order, the one with the lowest price. */
   #bestOffer(lacking: Cost): Offer | undefined {
-    const [{ candidate, rules, input }, { usage }] = [this.preemptor, this.selection];
-    const compare = (a: Victim, b: Victim): number =>
-      this.#byRank(a, b) || usage.share(sideOf(b.queue, a.queue)) - usage.share(sideOf(a.queue, b.queue));
+    const { candidate, rules, input } = this.preemptor;
+    const compare = this.#compare.bind(this);
     // No offer of a queue goes before its first victim, so most queues need not be asked.
     const sources = [...this.#sources(lacking)].flatMap(([queue, wanted]) => {
       const first = input.victims.get(queue)?.sorted.first;

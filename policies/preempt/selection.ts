@@ -24,6 +24,8 @@ export class Selection {
   readonly usage: Usage;
   /** The same usage once the preemptor runs as well. */
   readonly after: Usage;
+  /** The same with its own queue's victims, whose replacements come back wherever there is room. */
+  readonly later: Usage;
   readonly #byGroup = new Map<Group, Map<Member | Victim['kind'], Victim>>();
   readonly #alike = new Map<string, Set<Victim>>();
 
@@ -35,6 +37,7 @@ export class Selection {
   ) {
     this.usage = planned.usage.overlay();
     this.after = planned.usage.overlay().add(candidate.queue, candidate.rise);
+    this.later = planned.usage.overlay().add(candidate.queue, candidate.rise);
     this.spent = new Map(underWay);
   }
 
@@ -105,6 +108,7 @@ export class Selection {
     for (const usage of [this.usage, this.after]) usage.add(queue, frees, by === 1 ? -1 : 1);
     for (const [budget, count] of disruptions) tally(this.spent, budget, by * count);
     if (queue === this.candidate.queue) return;
+    this.later.add(queue, frees, by === 1 ? -1 : 1);
     const key = `${queue.path} ${specPriority} ${[...frees].map(([{ id }, amount]) => `${id}:${amount}`).join()}`;
     include(
       ensure(this.#alike, key, () => new Set<Victim>()),

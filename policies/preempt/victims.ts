@@ -41,7 +41,8 @@ const KINDS = { reservation: 0, extra: 1, whole: 2 };
 /** The part of the order of victims that no amount of lost work outweighs. */
 export const byRank = (a: Victim, b: Victim): number =>
   Number(b.stamped) - Number(a.stamped) ||
-  a.priority - b.priority ||
+  // Anyone can write the annotation, so it counts only within a queue.
+  (a.queue === b.queue ? a.priority - b.priority : a.specPriority - b.specPriority) ||
   KINDS[a.kind] - KINDS[b.kind] ||
   Number(a.bare) - Number(b.bare);
 
@@ -201,7 +202,10 @@ export class Victims {
    * Across namespaces only `spec.priority` counts, since anyone can write the annotation. Where namespaces share a
    * queue, the annotation cannot outrank it within one either, or three pods could evict each other in a ring.
    */
-  outranks({ group, priority, preemptorPriority }: Candidate, victim: Victim): boolean {
+  outranks(
+    { group, priority, preemptorPriority }: Candidate,
+    victim: Pick<Victim, 'group' | 'priority' | 'specPriority'>,
+  ): boolean {
     if (victim.group.namespace !== group.namespace) return victim.specPriority < preemptorPriority;
     return victim.priority < priority && (victim.specPriority <= preemptorPriority || this.namespaces.size === 1);
   }

@@ -74,9 +74,9 @@ export class Metrics {
   }
 
   /** A pod's label may be an alias, and only a queue's own name has series. */
-  #queueOf({ namespace, queue, chargedTo }: PodRecord): string {
+  #queueOf(pod: PodRecord): string {
     const view = this.sources.controller.engine.view();
-    return view.queueFor(view.namespace(namespace), queue, chargedTo)?.policy.name ?? queue;
+    return view.queueFor(view.namespace(pod.namespace), pod.queue, pod)?.policy.name ?? pod.queue;
   }
 
   #gauge(name: string, help: string, read: () => number | undefined): void {

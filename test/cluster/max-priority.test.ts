@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { refusalOf, useCluster } from '../support/cluster.ts';
+import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import * as make from '../support/manifests.ts';
 import { overrideRule, tenantOf } from '../support/tenant.ts';
 
@@ -78,7 +78,29 @@ test('an edit that podgate does not review is no way round it', async () => {
   const [{ spec }, path] = [make.deployment({}), pathOf('apps/v1/replicasets', team)];
   spec.template.metadata.labels['podgate.dev/queue'] = team.name;
   const replicaSet = await tenant.client.create(path, { metadata: { name: 'run' }, spec });
-  await tenant.client.mergePatch(`${path}/run`, { metadata: asking(11), spec: { template: { metadata: asking(11) } } });
+  await tenant.client.mergePatch(`${path}/run`, { spec: { template: { metadata: asking(11) } } });
   const controller = await controllerIn(team);
   expect(await refusalOf(controller.create(podOf(team, 'made', 11, replicaSet)))).toMatch(DENIED);
+});
+
+test("nor is a Job's status", async () => {
+  const { team, tenant } = await capped();
+  await tenant.client.create(jobs(team), make.job({ queue: team.name }));
+  const edit = tenant.client.mergePatch(`${jobs(team, 'run')}/status`, { metadata: asking(11) });
+  expect(await refusalOf(edit)).toMatch(DENIED);
+});
+
+test('an owner that names no queue gives no more than the cap', async () => {
+  const { team, tenant } = await capped();
+  const { metadata } = await tenant.client.create(pathOf('batch/v1/cronjobs', team), make.cronJob({ priority: '99' }));
+  const manifest = make.job({});
+  manifest.spec.template.metadata = { labels: { 'podgate.dev/queue': team.name } };
+  manifest.metadata.ownerReferences = [
+    { apiVersion: 'batch/v1', kind: 'CronJob', name: 'run', uid: metadata.uid, controller: true },
+  ];
+  const job = await tenant.client.create(jobs(team), manifest);
+  await (await controllerIn(team)).create(podOf(team, 'made', 0, job));
+  await cluster.setQueue(team.name, { paused: false, quota: { cpu: 1 } });
+  await until(async () => (await team.gated()).length === 0);
+  expect((await team.list())[0].metadata.annotations[PRIORITY]).toBe('10');
 });

@@ -42,7 +42,7 @@ export function drainOf(
     const queue =
       pod.chargedTo === undefined
         ? queueFor(policy, namespaceOf(pod.namespace), pod.queue)
-        : queueAt(policy, pod.chargedTo, namespaceOf(pod.namespace));
+        : queueAt(policy, pod.chargedTo, namespaceOf(pod.namespace), pod.requests);
     return queue && subtree.has(queue) ? { pod, queue: queue.name } : [];
   });
   const flavorsOf = (queue: QueuePolicy): string[] => queue.flavors.map((entry) => entry.flavor.name);

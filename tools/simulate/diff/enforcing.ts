@@ -13,7 +13,7 @@ function pinnedPods(view: View): Map<Queue | undefined, number> {
   const counts = new Map<Queue | undefined, number>();
   for (const group of view.groupsByKey.values()) {
     for (const podSet of group.in('running').filter(({ sample }) => sample.wouldWait === 'PinnedNode'))
-      tally(counts, view.queueOf(group, podSet.chargedTo), sizeOf([podSet]));
+      tally(counts, view.queueOf(group, podSet), sizeOf([podSet]));
   }
   return counts;
 }

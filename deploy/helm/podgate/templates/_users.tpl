@@ -19,13 +19,15 @@ stamps from Deployments to ReplicaSets, and must go on while podgate is down.
   {{- include "podgate.userScope" (list . "CREATE, UPDATE") | nindent 2 }}
   {{- if include "podgate.hasMatchConditions" . }}
   matchConditions:
-    - name: joins-a-queue-or-changes-its-user
+    - name: joins-a-queue-or-changes-its-user-or-priority
       expression: |-
         request.operation == 'CREATE' ?
           !(request.kind.group in ['apps', 'batch']) || {{ include "podgate.cel.user" "object" }} != [] ||
           {{ include "podgate.cel.queued" (list . "object") }} :
           {{ include "podgate.cel.user" "object" }} !=
           {{ include "podgate.cel.user" "oldObject" }} ||
+          {{ include "podgate.cel.priority" "object" }} !=
+          {{ include "podgate.cel.priority" "oldObject" }} ||
           {{ include "podgate.cel.queued" (list . "object") }} &&
           !{{ include "podgate.cel.queued" (list . "oldObject") }}
 - name: default-queue-users.podgate.dev
@@ -76,3 +78,7 @@ rules:
 ([{{ $object }}] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? {{ $object }}.spec.jobTemplate.spec.template : {{ $object }}.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels
 {{- if (index . 0).Values.kueueLabels }} || 'kueue.x-k8s.io/queue-name' in o.metadata.labels{{ end }}))
 {{- end }}
+
+{{- define "podgate.cel.priority" -}}
+(has({{ . }}.metadata.annotations) && 'podgate.dev/priority' in {{ . }}.metadata.annotations ? {{ . }}.metadata.annotations['podgate.dev/priority'] : '')
+{{- end -}}

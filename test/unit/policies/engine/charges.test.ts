@@ -87,3 +87,9 @@ test("a preemptor takes none of a group's members that are charged elsewhere and
   cluster.submit('x/second', { cpu: 1 }, { group: 'g' }).submit('a/urgent', { cpu: 1 }, { priority: 9 });
   expect(cluster.terminating()).toEqual(['x/first']);
 });
+
+test("a renamed root's pods are charged to the queue that has a quota of their GPUs", () => {
+  const [other, wants] = [queue('cpu', { cpu: 8 }), { cpu: 1, 'nvidia.com/gpu': 8 }];
+  const cluster = given(other, queue('old', wants)).submit('old/p', wants);
+  expect(cluster.edit(other, queue('new', wants)).submit('new/p', wants).running()).toEqual(['old/p']);
+});

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { given, parent, queue } from '../../../support/engine.ts';
+import { gpus, rack, topology } from '../../../support/racks.ts';
 
 const cpu = { cpu: 1 };
 const tree = (paused) => [
@@ -64,4 +65,34 @@ test('it also goes on once the pods in doubt are deleted', () => {
   const tried = new Set(cluster.writes.map((write) => write.replace('release ', '')));
   cluster.intercept = (id) => (tried.has(id) ? { kind: 'unknown' } : undefined);
   expect(cluster.delete(...tried).running()).toHaveLength(500 - 32);
+});
+
+/** Writes have no known outcome during `story`, and then work again. */
+function across(cluster, story) {
+  cluster.intercept = () => ({ kind: 'unknown' });
+  story(cluster).wait('3m').intercept = () => undefined;
+  return cluster.wait('1m');
+}
+
+test.each([
+  ['its quota is gone, though rollouts may surge', queue('q', { cpu: 0 }, { rolloutSurge: cpu })],
+  ['its namespace may no longer use its queue', queue('q', cpu, { namespaces: ['other'] })],
+  ['its queue is gone', queue('another', cpu)],
+])('a release is not sent again once %s', (_, edited) => {
+  const cluster = across(given(queue('q', cpu)), (one) => one.submit('q/p', cpu).edit(edited));
+  expect(cluster.running()).toEqual([]);
+});
+
+test("a release beyond a gang's size is not sent again in a pause", () => {
+  const cluster = given(queue('q', { cpu: 9 })).submitGroup('q/g', 2, cpu);
+  across(cluster, () =>
+    cluster.submit('q/g-2', cpu, { group: 'g', groupSize: 2 }).edit(queue('q', { cpu: 9 }, { paused: true })),
+  );
+  expect(cluster.running()).toEqual(['q/g-0', 'q/g-1']);
+});
+
+test('a release is not sent again to a node that is gone', () => {
+  const cluster = given(topology, queue('q', gpus(16), { placement: true })).addNodes(...rack('r', 2));
+  across(cluster, () => cluster.submit('q/p', gpus(8)).removeNode('r-0'));
+  expect(cluster.nodesOf('q/')).toEqual(['r-1']);
 });

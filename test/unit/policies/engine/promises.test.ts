@@ -51,8 +51,8 @@ function audit(cluster, decisions) {
     if (!started) expect(decided(fresh).length + succeeded.length, 'whole groups').toBeGreaterThanOrEqual(size);
   }
 
-  // A pod that fits has no reason while it waits for the writer.
-  if (unanswered.length > 0) return;
+  // A pod that fits has no reason while it waits for the writer, or for the engine's next call.
+  if (unanswered.length > 0 || cluster.wakeAt <= cluster.now) return;
   const explain = explainer(view, cluster.now);
   for (const [uid, pod] of seen) {
     if (!isGated(pod) || !isAlive(pod) || standing.some((d) => d.pod.uid === uid)) continue;

@@ -108,3 +108,44 @@ test("an owner's gang that services keep off the nodes does not stop its quota f
   cluster.submit('other/web-a', gpus(1), service('a')).submit('other/web-b', gpus(1), service('b'));
   expect(fill(submitGang(cluster).wait('1h'), 'other')).toBe(16);
 });
+
+describe('nothing is kept for a preemptor beside a service that it may not evict', () => {
+  const web = { owner: 'web', ownerKind: 'ReplicaSet' };
+  const expectNoHold = (cluster) => {
+    cluster.submit('q/big', gpus(16), { priority: 5 }).wait('1h').submit('q/small', gpus(1));
+    expect(cluster.running()).toContain('q/small');
+    expect(cluster.why('q/big').reason).toBe('BlockedByServices');
+  };
+
+  test.each(['reclaim', 'fairShare', 'lowerPriorityBorrowers'])('with %s, where both borrow', (rule) => {
+    const cluster = given(
+      parent('all', { quota: { 'nvidia.com/gpu': 16 } }),
+      queue('q', gpus(0), { parent: 'all', preemption: { [rule]: true } }),
+      queue('web', gpus(0), { parent: 'all' }),
+    );
+    expectNoHold(cluster.submit('web/s', gpus(1), web));
+  });
+
+  const lowerPriority = () => given(queue('q', gpus(16), { preemption: { lowerPriority: true } }));
+
+  test('in another namespace', () => {
+    expectNoHold(lowerPriority().submit('q/s', gpus(1), { ...web, namespace: 'other' }));
+  });
+
+  test('under a disruption budget', () => {
+    const cluster = lowerPriority().submit('q/s', gpus(1), web);
+    cluster.change('q/s', (pod) => (pod.status.phase = 'Running'));
+    expectNoHold(cluster.set({ kind: 'budget', budget: { uid: 'b', namespace: 'team', selector: {}, allowed: 0 } }));
+  });
+});
+
+test.each([
+  ['hangs in Terminating', (cluster) => cluster.terminate('z/old')],
+  ['has no queue', (cluster) => cluster.outsider('stranger', 'r-0', gpus(1))],
+])('reserved nodes are given up when, long after they were chosen, a pod on them %s', (_, spoil) => {
+  const cluster = given(topology, ...['q', 'z'].map((name) => queue(name, gpus(99), { placement: true })));
+  cluster.addNodes(...rack('r', 2)).submit('z/old', gpus(4));
+  cluster.submitGroup('q/gang', 2, gpus(8)).wait('1h').submit('z/small', gpus(1)).wait('10m');
+  expect(cluster.running()).not.toContain('z/small');
+  expect(spoil(cluster).wait('1h').running()).toContain('z/small');
+});

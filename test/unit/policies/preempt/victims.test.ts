@@ -136,3 +136,75 @@ test.each([false, true])(
     expect(cluster.submit('own/high', gpus(8), { priority: 9 }).terminating()).toEqual(['own/low', 'guest/p']);
   },
 );
+
+describe('with placement, nodes are chosen in the order of victims', () => {
+  const placed = (name, count, preemption?) => leaf(name, count, preemption, { placement: true });
+  const on = (node, priority) => ({ priority, spec: { nodeSelector: { 'kubernetes.io/hostname': node } } });
+
+  test('four pods of priority 10 go before one of 20', () => {
+    const cluster = given(topology, pool(0), placed('q', 99, { lowerPriority: true })).addNodes(...rack('r', 3));
+    for (let i = 0; i < 4; i++) cluster.submit(`q/ten-${i}`, gpus(2), on('r-0', 10));
+    cluster.submit('q/twenty', gpus(8), on('r-1', 20));
+    cluster.submit('q/zero', gpus(1), on('r-2', 0)).submit('q/top', gpus(7), on('r-2', 99));
+    const victims = cluster.submit('q/urgent', gpus(8), { priority: 30 }).terminating();
+    expect(victims).toEqual(['q/ten-0', 'q/ten-1', 'q/ten-2', 'q/ten-3']);
+  });
+
+  test("a borrower goes before the queue's own work", () => {
+    const own = placed('own', 99, { reclaim: true, lowerPriority: true });
+    const cluster = given(topology, pool(0), own, placed('guest', 0)).addNodes(...rack('r', 2));
+    cluster.submit('guest/p', gpus(8)).wait('1m').submit('own/low', gpus(8));
+    expect(cluster.submit('own/urgent', gpus(8), { priority: 30 }).terminating()).toEqual(['guest/p']);
+  });
+
+  test('the largest share goes first', () => {
+    const queues = [placed('own', 8, { reclaim: true }), placed('a', 0), placed('b', 0)];
+    const cluster = given(topology, pool(24), ...queues).addNodes(...rack('r', 4));
+    for (const id of ['a/1', 'a/2', 'a/3', 'b/1', 'own/p']) cluster.wait('1m').submit(id, gpus(8));
+    expect(cluster.terminating()).toEqual(['a/3']);
+  });
+});
+
+test("the priority annotation shields no borrower from another queue's victims", () => {
+  const cluster = given(pool(8), leaf('serve', 0, { lowerPriorityBorrowers: true }), leaf('a', 0), leaf('b', 0));
+  cluster.submit('a/low', gpus(4), { priority: 1000, ...at(0) }).submit('b/mid', gpus(4), at(50));
+  expect(cluster.submit('serve/urgent', gpus(4), at(100)).terminating()).toEqual(['a/low']);
+});
+
+test.each([
+  {
+    rules: 'fairShare and lowerPriority',
+    queues: [leaf('c', 2, { fairShare: true, lowerPriority: true }), leaf('d', 4, { fairShare: true })],
+    work: { 'c/low': [4, 0], 'c/high': [8, 1], 'd/p': [8, 0] },
+  },
+  {
+    rules: "a parent's reclaim, lowerPriority and lowerPriorityBorrowers",
+    queues: [
+      parent('west', { parent: 'all', quota: { 'nvidia.com/gpu': 2 } }),
+      leaf('a', 8, {}, { parent: 'west' }),
+      leaf('b', 4, { reclaim: true, lowerPriority: true }, { parent: 'west' }),
+      leaf('c', 0, { lowerPriorityBorrowers: true }),
+    ],
+    work: { 'b/low': [4, 0], 'c/p': [8, 2], 'a/x': [4, 1], 'b/mid': [8, 1], 'b/top': [4, 2] },
+  },
+])('a ring of evictions by $rules ends', ({ queues, work }) => {
+  const cluster = given(pool(4), ...queues);
+  let serial = 0;
+  const submit = (name) =>
+    cluster.submit(`${name}.${serial++}`, gpus(work[name][0]), { owner: name.slice(2), ...at(work[name][1]) });
+  function runFor(minutes) {
+    for (let i = 0; i < minutes; i++)
+      for (const id of cluster.wait('1m').terminating()) {
+        cluster.delete(id);
+        submit(id.split('.')[0]);
+      }
+    return cluster.evictions.length;
+  }
+  for (const name of Object.keys(work)) {
+    submit(name);
+    runFor(1);
+  }
+  const early = runFor(15);
+  expect(early).toBeGreaterThan(3);
+  expect(runFor(180)).toBe(early);
+});
