@@ -1,4 +1,5 @@
-import { min } from '../pods/amounts.ts';
+import { max, min } from '../pods/amounts.ts';
+import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import { byRank, type Victim } from './victims.ts';
 
@@ -21,6 +22,15 @@ const timeLost = ({ releasedAt }: Victim, now: number): number => Math.max(0, no
 
 /** What it holds, times how long it has run. One that holds no quota counts as a small pod. */
 export const workLost = (victim: Victim, now: number): number => (sizeOf(victim) || 1e-6) * timeLost(victim, now);
+
+/**
+ * What is wanted of a borrower. More of the owner's work tends to follow, so a victim that frees up to 16 times as much
+ * saves further evictions, if that is at most a fiftieth of the tree.
+ */
+export function withSlack(lacking: Cost, slot: Slot, { root }: Queue): bigint {
+  const amount = lacking.get(slot) ?? 0n;
+  return max(amount, min(16n * amount, (root.shared.get(slot.resource) ?? 0n) / 50n));
+}
 
 export interface Offer {
   readonly victim: Victim;

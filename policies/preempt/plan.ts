@@ -1,7 +1,7 @@
 import type { NodeAssignment } from '../nodes/pack.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { Occupants } from './clearing.ts';
-import { lastYieldTo } from './rivals.ts';
+import { lastYieldTo, outranksAny } from './rivals.ts';
 import { Search, type Preemptor, type Retry, type Rule, type SearchInput } from './search.ts';
 import { byCheapness, type Victim } from './victims.ts';
 
@@ -64,9 +64,11 @@ function evensOutByItself({ queue }: Candidate, { planned, now }: SearchInput, r
 /** Whom to evict so that the candidate fits. Nothing, if the rules allow no such set. */
 export function findVictims(candidate: Candidate, input: SearchInput, retry: Retry): Plan | undefined {
   const [{ shape, queue }, { room }] = [candidate, input.planned.tree];
-  const { reclaim, lowerPriorityBorrowers, fairShare } = queue.policy.preemption;
+  const { reclaim, fairShare } = queue.policy.preemption;
   const rules = {
-    ...{ reclaim, lowerPriorityBorrowers, lowerPriority: hasOwnVictims(candidate, input) },
+    reclaim,
+    lowerPriority: hasOwnVictims(candidate, input),
+    lowerPriorityBorrowers: outranksAny(candidate, input),
     fairShare: fairShare && !evensOutByItself(candidate, input, retry),
   };
   const preemptor = { candidate, rules, input, retry };

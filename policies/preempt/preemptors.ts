@@ -7,20 +7,20 @@ import { narrowed } from '../order/next.ts';
 import { max, min } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import { hasOwnVictims } from './plan.ts';
-import { sidesBeside } from './rivals.ts';
+import { outranksAny, sidesBeside } from './rivals.ts';
 import type { SearchInput } from './search.ts';
 
 /** How many candidates of one bucket may search in turn. Each must need less of something than all that failed before it. */
 const MOST_TRIES = 4;
 
 /** No candidate of the bucket that needs more than this has a victim in another queue. */
-function mostThatRivalsYield(bucket: Bucket, { planned, victims }: SearchInput): Vector | undefined {
+function mostThatRivalsYield(bucket: Bucket, input: SearchInput): Vector | undefined {
+  const { planned } = input;
   const [{ head, slots }, { usage }] = [bucket, planned];
-  const { queue, preemptorPriority } = head;
+  const { queue } = head;
   if (!queue.parent || !evictsBorrowers(queue.policy)) return undefined;
-  const { fairShare, lowerPriorityBorrowers } = queue.policy.preemption;
-  if (lowerPriorityBorrowers && [...victims.values()].some((them) => them.hasSpecPriorityBelow(preemptorPriority)))
-    return bucket.most;
+  const { fairShare } = queue.policy.preemption;
+  if (outranksAny(head, input)) return bucket.most;
   return slots.map((slot) => {
     let [most, unused] = [usage.unused(queue, slot), 0n];
     for (const node of queue.lineage) {

@@ -3,6 +3,8 @@ import { oncePerState, type State } from '../order/state.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
+import type { Candidate } from '../order/candidate.ts';
+import type { SearchInput } from './search.ts';
 
 const sidesIn = oncePerState(() => new Map<Queue, readonly Queue[]>());
 
@@ -36,4 +38,14 @@ export function* borrowersIn(side: Queue, slots: readonly Slot[], usage: Usage):
   if (borrowed.length === 0) return;
   yield [side, borrowed];
   for (const child of side.children) yield* borrowersIn(child, borrowed, usage);
+}
+
+const lowestIn = oncePerState(() => new Map<number, boolean>());
+
+/** Whether `lowerPriorityBorrowers` could apply to anyone in the tree. */
+export function outranksAny({ queue, preemptorPriority }: Candidate, { planned, victims }: SearchInput): boolean {
+  if (!queue.policy.preemption.lowerPriorityBorrowers) return false;
+  return ensure(lowestIn(planned), preemptorPriority, () =>
+    [...victims.values()].some((them) => them.hasSpecPriorityBelow(preemptorPriority)),
+  );
 }

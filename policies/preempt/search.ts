@@ -9,7 +9,7 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import { allows, type Budgets, type Disruptions } from './budgets.ts';
 import type { Clearing } from './clearing.ts';
-import { Offers, workLost, type Offer } from './offers.ts';
+import { Offers, withSlack, workLost, type Offer } from './offers.ts';
 import { borrowersIn, sidesBeside } from './rivals.ts';
 import { Selection } from './selection.ts';
 import { byRank, podsOf, protectedSince, type Victim, type Victims } from './victims.ts';
@@ -151,7 +151,7 @@ export class Search {
         const yieldsAny = reclaims || selection.usage.share(side) > share;
         for (const [queue, slots] of side === ours ? [] : borrowersIn(side, [...lacking.keys()], selection.usage)) {
           const isLower = input.victims.get(queue)?.hasSpecPriorityBelow(candidate.preemptorPriority);
-          const wanted = (slot: Slot): bigint => (lacking.get(slot) ?? 0n) + (reclaims ? this.#wantedNext(slot) : 0n);
+          const wanted = (slot: Slot): bigint => reclaims ? withSlack(lacking, slot, queue) : (lacking.get(slot) ?? 0n);
           if (yieldsAny || (rules.lowerPriorityBorrowers && isLower))
             sources.set(queue, new Map(slots.map((slot) => [slot, wanted(slot)])));
         }
@@ -161,12 +161,6 @@ export class Search {
     return sources;
   }
 
-  /** What the rest of its line waits for. A victim that frees that as well saves an eviction, and wastes nothing. */
-  #wantedNext(slot: Slot): bigint {
-    const [{ queue, rise }, { tree }] = [this.preemptor.candidate, this.preemptor.input.planned];
-    return max(0n, (tree.lines.get(queue)?.demand.get(slot) ?? 0n) - (rise.get(slot) ?? 0n));
-  }
-
   #mayClear({ queue }: Victim): boolean {
     const { candidate } = this.preemptor;
     const side = sideOf(queue, candidate.queue);
@@ -174,21 +168,30 @@ export class Search {
     return queue === candidate.queue || [...borrowers].some(([borrower]) => borrower === queue);
   }
 
-  /** Other queues' work goes before the preemptor's own, then the lowest rank, and then the side with the largest share. */
+  /**
+   * Other queues' work goes before the preemptor's own, and then the lowest rank. Where a victim's replacement could evict
+   * again by `fairShare`, the largest share is next.
+   */
   #compare(a: Victim, b: Victim): number {
-    const [{ queue }, { usage }] = [this.preemptor.candidate, this.selection];
+    const { queue } = this.preemptor.candidate;
     return (
       Number(b.stamped) - Number(a.stamped) ||
       Number(a.queue === queue) - Number(b.queue === queue) ||
       byRank(a, b) ||
-      (a.queue === b.queue ? 0 : usage.share(sideOf(b.queue, a.queue)) - usage.share(sideOf(a.queue, b.queue)))
+      (a.queue.policy.preemption.fairShare || b.queue.policy.preemption.fairShare ? this.#byShare(a, b) : 0)
     );
+  }
+
+  #byShare({ queue: a }: Victim, { queue: b }: Victim): number {
+    return this.selection.usage.share(sideOf(b, a)) - this.selection.usage.share(sideOf(a, b));
   }
 
   /** Of the first in that order, the one with the lowest price. */
   #bestOffer(lacking: Cost): Offer | undefined {
     const { candidate, rules, input } = this.preemptor;
     const compare = this.#compare.bind(this);
+    const isBetter = (a: Offer, b: Offer): boolean =>
+      (compare(a.victim, b.victim) || a.price - b.price || this.#byShare(a.victim, b.victim)) < 0;
     // No offer of a queue goes before its first victim, so most queues need not be asked.
     const sources = [...this.#sources(lacking)].flatMap(([queue, wanted]) => {
       const first = input.victims.get(queue)?.sorted.first;
@@ -199,7 +202,7 @@ export class Search {
       const source = next.pop();
       if (!source || (best && compare(best.victim, source.first) < 0)) break;
       const offer = this.#offersOf(source.first.queue).best(source.wanted);
-      if (offer && (!best || (compare(offer.victim, best.victim) || offer.price - best.price) < 0)) best = offer;
+      if (offer && (!best || isBetter(offer, best))) best = offer;
     }
     const mayReclaimLater = rules.reclaim && rules.lowerPriority && lacking.size > 0;
     return best ?? (mayReclaimLater ? this.#offersOf(candidate.queue).best(this.#beyondQuota()) : undefined);

@@ -157,8 +157,8 @@ describe('with placement, nodes are chosen in the order of victims', () => {
     expect(cluster.submit('own/urgent', gpus(8), { priority: 30 }).terminating()).toEqual(['guest/p']);
   });
 
-  test('the largest share goes first', () => {
-    const queues = [placed('own', 8, { reclaim: true }), placed('a', 0), placed('b', 0)];
+  test('with fairShare, the largest share goes first', () => {
+    const queues = [placed('own', 8, { reclaim: true }), placed('a', 0), placed('b', 0, { fairShare: true })];
     const cluster = given(topology, pool(24), ...queues).addNodes(...rack('r', 4));
     for (const id of ['a/1', 'a/2', 'a/3', 'b/1', 'own/p']) cluster.wait('1m').submit(id, gpus(8));
     expect(cluster.terminating()).toEqual(['a/3']);
