@@ -190,8 +190,6 @@ export class Search {
   #bestOffer(lacking: Cost): Offer | undefined {
     const { candidate, rules, input } = this.preemptor;
     const compare = this.#compare.bind(this);
-    const isBetter = (a: Offer, b: Offer): boolean =>
-      (compare(a.victim, b.victim) || a.price - b.price || this.#byShare(a.victim, b.victim)) < 0;
     // No offer of a queue goes before its first victim, so most queues need not be asked.
     const sources = [...this.#sources(lacking)].flatMap(([queue, wanted]) => {
       const first = input.victims.get(queue)?.sorted.first;
@@ -202,7 +200,7 @@ export class Search {
       const source = next.pop();
       if (!source || (best && compare(best.victim, source.first) < 0)) break;
       const offer = this.#offersOf(source.first.queue).best(source.wanted);
-      if (offer && (!best || isBetter(offer, best))) best = offer;
+      if (offer && (!best || (compare(offer.victim, best.victim) || offer.price - best.price) < 0)) best = offer;
     }
     const mayReclaimLater = rules.reclaim && rules.lowerPriority && lacking.size > 0;
     return best ?? (mayReclaimLater ? this.#offersOf(candidate.queue).best(this.#beyondQuota()) : undefined);
