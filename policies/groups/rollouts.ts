@@ -9,6 +9,12 @@ interface Rollout<Key> {
   readonly waiting: Map<string, Set<Group>>;
 }
 
+/** A replica that a rollout has added stays until all others are replaced, so it counts as a template of its own. */
+function revisionOf({ revision, kind, podSets, workloads }: Group): Revision | undefined {
+  const isAdded = (podSets[0]?.sample.replica?.ordinal ?? 0) >= (workloads[0]?.record?.ordinals?.[1] ?? Infinity);
+  return revision && kind === 'named' && isAdded ? { ...revision, template: `${revision.template} added` } : revision;
+}
+
 /** The rollouts of one queue. A group is part of one if it waits while pods of another template of its workload hold quota. */
 export class Rollouts<Key> {
   /** Pods whose last old pod has just left. That pod's quota was meant for them, so they keep their place for one decision. */
@@ -36,7 +42,7 @@ export class Rollouts<Key> {
 
   /** Follows a change in a group's charge. Returns the waiting groups whose kind may have changed. */
   update(group: Group, old: Amounts<Key>, next: Amounts<Key>, waits: boolean): Iterable<Group> {
-    const { revision } = group;
+    const revision = revisionOf(group);
     const before = this.#named.get(group) ?? revision;
     if (revision && group.kind === 'named' && (waits || next.size > 0)) this.#named.set(group, revision);
     else this.#named.delete(group);
@@ -78,7 +84,8 @@ export class Rollouts<Key> {
     return others;
   }
 
-  #oldCharges({ revision }: Group): Amounts<Key>[] {
+  #oldCharges(group: Group): Amounts<Key>[] {
+    const revision = revisionOf(group);
     const charges = revision && this.#workloads.get(revision.workload)?.charges;
     return [...(charges ?? [])].flatMap(([template, charge]) => (template === revision?.template ? [] : [charge]));
   }

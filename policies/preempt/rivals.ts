@@ -4,7 +4,7 @@ import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
 import type { Candidate } from '../order/candidate.ts';
-import type { SearchInput } from './search.ts';
+import type { Victims } from './victims.ts';
 
 const sidesIn = oncePerState(() => new Map<Queue, readonly Queue[]>());
 
@@ -43,7 +43,10 @@ export function* borrowersIn(side: Queue, slots: readonly Slot[], usage: Usage):
 const lowestIn = oncePerState(() => new Map<number, boolean>());
 
 /** Whether `lowerPriorityBorrowers` could apply to anyone in the tree. */
-export function outranksAny({ queue, preemptorPriority }: Candidate, { planned, victims }: SearchInput): boolean {
+export function outranksAny(
+  { queue, preemptorPriority }: Candidate,
+  { planned, victims }: { planned: State; victims: ReadonlyMap<Queue, Victims> },
+): boolean {
   if (!queue.policy.preemption.lowerPriorityBorrowers) return false;
   return ensure(lowestIn(planned), preemptorPriority, () =>
     [...victims.values()].some((them) => them.hasSpecPriorityBelow(preemptorPriority)),

@@ -151,7 +151,8 @@ export class Search {
         const yieldsAny = reclaims || selection.usage.share(side) > share;
         for (const [queue, slots] of side === ours ? [] : borrowersIn(side, [...lacking.keys()], selection.usage)) {
           const isLower = input.victims.get(queue)?.hasSpecPriorityBelow(candidate.preemptorPriority);
-          const wanted = (slot: Slot): bigint => reclaims ? withSlack(lacking, slot, queue) : (lacking.get(slot) ?? 0n);
+          const wanted = (slot: Slot): bigint =>
+            reclaims ? withSlack(lacking, slot, queue) : (lacking.get(slot) ?? 0n);
           if (yieldsAny || (rules.lowerPriorityBorrowers && isLower))
             sources.set(queue, new Map(slots.map((slot) => [slot, wanted(slot)])));
         }

@@ -101,15 +101,15 @@ describe.concurrent('a restart keeps its room', () => {
     expect((await podgate(team, 'why', 'lws/run')).stdout).toContain('RolloutBlocked');
   });
 
-  test('with rolloutSurge as well it rolls at full quota', async () => {
-    const team = await cluster.team({ quota: { cpu: 2 }, rolloutSurge: { cpu: 2 } });
+  test.each([2, 3])('with rolloutSurge as well it rolls at full quota, to groups of %i', async (size) => {
+    const team = await cluster.team({ quota: { cpu: size }, rolloutSurge: { cpu: size } });
     const rolloutStrategy = { type: 'RollingUpdate', rollingUpdateConfiguration: { maxSurge: 1, maxUnavailable: 0 } };
     const run = await submit(team, leaderWorkerSet(gangIn(team), { size: 2, rolloutStrategy }));
     const first = await run.untilRunning(2);
     await run.edit({
-      spec: { leaderWorkerTemplate: { workerTemplate: { metadata: { labels: { edition: 'second' } } } } },
+      spec: { leaderWorkerTemplate: { size, workerTemplate: { metadata: { labels: { edition: 'second' } } } } },
     });
-    await run.untilRunning(2, first);
+    await run.untilRunning(size, first);
   });
 });
 
