@@ -15,6 +15,7 @@ export const HOLD = 'podgate.dev/hold';
 export const PREEMPTIBLE = 'podgate.dev/preemptible';
 export const REQUIRE_TOPOLOGY = 'podgate.dev/require-topology';
 export const PREFER_TOPOLOGY = 'podgate.dev/prefer-topology';
+export const SLICES = 'podgate.dev/slices';
 export const MAX_RUNTIME = 'podgate.dev/max-runtime';
 export const AT_LIMIT = 'podgate.dev/at-limit';
 export const STAGE = 'podgate.dev/stage';
@@ -41,6 +42,7 @@ export const USER_ANNOTATIONS: readonly string[] = [
   PREEMPTIBLE,
   REQUIRE_TOPOLOGY,
   PREFER_TOPOLOGY,
+  SLICES,
   MAX_RUNTIME,
   AT_LIMIT,
   STAGE,

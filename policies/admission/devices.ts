@@ -10,7 +10,7 @@ export function unchargedDevices(record: PodRecord, queue: Queue | undefined, vi
   const pod = view.devices.charged(record);
   if (!pod.devices || pod.devices.missing || !queue) return undefined;
   const limited = new Set([...queue.root.named.keys()].map(({ resource }) => resource).filter(isDevice));
-  const mapped = new Set(view.policy?.deviceClasses.values());
+  const mapped = new Set(view.devices.chargedAs.values());
   const plain = [...limited].filter((resource) => !isClassResource(resource));
   const charged = [...requestsWithShared(pod).keys()].filter(
     (resource) => isClassResource(resource) || mapped.has(resource),

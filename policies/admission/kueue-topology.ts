@@ -1,15 +1,16 @@
-import { levelsOf, queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
-import { listOf, orRefusal, Refusal } from '../errors.ts';
-import { GANG, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY } from '../keys.ts';
+import { queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
+import { orRefusal, Refusal } from '../errors.ts';
+import { GANG, GROUP_SIZE, QUEUE, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
 import type { Labels } from '../pods/selector.ts';
-import { KUEUE_SLICES, KUEUE_TOPOLOGY, topologyFromKueue } from './kueue.ts';
+import { checkSliceSize, KUEUE_TOPOLOGY, topologyFromKueue } from './kueue.ts';
 import { planFor, type Keys } from './plan.ts';
-import { templatesOf } from '../workloads/kinds.ts';
-import { checkTopology } from './validate.ts';
-import { mapOf, typeOf, type Workload } from '../workloads/fields.ts';
+import { gangsOf, templatesOf } from '../workloads/kinds.ts';
+import { checkTopology } from './topology.ts';
+import { at, mapOf, typeOf, valuesOf, type Workload } from '../workloads/fields.ts';
+import { jobPods } from '../workloads/job.ts';
 
 // Kueue reads its topology annotations from each pod template, and admits the workload whole. Each pod has its own
-// translated when it is created, so what is left for the workload is to make those pods a gang.
+// translated when it is created, so what is left for the workload is to make those pods a gang, and to size their slices.
 
 const UNCONSTRAINED = 'kueue.x-k8s.io/podset-unconstrained-topology';
 const POD_SET_GROUP = 'kueue.x-k8s.io/podset-group-name';
@@ -33,34 +34,32 @@ const asksKueue = (annotations: Labels): boolean =>
 const queueOf = ({ labels }: Keys, { namespace, policy }: Setting): QueuePolicy | undefined =>
   policy && queueFor(policy, namespace, labels?.[QUEUE] ?? '');
 
-/** A group has one topology. Where templates differ it is held to the widest level, and prefers the narrowest. */
-function commonLevels(templates: readonly Labels[], levels: readonly string[]): Labels {
-  const asked = templates
-    .map(topologyFromKueue)
-    .map((annotations) => [annotations[REQUIRE_TOPOLOGY], annotations[PREFER_TOPOLOGY]])
-    .filter((pair) => pair.some(Boolean));
-  if (new Set(asked.map(String)).size < 2) return {};
-  const required = levels.find((level) => asked.some(([require]) => require === level));
-  const preferred = levels.findLast((level) => asked.flat().includes(level));
-  return { ...(required && { [REQUIRE_TOPOLOGY]: required }), ...(preferred && { [PREFER_TOPOLOGY]: preferred }) };
+const isJobSet = ({ kind }: Workload): boolean => kind === 'JobSet';
+
+/** The pods of one Job of a JobSet's template. */
+function jobSizeAt(workload: Workload, path: string): number | undefined {
+  const jobSpec = path.split('/').slice(1, -1);
+  return isJobSet(workload) ? jobPods(jobSpec.reduce<unknown>((value, key) => (Array.isArray(value) ? valuesOf(value)[Number(key)] : at(value, key)), workload)) : undefined;
 }
 
-function differencesFromKueue(templates: readonly Labels[]): string[] {
-  const [first, ...others] = templates.map((annotations) => annotations[POD_SET_GROUP]);
+/** The slices of each template, by its path. In Kueue each template has a domain of its own, unless all are one pod set group. */
+function slicesByTemplate(workload: Workload): Map<string, Labels> {
+  const templates = templatesOf(workload).filter(({ makes }) => makes === 'pods');
+  const [first, ...others] = annotationsIn(workload).map((annotations) => annotations[POD_SET_GROUP]);
   const isOneSet = others.every((name) => name !== undefined && name === first);
-  const required = new Set(templates.flatMap((annotations) => topologyFromKueue(annotations)[REQUIRE_TOPOLOGY] ?? []));
-  return [
-    ...(isOneSet || required.size === 0
-      ? []
-      : [
-          `the pods of all templates are placed as one group, where Kueue gave each template its own ${listOf([...required])}.`,
-        ]),
-    ...(templates.some((annotations) => annotations[KUEUE_SLICES])
-      ? [
-          `${KUEUE_SLICES} is taken as a preference: the group spans as few such domains as it can, but may split a slice.`,
-        ]
-      : []),
-  ];
+  const gangs = orRefusal(() => gangsOf(workload));
+  const members = gangs instanceof Refusal ? [] : gangs.flatMap((gang) => gang.members);
+  return new Map(
+    templates.flatMap(({ path, value }) => {
+      const { [SLICES]: _, ...kueues } = mapOf(value, 'annotations') ?? {};
+      const { [SLICES]: asked } = topologyFromKueue(kueues, jobSizeAt(workload, path));
+      const level = KUEUE_TOPOLOGY.get(REQUIRE_TOPOLOGY)?.map((key) => kueues[key]).find(Boolean);
+      const { count } = members.find((member) => member.path === path) ?? {};
+      const isOwn = !isOneSet && level && count && !asked?.includes(`${level}=`);
+      const slices = [isOwn ? `${level}=${count}` : [], asked ?? []].flat().join();
+      return slices ? [[path, { [SLICES]: slices }] as const] : [];
+    }),
+  );
 }
 
 /** A workload's keys, with those that Kueue's topology annotations imply in a queue with placement. */
@@ -68,14 +67,14 @@ export function withKueueTopology(workload: Workload, keys: Keys, setting: Setti
   const [queue, { policy }] = [queueOf(keys, setting), setting];
   const [own, templates] = [keys.annotations ?? {}, annotationsIn(workload)];
   if (!policy || !queue?.placement || ![own, ...templates].some(asksKueue)) return { keys, warnings: [] };
-  const annotations = { ...commonLevels(templates, levelsOf(policy, queue)), ...topologyFromKueue(own) };
-  const warnings = differencesFromKueue(templates);
-  if ((own[GANG] ?? own[GROUP_SIZE]) !== undefined) return { keys: { ...keys, annotations }, warnings };
-  const gang = { ...keys, annotations: { ...annotations, [GANG]: 'true' } };
+  const [annotations, byTemplate] = [topologyFromKueue(own), slicesByTemplate(workload)];
+  const implied = { ...keys, annotations, byTemplate };
+  if ((own[GANG] ?? own[GROUP_SIZE]) !== undefined) return { keys: implied, warnings: [] };
+  const gang = { ...implied, annotations: { ...annotations, [GANG]: 'true' } };
   // What Kueue ran must not be refused for a gang that its author never asked for.
-  if (!(orRefusal(() => planFor(workload, gang, new Map())) instanceof Refusal)) return { keys: gang, warnings };
+  if (!(orRefusal(() => planFor(workload, gang, new Map())) instanceof Refusal)) return { keys: gang, warnings: [] };
   const alone = `podgate cannot start this ${workload.kind}'s pods together, so Kueue's topology annotations apply to each pod alone.`;
-  return { keys: { ...keys, annotations }, warnings: [alone] };
+  return { keys: implied, warnings: [alone] };
 }
 
 /** Refuses a level that a template has just been given, since the refusal of its pods would reach only their controller. */
@@ -83,7 +82,9 @@ export function checkKueueLevels(workload: Workload, old: Workload | undefined, 
   const queue = queueOf(keys, setting);
   const before = new Set((old ? annotationsIn(old) : []).map((annotations) => JSON.stringify(annotations)));
   for (const annotations of queue?.placement ? annotationsIn(workload) : []) {
-    if (!before.has(JSON.stringify(annotations))) checkTopology(topologyFromKueue(annotations), queue, setting.policy);
+    if (before.has(JSON.stringify(annotations))) continue;
+    if (!isJobSet(workload)) checkSliceSize(annotations);
+    checkTopology(topologyFromKueue(annotations, 1), queue, setting.policy);
   }
 }
 

@@ -9,12 +9,14 @@ import {
   PRIORITY,
   QUEUE,
   REQUIRE_TOPOLOGY,
+  SLICES,
 } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { derivedId } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
+import { numberAt, textAt, valuesOf } from '../workloads/fields.ts';
 
 export const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
 /** A label or an annotation. For Kueue the annotation wins. */
@@ -25,11 +27,14 @@ export const KUEUE_DEFAULT_CLASS = 'default';
 const KUEUE_GROUP_SIZE = 'kueue.x-k8s.io/pod-group-total-count';
 /** Marks a group whose members come one after another, so that waiting for all of them would never end. */
 const KUEUE_FAST_ADMISSION = 'kueue.x-k8s.io/pod-group-fast-admission';
-export const KUEUE_SLICES = 'kueue.x-k8s.io/podset-slice-required-topology';
-/** For each of podgate's keys, those of Kueue's that give it its value. The first wins. */
+const SLICE_LEVEL = 'kueue.x-k8s.io/podset-slice-required-topology';
+const SLICE_SIZE = 'kueue.x-k8s.io/podset-slice-size';
+const SLICE_LAYERS = 'kueue.x-k8s.io/podset-slice-required-topology-constraints';
+/** For each of podgate's keys, those of Kueue's that give it its value. */
 export const KUEUE_TOPOLOGY: ReadonlyMap<string, readonly string[]> = new Map([
   [REQUIRE_TOPOLOGY, ['kueue.x-k8s.io/podset-required-topology']],
-  [PREFER_TOPOLOGY, [KUEUE_SLICES, 'kueue.x-k8s.io/podset-preferred-topology']],
+  [PREFER_TOPOLOGY, ['kueue.x-k8s.io/podset-preferred-topology']],
+  [SLICES, [SLICE_LAYERS, SLICE_LEVEL]],
 ]);
 
 /** The chart makes the webhook of this name only with `kueueLabels`, which is how podgate learns of that value. */
@@ -96,11 +101,39 @@ export function podFromKueue(meta: ObjectMeta, policy: Policy | undefined): Obje
   return { ...translated, annotations: { [PRIORITY]: String(value), ...translated.annotations } };
 }
 
-/** Only for a queue with placement. Any other refuses podgate's keys, and ignores Kueue's. */
-export function topologyFromKueue(annotations: Labels): Labels {
-  const levels = [...KUEUE_TOPOLOGY].flatMap(([own, keys]) => {
-    const level = keys.map((key) => annotations[key]).find(Boolean);
-    return level ? [[own, level] as const] : [];
+function layersIn(text: string): string {
+  const refusal = new Refusal('InvalidValue', `${SLICE_LAYERS} is ${quote(text)}. Write it as in [{"topology": "example.com/rack", "size": 16}].`);
+  let layers: unknown[];
+  try {
+    layers = valuesOf(JSON.parse(text));
+  } catch {
+    throw refusal;
+  }
+  if (layers.length === 0 || !layers.every((layer) => textAt(layer, 'topology') && numberAt(layer, 'size'))) throw refusal;
+  return layers.map((layer) => `${textAt(layer, 'topology')}=${numberAt(layer, 'size')}`).join();
+}
+
+/** Kueue takes a JobSet's slice to be one of its Jobs, unless a size is given. `jobSize` is that. */
+function slicesFromKueue(annotations: Labels, jobSize?: number): string | undefined {
+  const { [SLICE_LAYERS]: layers, [SLICE_LEVEL]: level, [SLICE_SIZE]: size = jobSize } = annotations;
+  if (layers) return layersIn(layers);
+  return level && size !== undefined ? `${level}=${size}` : undefined;
+}
+
+export function checkSliceSize(annotations: Labels): void {
+  if (annotations[SLICE_LEVEL] && annotations[SLICE_SIZE] === undefined)
+    throw new Refusal('InvalidValue', `${SLICE_LEVEL} needs a size. Add the annotation ${SLICE_SIZE}.`);
+}
+
+/**
+ * Only for a queue with placement. Any other refuses podgate's keys, and ignores Kueue's. A level that has become a slice of
+ * one template is not required of the whole group.
+ */
+export function topologyFromKueue(annotations: Labels, jobSize?: number): Labels {
+  const slices = annotations[SLICES] ?? slicesFromKueue(annotations, jobSize);
+  const levels = [REQUIRE_TOPOLOGY, PREFER_TOPOLOGY].flatMap((own) => {
+    const level = KUEUE_TOPOLOGY.get(own)?.map((key) => annotations[key]).find(Boolean);
+    return level && !(own === REQUIRE_TOPOLOGY && annotations[SLICES]?.startsWith(`${level}=`)) ? [[own, level] as const] : [];
   });
-  return { ...Object.fromEntries(levels), ...annotations };
+  return { ...Object.fromEntries(levels), ...(slices && { [SLICES]: slices }), ...annotations };
 }

@@ -1,5 +1,5 @@
 import { orRefusal, Refusal } from '../errors.ts';
-import { forecast } from '../explain/forecast.ts';
+import { forecast, forecastNodes } from '../explain/forecast.ts';
 import { describeWait } from '../published/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
 import { addTo } from '../pods/amounts.ts';
@@ -53,24 +53,27 @@ function unitsOf(workload: Workload): (readonly Replicas[])[] {
   return [...whole, ...[...templates.values()].map((template) => [{ template, count: 1 }])];
 }
 
-/** Each template's pods are tried as one pod that asks for them all. */
-function trialOf(unit: readonly Replicas[], surroundings: Surroundings): PodRecord[] {
+function trialOf(unit: readonly Replicas[], surroundings: Surroundings): { pod: PodRecord; count: number }[] {
   return unit.flatMap(({ template, count }, index) => {
     const keys = podKeysOf(template, surroundings);
     if (keys?.labels?.[QUEUE] === undefined || !Number.isInteger(count)) return [];
     const labels = { ...keys.labels, [GROUP]: TRIAL_GROUP };
     const annotations = { ...keys.annotations, [GROUP_SIZE]: String(unit.length) };
     const metadata = { namespace: surroundings.namespace.name, uid: String(index), labels, annotations };
-    const pod = recordOf({ metadata, spec: podSpecOf(template) });
-    return { ...pod, requests: addTo(new Map(), pod.requests, BigInt(count)) };
+    // Admission may yet add tolerations, so no taint is held against it.
+    const spec = { ...podSpecOf(template), tolerations: [{ operator: 'Exists' }] };
+    return { pod: recordOf({ metadata, spec }), count };
   });
 }
 
 function waitWarnings(workload: Workload, surroundings: Surroundings, now: number): string[] {
   for (const unit of unitsOf(workload)) {
-    const [pod, ...others] = trialOf(unit, surroundings);
-    const wait = pod && forecast(surroundings.view, pod, surroundings.namespace, now, others);
-    if (wait && LASTING.includes(wait.reason)) return [`the ${workload.kind}'s pods will wait. ${describeWait(wait)}`];
+    const [{ view, namespace }, trial] = [surroundings, trialOf(unit, surroundings)];
+    // For quota, each template's pods are tried as one pod that asks for them all.
+    const [pod, ...others] = trial.map(({ pod, count }) => ({ ...pod, requests: addTo(new Map(), pod.requests, BigInt(count)) }));
+    const forQuota = pod && forecast(view, pod, namespace, now, others);
+    const wait = forQuota && LASTING.includes(forQuota.reason) ? forQuota : forecastNodes(view, trial, namespace, now);
+    if (wait) return [`the ${workload.kind}'s pods will wait. ${describeWait(wait)}`];
   }
   return [];
 }

@@ -10,8 +10,11 @@ import { podSpecOf, reserveFor } from '../workloads/template-pod.ts';
 import type { Template } from '../workloads/templates.ts';
 
 /** Labels and annotations. Those that are not podgate's are ignored. */
-export type Keys = Pick<ObjectMeta, 'labels' | 'annotations'>;
-export type Wanted = Record<keyof Keys, Labels>;
+export interface Keys extends Pick<ObjectMeta, 'labels' | 'annotations'> {
+  /** Annotations for the pods of one template, by its path. */
+  readonly byTemplate?: ReadonlyMap<string, Labels>;
+}
+export type Wanted = Record<'labels' | 'annotations', Labels>;
 
 /** What each of a workload's templates should carry, by its path. */
 export type Plan = ReadonlyMap<string, Wanted>;
@@ -118,7 +121,7 @@ export function planFor(
   const wantedIn = (template: Template): Wanted => {
     // So that a CronJob's Jobs can be selected by their queue.
     if (template.makes === 'jobs') return { labels: pick(labels, [QUEUE]), annotations: {} };
-    if (template.makes === 'pods') return { labels, annotations: forPods(template) };
+    if (template.makes === 'pods') return { labels, annotations: { ...keys.byTemplate?.get(template.path), ...forPods(template) } };
     return { labels, annotations: pick(keys.annotations, WORKLOAD_ANNOTATIONS) };
   };
   return new Map(templatesOf(workload).map((template) => [template.path, wantedIn(template)]));

@@ -1,5 +1,4 @@
 import {
-  levelsOf,
   mayUse,
   queueFor,
   queuesOpenTo,
@@ -13,10 +12,8 @@ import {
   GROUP,
   GROUP_BY,
   GROUP_SIZE,
-  PREFER_TOPOLOGY,
   PREFIX,
   QUEUE,
-  REQUIRE_TOPOLOGY,
   STAMPS,
   USER_ANNOTATIONS,
   USER_LABELS,
@@ -29,13 +26,13 @@ import { formatDuration } from '../pods/duration.ts';
 import { limitOf, type RunLimit } from '../pods/run-limit.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { groupByKeys } from '../pods/identity.ts';
-import { valueOf, type Labels } from '../pods/selector.ts';
+import { valueOf } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { View } from '../engine/view.ts';
 import { forecast, forecastGated } from '../explain/forecast.ts';
 import { describeWait } from '../published/wait.ts';
 import { JOBSET_UID } from '../workloads/job-set.ts';
-import { KUEUE_TOPOLOGY } from './kueue.ts';
+import { checkTopology } from './topology.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import type { Verdict } from './review.ts';
 import { unchargedDevices, uncountedDevices } from './devices.ts';
@@ -94,26 +91,6 @@ export function checkQueue(name: string, namespace: NamespaceRecord, policy: Pol
   throw queue
     ? new Refusal('NamespaceNotAllowed', `Queue ${quote(name)} is not open to this namespace. ${remedy}`)
     : new Refusal('UnknownQueue', `There is no queue ${quote(name)}.${didYouMean(name, open)} ${remedy}`);
-}
-
-/** Refuses a level that the queue's nodes do not have. */
-export function checkTopology(annotations: Labels, queue: QueuePolicy | undefined, policy: Policy | undefined): void {
-  for (const key of [REQUIRE_TOPOLOGY, PREFER_TOPOLOGY]) {
-    const level = annotations[key]?.trim();
-    if (level === undefined || !queue || !policy) continue;
-    if (!queue.placement)
-      throw new Refusal(
-        'InvalidValue',
-        `${key} needs a queue with placement, and ${quote(queue.name)} has none. Remove it, or ask an operator to set placement: true.`,
-      );
-    const levels = levelsOf(policy, queue);
-    const written = KUEUE_TOPOLOGY.get(key)?.find((kueues) => annotations[kueues] === annotations[key]) ?? key;
-    if (!levels.includes(level))
-      throw new Refusal(
-        'InvalidValue',
-        `${written} is ${quote(level)}, which is no level of the policy. Write one of ${listOf(levels)}.`,
-      );
-  }
 }
 
 /** For work that asks for more time than its queue gives. */
@@ -187,14 +164,16 @@ const refuseBadTopology: Rule = ({ pod, record, namespace, view }) => {
 };
 
 const warnOfNoPin: Rule = ({ record: { needs, queue }, namespace, view }) =>
-  needs?.otherRule && view.queueFor(namespace, queue)?.policy.placement
-    ? `podgate does not evaluate ${needs.otherRule}, so it checks for room but pins the pod to no node. The pod may stay Pending.`
+  needs?.unpinnable && view.queueFor(namespace, queue)?.policy.placement
+    ? `podgate cannot be sure of a node for a pod with ${needs.unpinnable}, so it checks for room but pins the pod to no node. The pod may stay Pending.`
     : undefined;
 
 const isObserved = ({ record, namespace, view }: Subject): boolean =>
   view.queueFor(namespace, record.queue)?.policy.enforce === false;
 
-const warnOfNativeGang: Rule = ({ pod }) => nativeGangWarning(pod.spec, pod.metadata?.annotations);
+const warnOfNativeGang: Rule = ({ pod, record }) =>
+  // The Job controller can give the field to the pods of any Job. One whose template has it is warned of as a workload.
+  record.owner?.kind === 'Job' ? undefined : nativeGangWarning(pod.spec, pod.metadata?.annotations);
 
 const refusePinnedNode: Rule = (subject) => {
   if (!subject.pod.spec?.nodeName) return undefined;

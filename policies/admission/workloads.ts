@@ -1,7 +1,7 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import { queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { orRefusal, quote, Refusal } from '../errors.ts';
-import { GANG, GROUP, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY, USER, USER_LABELS } from '../keys.ts';
+import { GANG, GROUP, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY, SLICES, USER, USER_LABELS } from '../keys.ts';
 import { controllerOf } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
@@ -21,8 +21,9 @@ import {
   type Wanted,
 } from './plan.ts';
 import type { Verdict } from './review.ts';
-import { checkGroupName, checkKeys, checkQueue, checkTopology } from './validate.ts';
+import { checkGroupName, checkKeys, checkQueue } from './validate.ts';
 import { at, mapOf, typeOf, type Workload } from '../workloads/fields.ts';
+import { checkSliceSizes, checkTopology } from './topology.ts';
 
 export interface WorkloadChange {
   readonly workload: Workload;
@@ -130,7 +131,7 @@ function doubtsAbout({ workload, namespace, policy }: WorkloadChange, keys: Keys
     return [`this ${workload.kind} has no pod template, so ${QUEUE} reaches no pod.`];
   const { annotations = {} } = keys;
   if (
-    (annotations[REQUIRE_TOPOLOGY] ?? annotations[PREFER_TOPOLOGY]) &&
+    (annotations[REQUIRE_TOPOLOGY] ?? annotations[PREFER_TOPOLOGY] ?? annotations[SLICES]) &&
     !(annotations[GANG] ?? annotations[GROUP_SIZE])
   )
     return [`topology keeps a group together, and this ${workload.kind}'s pods each queue alone. Add ${GANG}: "true".`];
@@ -173,6 +174,7 @@ export function stampWorkload(change: WorkloadChange): Verdict {
     const next = merge(keysOf(value), was, wanted);
     if (queue !== undefined) {
       checkTemplate(template, next);
+      checkSliceSizes(workload, path, next.annotations[SLICES]);
       // A template that has lost its keys gets back what the workload was already allowed.
       checkNewLevels(next, merge(keysOf(before.get(path)), NOTHING, was), queue, change);
     }

@@ -85,6 +85,7 @@ class Compiler {
       autoscaled: provisioning ? true : autoscaled,
       provisioning: provisioning && {
         className: provisioning.className,
+        timeout: this.#duration(['flavors', name, 'provisioning', 'timeout'], provisioning.timeout ?? '1h'),
         parameters: Object.fromEntries(
           Object.entries(provisioning.parameters ?? {}).map(([key, value]) => [key, String(value)]),
         ),

@@ -2,7 +2,6 @@ import { ensure } from '../collections.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { LabelSelector } from '../kubernetes.ts';
 import type { Amounts } from '../pods/amounts.ts';
-import { isClassResource } from '../pods/devices.ts';
 import type { Flavor } from '../pods/flavor.ts';
 import { fitsPattern, selects, type Labels } from '../pods/selector.ts';
 import type { PolicyFile } from './schema.ts';
@@ -210,10 +209,7 @@ export function limitedIn(queues: Policy['queues']): Set<string> {
 }
 
 /** Whether any quota or limit counts devices that come by a claim. */
-export function limitsDevices({ queues, deviceClasses }: Policy): boolean {
-  const mapped = new Set(deviceClasses.values());
-  return [...limitedIn(queues)].some((resource) => isClassResource(resource) || mapped.has(resource));
-}
+export const limitsDevices = ({ queues }: Policy): boolean => [...limitedIn(queues)].some((name) => name.includes('/'));
 
 export const provisions = ({ queues }: Policy): boolean =>
   [...queues.values()].some(({ flavors }) => flavors.some(({ flavor }) => flavor.provisioning));

@@ -1,5 +1,5 @@
 import { ensure, firstBy } from '../collections.ts';
-import { limitsDevices, type Policy } from '../config/policy.ts';
+import { limitedIn, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import type { Groups } from '../groups/groups.ts';
@@ -8,15 +8,18 @@ import {
   claimKeyOf,
   classAskedAs,
   formatDevices,
+  isClassResource,
   parseDevices,
   resourceOfClass,
   type ClaimRecord,
   type ClaimSource,
   type DeviceCharge,
+  type DevicesOnNode,
   type PodDevices,
 } from '../pods/devices.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { InventoryChange, NodeDevices } from './node-devices.ts';
+import { UNIT } from '../pods/quantity.ts';
 
 export type DeviceChange =
   /** With no record, the claim or template is gone. */
@@ -31,7 +34,7 @@ export type DeviceChange =
   | InventoryChange;
 
 export const isDeviceChange = (input: { readonly kind: string }): input is DeviceChange =>
-  ['deviceClaim', 'deviceClaims', 'resourceSlice', 'deviceClass'].includes(input.kind);
+  ['deviceClaim', 'deviceClaims', 'resourceSlice', 'deviceClass', 'deviceTaintRule'].includes(input.kind);
 
 const keysOf = ({ namespace, devices }: PodRecord): string[] =>
   devices?.sources.map((one) => claimKeyOf(namespace, one)) ?? [];
@@ -49,6 +52,8 @@ export class Devices {
   #state: 'unwatched' | 'listing' | 'known' = 'unwatched';
   #policy: Policy | undefined;
   #limited = false;
+  /** For each class that is charged as another resource than its own, that resource. */
+  chargedAs: ReadonlyMap<string, string> = new Map();
 
   /** A pod waits for a missing claim only where `isEnforced`. */
   constructor(
@@ -107,16 +112,18 @@ export class Devices {
     } else if (change.kind === 'deviceClaim')
       this.#setClaim(claimKeyOf(change.namespace, change.source), change.claim, now);
     else this.onNodes.apply(change);
+    if (change.kind === 'deviceClass') this.#mapClasses(now);
   }
 
   /** Takes in the changes to slices and classes, which come by the thousand. */
   recount(now: number): void {
-    if (this.onNodes.recount()) this.#chargeAgain(this.#members, now);
+    // Slices without the claims on them would show devices as free.
+    if (this.#state !== 'listing' && this.onNodes.recount()) this.#chargeAgain(this.#members, now);
   }
 
   setPolicy(policy: Policy, now: number): void {
-    [this.#policy, this.#limited] = [policy, limitsDevices(policy)];
-    this.#chargeAgain(this.#members, now);
+    this.#policy = policy;
+    this.#mapClasses(now);
   }
 
   /** Hears of a group that has changed, before the cache takes it in. */
@@ -139,24 +146,31 @@ export class Devices {
     if (claim) this.#claims.set(key, claim);
     else this.#claims.delete(key);
     this.onNodes.allocate(key, claim?.allocated);
-    if (!old || old.isPlain !== claim?.isPlain || !sameAmounts(old.devices, claim.devices))
+    if (!old || !claim || JSON.stringify(old.requests) !== JSON.stringify(claim.requests) || !sameAmounts(old.devices, claim.devices))
       this.#chargeAgain(this.#users.get(key) ?? [], now);
   }
 
   /** A shared claim is given its devices wherever the first of its pods lands, so it cannot be counted beforehand. */
-  #onNode({ namespace }: PodRecord, { sources, asked }: PodDevices): Amounts | undefined {
-    if (this.#state === 'unwatched' || [...asked.keys()].some(classAskedAs)) return undefined;
-    const takes = new Map<string, bigint>();
-    for (const source of sources) {
-      const claim = this.#claims.get(claimKeyOf(namespace, source));
-      if (source.shared || !claim?.isPlain) return undefined;
-      for (const [name, count] of claim.devices) {
-        const resource = this.onNodes.inventory.resources.get(name);
-        if (resource === undefined) return undefined;
-        addTo(takes, new Map([[resource, count]]));
-      }
-    }
-    return takes;
+  #onNode({ namespace }: PodRecord, { sources, asked }: PodDevices): DevicesOnNode | undefined {
+    const ofClaims = sources.map((one) => (one.shared ? undefined : this.#claims.get(claimKeyOf(namespace, one))?.requests));
+    if (this.#state === 'unwatched' || ofClaims.includes(undefined)) return undefined;
+    const extended = [...asked].flatMap(([resource, amount]) => {
+      const className = classAskedAs(resource);
+      return className ? { className, count: Number(amount / UNIT), selectors: [] } : [];
+    });
+    return this.onNodes.inventory.answer([...ofClaims.flatMap((requests) => requests ?? []), ...extended]);
+  }
+
+  /** A class's `extendedResourceName` stands in for an entry in `deviceClasses`, unless the policy limits the class itself. */
+  #mapClasses(now: number): void {
+    if (!this.#policy) return;
+    const limited = limitedIn(this.#policy.queues);
+    const extended = [...this.onNodes.classes].flatMap(([name, { resource }]) =>
+      resource === undefined || limited.has(resourceOfClass(name)) ? [] : [[name, resource] as const],
+    );
+    this.chargedAs = new Map([...extended, ...this.#policy.deviceClasses]);
+    this.#limited = [...limited].some(isClassResource) || [...this.chargedAs.values()].some((one) => limited.has(one));
+    this.#chargeAgain(this.#members, now);
   }
 
   /** Until a pod is bound, its claim can be made again with more devices than its release stamped. */
@@ -193,7 +207,7 @@ export class Devices {
   #costOf(devices: Amounts): Amounts {
     const cost = new Map<string, bigint>();
     for (const [name, count] of devices)
-      addTo(cost, new Map([[this.#policy?.deviceClasses.get(name) ?? resourceOfClass(name), count]]));
+      addTo(cost, new Map([[this.chargedAs.get(name) ?? resourceOfClass(name), count]]));
     return cost;
   }
 

@@ -34,7 +34,7 @@ export interface Decided {
 
 /** The quota engine: inputs and the time go in, and decisions come out. */
 export class Engine {
-  readonly #placements = new Placements();
+  readonly #placements: Placements = new Placements((name) => this.#namespace(name).labels);
   readonly #groups: Groups = new Groups(this.#placements, (pod, giver) =>
     this.#cache.priorityCap(this.#namespace(pod.namespace), pod, giver),
   );
@@ -82,6 +82,7 @@ export class Engine {
       if (input.labels) this.#namespaces.set(input.name, { name: input.name, labels: input.labels });
       else this.#namespaces.delete(input.name);
       groups.touchNamespace(input.name, now);
+      this.#placements.namespaceChanged();
     } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') groups.setWorkload(input, now);
     else if (input.kind === 'nodeHealth') groups.downNodes.apply(input);
     else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
@@ -110,7 +111,7 @@ export class Engine {
       this.#workloadWrites.timers,
       this.#preemptions.retries,
       this.#cache.nodeReservations.reviews,
-      this.#placements.pins.checks,
+      ...this.#placements.timers,
     ];
     return {
       decisions: round.decisions,
@@ -126,7 +127,7 @@ export class Engine {
       this.#namespaces,
       this.#history,
       this.#devices,
-      this.#placements.volumes,
+      this.#placements,
       this.#requests,
       this.#evictions,
       this.#timeouts.watched,
@@ -162,6 +163,7 @@ export class Engine {
 
   #begin(now: number): Round {
     this.#devices.recount(now);
+    this.#placements.catchUp(this.#groups, now);
     for (const member of this.#groups.downNodes.takeChanged(this.#timeouts.watched)) this.#groups.update(member, now);
     const revised = this.#placements.revised();
     this.#cache.timeline.now = now;
@@ -216,7 +218,7 @@ export class Engine {
     const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0])?.policy;
     const times = this.#upkeep.follow(group, queue, now);
     this.#devices.follow(group, now);
-    this.#requests.follow(group, now);
+    times.push(this.#requests.follow(group, queue, now));
     times.push(cache.enter(group, namespace, now));
     const candidates = cache.candidatesOf(group);
     // A reservation ends once its members could not use it, as when their queue is paused or their group is short of one.
@@ -277,6 +279,7 @@ export class Engine {
     this.#timeouts.decide(round);
     this.#workloadWrites.decide(round);
     this.#placements.pins.decide(round, this.#groups, this.#evictions);
+    this.#placements.catchUp(this.#groups, now);
     for (let queue; (queue = cache.nodeReservations.reviews.takeDue(now));) cache.wake(queue);
     for (let queue; (queue = this.#preemptions.retries.takeDue(now));) {
       if (cache.queues.get(queue.policy.name) === queue) cache.toPreempt.wake(queue);

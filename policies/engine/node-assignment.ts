@@ -4,22 +4,31 @@ import type { Groups } from '../groups/groups.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { Node } from '../nodes/node.ts';
 import type { NodeAssignment } from '../nodes/pack.ts';
-import { depthOf, type Shape, type Shapes } from '../nodes/shape.ts';
+import { depthOf, podShapesOf, type Pods, type Shape } from '../nodes/shape.ts';
 import type { Candidate } from '../order/candidate.ts';
+import type { Room } from '../order/room.ts';
 import type { Pin } from '../pods/pin.ts';
-import { valueOf } from '../pods/selector.ts';
+import type { PodRecord } from '../pods/record.ts';
+import { valueOf, type Requirement } from '../pods/selector.ts';
 
-export interface Target {
-  readonly node: string;
-  readonly pin: Pin | undefined;
+/** What keeps a pod that is only steered off the nodes that are reserved for other work. */
+function offReserved(target: Node, { reserved }: Room): Requirement[] {
+  const nodes = [...reserved.values()].flatMap(({ taken }) => [...taken.amounts.keys()]);
+  const values = nodes.flatMap((node) => (node === target ? [] : (valueOf(node.record?.labels, HOSTNAME) ?? [])));
+  return values.length > 0 ? [{ key: HOSTNAME, operator: 'NotIn', values }] : [];
 }
 
-/** A pod that cannot be pinned to its node is still kept in its required domain. */
-function pinTo({ name, record }: Node, shape: Shape, pinnable: boolean): Pin | undefined {
-  if (pinnable || shape.require === HOSTNAME) return { node: name };
-  const levels = shape.levels.slice(0, depthOf(shape, shape.require));
-  const domain = Object.fromEntries(levels.map((level) => [level, valueOf(record?.labels, level) ?? '']));
-  return levels.length > 0 ? { domain } : undefined;
+/**
+ * A pod is pinned to its node, unless kube-scheduler might refuse that, or it is alone and nobody would make it again. It
+ * is then steered there, and kept in any domain that it requires.
+ */
+function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room): Pin {
+  const pin = { node: node.name, tolerations: pods.lent };
+  const depth = Math.max(depthOf(shape, shape.require), ...pods.slices.map((slice) => slice.depth));
+  const isSure = pods.pinnable && !pod.devices?.onNode?.doubtful.has(node.name);
+  if (depth > shape.levels.length || (isSure && (pod.owner || pod.groupSize > 1 || depth > 0))) return pin;
+  const domain = shape.levels.slice(0, depth).map((key) => ({ key, operator: 'In', values: [valueOf(node.record?.labels, key) ?? ''] }));
+  return { ...pin, within: depth > 0 ? domain : offReserved(node, room) };
 }
 
 const byIndex = (a: Member, b: Member): number => (a.pod.index ?? -1) - (b.pod.index ?? -1) || byAge(a, b);
@@ -28,25 +37,20 @@ const byIndex = (a: Member, b: Member): number => (a.pod.index ?? -1) - (b.pod.i
 export function assignMembers(
   { parts, queue, shape, group }: Candidate,
   assigned: NodeAssignment | undefined,
-  shapes: Shapes,
-): Map<Member, Target> {
-  const targets = new Map<Member, Target>();
-  if (!shape || !assigned) return targets;
-  const byShape = new Map<string | undefined, Member[]>();
-  for (const part of parts) {
-    const members = ensure(byShape, shapes.ofPart(part, queue, group)?.key, () => []);
-    for (const member of part.podSet.members.take(part.count)) members.push(member);
+  room: Room,
+): Map<Member, Pin> {
+  const pins = new Map<Member, Pin>();
+  if (!shape || !assigned) return pins;
+  const [byShape, shapes] = [new Map<string | undefined, Member[]>(), podShapesOf(parts, queue, group)];
+  for (const [i, { podSet, count }] of parts.entries()) 
+    for (const member of podSet.members.take(count)) ensure(byShape, shapes[i]?.key, () => []).push(member);
+  for (const pods of shape.pods) {
+    for (const [i, member] of (byShape.get(pods.key) ?? []).sort(byIndex).entries()) {
+      const node = assigned.get(pods.key)?.[i];
+      if (node) pins.set(member, pinTo(node, member.pod, pods, shape, room));
+    }
   }
-  for (const { key, pinnable } of shape.pods) {
-    byShape
-      .get(key)
-      ?.sort(byIndex)
-      .forEach((member, i) => {
-        const node = assigned.get(key)?.[i];
-        if (node) targets.set(member, { node: node.name, pin: pinTo(node, shape, pinnable) });
-      });
-  }
-  return targets;
+  return pins;
 }
 
 /** Keeps their flavors and their nodes for the candidate's members, and returns those. */
@@ -54,11 +58,11 @@ export function reserveFor(
   candidate: Candidate,
   assigned: NodeAssignment | undefined,
   terms: Pick<Reservation, 'purpose' | 'request'>,
-  { groups, shapes, now }: { groups: Groups; shapes: Shapes; now: number },
+  { groups, room, now }: { groups: Groups; room: Room; now: number },
 ): Member[] {
   // All are chosen before any moves, since a reservation can take a member out of its pod set.
   const chosen = candidate.parts.map(({ podSet, count, flavor }) => ({ flavor, members: podSet.members.take(count) }));
-  const targets = assignMembers(candidate, assigned, shapes);
+  const targets = assignMembers(candidate, assigned, room);
   for (const { flavor, members } of chosen) {
     for (const member of members)
       groups.reserve(member, { ...terms, flavor, node: targets.get(member)?.node, until: Infinity }, now);

@@ -43,7 +43,7 @@ export class NodeReservations {
   review(queue: Queue, state: State): void {
     if (!this.room.nodes.known) return;
     const ready = reservedIn(queue, state).owners.flatMap((owner) =>
-      owner.shape && !goesFirst(owner) && !isBlocked(check(owner, state, BEFORE_PLACING))
+      owner.shape && this.room.nodes.knowAllFor(owner.shape) && !goesFirst(owner) && !isBlocked(check(owner, state, BEFORE_PLACING))
         ? { owner, shape: owner.shape }
         : [],
     );
@@ -122,10 +122,10 @@ export class NodeReservations {
   }
 
   #reserve(owner: Candidate, shape: Shape, atBest: Free): boolean {
-    const { reserved, nodes, shapes } = this.room;
+    const { reserved, nodes } = this.room;
     const younger = [...reserved.values()].filter((other) => compareAges(owner, other.owner) < 0);
     const open = new OnNodes();
-    for (const { taken } of younger) for (const [node, amounts] of taken.amounts) open.add(node, [...amounts]);
+    for (const { taken } of younger) open.addAll(taken);
     const now = open.upon(freeNow);
     /** How far from free: the largest part of any resource that the pods need and others hold. */
     const priceOf = (node: Node): number =>
@@ -136,11 +136,13 @@ export class NodeReservations {
     const assigned = this.#soonest(shape, open) ?? placeByClearing(nodes.layout, shape, { now, cleared, priceOf });
     nodes.searched += nodes.byName.size;
     if (!assigned) return false;
-    const taken = takenBy(shape, assigned);
+    const chosen = takenBy(shape, assigned).amounts;
     for (const other of younger)
-      if ([...other.taken.amounts.keys()].some((node) => taken.amounts.has(node))) this.drop(other.owner.queue);
-    const context = { groups: this.groups, shapes, now: this.timeline.now };
+      if ([...other.taken.amounts.keys()].some((node) => chosen.has(node))) this.drop(other.owner.queue);
+    const context = { groups: this.groups, room: this.room, now: this.timeline.now };
     const members = this.#own(() => reserveFor(owner, assigned, { purpose: 'overdue' }, context));
+    const taken = new OnNodes();
+    for (const { node, takes } of members.flatMap((one) => nodes.allocationOf(one) ?? [])) taken.add(node, takes);
     this.room.setReserved(owner.queue, { owner, members, taken });
     return true;
   }

@@ -1,4 +1,4 @@
-import { lengthened } from '../groups/backoff.ts';
+import type { AvoidedNodes } from './avoided.ts';
 import type { Member, MemberState } from '../groups/member.ts';
 import type { Groups } from '../groups/groups.ts';
 import type { Nodes } from '../nodes/nodes.ts';
@@ -11,8 +11,6 @@ import type { Round } from './round.ts';
 const CHECK_MS = 5000;
 /** A node may come back, as after a restart. */
 const NODE_LOST_MS = 30_000;
-/** How long a group stays off a node that refused it for a cause that podgate cannot see. */
-const AVOIDED = { base: 60_000, max: 600_000 };
 const REFUSED = 'refused by kube-scheduler';
 
 /** Watches for pinned pods that their node can no longer take. A pin cannot be undone, so only a new pod helps. */
@@ -22,7 +20,7 @@ export class Pins {
   readonly #reported = new WeakSet<Member>();
   readonly #lostSince = new WeakMap<Member, number>();
 
-  constructor(private readonly nodes: Nodes) {}
+  constructor(private readonly nodes: Nodes, private readonly avoided: AvoidedNodes) {}
 
   follow(member: Member, state: MemberState | undefined): void {
     const { node, scheduled } = member.pod;
@@ -48,11 +46,6 @@ export class Pins {
       if (!this.#reported.has(member)) decisions.push({ kind: 'startTimeout', pod, after: 0, lost });
       this.#reported.add(member);
       if (!evicts || now < (group.spared?.until ?? 0)) continue;
-      // For any other cause podgate's own records rule the node out.
-      if (lost.endsWith(REFUSED)) {
-        const nodes = [...(group.avoids?.nodes ?? []), pod.node ?? ''];
-        group.avoids = { ...lengthened(group.avoids, AVOIDED, now), nodes };
-      }
       const isStillUnbound = (): boolean => !member.pod.scheduled;
       decisions.push(evictions.decide([{ group, members: [member], rule: 'pinLost' }], 'pinLost', now, isStillUnbound));
     }
@@ -66,7 +59,8 @@ export class Pins {
     const [resource] = takes.find(([name]) => node && node.row(name).present > node.row(name).total) ?? [];
     const ofNode = node?.record ? objectionTo(node.record, rules) : 'gone';
     if (resource && !ofNode) return `has too little ${resource} left, which another pod took`;
-    const objection = ofNode ?? (member.pod.unschedulable ? REFUSED : undefined);
+    const objection = ofNode ?? (member.pod.refused ? REFUSED : undefined);
+    if (objection === REFUSED && node) this.avoided.learn(member.pod, node.name, now);
     const since = objection === undefined ? undefined : (this.#lostSince.get(member) ?? now);
     if (since !== undefined) {
       this.#lostSince.set(member, since);

@@ -1,16 +1,22 @@
-import { ensure, include } from '../collections.ts';
+import { cached, ensure } from '../collections.ts';
 import { outcomeOf, usesPercentages, withPercentages } from '../config/percentages.ts';
 import { places, type Policy } from '../config/policy.ts';
-import type { Group } from '../groups/group.ts';
 import { STATES, type Member, type MemberState } from '../groups/member.ts';
-import type { VolumeReach } from '../groups/pod-set.ts';
 import type { Groups, Placing } from '../groups/groups.ts';
-import type { Column } from '../nodes/node.ts';
+import { FIXED, type Column } from '../nodes/node.ts';
 import { Nodes } from '../nodes/nodes.ts';
-import type { NodeChange, Outsider } from '../nodes/records.ts';
-import { takenByMember } from '../nodes/shape.ts';
+import { PodCounters, type Subject } from '../nodes/pod-counters.ts';
+import { ANYWHERE, type Reach } from '../nodes/reach.ts';
+import type { NodeChange, Takes } from '../nodes/records.ts';
+import { takenByPod } from '../nodes/shape.ts';
+import { JOB_INDEX } from '../pods/needs.ts';
+import type { PodRule } from '../pods/pod-rules.ts';
 import { isService, type PodRecord } from '../pods/record.ts';
+import type { Labels } from '../pods/selector.ts';
+import { AvoidedNodes } from './avoided.ts';
+import { Daemons } from './daemons.ts';
 import { NodeDevices } from './node-devices.ts';
+import { Outsiders } from './outsiders.ts';
 import { Pins } from './pins.ts';
 import { Volumes } from './volumes.ts';
 
@@ -19,29 +25,52 @@ const COLUMNS = {
   planned: ['planned'],
   both: ['present', 'planned'],
   reserved: ['reserved'],
-  fixed: ['present', 'planned', 'fixed'],
 } as const;
+
+const REACHES_KEPT = 256;
+const NO_RULES: readonly PodRule[] = [];
+
+function subjectOf({ namespace, labels, needs, index, gated, group, owner }: PodRecord): Subject {
+  const lacksIndex = gated && group.kind === 'lone' && index !== undefined && owner?.kind === 'Job';
+  return { namespace, labels: lacksIndex ? { ...labels, [JOB_INDEX]: String(index) } : labels, podRules: needs?.podRules ?? NO_RULES };
+}
 
 /** A pod that is terminating holds its node's room until it is gone. Once its quota is free, nothing counts on that. */
 function columnsOf({ pod, reservation }: Member, state: MemberState | undefined): readonly Column[] | undefined {
   if (state === undefined) return undefined;
   if (reservation?.purpose === 'overdue') return COLUMNS.reserved;
   const { present, planned } = STATES[state];
-  if (state === 'running' && isService(pod)) return COLUMNS.fixed;
+  if (state === 'running' && isService(pod)) return FIXED;
   if (planned) return present ? COLUMNS.both : COLUMNS.planned;
   if (present) return COLUMNS.present;
-  return pod.scheduled && !pod.outcome ? COLUMNS.fixed : undefined;
+  return pod.scheduled && !pod.outcome ? FIXED : undefined;
 }
 
 /** Follows the nodes: what they offer, what takes room on them, and what the policy's percentages come to. */
 export class Placements implements Placing {
   readonly nodes = new Nodes();
   readonly devices = new NodeDevices(this.nodes);
-  readonly pins = new Pins(this.nodes);
-  readonly volumes = new Volumes();
+  readonly volumes = new Volumes<Member | string>();
+  readonly #avoided = new AvoidedNodes();
+  readonly #daemons = new Daemons(this.nodes);
+  readonly #counters = new PodCounters(this.nodes.attracting, (name) => this.labelsOfNamespace(name));
+  readonly outsiders = new Outsiders(this.nodes, this.#counters, this.volumes, this.#daemons);
+  readonly pins = new Pins(this.nodes, this.#avoided);
+  readonly timers = [this.pins.checks, this.#avoided.timers, this.#daemons.timers];
   /** The policy as it was written, if it has percentages, and what they last came to. */
   #written: { policy: Policy; layoutVersion?: number; outcome?: string } | undefined;
-  readonly #followed = new Set<Member>();
+  /** The members that anything here refers to, each with the rules that it has been counted with. */
+  readonly #followed = new Map<Member, readonly PodRule[]>();
+  readonly #reaches = new Map<string, Reach>();
+  /** The pods that their kubelets have just rejected. */
+  readonly #rejected: PodRecord[] = [];
+
+  constructor(private readonly labelsOfNamespace: (name: string) => Labels) {}
+
+  /** Whether a managed pod has a rule between pods, for which the labels of all others must be known. */
+  get needsLabels(): boolean {
+    return this.#counters.rules > 0;
+  }
 
   /** Whether the percentages are still to be worked out. */
   get awaitsNodes(): boolean {
@@ -58,36 +87,72 @@ export class Placements implements Placing {
   }
 
   apply(change: NodeChange, groups: Groups, now: number): void {
-    const { nodes } = this;
-    if (change.kind === 'node') this.devices.describe(change.name, change.node);
-    else if (change.kind === 'outsider') this.#setOutsider(change.uid, change.pod);
-    else if (change.kind === 'volume') {
-      for (const member of this.volumes.set(change.name, change.volume)) groups.update(member, now);
+    const { nodes, outsiders } = this;
+    if (change.kind === 'node') {
+      this.devices.describe(change.name, change.node);
+      this.#daemons.changed.add(change.name);
+    } else if (change.kind === 'volumeLimits') this.devices.setVolumeLimits(change.name, change.limits);
+    else if (change.kind === 'outsider') outsiders.set(change.uid, change.pod);
+    else if (change.kind === 'outsiderLabels') outsiders.label(change.uid, change.namespace, change.labels);
+    else if (change.kind === 'daemonSet') this.#daemons.set(change.uid, change.daemon);
+    else if (change.kind === 'labelsKnown') {
+      if (!change.known) outsiders.dropLabels();
+      nodes.setLabelsKnown(change.known);
+    } else if (change.kind === 'volume') {
+      for (const user of this.volumes.set(change.name, change.volume)) {
+        if (typeof user === 'string') outsiders.recount(user);
+        else groups.update(user, now);
+      }
     } else {
       if (nodes.known === undefined) for (const group of groups.byKey.values()) groups.changed.add(group);
       nodes.setKnown(change.known);
     }
   }
 
-  volumesOf(pod: PodRecord): VolumeReach {
-    return this.volumes.reachOf(pod);
+  namespaceChanged(): void {
+    this.#counters.refreshByNamespace();
   }
 
-  follow(member: Member, state?: MemberState, group?: Group): void {
+  /** Takes in what concerns many pods or nodes at once, and the time. */
+  catchUp(groups: Groups, now: number): void {
+    for (const pod of this.#rejected.splice(0)) this.#avoided.learn(pod, pod.node ?? '', now);
+    const [fresh, isAvoiding] = [new Set(this.#counters.fresh), this.#avoided.takeChanged(now)];
+    this.#counters.fresh.clear();
+    if (fresh.size > 0) this.outsiders.recountFor(fresh);
+    const concerns = ({ pod }: Member): boolean =>
+      (fresh.size > 0 && this.#counters.concerns(fresh, subjectOf(pod))) || (pod.gated && isAvoiding?.(pod) === true);
+    for (const member of fresh.size > 0 || isAvoiding ? groups.members.values() : [])
+      if (concerns(member)) groups.update(member, now);
+    this.#daemons.review(now);
+  }
+
+  reachOf(pod: PodRecord): Reach {
+    if (!pod.gated) return ANYWHERE;
+    const [claims = [], avoided] = [pod.needs?.volumes, this.#avoided.by(pod)];
+    const ties = this.#counters.isIdle ? [] : this.#counters.tiesOf(subjectOf(pod));
+    const counters = this.#countersOf(pod);
+    if (claims.length + avoided.length + ties.length + counters.length === 0) return ANYWHERE;
+    const reach = { ...this.volumes.of(pod.namespace, claims), counters, ties, avoided };
+    const key = JSON.stringify(reach);
+    return cached(this.#reaches, REACHES_KEPT, key, () => ({ ...reach, key }));
+  }
+
+  follow(member: Member, state?: MemberState): void {
     const { node, pod } = member;
     const columns = node === undefined ? undefined : columnsOf(member, state);
-    if (columns) this.nodes.allocate(member, node, takenByMember(pod, group), columns);
+    const counts = columns !== undefined || (state !== undefined && STATES[state].alive);
+    this.#keepRules(member, counts ? (pod.needs?.podRules ?? NO_RULES) : NO_RULES, counts && (columns ?? pod.needs) !== undefined);
+    if (pod.outcome && pod.refused && this.nodes.allocationOf(member)) this.#rejected.push(pod);
+    if (columns) this.nodes.allocate(member, node, [...takenByPod(pod), ...this.#countersOf(pod)], columns);
     else this.nodes.allocate(member);
-    const waits = state !== undefined && pod.gated;
-    include(this.#followed, member, columns !== undefined || (waits && !!pod.needs?.volumes.length));
-    this.volumes.follow(member, waits);
+    this.volumes.follow(member, pod.namespace, pod.needs?.volumes ?? [], counts);
     this.devices.follow(member, columns !== undefined);
     this.pins.follow(member, state);
   }
 
   /** The policy to put in force for this one. */
   adopt(policy: Policy): Policy {
-    if (!places(policy)) for (const member of this.#followed) this.follow(member);
+    if (!places(policy)) for (const member of this.#followed.keys()) this.follow(member);
     this.#written = usesPercentages(policy) ? { policy } : undefined;
     return this.revised() ?? policy;
   }
@@ -104,18 +169,18 @@ export class Placements implements Placing {
     return this.#written.outcome === written.outcome ? undefined : policy;
   }
 
-  #setOutsider(uid: string, pod: Outsider | undefined): void {
-    const { nodes } = this;
-    for (const [takes = [], sign] of [
-      [nodes.allocationOf(uid)?.takes, -1n],
-      [pod?.takes, 1n],
-    ] as const) {
-      for (const [resource, amount] of takes) {
-        const total = (nodes.unmanaged.get(resource) ?? 0n) + sign * BigInt(amount);
-        if (total > 0n) nodes.unmanaged.set(resource, total);
-        else nodes.unmanaged.delete(resource);
-      }
+  #keepRules(member: Member, rules: readonly PodRule[], isFollowed: boolean): void {
+    const before = this.#followed.get(member) ?? NO_RULES;
+    if (rules !== before) {
+      this.#counters.ask(rules, 1);
+      this.#counters.ask(before, -1);
     }
-    nodes.allocate(uid, pod?.node, pod?.takes, COLUMNS.fixed);
+    if (isFollowed) this.#followed.set(member, rules);
+    else this.#followed.delete(member);
+  }
+
+  #countersOf(pod: PodRecord): Takes {
+    const [claims, ofPods] = [pod.needs?.volumes, this.#counters.isIdle ? [] : this.#counters.countersOf(subjectOf(pod))];
+    return [...ofPods.map((counter) => [counter, 1] as const), ...(claims?.length ? this.volumes.of(pod.namespace, claims).counters : [])];
   }
 }

@@ -110,7 +110,7 @@ export class Preemptions {
       retry.wakeOn.add('budgets');
       return false;
     }
-    const context = { groups: this.groups, shapes: cache.room.shapes, now };
+    const context = { groups: this.groups, room: cache.room, now };
     reserveFor(plan.candidate, plan.assigned, { purpose: 'preemption' }, context);
     // A group that loses its reservation keeps its pods, and a timer brings it back.
     for (const victim of plan.victims) if (victim.kind === 'reservation') this.groups.backOff(victim.group, now);

@@ -14,6 +14,8 @@ import type { PodRecord } from '../pods/record.ts';
 import type { Cache } from './cache.ts';
 import type { Round } from './round.ts';
 import { reserveFor } from './node-assignment.ts';
+import type { QueuePolicy } from '../config/policy.ts';
+import { formatDuration } from '../pods/duration.ts';
 
 export type ProvisioningChange =
   /** With no status, the request is gone. */
@@ -103,20 +105,29 @@ export class ProvisioningRequests {
 
   ask({ candidate, assigned }: Admitted, { cache, now }: Round): void {
     const terms = { purpose: 'autoscaler', request: requestNameOf(candidate.parts, candidate.queue) } as const;
-    reserveFor(candidate, assigned, terms, { groups: this.groups, shapes: cache.room.shapes, now });
+    reserveFor(candidate, assigned, terms, { groups: this.groups, room: cache.room, now });
     // A preemptor's members stay in their pod set.
     this.groups.changed.add(candidate.group);
   }
 
-  /** Hears of a group that has changed, before the cache takes it in. A failed request gives its quota up. */
-  follow(group: Group, now: number): void {
+  /** Hears of a group that has changed, before the cache takes it in. Returns when its request's time is up. */
+  follow(group: Group, queue: QueuePolicy | undefined, now: number): number {
     const request = this.autoscaler.served === undefined ? undefined : requestOf(group);
-    if (request === undefined) return void this.#asking.delete(group);
-    this.#asking.add(group);
-    const { outcome, cause = 'the request failed' } = this.autoscaler.statusOf(group, request) ?? {};
+    include(this.#asking, group, request !== undefined);
+    if (request === undefined) return Infinity;
+    const { outcome, cause = 'the request failed', createdAt = Infinity } = this.autoscaler.statusOf(group, request) ?? {};
+    const asked = group.in('reserving').map(({ flavor }) => flavor);
+    const timeouts = queue?.flavors.flatMap(({ flavor }) => (asked.includes(flavor.name) && flavor.provisioning?.timeout) || []);
+    const timeout = Math.min(...(timeouts ?? []));
     // Its request can no longer be made, which is no fault of this group's.
     if (outcome === undefined && this.autoscaler.served !== true) this.groups.dropReservations(group, now);
-    if (outcome !== 'failed') return;
+    else if (outcome === 'failed') this.#fail(group, cause, now);
+    else if (createdAt + timeout <= now) this.#fail(group, `the autoscaler granted nothing in ${formatDuration(timeout)}`, now);
+    return createdAt + timeout;
+  }
+
+  /** A failed request gives its quota up. */
+  #fail(group: Group, cause: string, now: number): void {
     const failures = new Map(group.unprovisioned);
     group.unprovisioned = failures;
     for (const flavor of new Set(group.in('reserving').flatMap((podSet) => podSet.flavor ?? [])))

@@ -70,7 +70,7 @@ export class Releases {
 
   decide({ candidate, assignment, assigned }: Admitted, { cache, now, decisions }: Round): void {
     const { group, queue } = candidate;
-    const targets = assignMembers(candidate, assigned, cache.room.shapes);
+    const targets = assignMembers(candidate, assigned, cache.room);
     const groupId = (group.id = group.settledId() ?? this.mintId());
     const early = wouldWait(candidate, cache.candidatesOf(group), cache.treeOf(queue).state);
     const chosen = assignment.map((part) => ({
@@ -87,8 +87,7 @@ export class Releases {
       const flavor = given && !steers ? { ...given, nodeLabels: {}, tolerations: [] } : given;
       const [chargedTo, { maxRuntime }] = [queue.path, queue.policy];
       for (const member of members) {
-        const { node, pin } = targets.get(member) ?? {};
-        member.expectedOn = node;
+        const pin = targets.get(member);
         const release: ReleaseDecision = {
           kind: 'release',
           pod: member.pod,
@@ -106,7 +105,7 @@ export class Releases {
           {
             purpose: 'release',
             flavor: name,
-            node,
+            node: pin?.node,
             chargedTo,
             until: Infinity,
             release,

@@ -70,7 +70,8 @@ function specToSchedule(spec: PodSpec, { nodeLabels, tolerations }: Flavor): Pod
     tolerations: [...(spec.tolerations ?? []), ...tolerations],
     affinity: spec.affinity,
     topologySpreadConstraints: spec.topologySpreadConstraints,
-    volumes: spec.volumes?.filter(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim ?? ephemeral),
+    // The autoscaler would wait for ever for the claim of an ephemeral volume.
+    volumes: spec.volumes?.filter(({ persistentVolumeClaim }) => persistentVolumeClaim),
     hostNetwork: spec.hostNetwork,
     priority: spec.priority,
     priorityClassName: spec.priorityClassName,
@@ -98,5 +99,5 @@ export function statusOfRequest({ metadata, status }: ProvisioningRequest): Requ
     return { group, outcome: 'failed', cause: `the autoscaler said ${failure} (${reasonOf(failure) ?? 'no reason'})` };
   if (holds('Provisioned')) return { group, outcome: 'provisioned' };
   const cause = reasonOf('Provisioned') ?? (holds('Accepted') ? 'accepted' : 'no autoscaler has accepted it yet');
-  return { group, outcome: 'pending', cause };
+  return { group, outcome: 'pending', cause, createdAt: Date.parse(metadata?.creationTimestamp ?? '') || undefined };
 }

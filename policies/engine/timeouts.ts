@@ -12,6 +12,8 @@ import { StuckPods } from './stuck-pods.ts';
 
 /** How soon a group is looked at again, if it could not be evicted. */
 const RETRY_MS = 10_000;
+/** The cluster autoscaler itself gives up on a node after this long. */
+const NODES_COME_MS = 900_000;
 
 /** When a released group's time is up, and what follows. */
 interface Deadline {
@@ -28,7 +30,12 @@ const firstMembers = (group: Group): Member[] => group.in('running').flatMap(({ 
 const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
   firstMembers(group)
     .filter(({ pod }) => !pod.scheduled)
-    .map((member) => ({ cause: 'startTimeout', at: (member.admittedAt ?? Infinity) + after, member, evicts: evict }));
+    .map((member) => {
+      const [{ provisioned, owner }, at] = [member.pod, member.admittedAt ?? Infinity];
+      // The autoscaler adds no node for a pod that consumes a request, so only a new request helps.
+      const asksAgain = provisioned !== undefined && owner !== undefined;
+      return { cause: 'startTimeout', at: at + (asksAgain ? Math.max(after, NODES_COME_MS) : after), member, evicts: evict || asksAgain };
+    });
 
 const notRecovered: Rule = (group) => {
   const [{ broken }, [member]] = [group, firstMembers(group)];
@@ -81,7 +88,7 @@ export class Timeouts {
     if (queue && deadlines.length > 0) this.#due.set(group, { deadlines, queue });
     else this.#due.delete(group);
     const checkAt = this.#stuck.follow(group, now);
-    const mayBeInterrupted = group.in('running').some(({ sample }) => sample.groupSize > 1 || sample.requeues);
+    const mayBeInterrupted = group.in('running').some(({ sample }) => sample.groupSize > 1 || sample.requeues || sample.provisioned);
     include(this.watched, group, (queue !== undefined && mayBeInterrupted) || this.#stuck.overdue.has(group));
     return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), checkAt);
   }

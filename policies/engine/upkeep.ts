@@ -28,11 +28,9 @@ export class Upkeep {
     const spentAt = this.#forgetFinished(group, now);
     groups.retire(group, now);
     timeouts.assess(group, queue, now);
-    if (group.avoids && group.avoids.until <= now) group.avoids = { ...group.avoids, nodes: [] };
     if (group.broken && queue?.placement && hasPreemption(queue)) this.#dropUselessPlaceholders(group, now);
     return [
       spentAt,
-      group.avoids?.until ?? Infinity,
       group.id === undefined ? Infinity : groups.lifetimes.endOf(group),
       groups.lifetimes.keptUntil(group),
       timeouts.follow(group, queue, now),

@@ -11,7 +11,7 @@ import type { Decision } from './decision.ts';
 import type { Devices } from './devices.ts';
 import type { Evictions } from './evictions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
-import type { Volumes } from './volumes.ts';
+import type { Placements } from './placements.ts';
 
 /**
  * What may be read of the engine. Reading changes nothing. Only `explain/` may look into `cache` and `groups`, since it
@@ -23,8 +23,8 @@ export class View {
     readonly groups: Groups,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
     readonly history: Pick<History, 'version' | 'recordAt'>,
-    readonly devices: Pick<Devices, 'charged'>,
-    readonly volumes: Pick<Volumes, 'reachOf' | 'byName'>,
+    readonly devices: Pick<Devices, 'charged' | 'chargedAs'>,
+    readonly placements: Pick<Placements, 'reachOf' | 'volumes' | 'outsiders' | 'needsLabels'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
     private readonly evictions: Pick<Evictions, 'stands' | 'searchInputIn' | 'budgets'>,
     /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */

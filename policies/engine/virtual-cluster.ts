@@ -10,10 +10,9 @@ import { deadlineOf } from '../pods/release.ts';
 function afterRelease(release: ReleaseDecision): PodRecord {
   const { pod, groupId, flavor, pin, chargedTo, provisioned, wouldWait, at } = release;
   const gates = pod.gates.filter((gate) => gate !== GATE);
-  const node = pin && 'node' in pin ? pin.node : undefined;
   return {
     ...pod,
-    node,
+    node: pin?.node,
     gates,
     gated: false,
     scheduled: true,

@@ -1,40 +1,35 @@
-import { cached, ensure, include } from '../collections.ts';
-import type { Member } from '../groups/member.ts';
-import type { VolumeReach } from '../groups/pod-set.ts';
-import type { Volume } from '../nodes/records.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { ensure, include, tally } from '../collections.ts';
+import type { Reach } from '../nodes/reach.ts';
+import { volumesOfDriver, type Volume } from '../nodes/records.ts';
 
-const NO_VOLUMES: VolumeReach = { key: '', terms: [], areBound: true };
-const REACHES_KEPT = 256;
-
-const claimsOf = ({ namespace, needs }: PodRecord): string[] =>
-  needs?.volumes.map((claim) => `${namespace}/${claim}`) ?? [];
-
-/** The volumes that are bound, and the gated members that use their claims. */
-export class Volumes {
+/** The volumes that are bound, and who uses their claims. */
+export class Volumes<User> {
   readonly byName = new Map<string, Volume>();
   readonly #byClaim = new Map<string, Volume>();
-  readonly #users = new Map<string, Set<Member>>();
-  readonly #reaches = new Map<string, VolumeReach>();
+  readonly #users = new Map<string, Set<User>>();
 
-  reachOf(pod: PodRecord): VolumeReach {
-    if (!pod.gated || !pod.needs?.volumes.length) return NO_VOLUMES;
-    const volumes = claimsOf(pod).map((claim) => this.#byClaim.get(claim));
-    const [terms, areBound] = [volumes.flatMap((one) => (one?.terms ? [one.terms] : [])), volumes.every(Boolean)];
-    const key = JSON.stringify([terms, areBound]);
-    return cached(this.#reaches, REACHES_KEPT, key, () => ({ key, terms, areBound }));
+  /** What these claims of a namespace mean for a pod. */
+  of(namespace: string, claims: readonly string[]): Pick<Reach, 'volumes' | 'isPinnable' | 'counters'> {
+    const volumes = [...new Set(claims)].map((claim) => this.#byClaim.get(`${namespace}/${claim}`));
+    const counters = new Map<string, number>();
+    for (const driver of volumes.flatMap((one) => one?.driver ?? [])) tally(counters, volumesOfDriver(driver), 1);
+    return {
+      volumes: volumes.flatMap((one) => one?.reach ?? []),
+      isPinnable: volumes.every((one) => one && !one.isUnpinnable),
+      counters: [...counters],
+    };
   }
 
-  follow(member: Member, waits: boolean): void {
-    for (const claim of claimsOf(member.pod)) {
-      const users = ensure(this.#users, claim, () => new Set<Member>());
-      include(users, member, waits);
+  follow(user: User, namespace: string, claims: readonly string[], uses: boolean): void {
+    for (const claim of claims.map((name) => `${namespace}/${name}`)) {
+      const users = ensure(this.#users, claim, () => new Set<User>());
+      include(users, user, uses);
       if (users.size === 0) this.#users.delete(claim);
     }
   }
 
-  /** Returns the members that it concerns. */
-  set(name: string, volume: Volume | undefined): Member[] {
+  /** Returns the users that it concerns. */
+  set(name: string, volume: Volume | undefined): User[] {
     const old = this.byName.get(name);
     if (JSON.stringify(old) === JSON.stringify(volume)) return [];
     const [before, after] = [old, volume].map((one) => one && `${one.namespace}/${one.claim}`);

@@ -9,13 +9,14 @@ import { findVictims } from '../preempt/plan.ts';
 import { Retry } from '../preempt/search.ts';
 import { explainGroup } from './reasons.ts';
 import { wait, type Wait } from '../published/wait.ts';
+import { impossible } from './refusals.ts';
 
 // A pod that does not exist yet is tried, gated, in a copy of its group.
 
 function groupWith(view: View, pod: PodRecord, others: readonly PodRecord[] = []): Group {
   const known = view.groups.byKey.get(pod.group.key) ?? new Group(pod);
   const trials = [...others, pod].map((one) => view.devices.charged({ ...one, gated: true }));
-  return trials.reduce((copy, one) => copy.with(one, view.volumes.reachOf(one)), known);
+  return trials.reduce((copy, one) => copy.with(one, view.placements.reachOf(one)), known);
 }
 
 /** Why the pod would wait beside any `others`, if it would. */
@@ -51,4 +52,15 @@ export function forecastGated(view: View, pod: PodRecord, namespace: NamespaceRe
   const charged = view.cache.split(groupWith(view, pod), namespace).find((part) => part.queue === queue);
   const choices = charged ? view.cache.candidatesFor(charged, now).next() : [];
   return choices.some((choice) => findsVictims(view, choice, now)) ? PREEMPTING : found;
+}
+
+/** Why not even empty nodes could hold so many of each of these pods, which are all of one group that is not known yet. */
+export function forecastNodes(view: View, pods: readonly { pod: PodRecord; count: number }[], namespace: NamespaceRecord, now: number): Wait | undefined {
+  const [last, ...others] = pods.map(({ pod }) => pod).toReversed();
+  const [charged] = last ? view.cache.split(groupWith(view, last, others.toReversed()), namespace) : [];
+  if (!charged?.queue.policy.enforce) return undefined;
+  const parts = charged.podSets.map((podSet, i) => ({ podSet, count: pods[i]?.count ?? 1, flavor: undefined }));
+  const choices = view.cache.candidatesFor(charged, now).for(parts);
+  const found = impossible(choices, charged.queue, view.cache.treeOf(charged.queue).state);
+  return found?.reason === 'NoSuchNodes' ? found : undefined;
 }

@@ -37,7 +37,7 @@ function standingAlone(pod: PodRecord, age = Infinity): PodRecord {
 }
 
 /** All but the pods. */
-function* surroundings({ cache, groups, budgets, history, namespaces, volumes }: View, now: number): Generator<Input> {
+function* surroundings({ cache, groups, budgets, history, namespaces, placements }: View, now: number): Generator<Input> {
   yield* budgets.inputs();
   if (cache.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
   for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };
@@ -45,9 +45,8 @@ function* surroundings({ cache, groups, budgets, history, namespaces, volumes }:
   const { nodes } = cache.room;
   if (!nodes.known) return;
   for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
-  for (const [name, volume] of volumes.byName) yield { kind: 'volume', name, volume };
-  for (const [uid, { node, takes }] of nodes.outsiders())
-    yield { kind: 'outsider', uid, pod: { node: node.name, takes } };
+  for (const [name, volume] of placements.volumes.byName) yield { kind: 'volume', name, volume };
+  yield* placements.outsiders.inputs();
   yield { kind: 'nodesKnown', known: true };
 }
 

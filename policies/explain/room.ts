@@ -1,64 +1,79 @@
-import { tally } from '../collections.ts';
+import { largest, tally } from '../collections.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { Free, Node } from '../nodes/node.ts';
 import type { Nodes } from '../nodes/nodes.ts';
 import { Packer } from '../nodes/pack.ts';
-import { depthOf, type Shape } from '../nodes/shape.ts';
+import type { Shape } from '../nodes/shape.ts';
 import { objectionTo } from '../nodes/suits.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { atBest, freeNow, whenEmpty, type Room } from '../order/room.ts';
-import { isExclusive, ONE_TO_A_HOST } from '../pods/needs.ts';
+import { isPort } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
 import { wait, type Wait } from '../published/wait.ts';
-import { isDevice } from '../nodes/records.ts';
+import { isCounter, isDevice } from '../nodes/records.ts';
+import { Fits } from '../nodes/fits.ts';
+import type { Layout } from '../nodes/layout.ts';
+import { isHard } from '../nodes/neighbours.ts';
 
 export const NODES_UNKNOWN = wait(
   'NoRoom',
-  'podgate has not listed the nodes yet',
+  'podgate cannot watch the nodes and their pods, or has not listed them yet',
   "If this lasts, podgate's log says why.",
 );
 
 /** `example.com/rack` is a rack. */
 const nounOf = (level: string): string => (level === HOSTNAME ? 'node' : level.slice(level.lastIndexOf('/') + 1));
 
-function obstacleOn(node: Node, shape: Shape, pods: Shape['pods'][number], free: Free): string | undefined {
+function lackOf(resource: string): string {
+  if (resource === 'pods') return 'at the limit of pods';
+  if (isCounter(resource)) return `at the limit of${resource.slice(1)}`;
+  return isPort(resource) ? `with ${resource} in use` : `with too little ${resource}`;
+}
+
+function obstacleOn(node: Node, shape: Shape, { pods, free, neighbours }: Fits): string | undefined {
   const objection = node.record && objectionTo(node.record, pods.rules);
   if (objection) return objection;
-  const asked = (shape.require ?? shape.prefer) === undefined ? [] : shape.levels;
+  const asked = (shape.require ?? shape.prefer ?? pods.slices[0]) === undefined ? [] : shape.levels;
   const level = asked.find((one) => valueOf(node.record?.labels, one) === undefined);
   if (level !== undefined) return `without the label ${level}`;
   const lacking = pods.takes.filter(([resource, amount]) => free(node, resource) < amount);
-  const taken = lacking.filter(([name, amount]) => freeNow(node, name) + node.row(name).reserved < amount);
+  const taken = lacking.filter(([name, amount]) => node.row(name).reserved === 0 || freeNow(node, name) + node.row(name).reserved < amount);
   // The pods that hold a node's devices hold its CPUs too, and the devices are what is scarce.
   const [resource] = taken.find(([name]) => isDevice(name)) ?? taken[0] ?? [];
-  if (resource === undefined) return lacking.length > 0 ? 'reserved for earlier work' : undefined;
-  if (resource.startsWith(ONE_TO_A_HOST)) return 'ruled out by the anti-affinity';
-  return isExclusive(resource)
-    ? `with ${resource} in use`
-    : resource === 'pods'
-      ? 'at the limit of pods'
-      : `with too little ${resource}`;
+  if (resource !== undefined) return lackOf(resource);
+  const tie = neighbours?.objectionTo(node, pods.count > 1);
+  return lacking.length > 0 ? 'reserved for earlier work' : tie && `ruled out by the ${tie.kind}`;
 }
 
-function figuresOf({ layout }: Nodes, shape: Shape, free: Free): string {
-  const { require, near } = shape;
-  if (require !== undefined && depthOf(shape, require) === 0) return `the policy has no level ${require} for its nodes`;
-  const packer = new Packer(layout, shape);
-  const counts = shape.pods.slice(0, 8).map((pods) => ({ pods, most: packer.mostOf(pods, free) }));
-  const { pods, most } = counts.find(({ pods, most }) => most < pods.count) ?? {};
-  const place =
-    require === undefined ? 'the nodes have' : `${near ? "its group's" : 'the best'} ${nounOf(require)} has`;
-  if (!pods) return `${place} room for each size of its pods, but not for all together`;
+function obstaclesFor(layout: Layout, shape: Shape, fits: Fits): string {
   const obstacles = new Map<string, number>();
-  for (const node of layout.all) tally(obstacles, obstacleOn(node, shape, pods, free) ?? '', 1);
+  for (const node of layout.all) tally(obstacles, obstacleOn(node, shape, fits) ?? '', 1);
   obstacles.delete('');
   const ruledOut = [...obstacles]
     .sort((a, b) => b[1] - a[1])
     .slice(0, 5)
     .map(([obstacle, count]) => `${count} ${obstacle}`);
   const total = `${layout.all.length} node${layout.all.length === 1 ? '' : 's'}`;
+  return ruledOut.length > 0 ? `of ${total}: ${ruledOut.join(', ')}` : total;
+}
+
+function figuresOf({ layout }: Nodes, shape: Shape, free: Free): string {
+  const { require, near, unknownLevel } = shape;
+  if (unknownLevel !== undefined) return `the policy has no level ${unknownLevel} for its nodes`;
+  const packer = new Packer(layout, shape);
+  const counts = shape.pods.slice(0, 8).map((pods) => {
+    const fits = new Fits(layout, layout.ready, pods, packer.seen(free));
+    return { fits, most: Math.max(0, largest(packer.allowed, fits.in)) };
+  });
+  const { fits, most } = counts.find(({ fits, most }) => most < fits.pods.count) ?? {};
+  const place =
+    require === undefined ? 'the nodes have' : `${near ? "its group's" : 'the best'} ${nounOf(require)} has`;
+  const own = shape.pods.flatMap(({ ties }) => ties).find((tie) => isHard(tie) && tie.isMutual);
+  if (!fits && own) return `${place} room for its pods, but not under their ${own.kind} by ${nounOf(own.level)}`;
+  if (!fits) return `${place} room for each size of its pods, but not for all together`;
   const which = shape.pods.length > 1 ? ' pods of one size' : '';
-  return `${place} room for ${most} of ${pods.count}${which} (${ruledOut.length > 0 ? `of ${total}: ${ruledOut.join(', ')}` : total})`;
+  const slices = fits.pods.slices.map(({ level, size }) => `${size} to a ${nounOf(level)}`).join(' and ');
+  return `${place} room for ${most} of ${fits.pods.count}${which}${slices && ` in slices of ${slices}`} (${obstaclesFor(layout, shape, fits)})`;
 }
 
 /** Working the figures out takes a look at every node, so they are kept for as long as the nodes stay the same. */
@@ -82,7 +97,7 @@ export function besideServices(shape: Shape, nodes: Nodes): Wait {
 /** Why the nodes cannot take a candidate. */
 export function lackOfRoom(candidate: Candidate, shape: Shape, room: Room): Wait {
   const { nodes } = room;
-  if (!nodes.known) return NODES_UNKNOWN;
+  if (!nodes.knowAllFor(shape)) return NODES_UNKNOWN;
   const { possible, group, queue } = candidate;
   const key = possible
     ? `${nodes.version} ${room.reserved.get(queue)?.owner.group === group}`

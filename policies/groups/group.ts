@@ -3,8 +3,9 @@ import { derivedId, type GroupKind, type Revision } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
-import { alike, oldestIn, podSetOf, type PodSet, type VolumeReach } from './pod-set.ts';
+import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
 import type { GangJobs, KnownWorkload } from './workloads.ts';
+import type { Reach } from '../nodes/reach.ts';
 
 /** How many members a group has in each state, and what follows from that. */
 export interface Census {
@@ -57,8 +58,6 @@ export class Group {
   jobs: GangJobs | undefined;
   /** What it keeps of the pods that podgate has interrupted. */
   place: { readonly age: number; readonly id: string | undefined } | undefined;
-  /** The nodes that kube-scheduler has refused its pods. It is not placed there until then. */
-  avoids: (GroupBackoff & { readonly nodes: readonly string[] }) | undefined;
   broken: Broken | undefined;
   id: string | undefined;
   /** When its first member was queued, of those since it last had none alive. */
@@ -140,9 +139,9 @@ export class Group {
   }
 
   /** A copy of the group, with one more waiting pod in a last pod set of its own. */
-  with(pod: PodRecord, volumes?: VolumeReach): Group {
+  with(pod: PodRecord, reach?: Reach): Group {
     const member = new Member(pod);
-    const podSet = podSetOf(member, 'waiting', volumes);
+    const podSet = podSetOf(member, 'waiting', reach);
     podSet.members.add(member);
     const { jobs, id, backoff, workloads, place, podSets } = this;
     return Object.assign(new Group(pod), { jobs, id, backoff, workloads, place, podSets: [...podSets, podSet] });

@@ -9,16 +9,17 @@ import { Ends } from './ends.ts';
 import { Group, type GroupBackoff } from './group.ts';
 import { Lifetimes } from './lifetime.ts';
 import { Member, STATES, type MemberState, type Reservation } from './member.ts';
-import { alike, membersOf, podSetOf, type PodSet, type VolumeReach } from './pod-set.ts';
+import { alike, membersOf, podSetOf, type PodSet } from './pod-set.ts';
 import { Places } from './places.ts';
 import { Placeholders } from './placeholders.ts';
 import { Workloads, type PriorityCap, type WorkloadInput } from './workloads.ts';
+import type { Reach } from '../nodes/reach.ts';
 
 /** What a policy that places adds to the groups. */
 export interface Placing {
   /** Hears of every change to a member. It gets no state for one that is gone. */
-  follow(member: Member, state?: MemberState, group?: Group): void;
-  volumesOf(pod: PodRecord): VolumeReach;
+  follow(member: Member, state?: MemberState): void;
+  reachOf(pod: PodRecord): Reach;
 }
 
 /** Who is in which group, in what state, under which id. It knows nothing of quota. */
@@ -130,10 +131,10 @@ export class Groups {
   update(member: Member, now: number, pod = member.pod): void {
     const [old, before] = [member.pod, this.#podSets.get(member)];
     member.pod = pod;
-    const [state, volumes] = [member.stateAt(now, this.#policy), this.#placing?.volumesOf(pod)];
+    const [state, reach] = [member.stateAt(now, this.#policy), this.#placing?.reachOf(pod)];
     if ((state === 'blocked' || state === 'ended' || state === 'succeeded') && !member.release)
       member.reservation = undefined;
-    const after = podSetOf(member, state, volumes, this.downNodes.has(member));
+    const after = podSetOf(member, state, reach, this.downNodes.has(member));
     // Most events, such as the one that confirms a release, change nothing that the cache depends on.
     if (!before || !alike(before, after) || pod.queuedAt !== old.queuedAt) {
       member.pod = old;
@@ -143,7 +144,7 @@ export class Groups {
     const group = this.groupOf(member);
     if (this.ends.set(member, after.state === 'running' ? member.endsAt : Infinity) && group) this.changed.add(group);
     include(this.stamped, member, member.isLeftStamped);
-    this.#placing?.follow(member, after.state, group);
+    this.#placing?.follow(member, after.state);
   }
 
   /** With `lost`, the backoff also awaits that member's replacements. */

@@ -72,8 +72,6 @@ export class Member {
   /** Set from when its eviction is decided until the watch confirms it. */
   beingEvicted: Cause | undefined;
   reportedLate = false;
-  /** Where there was room for it at its release, if it could not be pinned. It counts there until it is bound. */
-  expectedOn: string | undefined;
   placeholder: Member | undefined;
 
   constructor(
@@ -102,7 +100,7 @@ export class Member {
   }
 
   get node(): string | undefined {
-    return this.reservation?.node ?? this.pod.node ?? (this.pod.gated ? undefined : this.expectedOn);
+    return this.reservation?.node ?? this.pod.node ?? this.pod.expectedOn;
   }
 
   get cause(): Cause | undefined {

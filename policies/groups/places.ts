@@ -27,7 +27,7 @@ export class Places {
 
   /** Gives a lone group's place to its replacement. */
   handOver(from: Group, to: Group): void {
-    [to.place, to.avoids] = [from.place, from.avoids];
+    to.place = from.place;
     this.#withdraw(from);
     from.place = undefined;
   }

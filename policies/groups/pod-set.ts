@@ -1,15 +1,8 @@
-import type { NodeSelectorTerm } from '../kubernetes.ts';
+import type { Reach } from '../nodes/reach.ts';
 import { sameAmounts, type Amounts } from '../pods/amounts.ts';
 import { isService, type PodRecord } from '../pods/record.ts';
 import { SortedSet } from '../sorted-set.ts';
 import { byAge, type Member, type MemberState } from './member.ts';
-
-/** Where a pod's volumes can be reached from. Their names tell no pods apart. */
-export interface VolumeReach {
-  readonly key: string;
-  readonly terms: readonly (readonly NodeSelectorTerm[])[];
-  readonly areBound: boolean;
-}
 
 /**
  * Members that the engine cannot tell apart, oldest first. Everything about a group is worked out from its pod sets,
@@ -25,7 +18,7 @@ export interface PodSet {
   readonly evicted: boolean;
   readonly isNodeDown: boolean;
   /** Set on gated members, under a policy that places. */
-  readonly volumes: VolumeReach | undefined;
+  readonly reach: Reach | undefined;
   /** A write to release them has failed, and another is on its way. */
   readonly retried: boolean;
   /** Any one of the members. A rule may read of it only what `alike` compares. */
@@ -36,7 +29,7 @@ export interface PodSet {
 const isGated = (state: MemberState): boolean => state === 'waiting' || state === 'blocked' || state === 'reserving';
 
 /** The empty pod set that a member in this state would start. */
-export function podSetOf(member: Member, state: MemberState, volumes?: VolumeReach, isNodeDown = false): PodSet {
+export function podSetOf(member: Member, state: MemberState, reach?: Reach, isNodeDown = false): PodSet {
   const { pod, reservation, evicted } = member;
   const { flavor, chargedTo } = state === 'waiting' || state === 'blocked' ? NOT_CHARGED : (reservation ?? pod);
   return {
@@ -47,7 +40,7 @@ export function podSetOf(member: Member, state: MemberState, volumes?: VolumeRea
     requests: pod.requests,
     evicted,
     isNodeDown,
-    volumes: isGated(state) ? volumes : undefined,
+    reach: isGated(state) ? reach : undefined,
     retried: member.release !== undefined && (member.refusal !== undefined || reservation?.failures !== undefined),
     sample: pod,
     members: new SortedSet(byAge),
@@ -61,8 +54,8 @@ const KEY: readonly ((podSet: PodSet) => unknown)[] = [
   (set) => set.state,
   // Where a pod may go matters only until it is released.
   (set) => isGated(set.state) && set.sample.placement?.key,
-  (set) => set.volumes && set.sample.needs?.key,
-  (set) => set.volumes?.key,
+  (set) => set.reach && set.sample.needs?.key,
+  (set) => set.reach?.key,
   (set) => set.groupId,
   (set) => set.flavor,
   (set) => set.chargedTo,
@@ -89,7 +82,8 @@ const KEY: readonly ((podSet: PodSet) => unknown)[] = [
       devices.stamp,
       devices.flavor,
       ...[...(devices.shared ?? [])].map(([name, cost]) => [name, ...cost]),
-      ...(devices.onNode ?? ['unpinned']),
+      devices.onNode?.key,
+      ...(devices.onNode?.takes ?? ['unpinned']),
     ].join(),
 ];
 

@@ -1,8 +1,9 @@
 import type { Domain, Layout } from './layout.ts';
-import { fitOn, OnNodes, type Free, type Node } from './node.ts';
+import { OnNodes, type Free, type Node } from './node.ts';
 import type { Allocation } from './nodes.ts';
 import { Packer, type NodeAssignment } from './pack.ts';
 import type { Shape } from './shape.ts';
+import { Fits } from './fits.ts';
 
 /** How many domains are tried for a mixed group, whose smaller pods may not fit where the largest would. */
 const MOST_SCOPES = 8;
@@ -22,15 +23,15 @@ export function placeByClearing(
   { now, cleared, priceOf }: Views,
 ): NodeAssignment | undefined {
   const packer = new Packer(layout, shape);
-  const suits = shape.pods.map(({ rules }) => layout.suits(rules));
   const [largest] = shape.pods;
   if (!largest) return undefined;
   const { allowed } = packer;
   const options = new Map<Node, { node: Node; ready: number; gain: number; price: number | undefined }>();
-  for (const node of allowed.flatMap(({ nodes }) => nodes)) {
-    const fits = (free: Free): number[] =>
-      shape.pods.map(({ takes }, i) => (suits[i]?.(node) ? fitOn(node, takes, free) : 0));
-    const [before, after] = [fits(now), fits(cleared)];
+  const within = allowed.flatMap(({ nodes }) => nodes);
+  const fitsIn = (free: Free): Fits[] => shape.pods.map((pods) => new Fits(layout, within, pods, packer.seen(free)));
+  const views = [fitsIn(now), fitsIn(cleared)];
+  for (const node of within) {
+    const [before = [], after = []] = views.map((all) => all.map((fits) => fits.on(node)));
     const [ready = 0, most = 0] = [before[0], after[0]];
     options.set(node, {
       node,

@@ -9,6 +9,8 @@ interface Found {
   /** How many more pods must gain room before the shape could fit. At 0 it does. */
   lacking: number;
   assigned?: NodeAssignment | undefined;
+  /** There is room enough, and only rules between pods are in the way. Then any gain anywhere could help. */
+  layoutVersion?: number;
 }
 
 /**
@@ -38,14 +40,19 @@ export class Finder {
     const [{ nodes, free }, known] = [this, this.#found.get(shape)];
     const [version, gains] = [nodes[this.counter], nodes.gains];
     if (known?.version === version) return known;
-    const lacking = known?.lacking ? known.lacking - this.#gainedSince(known.gains, shape) : 0;
+    if (known?.layoutVersion === nodes.layoutVersion && known.gains === gains) return Object.assign(known, { version });
+    const isCounted = known?.lacking && known.layoutVersion === undefined;
+    const lacking = isCounted ? known.lacking - this.#gainedSince(known.gains, shape) : 0;
     const found: Found = { version, gains, lacking: Math.max(0, lacking) };
     this.#found.set(shape, found);
     if (lacking > 0) return found;
     const packer = new Packer(nodes.layout, shape);
     for (const pods of shape.pods) found.lacking ||= pods.count - packer.mostOf(pods, free, () => nodes.searched++);
-    // Counting is exact only for pods of one size.
-    if (found.lacking === 0 && shape.pods.length > 1) found.lacking = Number(!(found.assigned = this.#place(shape)));
+    const hasTies = shape.pods.some(({ ties }) => ties.length > 0);
+    // Counting is exact only for plain pods of one size.
+    if (found.lacking > 0 || !(hasTies || shape.pods.length > 1 || shape.pods[0]?.slices.length)) return found;
+    found.lacking = Number(!(found.assigned = this.#place(shape)));
+    if (found.lacking > 0 && hasTies) found.layoutVersion = nodes.layoutVersion;
     return found;
   }
 

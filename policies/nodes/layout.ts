@@ -18,7 +18,7 @@ export interface Topology {
   readonly root: Domain;
   /** Each node's own domain. A node that lacks a level's label has none. */
   readonly hosts: ReadonlyMap<Node, Domain>;
-  /** Every usable node, neighbours side by side, and the place of each. */
+  /** Every node that is Ready, neighbours side by side, and the place of each. */
   readonly order: ReadonlyMap<Node, number>;
 }
 
@@ -45,20 +45,25 @@ function divide(domain: Domain, levels: readonly string[], hosts: Map<Node, Doma
 /** What follows from the nodes themselves, whatever runs on them. It is good until one changes, and works each thing out once. */
 export class Layout {
   readonly all: readonly Node[];
+  /** Those that are Ready, and of these the ones that are not cordoned. */
+  readonly ready: readonly Node[];
   readonly usable: readonly Node[];
   readonly #topologies = new Map<string, Topology>();
 
   constructor(
     nodes: readonly Node[],
     readonly suits: Suitability['for'],
+    /** Whether any pod of a negative priority holds room. */
+    readonly hasSpare: () => boolean,
   ) {
     this.all = nodes.filter(({ record }) => record);
-    this.usable = this.all.filter(({ usable }) => usable).sort((a, b) => compareNames(a.name, b.name));
+    this.ready = this.all.filter(({ record }) => record?.unusable !== 'not Ready').sort((a, b) => compareNames(a.name, b.name));
+    this.usable = this.ready.filter(({ usable }) => usable);
   }
 
   topology(levels: readonly string[]): Topology {
     return ensure(this.#topologies, levels.join(), () => {
-      const nodes = this.usable.filter(({ record }) =>
+      const nodes = this.ready.filter(({ record }) =>
         levels.every((level) => valueOf(record?.labels, level) !== undefined),
       );
       const root = { depth: 0, value: '', parent: undefined, children: [], nodes };
@@ -67,7 +72,7 @@ export class Layout {
       return {
         root,
         hosts,
-        order: new Map([...new Set([...hosts.keys(), ...this.usable])].map((node, i) => [node, i])),
+        order: new Map([...new Set([...hosts.keys(), ...this.ready])].map((node, i) => [node, i])),
       };
     });
   }

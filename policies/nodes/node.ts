@@ -1,6 +1,6 @@
 import { ensure } from '../collections.ts';
-import { isExclusive } from '../pods/needs.ts';
-import type { NodeRecord, Takes } from './records.ts';
+import { isPort } from '../pods/needs.ts';
+import { isCounter, type NodeRecord, type Takes } from './records.ts';
 
 /** One resource of one node. *Present* and *planned* mean what they do for quota. */
 export interface Row {
@@ -15,8 +15,17 @@ export interface Row {
 
 export type Column = Exclude<keyof Row, 'total'>;
 
+/** The columns of what runs and will not end. */
+export const FIXED: readonly Column[] = ['present', 'planned', 'fixed'];
+
 const rowOf = (total: number): Row => ({ total, present: 0, planned: 0, fixed: 0, reserved: 0 });
-const [NONE, ONE] = [rowOf(0), rowOf(1)];
+const PLENTY = 2 ** 30;
+const [NONE, ONE, UNLIMITED] = [rowOf(0), rowOf(1), rowOf(PLENTY)];
+
+/** How many pods a counter has on a node, in some view. */
+export const countOn = (node: Node, counter: string, free: Free): number => PLENTY - free(node, counter);
+
+const unused = (resource: string): Readonly<Row> => (isCounter(resource) ? UNLIMITED : isPort(resource) ? ONE : NONE);
 
 /** What is allocated on one node. Pods can be known before their node is, or after it has gone. */
 export class Node {
@@ -32,14 +41,14 @@ export class Node {
   }
 
   row(resource: string): Readonly<Row> {
-    return this.rows.get(resource) ?? (isExclusive(resource) ? ONE : NONE);
+    return this.rows.get(resource) ?? unused(resource);
   }
 
   describe(record: NodeRecord | undefined): void {
     this.record = record;
     this.#edit(
       [...this.rows].map(([resource]) => [resource, 0]),
-      (row, _, resource) => (row.total = Number(isExclusive(resource))),
+      (row, _, resource) => (row.total = unused(resource).total),
     );
     this.#edit(record?.allocatable ?? [], (row, amount) => (row.total = amount));
   }
@@ -52,7 +61,7 @@ export class Node {
 
   #edit(takes: Takes, edit: (row: Row, amount: number, resource: string) => void): void {
     for (const [resource, amount] of takes) {
-      const unallocated = Number(isExclusive(resource));
+      const unallocated = unused(resource).total;
       const row = ensure(this.rows, resource, () => rowOf(unallocated));
       edit(row, amount, resource);
       if (row.total === unallocated && row.present + row.planned + row.reserved === 0) this.rows.delete(resource);
@@ -74,6 +83,11 @@ export class OnNodes {
   add(node: Node, takes: Takes, times = 1): this {
     const amounts = ensure(this.amounts, node, () => new Map<string, number>());
     for (const [resource, amount] of takes) amounts.set(resource, (amounts.get(resource) ?? 0) + times * amount);
+    return this;
+  }
+
+  addAll({ amounts }: OnNodes): this {
+    for (const [node, takes] of amounts) this.add(node, [...takes]);
     return this;
   }
 

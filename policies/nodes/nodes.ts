@@ -3,7 +3,7 @@ import type { Flavor } from '../pods/flavor.ts';
 import { selects } from '../pods/selector.ts';
 import { Layout } from './layout.ts';
 import { Node, type Column } from './node.ts';
-import { unitOf, type NodeRecord, type Takes } from './records.ts';
+import { isCounter, spareOf, unitOf, type NodeRecord, type Takes } from './records.ts';
 import { Suitability } from './suits.ts';
 
 /** Room that something takes on a node. */
@@ -21,6 +21,10 @@ const MOST_SIZES = 10_000;
 export class Nodes {
   /** Unset if nothing tells the engine of nodes. */
   known: boolean | undefined;
+  /** Whether the labels of unmanaged pods are known. */
+  labelsKnown = true;
+  /** The counters of the pods that a required affinity is for. With those, even empty nodes can gain or lose room. */
+  readonly attracting = new Set<string>();
   /** Counts every change. */
   version = 0;
   /** Counts the changes to nodes themselves. */
@@ -41,7 +45,7 @@ export class Nodes {
   #layout: Layout | undefined;
 
   get layout(): Layout {
-    return (this.#layout ??= new Layout([...this.byName.values()], this.suitability.for));
+    return (this.#layout ??= new Layout([...this.byName.values()], this.suitability.for, () => this.unmanaged.has(spareOf('pods'))));
   }
 
   /** How often any node has gained room. */
@@ -67,6 +71,18 @@ export class Nodes {
   setKnown(known: boolean): void {
     if (known !== this.known) this.#layoutChanged();
     this.known = known;
+  }
+
+  setLabelsKnown(known: boolean): void {
+    if (known === this.labelsKnown) return;
+    this.labelsKnown = known;
+    this.version++;
+    this.#layoutChanged();
+  }
+
+  /** Whether all is known that a shape's place depends on. */
+  knowAllFor({ needsLabels }: { needsLabels: boolean }): boolean {
+    return this.known === true && (this.labelsKnown || !needsLabels);
   }
 
   describe(name: string, record: NodeRecord | undefined): void {
@@ -97,13 +113,16 @@ export class Nodes {
     const stays = old?.node.name === name && old?.takes === takes;
     if (stays && old.columns === columns) return;
     if ([...columns, ...(old?.columns ?? [])].includes('fixed')) this.lastingVersion++;
+    if (!stays && this.attracting.size > 0 && [...takes, ...(old?.takes ?? [])].some(([one]) => this.attracting.has(one)))
+      this.#layoutChanged();
     old?.node.allocate(old.takes, old.columns, -1);
     if (name === undefined) this.#allocations.delete(key);
     else {
       const node = ensure(this.byName, name, () => new Node(name));
       node.allocate(takes, columns, 1);
       this.#allocations.set(key, { node, takes, columns });
-      this.#changed(node, false);
+      // One more pod in a domain can make room in another, under a spread constraint.
+      this.#changed(node, !stays && takes.some(([resource]) => isCounter(resource)));
     }
     if (old) this.#changed(old.node, !stays || old.columns.some((column) => !columns.includes(column)));
   }

@@ -1,56 +1,16 @@
-import { ensure, firstBy } from '../collections.ts';
+import { tally } from '../collections.ts';
+import { compareTightness, fill, fillOneByOne, shareOut } from './fill.ts';
+import { Fits, goOneByOne, withoutSpare } from './fits.ts';
 import { domainsAt, type Domain, type Layout, type Topology } from './layout.ts';
+import { domainOf } from './neighbours.ts';
 import { fitOn, OnNodes, type Free, type Node } from './node.ts';
-import { isDevice } from './records.ts';
-import { depthOf, type Shape } from './shape.ts';
-
-type Pods = Shape['pods'][number];
+import { depthOf, type Pods, type Shape } from './shape.ts';
 
 /** A node for each pod, by the key of its shape. Neighbours are side by side. */
 export type NodeAssignment = ReadonlyMap<string, readonly Node[]>;
 
-/** How many pods of one shape fit on each of some nodes, and so in any domain of them. */
-class Fits {
-  readonly #onNode = new Map<Node, number>();
-
-  constructor(layout: Layout, nodes: readonly Node[], { rules, takes }: Pods, free: Free) {
-    const suits = layout.suits(rules);
-    for (const node of nodes) {
-      const fit = suits(node) ? fitOn(node, takes, free) : 0;
-      if (fit > 0) this.#onNode.set(node, fit);
-    }
-  }
-
-  readonly on = (node: Node): number => this.#onNode.get(node) ?? 0;
-  readonly in = ({ nodes }: Pick<Domain, 'nodes'>): number => nodes.reduce((sum, node) => sum + this.on(node), 0);
-}
-
-/** As few domains as hold the pods: the roomiest first, and last the smallest that holds the rest. */
-function fewest(domains: readonly Domain[], count: number, fits: Fits): Map<Domain, number> {
-  const rooms = domains.map((domain) => ({ domain, room: fits.in(domain) })).sort((a, b) => b.room - a.room);
-  const chosen = new Map<Domain, number>();
-  for (const [i, { domain, room }] of rooms.entries()) {
-    if (count === 0 || room === 0) break;
-    const last =
-      room < count
-        ? undefined
-        : firstBy(
-            rooms.slice(i).filter((one) => one.room >= count),
-            (a, b) => a.room - b.room,
-          );
-    chosen.set(last?.domain ?? domain, Math.min(room, count));
-    count -= Math.min(room, count);
-  }
-  return chosen;
-}
-
-/** What part of its devices a node has free. Filling the nodes with the least keeps whole nodes free, and CPU work off them. */
-function freeDevices(node: Node, free: Free): number {
-  let sum = 0;
-  for (const [resource, { total }] of node.rows)
-    if (total > 0 && isDevice(resource)) sum += free(node, resource) / total;
-  return sum;
-}
+/** How many of the best likings get a search of their own, for a group that asks for a topology. */
+const MOST_LIKINGS = 4;
 
 /** Finds nodes for one shape. It is exact for equal pods, and takes the pods of a mixed group one size after another. */
 export class Packer {
@@ -64,18 +24,19 @@ export class Packer {
     private readonly layout: Layout,
     private readonly shape: Shape,
   ) {
-    const { levels, require, prefer } = shape;
+    const { levels, require, prefer, pods } = shape;
+    const sliced = pods.flatMap(({ slices }) => slices[0]?.depth ?? []);
     this.#topology = layout.topology(levels);
-    this.#asksTopology = (require ?? prefer) !== undefined;
+    this.#asksTopology = (require ?? prefer) !== undefined || sliced.length > 0;
     this.#required = depthOf(shape, require);
-    this.#preferred = Math.max(this.#required, depthOf(shape, prefer) || levels.length);
+    this.#preferred = Math.max(this.#required, Math.min(depthOf(shape, prefer) || levels.length, ...sliced));
   }
 
   /** The domains that the group may be confined to. */
   get allowed(): Domain[] {
     const { root } = this.#topology;
-    if (!this.#asksTopology) return [{ ...root, children: [], nodes: this.layout.usable }];
-    if (this.shape.require !== undefined && this.#required === 0) return [];
+    if (!this.#asksTopology) return [{ ...root, children: [], nodes: this.layout.ready }];
+    if (this.shape.unknownLevel !== undefined) return [];
     if (!this.shape.near) return domainsAt(root, this.#required);
     return this.#nearby().slice(this.#required, this.#required + 1);
   }
@@ -87,9 +48,14 @@ export class Packer {
     return [...Array.from({ length: depths }, (_, up) => at(up)), allowed];
   }
 
-  /** How many of these pods one allowed domain has room for. `look` hears of each node that it tries. */
-  mostOf({ rules, takes, count }: Pods, free: Free, look?: () => void): number {
-    const suits = this.layout.suits(rules);
+  /** What of this view the group can have. */
+  seen(free: Free): Free {
+    return this.shape.displaces ? free : withoutSpare(this.layout, free);
+  }
+
+  /** How many of these pods one allowed domain has room for, slices and other pods' labels apart. `look` hears of each node. */
+  mostOf({ rules, takes, count }: Pods, view: Free, look?: () => void): number {
+    const [suits, free] = [this.layout.suits(rules), this.seen(view)];
     let most = 0;
     for (const { nodes } of this.allowed) {
       let sum = 0;
@@ -102,36 +68,46 @@ export class Packer {
     return most;
   }
 
+  /** It takes the room of pods of a negative priority only if it must. */
   place(free: Free, allowed = this.allowed): NodeAssignment | undefined {
-    const { pods, near } = this.shape;
-    const [first] = pods;
+    const firm = withoutSpare(this.layout, free);
+    return this.#bestLiked(firm, allowed) ?? (firm === free || !this.shape.displaces ? undefined : this.#bestLiked(free, allowed));
+  }
+
+  /** Soft rules choose among the placements that are no more spread out than the best. */
+  #bestLiked(free: Free, allowed: Domain[]): NodeAssignment | undefined {
+    const [first] = this.shape.pods;
     if (!first) return undefined;
-    const fits = new Fits(
-      this.layout,
-      allowed.flatMap(({ nodes }) => nodes),
-      first,
-      free,
-    );
-    const nearby = near ? this.#nearby() : [];
-    const rank = (domains: readonly Domain[]): Domain[] =>
+    const nodes = allowed.flatMap((domain) => domain.nodes);
+    const fits = new Fits(this.layout, nodes, first, free);
+    const any = this.#pack(fits, allowed);
+    const likings = any && this.#asksTopology && !goOneByOne(first) ? fits.likings().slice(0, -1) : [];
+    for (const leastLiking of likings.slice(0, MOST_LIKINGS)) {
+      const liked = this.#pack(new Fits(this.layout, nodes, first, free, { leastLiking }), allowed);
+      if (liked && any && liked.spread <= any.spread) return liked.assigned;
+    }
+    return any?.assigned;
+  }
+
+  /** `fits` is for the largest pods. */
+  #pack(fits: Fits, allowed: Domain[]): { assigned: NodeAssignment; spread: number } | undefined {
+    const [{ pods, near }, { count }] = [this.shape, fits.pods];
+    const spreadIn = (scope: Domain): number =>
+      this.#asksTopology ? shareOut(domainsAt(scope, this.#preferred), count, fits).size : 1;
+    const rank = (domains: readonly Domain[]): { scope: Domain; spread: number }[] =>
       domains
-        .map((domain) => ({ domain, room: fits.in(domain) }))
-        .filter(({ room }) => room >= first.count)
-        .map((one) => ({ ...one, spread: this.#spread(one.domain, first.count, fits) }))
-        .sort((a, b) => a.spread - b.spread || b.domain.depth - a.domain.depth || a.room - b.room)
-        .map(({ domain }) => domain);
+        .filter((scope) => fits.in(scope) >= count)
+        .map((scope) => ({ scope, spread: spreadIn(scope) }))
+        .sort((a, b) => a.spread - b.spread || b.scope.depth - a.scope.depth || compareTightness(a.scope, b.scope, fits));
     const [narrowest = [], ...wider] = this.scopes(allowed);
     const within = new Set([narrowest, ...wider].flat());
-    for (const domains of [
-      ...nearby.toReversed().map((one) => (within.has(one) ? [one] : [])),
-      narrowest,
-      wider.flat(),
-    ]) {
-      for (const scope of rank(domains)) {
+    const nearby = (near ? this.#nearby() : []).toReversed().map((one) => (within.has(one) ? [one] : []));
+    for (const domains of [...nearby, narrowest, wider.flat()]) {
+      for (const { scope, spread } of rank(domains)) {
         const assigned =
-          this.#placeIn(scope, pods, free, fits) ??
-          (pods.length > 1 ? this.#placeIn(scope, pods.toReversed(), free) : undefined);
-        if (assigned) return assigned;
+          this.#placeIn(scope, pods, fits.free, new OnNodes(), fits) ??
+          (pods.length > 1 ? this.#placeIn(scope, pods.toReversed(), fits.free, new OnNodes()) : undefined);
+        if (assigned) return { assigned, spread };
       }
     }
     return undefined;
@@ -148,61 +124,60 @@ export class Packer {
     return path;
   }
 
-  #spread(scope: Domain, count: number, fits: Fits): number {
-    return this.#asksTopology ? fewest(domainsAt(scope, this.#preferred), count, fits).size : 1;
-  }
-
-  #placeIn(scope: Domain, shapes: readonly Pods[], before: Free, known?: Fits): NodeAssignment | undefined {
-    const taken = new OnNodes();
-    const used = new Set<Domain>();
-    const assigned = new Map<string, Node[]>();
-    for (const pods of shapes) {
-      const free = taken.upon(before, -1);
-      const fits = (assigned.size === 0 ? known : undefined) ?? new Fits(this.layout, scope.nodes, pods, free);
+  /** `placed` grows with each size of pod. `known` is for the first. */
+  #placeIn(scope: Domain, shapes: readonly Pods[], before: Free, placed: OnNodes, known?: Fits): NodeAssignment | undefined {
+    const [used, assigned] = [new Set<Domain>(), new Map<string, readonly Node[]>()];
+    const { order } = this.#topology;
+    for (const [i, pods] of shapes.entries()) {
+      const reused = i === 0 && !goOneByOne(pods) ? known : undefined;
+      const fits = reused ?? new Fits(this.layout, scope.nodes, pods, placed.upon(before, -1), { placed });
       if (fits.in(scope) < pods.count) return undefined;
-      const beside = fewest([...used], pods.count, fits);
-      const rest = pods.count - [...beside.values()].reduce((sum, count) => sum + count, 0);
-      const others = this.#asksTopology ? domainsAt(scope, this.#preferred) : [scope];
-      const shares = [
-        ...beside,
-        ...fewest(
-          others.filter((domain) => !used.has(domain)),
-          rest,
-          fits,
-        ),
-      ];
-      const nodes = shares.flatMap(([domain, count]) => this.#fill(domain, count, fits, free));
-      for (const [domain] of shares) used.add(domain);
-      for (const node of nodes) taken.add(node, pods.takes);
-      const { order } = this.#topology;
-      assigned.set(
-        pods.key,
-        nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)),
-      );
+      if (fits.neighbours?.unfounded.length && (pods.count > 1 || shapes.length > 1)) {
+        const rest = this.#found(scope, shapes.slice(i), before, placed, fits);
+        return rest && new Map([...assigned, ...rest]);
+      }
+      const nodes = this.#nodesIn(scope, fits, used);
+      if (nodes.length < pods.count) return undefined;
+      for (const node of nodes) placed.add(node, pods.takes);
+      assigned.set(pods.key, nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)));
     }
     return assigned;
   }
 
-  /** Takes the fewest domains at each level, and then the fullest nodes. Of equal nodes, those of the fullest domain go first. */
-  #fill(domain: Domain, count: number, fits: Fits, free: Free): Node[] {
-    if (domain.depth < this.shape.levels.length && domain.children.length > 0)
-      return [...fewest(domain.children, count, fits)].flatMap(([child, share]) =>
-        this.#fill(child, share, fits, free),
-      );
-    const rooms = new Map<Domain | undefined, number>();
-    const { hosts, order } = this.#topology;
-    const options = domain.nodes.filter(fits.on).map((node) => {
-      const parent = hosts.get(node)?.parent;
-      const around = ensure(rooms, parent, () => (parent ? fits.in(parent) : 0));
-      return { node, devices: freeDevices(node, free), fit: fits.on(node), around, place: order.get(node) ?? 0 };
-    });
-    const byFullness = (a: (typeof options)[number], b: typeof a): number =>
-      a.devices - b.devices || a.fit - b.fit || a.around - b.around || a.place - b.place;
-    const nodes: Node[] = [];
-    for (const { node, fit } of count === 1 ? [firstBy(options, byFullness) ?? []].flat() : options.sort(byFullness)) {
-      for (let left = fit; left > 0 && nodes.length < count; left--) nodes.push(node);
+  /** Pods with an affinity for each other may start anywhere, so each domain is tried as if one of them were there. */
+  #found(scope: Domain, shapes: readonly Pods[], before: Free, placed: OnNodes, fits: Fits): NodeAssignment | undefined {
+    const ties = fits.neighbours?.unfounded ?? [];
+    const domains = new Map<string, { node: Node; room: number }>();
+    for (const node of scope.nodes.filter(fits.on)) {
+      const key = JSON.stringify(ties.map((tie) => domainOf(node, tie)));
+      domains.set(key, { node, room: (domains.get(key)?.room ?? 0) + fits.on(node) });
     }
-    return nodes;
+    const enough = [...domains.values()].filter(({ room }) => room >= fits.pods.count).sort((a, b) => a.room - b.room);
+    for (const { node } of enough) {
+      const seed = new OnNodes().add(node, ties.slice(0, 1).map(({ counter }) => [counter, 1]));
+      const withSeed = new OnNodes().addAll(placed).addAll(seed);
+      // No other rule may count the one that is only supposed to be there.
+      const assigned = this.#placeIn(scope, shapes, seed.upon(before), withSeed);
+      if (assigned) return assigned;
+    }
+    return undefined;
+  }
+
+  /** It goes beside the group's other pods first, and adds the domains that it takes to `used`. */
+  #nodesIn(scope: Domain, fits: Fits, used: Set<Domain>): Node[] {
+    const [{ pods }, topology] = [fits, this.#topology];
+    if (goOneByOne(pods) && pods.slices.length === 0) return fillOneByOne(scope.nodes, pods.count, fits, topology);
+    const beside = shareOut([...used], pods.count, fits);
+    const rest = pods.count - [...beside.values()].reduce((sum, count) => sum + count, 0);
+    const others = (this.#asksTopology ? domainsAt(scope, this.#preferred) : [scope]).filter((one) => !used.has(one));
+    const shares = [...beside, ...shareOut(others, rest, fits)];
+    for (const [domain] of shares) used.add(domain);
+    const nodes = shares.flatMap(([domain, count]) => fill(domain, count, fits, topology));
+    if (!goOneByOne(pods)) return nodes;
+    // Slices have chosen the nodes, and the pods' own rules can only agree or not.
+    const seats = new Map<Node, number>();
+    for (const node of nodes) tally(seats, node, 1);
+    return fillOneByOne([...seats.keys()], pods.count, fits, topology, (node) => seats.get(node) ?? 0);
   }
 }
 

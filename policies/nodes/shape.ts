@@ -2,40 +2,57 @@ import { compareText, ensure, firstBy } from '../collections.ts';
 import type { Part } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
 import { HOSTNAME } from '../keys.ts';
+import type { PreferredNodes } from '../kubernetes.ts';
 import { classAskedAs } from '../pods/devices.ts';
-import type { Flavor } from '../pods/flavor.ts';
-import type { Needs } from '../pods/needs.ts';
+import type { Flavor, Toleration } from '../pods/flavor.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { selects, valueOf } from '../pods/selector.ts';
+import { valueOf } from '../pods/selector.ts';
 import { isSteered } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Nodes } from './nodes.ts';
+import { ANYWHERE, type Tie } from './reach.ts';
 import { isDevice, takesOf, type Takes } from './records.ts';
+import { cut, sliceToJoin, type Cut } from './slices.ts';
 import type { Rules } from './suits.ts';
+import { addTo, NOTHING } from '../pods/amounts.ts';
+import type { Slice } from '../pods/slices.ts';
 
 /** Pods that no node can tell apart. */
 export interface PodShape {
   readonly key: string;
   readonly takes: Takes;
   readonly rules: Rules;
+  readonly preferred: readonly PreferredNodes[];
+  readonly ties: readonly Tie[];
+  /** Those among its tolerations that it has from the rest of its gang. */
+  readonly lent: readonly Toleration[] | undefined;
   /** False if kube-scheduler may refuse a node for a cause that podgate cannot see. */
   readonly pinnable: boolean;
 }
+
+/** Some pods of one shape. Room is sought for whole slices, so `count` can be more than there are. */
+export type Pods = PodShape & Cut;
 
 /** What the members of a candidate ask of the nodes. Candidates that ask the same share one. */
 export interface Shape {
   /** From 1. */
   readonly id: number;
   /** The largest first. */
-  readonly pods: readonly (PodShape & { readonly count: number })[];
+  readonly pods: readonly Pods[];
   /** Widest first, without the host. */
   readonly levels: readonly string[];
   readonly require: string | undefined;
   readonly prefer: string | undefined;
+  /** A level that it insists on, and that its nodes do not have. */
+  readonly unknownLevel: string | undefined;
   /** For a newcomer, the domain of a member that runs: a value for each level, and its node. */
   readonly near: readonly string[] | undefined;
   /** Its group has room set aside, by a reservation, so no other group shares this shape. */
   readonly isOwn: boolean;
+  /** kube-scheduler would let it preempt any pod of a negative priority. */
+  readonly displaces: boolean;
+  /** It has rules between pods of its own. */
+  readonly needsLabels: boolean;
 }
 
 /** Shapes that nothing waits with are kept up to this many, since a group often asks what the last one did. */
@@ -58,22 +75,55 @@ function bySize(a: PodShape, b: PodShape): number {
 const flavorOf = ({ podSet, flavor }: Part, queue: Queue): Flavor | undefined =>
   isSteered(podSet.sample, queue) ? queue.flavors.find(({ name }) => name === flavor) : undefined;
 
-/** The last answer is kept, since a group's members ask one after another. */
-let apartIn: { podSets: Group['podSets']; rules: Needs['apart'] } | undefined;
-
-function rulesToKeepApart(podSets: Group['podSets'] = []): Needs['apart'] {
-  if (apartIn?.podSets !== podSets)
-    apartIn = { podSets, rules: [...new Map(podSets.flatMap(({ sample }) => sample.needs?.apart ?? []))] };
-  return apartIn.rules;
+/** What a pod takes of a node, besides counters. */
+export function takenByPod({ requests, devices, needs }: PodRecord): Takes {
+  if (!devices) return takesOf(requests, needs?.ports);
+  const asked = new Map([...devices.asked].filter(([resource]) => !classAskedAs(resource)));
+  return takesOf(addTo(asked, devices.onNode?.takes ?? NOTHING), needs?.ports);
 }
 
-/** What a member takes of a node. Another member's anti-affinity keeps it apart too, if that selects it. */
-export function takenByMember({ requests, devices, needs, labels }: PodRecord, group: Group | undefined): Takes {
-  const apart = rulesToKeepApart(group?.podSets).flatMap(([name, selector]) => (selects(selector, labels) ? name : []));
-  const ofNode = devices
-    ? new Map([...devices.asked, ...(devices.onNode ?? [])].filter(([resource]) => !classAskedAs(resource)))
-    : requests;
-  return takesOf(ofNode, [...new Set([...(needs?.exclusive ?? []), ...apart])]);
+const asksTogether = ({ podSets }: Group): boolean => podSets.some(({ sample }) => sample.needs?.require);
+
+/** Members with no flavor, such as a launcher, could not otherwise get onto the nodes of the domain that they must share. */
+function tolerationsToLend(parts: readonly Part[], queue: Queue, group: Group): Toleration[] | undefined {
+  if (parts.every((part) => flavorOf(part, queue)) || !asksTogether(group)) return undefined;
+  const flavors = new Set([...parts, ...group.in('running')].map(({ flavor }) => flavor));
+  const tolerations = queue.flavors.flatMap((flavor) => (flavors.has(flavor.name) ? flavor.tolerations : []));
+  return tolerations.length > 0 ? tolerations : undefined;
+}
+
+function podShapeOf({ podSet: { sample, reach = ANYWHERE } }: Part, flavor: Flavor | undefined, lent?: Toleration[]): PodShape {
+  const { placement, needs, devices } = sample;
+  const { tolerations = [], features, preferred = [], slices, unpinnable } = needs ?? {};
+  const rules = {
+    nodeSelector: { ...placement?.nodeSelector, ...flavor?.nodeLabels },
+    tolerations: [...tolerations, ...(flavor?.tolerations ?? lent ?? [])],
+    affinity: placement?.terms,
+    volumes: reach.volumes,
+    avoided: reach.avoided,
+    features,
+  };
+  const { key: ofDevices, unsuited: withoutDevices } = devices?.onNode ?? {};
+  const [key, takes] = [JSON.stringify([rules, ofDevices]), [...takenByPod(sample), ...reach.counters]];
+  const pinnable = !unpinnable && (!devices || devices.onNode !== undefined) && reach.isPinnable;
+  return {
+    key: `${takes.join()} ${key} ${JSON.stringify([pinnable, preferred, reach.ties, slices, !flavor])}`,
+    takes,
+    rules: { ...rules, withoutDevices, key },
+    preferred,
+    ties: reach.ties,
+    lent: flavor ? undefined : lent,
+    pinnable,
+  };
+}
+
+/** The shape of each part's pods. Members whose nodes come on demand have none. */
+export function podShapesOf(parts: readonly Part[], queue: Queue, group: Group): (PodShape | undefined)[] {
+  const lent = queue.flavors.length > 0 ? tolerationsToLend(parts, queue, group) : undefined;
+  return parts.map((part) => {
+    const flavor = flavorOf(part, queue);
+    return flavor?.autoscaled ? undefined : podShapeOf(part, flavor, lent);
+  });
 }
 
 /** Works out shapes, and remembers them so that what is found out about one serves every candidate that has it. */
@@ -86,59 +136,39 @@ export class Shapes {
     private readonly levels: readonly string[],
   ) {}
 
-  /** Nothing for members whose nodes come on demand. */
-  ofPart(part: Part, queue: Queue, group: Group): PodShape | undefined {
-    const flavor = flavorOf(part, queue);
-    if (flavor?.autoscaled) return undefined;
-    const [{ placement, needs, devices }, { terms = [], areBound = true } = {}] = [
-      part.podSet.sample,
-      part.podSet.volumes,
-    ];
-    const rules = {
-      nodeSelector: { ...placement?.nodeSelector, ...flavor?.nodeLabels },
-      tolerations: [...(needs?.tolerations ?? []), ...(flavor?.tolerations ?? [])],
-      affinity: placement?.terms,
-      volumes: terms,
-      avoided: group.avoids?.nodes.length ? group.avoids.nodes : undefined,
-    };
-    const [key, takes] = [JSON.stringify(rules), takenByMember(part.podSet.sample, group)];
-    // A claim that is not bound yet may get its volume anywhere.
-    const pinnable = !needs?.otherRule && (!devices || devices.onNode !== undefined) && areBound;
-    return { key: `${takes.join()} ${pinnable} ${key}`, takes, rules: { ...rules, key }, pinnable };
-  }
-
   /** Nothing if quota alone decides. */
   of(parts: readonly Part[], queue: Queue, group: Group): Shape | undefined {
     if (!queue.policy.placement || this.nodes.known === undefined) return undefined;
-    const counts = new Map<string, PodShape & { count: number }>();
-    for (const part of parts) {
-      const pod = this.ofPart(part, queue, group);
-      if (pod) ensure(counts, pod.key, () => ({ ...pod, count: 0 })).count += part.count;
+    const roles = new Map<string, { pod: PodShape; count: number; slices: readonly Slice[] }>();
+    for (const [i, pod] of podShapesOf(parts, queue, group).entries()) {
+      const { podSet, count = 0 } = parts[i] ?? {};
+      if (pod) ensure(roles, pod.key, () => ({ pod, count: 0, slices: podSet?.sample.needs?.slices ?? [] })).count += count;
     }
-    if (counts.size === 0) return undefined;
-    const pods = [...counts.values()].sort(bySize);
+    if (roles.size === 0) return undefined;
     const levels = parts.map((part) => flavorOf(part, queue)?.topology).find(Boolean) ?? this.levels;
     // Where members differ, the narrowest level satisfies all. One that the nodes lack satisfies none.
     const depth = (level: string): number => depthOf({ levels }, level) || levels.length + 2;
-    const asked = (field: 'require' | 'prefer'): string | undefined =>
-      firstBy(
-        group.podSets.flatMap(({ sample }) => sample.needs?.[field] ?? []),
-        (a, b) => depth(b) - depth(a),
-      );
-    const [require, prefer] = [asked('require'), asked('prefer')];
-    const near = (require ?? prefer) === undefined ? undefined : this.#domainOf(group, levels);
-    const own = group.in('reserving', 'vacating', 'vacant').length > 0 && group.key;
-    const key = JSON.stringify([pods.map(({ key, count }) => [key, count]), levels, require, prefer, near, own]);
-    if (this.#known.size > MOST_SHAPES) this.#known.clear();
-    return ensure(this.#known, key, () => ({
-      id: ++this.#count,
-      pods,
+    const narrowest = (field: 'require' | 'prefer', also: string[] = []): string | undefined =>
+      firstBy([...group.podSets.flatMap(({ sample }) => sample.needs?.[field] ?? []), ...also], (a, b) => depth(b) - depth(a));
+    const placeOf = (node: string | undefined): string[] | undefined => this.#placeOf(node, levels);
+    const joined = parts[0] && sliceToJoin(parts[0].podSet, group, depth, placeOf);
+    const [require, prefer] = [narrowest('require', joined?.level === undefined ? [] : [joined.level]), narrowest('prefer')];
+    const outer = require === undefined ? 0 : depth(require);
+    const pods = [...roles.values()].map(({ pod, count, slices }) => ({ ...pod, ...cut(joined?.count ?? count, slices, depth, outer) }));
+    const insisted = [require ?? [], ...[...roles.values()].map(({ slices }) => slices.map(({ level }) => level))].flat();
+    const shape = {
       levels,
       require,
       prefer,
-      near,
-      isOwn: own !== false,
-    }));
+      unknownLevel: insisted.find((level) => depthOf({ levels }, level) === 0),
+      near: joined?.near ?? ((require ?? prefer) === undefined ? undefined : this.#domainOf(group, levels)),
+      isOwn: group.in('reserving', 'vacating', 'vacant').length > 0,
+      displaces: parts.every(({ podSet: { sample } }) => sample.preempts && sample.specPriority >= 0),
+      needsLabels: parts.some(({ podSet }) => podSet.sample.needs?.podRules.length),
+    };
+    const key = JSON.stringify([pods.sort(bySize).map(({ key, count }) => [key, count]), shape, shape.isOwn && group.key]);
+    if (this.#known.size > MOST_SHAPES) this.#known.clear();
+    return ensure(this.#known, key, () => ({ id: ++this.#count, pods, ...shape }));
   }
 
   /** Forgets the shapes that are not in use, once they are most of those known. */
@@ -149,12 +179,18 @@ export class Shapes {
 
   #domainOf(group: Group, levels: readonly string[]): string[] | undefined {
     for (const { members } of group.in('running')) {
-      for (const { node: name = '' } of members) {
-        const labels = this.nodes.byName.get(name)?.record?.labels;
-        const values = levels.flatMap((level) => valueOf(labels, level) ?? []);
-        if (labels && values.length === levels.length) return [...values, name];
+      for (const { node } of members) {
+        const place = this.#placeOf(node, levels);
+        if (place) return place;
       }
     }
     return undefined;
+  }
+
+  /** A value for each level, and the node's name. */
+  #placeOf(name: string | undefined, levels: readonly string[]): string[] | undefined {
+    const labels = this.nodes.byName.get(name ?? '')?.record?.labels;
+    const values = levels.flatMap((level) => valueOf(labels, level) ?? []);
+    return name && labels && values.length === levels.length ? [...values, name] : undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { cached } from '../collections.ts';
-import type { NodeSelectorTerm } from '../kubernetes.ts';
+import type { NodeSelectorTerm, PreferredNodes } from '../kubernetes.ts';
 import type { Toleration } from '../pods/flavor.ts';
 import { isEmptyTerm } from '../pods/pin.ts';
 import { meets, selects, type Labels } from '../pods/selector.ts';
@@ -17,8 +17,10 @@ export interface Rules {
   readonly tolerations: readonly Toleration[];
   readonly affinity: Terms | undefined;
   readonly volumes: readonly Terms[];
-  /** Nodes that kube-scheduler has just refused. */
+  readonly features?: readonly string[] | undefined;
+  /** Nodes that have just refused such a pod, and those that lack the devices that it selects. */
   readonly avoided?: readonly string[] | undefined;
+  readonly withoutDevices?: ReadonlySet<string> | undefined;
 }
 
 const matches = ({ name, labels }: NodeRecord, terms: Terms): boolean =>
@@ -29,20 +31,42 @@ const matches = ({ name, labels }: NodeRecord, terms: Terms): boolean =>
       (term.matchFields ?? []).every((requirement) => meets(requirement, name)),
   );
 
-export const tolerates = (toleration: Toleration, { key, value = '', effect }: NodeRecord['taints'][number]): boolean =>
-  (!toleration.effect || toleration.effect === effect) &&
-  (!toleration.key || toleration.key === key) &&
-  (toleration.operator === 'Exists' || (toleration.value ?? '') === value);
+type Taint = NodeRecord['taints'][number];
+
+export function tolerates({ key, operator = 'Equal', value = '', effect }: Toleration, taint: Taint): boolean {
+  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  return meets({ key: '', operator: operator === 'Equal' || !operator ? 'In' : operator, values: [value] }, taint.value ?? '');
+}
+
+const untolerated = (taints: readonly Taint[], { tolerations }: Rules): Taint | undefined =>
+  taints.find((taint) => !tolerations.some((toleration) => tolerates(toleration, taint)));
+
+const CORDON = [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }];
+
+export const meetsAffinity = (node: NodeRecord, { nodeSelector, affinity }: Rules): boolean =>
+  selects({ matchLabels: nodeSelector }, node.labels) && (!affinity || matches(node, affinity));
+
+export const toleratesAll = (node: NodeRecord, rules: Rules): boolean => !untolerated(node.taints, rules);
 
 /** What rules this node out, if anything does. */
 export function objectionTo(node: NodeRecord, rules: Rules): string | undefined {
   if (!selects({ matchLabels: rules.nodeSelector }, node.labels)) return 'outside the nodeSelector';
-  if (rules.affinity && !matches(node, rules.affinity)) return 'outside the node affinity';
-  if (node.unusable) return node.unusable;
-  if (rules.avoided?.includes(node.name)) return 'just refused by kube-scheduler';
-  const taint = node.taints.find((one) => !rules.tolerations.some((toleration) => tolerates(toleration, one)));
+  if (!meetsAffinity(node, rules)) return 'outside the node affinity';
+  if (node.unusable === 'not Ready' || (node.unusable && untolerated(CORDON, rules))) return node.unusable;
+  if (rules.avoided?.includes(node.name)) return 'that just refused such a pod';
+  const taint = untolerated(node.taints, rules);
   if (taint) return `with the taint ${taint.key}`;
+  const feature = rules.features?.find((one) => node.features?.includes(one) === false);
+  if (feature) return `without the feature ${feature}`;
+  if (rules.withoutDevices?.has(node.name)) return 'without the devices that it selects';
   return rules.volumes.every((terms) => matches(node, terms)) ? undefined : "out of a volume's reach";
+}
+
+/** How much a pod's soft rules are for a node. A taint outweighs one preference, and a cordon all of them. */
+export function likingOf(node: NodeRecord, rules: Rules, preferred: readonly PreferredNodes[]): number {
+  let liking = node.unusable ? -1e9 : node.softTaints && untolerated(node.softTaints, rules) ? -150 : 0;
+  for (const { weight, preference } of preferred) if (matches(node, [preference])) liking += weight;
+  return liking;
 }
 
 const MOST_RULES = 2000;

@@ -2,7 +2,7 @@ import { ensure } from '../collections.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import { Finder } from '../nodes/finder.ts';
-import { isOfDriver } from '../nodes/inventory.ts';
+import { isOfClass } from '../nodes/inventory.ts';
 import { OnNodes, type Free, type Node } from '../nodes/node.ts';
 import type { Nodes } from '../nodes/nodes.ts';
 import { Packer, type NodeAssignment } from '../nodes/pack.ts';
@@ -36,7 +36,7 @@ export const whenEmpty: Free = (node, resource) => node.row(resource).total;
 /** What is free once all the work that ends by itself has ended. Nobody knows when a device claim ends, so it may. */
 export const atBest: Free = (node, resource) => {
   const { total, fixed } = node.row(resource);
-  return isOfDriver(resource) ? total : total - fixed;
+  return isOfClass(resource) ? total : total - fixed;
 };
 
 /** The nodes as the candidates of one policy see them. All trees share it. */
@@ -76,11 +76,11 @@ export class Room {
 
   /** False if not even empty nodes could hold it. */
   isPossible(shape: Shape): boolean {
-    return !this.nodes.known || this.#whenEmpty.fits(shape);
+    return !this.nodes.knowAllFor(shape) || this.#whenEmpty.fits(shape);
   }
 
   assign(candidate: Candidate, shape: Shape, when: 'present' | 'planned'): NodeAssignment | undefined {
-    if (!this.nodes.known) return undefined;
+    if (!this.nodes.knowAllFor(shape)) return undefined;
     if (when === 'planned' || goesFirst(candidate) || shape.isOwn)
       return new Packer(this.nodes.layout, shape).place(this.freeFor(candidate, when));
     const open = this.#openTo(candidate, when);

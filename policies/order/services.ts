@@ -68,7 +68,7 @@ export class Services {
   /** Unmanaged pods and those that hang in Terminating count too. A rollout's old pods do end. */
   readonly leaveRoom = (candidate: Candidate): boolean => {
     const { shape } = candidate;
-    if (!shape || !this.room.nodes.known || isRollout(candidate) || goesFirst(candidate)) return true;
+    if (!shape || !this.room.nodes.knowAllFor(shape) || isRollout(candidate) || goesFirst(candidate)) return true;
     return this.#finderFor(candidate).fits(shape);
   };
 

@@ -27,29 +27,51 @@ function devicesOf({ devices }: ResourceClaimSpec): Amounts {
   return total;
 }
 
+/** So many devices of a class that meet these CEL expressions too. */
+export interface DeviceRequest {
+  readonly className: string;
+  readonly count: number;
+  readonly selectors: readonly string[];
+}
+
 /** All that podgate keeps of a claim or a template. */
 export interface ClaimRecord {
   readonly devices: Amounts;
-  /** It asks for a number of devices of each class, and for nothing about them. */
-  readonly isPlain: boolean;
-  /** The pool of each device that it has been given, as `driver/pool`. */
+  /** Nothing, if it asks for more than a number of devices that each meet its selectors. */
+  readonly requests: readonly DeviceRequest[] | undefined;
+  /** The devices that it has been given, as `driver/pool/device`. */
   readonly allocated: readonly string[];
 }
 
-export function claimRecordOf({ spec = {}, status }: Pick<Partial<ResourceClaim>, 'spec' | 'status'>): ClaimRecord {
-  const { requests = [], constraints } = spec.devices ?? {};
-  const isPlain = requests.every(
-    ({ exactly }) =>
-      exactly &&
-      exactly.allocationMode !== 'All' &&
-      ![exactly.selectors?.length, exactly.adminAccess, exactly.capacity].some(Boolean),
-  );
-  const results = status?.allocation?.devices?.results ?? [];
+export const expressionsOf = (selectors: readonly { cel?: { expression: string } }[] = []): string[] =>
+  selectors.map(({ cel }) => cel?.expression ?? '');
+
+/** kube-scheduler makes such a claim for a pod's extended resources, which are counted as those. */
+const FOR_EXTENDED_RESOURCES = 'resource.kubernetes.io/extended-resource-claim';
+
+export function claimRecordOf({ metadata, spec = {}, status }: Partial<ResourceClaim>): ClaimRecord {
+  const { requests = [], constraints = [] } = spec.devices ?? {};
+  const plain = requests.flatMap(({ exactly }) => {
+    if (!exactly || exactly.allocationMode === 'All') return [];
+    const { deviceClassName: className, count = 1, selectors, adminAccess, capacity, tolerations } = exactly;
+    return [adminAccess, capacity, tolerations?.length].some(Boolean) ? [] : { className, count, selectors: expressionsOf(selectors) };
+  });
+  const results = metadata?.annotations?.[FOR_EXTENDED_RESOURCES] ? [] : (status?.allocation?.devices?.results ?? []);
   return {
     devices: devicesOf(spec),
-    isPlain: isPlain && !constraints?.length,
-    allocated: results.flatMap(({ driver, pool, adminAccess }) => (adminAccess ? [] : `${driver}/${pool}`)),
+    requests: plain.length === requests.length && constraints.length === 0 ? plain : undefined,
+    allocated: results.flatMap(({ driver, pool, device, adminAccess }) => (adminAccess ? [] : `${driver}/${pool}/${device}`)),
   };
+}
+
+/** What some requests for devices mean on the nodes. */
+export interface DevicesOnNode {
+  readonly takes: Amounts;
+  /** The nodes where too few devices meet a request, and those where some do not, so that a count proves nothing. */
+  readonly unsuited: ReadonlySet<string>;
+  readonly doubtful: ReadonlySet<string>;
+  /** The same for the same of those two. */
+  readonly key: string;
 }
 
 /** An object in a pod's namespace that says what devices it gets. */
@@ -105,7 +127,7 @@ export interface PodDevices {
   /** The flavor of the pod that is charged for a claim that it shares. It must go there too. */
   readonly flavor?: string | undefined;
   /** What its claims take of a node, if that can be counted. Else it cannot be pinned. */
-  readonly onNode?: Amounts | undefined;
+  readonly onNode?: DevicesOnNode | undefined;
   /** What it waits for, because that does not exist. */
   readonly missing?: ClaimSource | undefined;
 }

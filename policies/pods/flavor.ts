@@ -24,6 +24,8 @@ export interface Flavor {
 export interface Provisioning {
   readonly className: string;
   readonly parameters?: Labels;
+  /** How long a request may go without an answer, in milliseconds. */
+  readonly timeout: number;
 }
 
 /** The ProvisioningRequest that a pod consumes. */

@@ -1,28 +1,33 @@
-import { HOSTNAME, PREFER_TOPOLOGY, REQUIRE_TOPOLOGY } from '../keys.ts';
-import type { LabelSelector, ObjectMeta, Pod, PodSpec } from '../kubernetes.ts';
+import { orRefusal, Refusal } from '../errors.ts';
+import { PREFER_TOPOLOGY, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
+import type { ObjectMeta, Pod, PodSpec, PreferredNodes } from '../kubernetes.ts';
 import type { Toleration } from './flavor.ts';
-import { selects, valueOf } from './selector.ts';
+import { podRulesOf, type PodRule } from './pod-rules.ts';
+import { valueOf } from './selector.ts';
+import { parseSlices, type Slice } from './slices.ts';
 
 /** What a pod needs of a node, besides its requests and its `Placement`. */
 export interface Needs {
   /** The same for pods that need the same, whatever their volumes are called. */
   readonly key: string;
   readonly tolerations: readonly Toleration[];
-  /** What a node has one of: each host port, and a place under a rule that keeps pods one to a host. */
-  readonly exclusive: readonly string[];
-  /** The pods that each such rule is about, by the name of its place. */
-  readonly apart: readonly (readonly [name: string, selector: LabelSelector])[];
+  /** Its host ports, as resources of which a node has one. */
+  readonly ports: readonly string[];
+  readonly podRules: readonly PodRule[];
+  readonly preferred: readonly PreferredNodes[];
+  /** What a node must declare. */
+  readonly features: readonly string[];
   /** Its PersistentVolumeClaims. */
   readonly volumes: readonly string[];
-  /** A hard rule that podgate does not evaluate, by its field. */
-  readonly otherRule: string | undefined;
+  /** A field by which kube-scheduler could refuse a pin that podgate takes to be good. */
+  readonly unpinnable: string | undefined;
   readonly require: string | undefined;
   readonly prefer: string | undefined;
+  readonly slices: readonly Slice[];
 }
 
 /** No resource's name has a space. */
-export const isExclusive = (name: string): boolean => name.includes(' ');
-export const ONE_TO_A_HOST = 'anti-affinity ';
+export const isPort = (name: string): boolean => name.startsWith('host port ');
 
 /** The API server gives these to every pod. They are for nodes that are not Ready, which get no pin anyway. */
 const isDefault = ({ key, effect }: Toleration): boolean =>
@@ -36,51 +41,57 @@ function hostPortsOf({ containers, initContainers }: Partial<PodSpec>): string[]
   );
 }
 
-function rulesBetweenPods(
-  spec: Partial<PodSpec>,
-  { namespace, labels = {} }: ObjectMeta,
-): [Needs['apart'], string | undefined] {
-  const { podAffinity, podAntiAffinity } = spec.affinity ?? {};
-  const apart = podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
-  const own = apart.filter(
-    ({ topologyKey, labelSelector, namespaces, namespaceSelector }) =>
-      topologyKey === HOSTNAME && !namespaces && !namespaceSelector && labelSelector && selects(labelSelector, labels),
+function featuresOf({ containers, initContainers, hostNetwork, hostUsers }: Partial<PodSpec>): string[] {
+  const restartsAll = [...(containers ?? []), ...(initContainers ?? [])].some(({ restartPolicyRules }) =>
+    restartPolicyRules?.some(({ action }) => action === 'RestartAllContainers'),
   );
-  const others = {
-    podAntiAffinity: own.length < apart.length,
-    podAffinity: podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length,
-    topologySpreadConstraints: spec.topologySpreadConstraints?.some((one) => one.whenUnsatisfiable === 'DoNotSchedule'),
-  };
   return [
-    own.map(({ labelSelector = {} }) => [
-      `${ONE_TO_A_HOST}${namespace} ${JSON.stringify(labelSelector)}`,
-      labelSelector,
-    ]),
-    Object.entries(others).find(([, has]) => has)?.[0],
+    ...(restartsAll ? ['RestartAllContainersOnContainerExits'] : []),
+    ...(hostNetwork && hostUsers === false ? ['UserNamespacesHostNetworkSupport'] : []),
   ];
+}
+
+/** kube-scheduler counts these against a node's limit, or keeps two pods that write to one apart. */
+const IN_TREE_DISKS = ['awsElasticBlockStore', 'azureDisk', 'cinder', 'gcePersistentDisk', 'iscsi', 'portworxVolume', 'rbd', 'vsphereVolume'];
+
+export const isInTreeDisk = (field: string): boolean => IN_TREE_DISKS.includes(field);
+
+function unpinnableBy({ volumes = [] }: Partial<PodSpec>, rules: readonly PodRule[]): string | undefined {
+  // A pin leaves such a constraint one domain, which is then too few.
+  if (rules.some(({ spread, weight }) => spread?.honorsAffinity && spread.minDomains > 1 && !weight)) return 'minDomains';
+  return volumes.flatMap(Object.keys).find(isInTreeDisk);
+}
+
+function slicesIn(text: string | undefined): Slice[] {
+  const slices = text === undefined ? [] : orRefusal(() => parseSlices(text));
+  return slices instanceof Refusal ? [] : slices;
 }
 
 /** Nothing, for most pods. */
 export function needsOf({ metadata = {}, spec = { containers: [] } }: Pod): Needs | undefined {
-  const [apart, otherRule] = rulesBetweenPods(spec, metadata);
+  const podRules = podRulesOf(spec, metadata);
   const [require, prefer] = [REQUIRE_TOPOLOGY, PREFER_TOPOLOGY].map((key) => metadata.annotations?.[key]?.trim());
   const needs = {
     tolerations: spec.tolerations?.filter((toleration) => !isDefault(toleration)) ?? [],
-    exclusive: [...new Set([...hostPortsOf(spec), ...apart.map(([name]) => name)])],
-    apart,
+    ports: [...new Set(hostPortsOf(spec))],
+    podRules,
+    preferred: spec.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [],
+    features: featuresOf(spec),
     volumes: (spec.volumes ?? []).flatMap(({ name, ephemeral, persistentVolumeClaim }) =>
       ephemeral ? `${metadata.name}-${name}` : (persistentVolumeClaim?.claimName ?? []),
     ),
-    otherRule,
+    unpinnable: unpinnableBy(spec, podRules),
     require,
     prefer,
+    slices: slicesIn(metadata.annotations?.[SLICES]),
   };
   if (!Object.values(needs).some((value) => value?.length)) return undefined;
   return { ...needs, key: JSON.stringify({ ...needs, volumes: undefined }) };
 }
 
+export const JOB_INDEX = 'batch.kubernetes.io/job-completion-index';
 const INDEXES = [
-  'batch.kubernetes.io/job-completion-index',
+  JOB_INDEX,
   'apps.kubernetes.io/pod-index',
   'training.kubeflow.org/replica-index',
 ];

@@ -3,6 +3,7 @@ import type { Amounts } from './amounts.ts';
 import type { Needs } from './needs.ts';
 import type { Placement } from './placement.ts';
 import type { Owner, WorkloadName, WorkloadRef } from './workload.ts';
+import type { Labels } from './selector.ts';
 
 /** Of all keys together, which grow with their values. A pool outlives its pods, so it must stay small. */
 const MOST_CHARACTERS = 32_768;
@@ -33,6 +34,7 @@ export class Parts {
   readonly texts = new Pool<string>((text) => text);
   readonly gates = new Pool<readonly string[]>((gates) => gates.join());
   readonly amounts = new Pool<Amounts>((amounts) => [...amounts].join());
+  readonly labels = new Pool<Labels>((labels) => JSON.stringify(labels));
   readonly needs = new Pool<Needs>(({ key, volumes }) => key + volumes.join());
   readonly placements = new Pool<Placement>(({ key }) => key);
   readonly owners = new Pool<Owner>(({ uid, apiVersion, kind, name }) => `${uid} ${apiVersion} ${kind} ${name}`);

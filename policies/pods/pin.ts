@@ -1,10 +1,17 @@
 import type { Operation } from 'fast-json-patch';
 import type { NodeSelectorTerm } from '../kubernetes.ts';
 import type { PodRecord } from './record.ts';
-import type { Labels } from './selector.ts';
+import type { Toleration } from './flavor.ts';
+import type { Requirement } from './selector.ts';
 
-/** Where a release confines a pod: to one node, or to the domain with these labels. */
-export type Pin = { readonly node: string } | { readonly domain: Labels };
+/** Where a release sends a pod. */
+export interface Pin {
+  readonly node: string;
+  /** With this, the pod is only steered to its node, and can bind to any other that meets these. */
+  readonly within?: readonly Requirement[] | undefined;
+  /** Those of its gang's flavors, for a member that has no flavor and must share their domain. */
+  readonly tolerations?: readonly Toleration[] | undefined;
+}
 
 const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
 const PATHS = ['/spec/affinity', '/spec/affinity/nodeAffinity', `/spec/affinity/nodeAffinity/${REQUIRED}`] as const;
@@ -14,24 +21,22 @@ export function affinityAt({ affinityDepth, placement }: PodRecord): [path: stri
   return [PATHS[affinityDepth] ?? PATHS[0], placement?.terms ? { nodeSelectorTerms: placement.terms } : null];
 }
 
-function narrowed(term: NodeSelectorTerm, pin: Pin): NodeSelectorTerm {
-  const is = ([key, value]: [string, string]): NonNullable<typeof term.matchFields>[number] => ({
-    key,
-    operator: 'In',
-    values: [value],
-  });
-  return 'node' in pin
-    ? { ...term, matchFields: [...(term.matchFields ?? []), is(['metadata.name', pin.node])] }
-    : { ...term, matchExpressions: [...(term.matchExpressions ?? []), ...Object.entries(pin.domain).map(is)] };
-}
+const narrowed = (term: NodeSelectorTerm, { node, within }: Pin): NodeSelectorTerm =>
+  within
+    ? { ...term, matchExpressions: [...(term.matchExpressions ?? []), ...within] }
+    : { ...term, matchFields: [...(term.matchFields ?? []), { key: 'metadata.name', operator: 'In', values: [node] }] };
+
+export const isPinnedTo = (node: string, terms: readonly NodeSelectorTerm[] = []): boolean =>
+  terms.some(({ matchFields }) => matchFields?.some(({ operator, values }) => operator === 'In' && values?.[0] === node));
 
 export const isEmptyTerm = ({ matchExpressions, matchFields }: NodeSelectorTerm): boolean =>
   !matchExpressions?.length && !matchFields?.length;
 
 /** The API server lets a gated pod's affinity only be narrowed, term by term. An empty term matches no node, and must stay. */
-export function pinPatch(pod: PodRecord, pin: Pin): Operation {
+export function pinPatch(pod: PodRecord, pin: Pin): Operation[] {
+  if (pin.within?.length === 0) return [];
   const terms = pod.placement?.terms?.map((term) => (isEmptyTerm(term) ? term : narrowed(term, pin)));
   const required = { nodeSelectorTerms: terms ?? [narrowed({}, pin)] };
   const values = [{ nodeAffinity: { [REQUIRED]: required } }, { [REQUIRED]: required }, required];
-  return { op: 'add', path: affinityAt(pod)[0], value: values[pod.affinityDepth] };
+  return [{ op: 'add', path: affinityAt(pod)[0], value: values[pod.affinityDepth] }];
 }

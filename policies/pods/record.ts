@@ -42,13 +42,15 @@ export interface PodRecord extends RunLimit {
   readonly workloadRef: WorkloadRef | undefined;
   /** For a pod whose replacement gets its name: the number of its replica, and how many pods that has. */
   readonly replica: { readonly ordinal: number; readonly size: number | undefined } | undefined;
-  /** For disruption budgets, and the anti-affinity of other members. A lone pod that waits keeps none. */
+  /** A lone pod that waits lacks its completion index here, so that a sweep's pods share these. */
   readonly labels: Labels;
   readonly placement: Placement | undefined;
   readonly needs: Needs | undefined;
   readonly index: number | undefined;
   /** The node that it is bound to, or else pinned to. */
   readonly node: string | undefined;
+  /** Where it is expected, if it is neither: the node that kube-scheduler has nominated, or that podgate has steered it to. */
+  readonly expectedOn: string | undefined;
   readonly hasTolerations: boolean;
   /** How many of `affinity` and `affinity.nodeAffinity` it has. */
   readonly affinityDepth: number;
@@ -60,8 +62,8 @@ export interface PodRecord extends RunLimit {
   /** Where its Job's finalizer is in its list, or -1. */
   readonly trackingIndex: number;
   readonly scheduled: boolean;
-  /** kube-scheduler has tried it, and found no node. */
-  readonly unschedulable: boolean;
+  /** kube-scheduler has found no node for it and preempts for it nowhere, or the kubelet has rejected it. */
+  readonly refused: boolean;
   /** Past `Pending`, so that a disruption budget protects it. */
   readonly started: boolean;
   /** It is not Ready though its containers are. An unmet readiness gate looks the same. */

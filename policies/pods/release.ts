@@ -41,7 +41,7 @@ function condition(release: Release): Operation[] {
   ];
   if (!pod.annotated) fields.push(['/metadata/annotations', null]);
   if (flavor) fields.push(['/spec/nodeSelector', pod.placement?.nodeSelector ?? null]);
-  if (flavor && !pod.hasTolerations) fields.push(['/spec/tolerations', null]);
+  if ((flavor ?? pin?.tolerations) && !pod.hasTolerations) fields.push(['/spec/tolerations', null]);
   if (deadlineOf(release) !== pod.deadline) fields.push([DEADLINE, pod.deadline ?? null]);
   if (pin) fields.push(affinityAt(pod));
   return fields.map(([path, value]) => ({ op: 'test', path, value }));
@@ -118,12 +118,13 @@ function change(release: Release): Operation[] {
   if (wouldWait) stamp(WOULD_WAIT, wouldWait);
   if (provisioned) stamp(CONSUME_REQUEST, provisioned.request);
   if (provisioned) stamp(PROVISIONING_CLASS, provisioned.className);
-  if (pin && 'node' in pin) stamp(NODE, pin.node);
+  if (pin) stamp(NODE, pin.node);
   if (deadlineOf(release) !== pod.deadline) patch.push({ op: 'add', path: DEADLINE, value: deadlineOf(release) });
-  return [...patch, ...(flavor ? steer(pod, flavor) : []), ...(pin ? [pinPatch(pod, pin)] : [])];
+  return [...patch, ...toFlavor(release), ...(pin ? pinPatch(pod, pin) : [])];
 }
 
-function steer({ placement, hasTolerations }: PodRecord, { nodeLabels, tolerations }: Flavor): Operation[] {
+function toFlavor({ pod: { placement, hasTolerations }, flavor, pin }: Release): Operation[] {
+  const [nodeLabels = {}, tolerations] = [flavor?.nodeLabels, [...(flavor?.tolerations ?? []), ...(pin?.tolerations ?? [])]];
   const add = (path: string, value: unknown): Operation => ({ op: 'add', path, value });
   const selector = { ...placement?.nodeSelector, ...nodeLabels };
   return [

@@ -2,12 +2,14 @@ import { ensure, tally } from '../collections.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import { placeByClearing } from '../nodes/clear.ts';
-import { fitOn, OnNodes, type Free, type Node } from '../nodes/node.ts';
+import { countOn, fitOn, OnNodes, type Free, type Node } from '../nodes/node.ts';
 import type { Allocation, Nodes } from '../nodes/nodes.ts';
-import { takenBy, type NodeAssignment } from '../nodes/pack.ts';
+import { Packer, takenBy, type NodeAssignment } from '../nodes/pack.ts';
 import type { Shape } from '../nodes/shape.ts';
 import { workLost } from './offers.ts';
 import type { Victim } from './victims.ts';
+import { domainOf, isHard } from '../nodes/neighbours.ts';
+import { isCounter } from '../nodes/records.ts';
 
 const membersIn = ({ member, podSets }: Victim): Member[] => (member ? [member] : membersOf(podSets));
 
@@ -23,16 +25,30 @@ export class Clearing {
 
   constructor(
     private readonly nodes: Nodes,
-    shape: Shape,
+    private readonly shape: Shape,
     readonly assigned: NodeAssignment,
-    free: Free,
+    private readonly free: Free,
   ) {
+    const seen = new Packer(nodes.layout, shape).seen(free);
     for (const [node, amounts] of takenBy(shape, assigned).amounts) {
-      this.#add(
-        { node, takes: [...amounts].map(([resource, amount]) => [resource, amount - free(node, resource)]) },
-        1,
-      );
+      const lacks = [...amounts].map(([resource, amount]) => [resource, amount - seen(node, resource)] as const);
+      this.#add({ node, takes: lacks.filter(([resource, amount]) => amount > 0 || !isCounter(resource)) }, 1);
     }
+    for (const { key, ties } of shape.pods) {
+      for (const tie of ties.filter((one) => one.kind === 'anti-affinity' && isHard(one))) {
+        const domains = new Set(assigned.get(key)?.flatMap((node) => domainOf(node, tie) ?? []));
+        for (const node of nodes.layout.all.filter((one) => domains.has(domainOf(one, tie) ?? ' ')))
+          this.#add({ node, takes: [[tie.counter, countOn(node, tie.counter, free) - this.#lacks.get(node, tie.counter)]] }, 1);
+      }
+    }
+  }
+
+  /** Whether the preemptor would have room with no more victims than those that are taken. A spread constraint may need others. */
+  isEnough(): boolean {
+    if (this.shape.pods.every(({ ties }) => ties.length === 0)) return true;
+    const freed = new OnNodes();
+    for (const { node, takes } of [...this.#going.keys()].flatMap((one) => this.nodes.allocationOf(one) ?? [])) freed.add(node, takes);
+    return new Packer(this.nodes.layout, this.shape).place(freed.upon(this.free)) !== undefined;
   }
 
   /** The nodes that lack something yet. */

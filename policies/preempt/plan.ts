@@ -43,7 +43,7 @@ function forRoom(preemptor: Preemptor, begin = (search: Search): Search => searc
     const clearing = candidate.shape && occupants.clearingFor(candidate.shape, free);
     if (!clearing) break;
     const search = begin(new Search(preemptor, clearing));
-    if (search.run(undefined, occupants.victims.keys())) return planOf(search, clearing.assigned);
+    if (search.run(undefined, occupants.victims.keys()) && clearing.isEnough()) return planOf(search, clearing.assigned);
     if (clearing.short.size === 0) break;
     occupants.ruleOut(clearing.short);
   }
@@ -74,7 +74,7 @@ export function findVictims(candidate: Candidate, input: SearchInput, retry: Ret
   const preemptor = { candidate, rules, input, retry };
   if (!shape) return forQuota(preemptor);
   retry.wakeOn.add('nodes');
-  if (!room.nodes.known) return undefined;
+  if (!room.nodes.knowAllFor(shape)) return undefined;
   const assigned = room.assign(candidate, shape, 'planned');
   if (assigned) return forQuota(preemptor, assigned);
   const mayReclaimLater = reclaim && rules.lowerPriority;

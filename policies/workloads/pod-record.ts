@@ -20,7 +20,7 @@ import { causeIn } from '../pods/causes.ts';
 import { podDevicesOf } from '../pods/devices.ts';
 import type { Provisioned } from '../pods/flavor.ts';
 import { JOB_TRACKING } from '../pods/interruption.ts';
-import { indexOf, needsOf } from '../pods/needs.ts';
+import { indexOf, JOB_INDEX, needsOf } from '../pods/needs.ts';
 import { Parts } from '../pods/parts.ts';
 import { placementOf } from '../pods/placement.ts';
 import { lenientQuantity, type PodRecord } from '../pods/record.ts';
@@ -30,6 +30,7 @@ import type { Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import { ownerOf } from '../pods/workload.ts';
 import { membershipOf } from './membership.ts';
+import { isPinnedTo } from '../pods/pin.ts';
 
 function timeOf(text: string | undefined): number | undefined {
   const time = text ? Date.parse(text) : NaN;
@@ -54,8 +55,20 @@ function finishedAt({ status }: Pod): number | undefined {
 
 const NO_LABELS: Labels = {};
 
-const isUnschedulable = ({ status }: Pod): boolean =>
-  status?.conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
+function isRefused({ status: { phase, message = '', nominatedNodeName, conditions } = {} }: Pod): boolean {
+  if (phase === 'Failed') return message.startsWith('Pod was rejected');
+  return !nominatedNodeName && conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
+}
+
+const withoutIndex = ({ [JOB_INDEX]: _, ...labels }: Labels): Labels => labels;
+
+/** The node of a released pod: certain or expected. */
+function whereIs({ metadata, spec, status }: Pod): [node?: string, expectedOn?: string] {
+  const stamp = metadata?.annotations?.[NODE];
+  if (spec?.nodeName) return [spec.nodeName];
+  if (stamp !== undefined && isPinnedTo(stamp, placementOf(spec)?.terms)) return [stamp];
+  return [undefined, status?.nominatedNodeName ?? stamp];
+}
 
 /** When a node goes down, Kubernetes marks its pods as not Ready, and leaves the word on their containers as it was. */
 function seemsOnDownNode({ status }: Pod): boolean {
@@ -101,7 +114,7 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
   const terms = readTerms(annotations, true);
   const { group, workload, workloadRef, replica, revision } = membershipOf(metadata);
   const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
-  const pin = gated ? undefined : annotations[NODE];
+  const [node, expectedOn] = gated ? [] : whereIs(pod);
   const outcome = outcomeOf(pod);
   const requests = parts.amounts.share(effectiveRequests(pod, lenientQuantity));
   const owner = parts.owners.share(ownerOf(metadata));
@@ -125,12 +138,13 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     workload: parts.workloads.share(workload),
     workloadRef: parts.refs.share(workloadRef),
     replica,
-    labels: gated && isLone ? NO_LABELS : labels,
+    labels: gated && isLone ? parts.labels.share(withoutIndex(labels)) : labels,
     // A pin differs from pod to pod, and would keep a group's released members from being alike.
-    placement: pin === undefined ? parts.placements.share(placementOf(spec)) : undefined,
+    placement: gated || !(NODE in annotations) ? parts.placements.share(placementOf(spec)) : undefined,
     needs: parts.needs.share(needsOf(pod)),
     index: indexOf(metadata),
-    node: spec.nodeName ?? pin,
+    node,
+    expectedOn,
     hasTolerations: spec.tolerations !== undefined,
     affinityDepth: affinityDepthOf(spec),
     flavor: annotations[FLAVOR],
@@ -139,7 +153,7 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     interruptedBy: INTERRUPTED_BY in annotations ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
     trackingIndex: metadata.finalizers?.indexOf(JOB_TRACKING) ?? -1,
     scheduled: Boolean(spec.nodeName),
-    unschedulable: isUnschedulable(pod),
+    refused: isRefused(pod),
     started: hasStarted(pod),
     seemsOnDownNode: seemsOnDownNode(pod),
     revision,

@@ -266,6 +266,7 @@ export class Controller {
     for (const decision of decisions) this.#writer.submit(decision);
     if (this.pods.watcher.current) this.#provisioner.touch();
     this.#workloads.follow();
+    this.#nodes.labels.follow();
     if (this.engine.view().watched.size > 0) {
       this.#budgets.start();
       this.#nodes.followHealth();

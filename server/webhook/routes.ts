@@ -1,7 +1,7 @@
 import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
 import { guardBinding, guardUpdate } from '../../policies/admission/guard.ts';
-import { gatePod, isNeverManaged, managedMetadata } from '../../policies/admission/mutate.ts';
+import { gatePod, isNeverManaged, managedMetadata, namesQueue } from '../../policies/admission/mutate.ts';
 import { excessOfPod } from '../../policies/admission/priority.ts';
 import {
   readConfigMapReview,
@@ -83,6 +83,7 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
     const managed = managedMetadata(creation);
     const queue = managed?.labels?.[QUEUE];
     if (queue === undefined) return {};
+    if (!namesQueue(pod.metadata, install.kueueLabels) && (await users.isDaemonSetController(request))) return {};
     const user = await users.of(request, queue, { namespace, view });
     const now = context.client.now();
     const record = install.hasGates ? undefined : recordOf({ ...pod, metadata: { ...managed, namespace: name } });

@@ -74,6 +74,12 @@ export class Users {
     }
   }
 
+  /** Anyone may write that a DaemonSet owns a pod, so it is the sender that counts. */
+  async isDaemonSetController({ object, userInfo = {} }: AdmissionRequest<KubeObject>): Promise<boolean> {
+    if (controllerOf(object.metadata ?? {})?.kind !== 'DaemonSet') return false;
+    return this.#controls(userInfo, 'apps/v1', 'daemonsets', AbortSignal.timeout(PATIENCE_MS));
+  }
+
   async #ofPod(
     { name, uid }: Owner,
     sender: UserInfo,

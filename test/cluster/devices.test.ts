@@ -105,15 +105,13 @@ test('one quota covers both ways to ask, and why knows what a claim costs', asyn
   await team.clear();
 });
 
-test('with placement a gang waits for devices and binds where it is pinned, and a class with a selector gets no pin', async () => {
+test('with placement a gang waits for devices and binds where it is pinned, also beside a class with a selector', async () => {
   const team = await cluster.team({ placement: true, quota: { [gpu]: 16 } });
   await addTemplate(team, 'two', exactly(GPU, 2));
   await addTemplate(team, 'large', exactly(LARGE));
-  const warnings = () => warningsFor(cluster, team, fromTemplate('large'));
-  await expect.poll(warnings, { timeout: 60_000 }).toContain('pins the pod to no node');
   await team.submit('picky', fromTemplate('large'));
   const picky = await untilBound(team, 'picky');
-  expect([stampOf(picky), picky.spec.nodeName]).toEqual([undefined, 'b']);
+  expect([stampOf(picky), picky.spec.nodeName]).toEqual(['b', 'b']);
 
   // Claims come in one watch, so podgate has seen the allocation once it has seen a later claim.
   await addClaim(team, 'marker', exactly(GPU));
@@ -124,7 +122,7 @@ test('with placement a gang waits for devices and binds where it is pinned, and 
   const gang = ['first', 'second'];
   for (const name of gang) await team.submit(name, { ...fromTemplate('two'), group: 'gang', groupSize: 2 });
   expect((await untilReason(team, 'NoRoom')).figures).toContain(
-    `room for 1 of 2 (of 2 nodes: 1 with too little ${DRIVER}/devices)`,
+    `room for 1 of 2 (of 2 nodes: 1 with too little ${GPU}/devices)`,
   );
   await team.delete('picky');
   const pods = await Promise.all(gang.map((name) => untilBound(team, name)));

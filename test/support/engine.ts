@@ -216,13 +216,18 @@ export class Story extends VirtualCluster {
   }
 
   /** Binds a pod that podgate does not manage. With no node, it is gone. */
-  outsider(uid, nodeName, requests, spec) {
-    return this.set({ kind: 'outsider', uid, pod: outsiderOf(podOf(uid, requests, { spec: { nodeName, ...spec } })) });
+  outsider(uid, nodeName, requests, spec, terms) {
+    return this.set({ kind: 'outsider', uid, pod: outsiderOf(podOf(uid, requests, { spec: { nodeName, ...spec }, ...terms })) });
   }
 
   /** The node of each running pod whose id starts so, in the order of their creation. */
   nodesOf(prefix) {
     return this.running().flatMap((id) => (id.startsWith(prefix) ? [stamp(this.pods.get(id), 'node')] : []));
+  }
+
+  /** The running pods that are pinned to their node, and not just steered there. */
+  pinned() {
+    return this.running().filter((id) => JSON.stringify(this.pods.get(id).spec.affinity ?? {}).includes('matchFields'));
   }
 
   submit(id, requests, terms) {

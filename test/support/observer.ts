@@ -87,9 +87,13 @@ export function useObserver(cluster: Cluster) {
 
 /** The warnings, one a line, that creating this pod would bring. Nothing is created. */
 export async function warningsFor(cluster: Cluster, team: Team, options = {}) {
+  return warningsOn(cluster, team.path(), team.pod('dry-run', options));
+}
+
+/** The same for any object. */
+export async function warningsOn(cluster: Cluster, path: string, object: object) {
   const { server, ca, authorization } = accessOf(cluster.plane.kubeconfig);
-  const pod = JSON.stringify(team.pod('dry-run', options));
-  const { code, headers, body } = await post(`${server}${team.path()}?dryRun=All`, pod, {
+  const { code, headers, body } = await post(`${server}${path}?dryRun=All`, JSON.stringify(object), {
     ca,
     headers: { authorization },
   });

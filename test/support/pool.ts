@@ -1,6 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
 import { addNode, nodePath, type NodeOptions } from '../../deploy/sandbox/nodes.ts';
-import type { PodOptions } from '../../deploy/sandbox/pods.ts';
+import { buildPod, type PodOptions } from '../../deploy/sandbox/pods.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
 import { isGated, until, type Cluster, type Team } from './cluster.ts';
 import { statusOf, warningsFor } from './observer.ts';
 
@@ -62,6 +63,14 @@ export class Pool {
     const names = numbered(group, groupSize);
     for (const name of names) await this.submit(name, 8, { group, groupSize, ...options });
     return names;
+  }
+
+  /** A DaemonSet whose pods take this much CPU on each node with the label `agent`. It is deleted when the test ends. */
+  async addDaemonSet(cpu: string) {
+    const [labels, path] = [{ app: 'agent' }, resourcePath('apps/v1/daemonsets', { namespace: this.team.name })];
+    const { spec } = buildPod('', { requests: { cpu }, spec: { restartPolicy: 'Always', nodeSelector: { agent: 'yes' }, terminationGracePeriodSeconds: 0 } });
+    await this.cluster.client.create(path, { metadata: { name: 'agent' }, spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } });
+    onTestFinished(() => this.cluster.client.delete(path));
   }
 
   /** An unmanaged pod on this node. */

@@ -14,13 +14,6 @@ export interface SeenNodes {
   readonly outsiders: ReadonlyMap<string, PodOnNode | undefined>;
 }
 
-/** A node that is both cordoned and not Ready is shown as not Ready, since its pods are then in danger too. */
-function worstOf(node: KubeNode): NodeRecord {
-  const record = nodeRecordOf(node);
-  if (record.unusable !== 'cordoned') return record;
-  return { ...record, unusable: nodeRecordOf({ ...node, spec: {} }).unusable ?? 'cordoned' };
-}
-
 /** The nodes and the unmanaged pods on them, watched only while they are wanted. */
 export class NodeWatch {
   #running: { watches: Watch[]; seen: SeenNodes | Absent } | undefined;
@@ -49,7 +42,7 @@ export class NodeWatch {
       new Watcher<KubeNode>({
         ...this.context(),
         path: resourcePath('v1/nodes'),
-        onPut: (node) => nodes.set(node.metadata?.name ?? '', worstOf(node)),
+        onPut: (node) => nodes.set(node.metadata?.name ?? '', nodeRecordOf(node)),
         onRemove: ({ name }) => nodes.delete(name),
       }),
       new Watcher<Pod>({

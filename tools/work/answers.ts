@@ -40,13 +40,13 @@ export const isHeldBack = ({ gated, outcome, deletedAt }: PodRecord): boolean =>
   gated && !outcome && deletedAt === undefined;
 
 /** How far a pod has come that has no gate of podgate's, and has not ended. */
-function progressOf({ queue, started, scheduled, unschedulable, gates, node, owner }: PodRecord): Answer {
+function progressOf({ queue, started, scheduled, refused, gates, node, owner }: PodRecord): Answer {
   const lead = queue === '' ? `it has no label ${QUEUE}, so podgate does not hold it` : 'podgate has released it';
   if (started) return answer('Running', lead);
   if (scheduled) return answer('Starting', `${lead}; it is on node ${node}`);
   const gate = gates.find((name) => name !== GATE);
   if (gate) return answer('OtherGate', `${lead}; it has the gate ${gate}`, 'Its controller must remove that gate.');
-  if (!unschedulable)
+  if (!refused)
     return answer('Released', `${lead}; the scheduler has not tried it yet`, 'If this lasts, check the scheduler.');
   if (node === undefined) return answer('Unschedulable', lead, 'It starts when a node suits it.');
   const next = owner ? 'podgate has the pod made again' : 'delete the pod and create it again';

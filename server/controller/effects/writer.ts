@@ -161,6 +161,7 @@ export class Writer {
   async #release(release: ReleaseDecision): Promise<boolean> {
     const { client } = this.context;
     const path = resourcePath('v1/pods', release.pod);
+    if (release.pin?.within) await this.#nominate(release.pod, release.pin.node);
     try {
       await writePod(client, path, {
         method: 'PATCH',
@@ -183,6 +184,19 @@ export class Writer {
       if (latest && conditionHolds(release, recordOf(latest))) throw error;
       return false;
     }
+  }
+
+  /** kube-scheduler tries a nominated node first. The pod can do without, so a failure holds nothing up. */
+  async #nominate(pod: PodRecord, node: string): Promise<void> {
+    const body = [
+      { op: 'test', path: '/metadata/uid', value: pod.uid },
+      { op: 'test', path: '/spec/schedulingGates', value: pod.gates.map((name) => ({ name })) },
+      { op: 'add', path: '/status/nominatedNodeName', value: node },
+    ];
+    const path = resourcePath('v1/pods', { ...pod, subresource: 'status' });
+    await this.context.client
+      .send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY, isWanted: () => this.leader.mayWrite() })
+      .catch((error: unknown) => this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'));
   }
 
   async #evict(eviction: Eviction): Promise<Failure | undefined> {

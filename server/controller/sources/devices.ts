@@ -1,17 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { usesPercentages } from '../../../policies/config/percentages.ts';
 import { limitsDevices, places, type Policy } from '../../../policies/config/policy.ts';
 import type { DeviceChange } from '../../../policies/engine/devices.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import type { DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice } from '../../../policies/kubernetes.ts';
-import { driverOf, sliceRecordOf } from '../../../policies/nodes/inventory.ts';
-import { claimRecordOf } from '../../../policies/pods/devices.ts';
-import { serves } from '../../kube/discovery.ts';
+import { classRecordOf, taintRuleOf, type DeviceTaintRule } from '../../../policies/nodes/device-records.ts';
+import { claimKeyOf, claimRecordOf, type ClaimSource } from '../../../policies/pods/devices.ts';
+import { findResource, serves } from '../../kube/discovery.ts';
+import type { Identity } from '../../kube/watcher.ts';
 import { OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
+import { DeviceSelectors } from './selectors.ts';
 import { Watches } from './watches.ts';
 
 const RETRY_MS = 2000;
 const PATIENCE_MS = 1500;
+const LATE_MS = 10_000;
 
 interface Watched {
   'resource.k8s.io/v1/resourceclaims': ResourceClaim;
@@ -20,12 +24,21 @@ interface Watched {
   'resource.k8s.io/v1/deviceclasses': DeviceClass;
 }
 
+const countsOnNodes = (policy: Policy): boolean => places(policy) || usesPercentages(policy);
+
 /**
- * Watches claims and templates while the policy limits devices, and with `placement` also slices and classes. Any quota of
- * GPUs does, so nothing is watched until a pod asks for a device by its class.
+ * Watches classes, claims and templates once a pod asks for a device by its class. A policy that counts on nodes also needs
+ * slices and taints then. It watches classes from the start, since one with an extended resource serves ordinary pods.
  */
 export class DeviceSource {
   readonly watches: Watches<Watched>;
+  readonly #ruleWatch: Watches<Record<string, DeviceTaintRule>>;
+  readonly #selectors = new DeviceSelectors((change) => this.#apply(change), () => this.#tellState());
+  /** DeviceTaintRules, in the version that is served. */
+  #rules: string | undefined;
+  /** Whether claims are needed and the API has been looked up for that, and whether all is listed. */
+  #isDiscovered = false;
+  #isKnown = false;
   readonly #outage: OutageReporter;
   /** Unset until the API server has been asked. */
   #served: boolean | undefined;
@@ -40,39 +53,56 @@ export class DeviceSource {
     private readonly changed: () => void,
   ) {
     this.watches = new Watches(context, () => this.#tellState());
+    this.#ruleWatch = new Watches(context, () => this.#tellState());
     this.#outage = new OutageReporter(context.log, 'find out whether device claims are served');
   }
 
   follow(policy: Policy): void {
-    this.#policy = limitsDevices(policy) ? policy : undefined;
-    if (this.#policy && this.#isNeeded && !this.#served) this.#discovery = this.#discover();
+    this.#policy = limitsDevices(policy) || countsOnNodes(policy) ? policy : undefined;
+    if (this.#policy && (this.#isNeeded || countsOnNodes(policy)) && !this.#served) this.#discovery = this.#discover();
     this.#watch();
   }
 
   /** Says that such a pod has come. It resolves once claims are known, or are late. */
   async needed(): Promise<void> {
-    if (this.watches.current) return;
-    if (!this.#isNeeded && this.#policy) this.#discovery = this.#discover();
-    this.#isNeeded = true;
-    const listed = this.#discovery?.then(() => this.watches.listedOrLate());
-    await Promise.race([listed, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    if (this.#isKnown) return;
+    this.#need();
+    await Promise.race([this.#listed(), sleep(PATIENCE_MS, undefined, { ref: false })]);
   }
 
   async listedOrLate(): Promise<void> {
-    if (this.#isNeeded) await this.needed();
-    await this.watches.listedOrLate();
+    await Promise.race([this.#listed(), sleep(LATE_MS, undefined, { ref: false })]);
   }
 
   stop(): void {
     this.#policy = undefined;
     clearTimeout(this.#retry);
     this.watches.stop();
+    this.#ruleWatch.stop();
+  }
+
+  #need(): void {
+    if (this.#isNeeded) return;
+    this.#isNeeded = true;
+    if (this.#policy) this.#discovery = this.#discover();
+  }
+
+  /** The classes can show that more is needed. */
+  async #listed(): Promise<void> {
+    for (let awaited; awaited !== this.#discovery; ) {
+      await (awaited = this.#discovery);
+      await Promise.all([this.watches.listedOrLate(), this.#ruleWatch.listedOrLate()]);
+    }
+    await this.#selectors.idle();
   }
 
   async #discover(): Promise<void> {
     clearTimeout(this.#retry);
+    const isNeeded = this.#isNeeded;
     try {
       this.#served = await serves(this.context.client, 'resource.k8s.io/v1');
+      if (isNeeded) this.#rules ??= await findResource(this.context.client, 'resource.k8s.io', 'devicetaintrules');
+      this.#isDiscovered ||= isNeeded;
       this.#outage.succeeded();
       if (this.#policy) this.#watch();
     } catch (error) {
@@ -83,36 +113,38 @@ export class DeviceSource {
 
   #watch(): void {
     const { watches } = this;
-    const charging = this.#policy !== undefined && this.#served === true;
-    const counting = charging && this.#policy !== undefined && places(this.#policy);
-    watches.set('resource.k8s.io/v1/resourceclaims', charging, ({ namespace, name }, claim) =>
-      this.#apply({
-        kind: 'deviceClaim',
-        namespace,
-        source: { kind: 'ResourceClaim', name },
-        claim: claim && claimRecordOf(claim),
-      }),
+    const policy = this.#served ? this.#policy : undefined;
+    const onNodes = policy !== undefined && countsOnNodes(policy);
+    const charging = policy !== undefined && this.#isDiscovered;
+    watches.set('resource.k8s.io/v1/deviceclasses', charging || onNodes, ({ name }, object) => {
+      const record = object && classRecordOf(object);
+      this.#selectors.put(`class ${name}`, record?.selectors ?? [], { kind: 'deviceClass', name, record });
+      if (record?.resource) this.#need();
+    });
+    watches.set('resource.k8s.io/v1/resourceclaims', charging, (identity, claim) => this.#putClaim('ResourceClaim', identity, claim));
+    watches.set('resource.k8s.io/v1/resourceclaimtemplates', charging, (identity, template) =>
+      this.#putClaim('ResourceClaimTemplate', identity, template?.spec),
     );
-    watches.set('resource.k8s.io/v1/resourceclaimtemplates', charging, ({ namespace, name }, template) =>
-      this.#apply({
-        kind: 'deviceClaim',
-        namespace,
-        source: { kind: 'ResourceClaimTemplate', name },
-        claim: template && claimRecordOf(template.spec),
-      }),
-    );
-    watches.set('resource.k8s.io/v1/resourceslices', counting, ({ name }, slice) =>
-      this.#apply({ kind: 'resourceSlice', name, slice: slice && sliceRecordOf(slice) }),
-    );
-    watches.set('resource.k8s.io/v1/deviceclasses', counting, ({ name }, deviceClass) =>
-      this.#apply({ kind: 'deviceClass', name, driver: deviceClass && driverOf(deviceClass) }),
-    );
+    watches.set('resource.k8s.io/v1/resourceslices', charging && onNodes, ({ name }, slice) => this.#selectors.putSlice(name, slice));
+    if (this.#rules)
+      this.#ruleWatch.set(this.#rules, charging && onNodes, ({ name }, object) => {
+        const rule = object && taintRuleOf(object);
+        this.#selectors.put(`rule ${name}`, rule?.selectors ?? [], { kind: 'deviceTaintRule', name, rule });
+      });
     this.#tellState();
   }
 
+  #putClaim(kind: ClaimSource['kind'], { namespace, name }: Identity, object?: Partial<ResourceClaim>): void {
+    const [source, claim] = [{ kind, name }, object && claimRecordOf(object)];
+    const expressions = claim?.requests?.flatMap(({ selectors }) => selectors) ?? [];
+    this.#selectors.put(claimKeyOf(namespace, source), expressions, { kind: 'deviceClaim', namespace, source, claim });
+  }
+
   #tellState(): void {
+    const isListed = this.#isDiscovered && this.watches.current && !this.#ruleWatch.isBehind;
+    this.#isKnown = isListed && (this.#isKnown || this.#selectors.isIdle);
     const watched = this.#policy !== undefined && this.#served !== false;
-    this.#apply({ kind: 'deviceClaims', state: watched ? (this.watches.current ? 'known' : 'listing') : 'unwatched' });
+    this.#apply({ kind: 'deviceClaims', state: watched ? (this.#isKnown ? 'known' : 'listing') : 'unwatched' });
   }
 
   #apply(change: DeviceChange): void {

@@ -3,30 +3,35 @@ import { places, type Policy } from '../../../policies/config/policy.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { healthOf } from '../../../policies/groups/down-nodes.ts';
 import { QUEUE } from '../../../policies/keys.ts';
-import type { KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
-import { nodeRecordOf, outsiderOf, volumeOf, type NodeChange } from '../../../policies/nodes/records.ts';
+import type { CsiNode, DaemonSet, KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
+import { nodeRecordOf, outsiderOf, volumeLimitsOf, volumeOf, type NodeChange } from '../../../policies/nodes/records.ts';
 import type { Context } from '../context.ts';
 import { Watches } from './watches.ts';
+import { daemonOf } from '../../../policies/engine/daemons.ts';
+import { OutsiderLabels } from './outsider-labels.ts';
 
-/** The pods that podgate does not manage and that hold room on a node. */
+/** The pods that podgate does not manage and that may hold room on a node. */
 export const OUTSIDERS = {
   labelSelector: `!${QUEUE}`,
-  fieldSelector: 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed',
+  fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
 };
 
 interface Watched {
   'v1/nodes': KubeNode;
   'v1/pods': Pod;
   'v1/persistentvolumes': PersistentVolume;
+  'storage.k8s.io/v1/csinodes': CsiNode;
+  'apps/v1/daemonsets': DaemonSet;
 }
 
 /**
- * Watches nodes while the policy has a percentage or `placement`, and with the latter also other pods and volumes.
+ * Watches nodes while the policy has a percentage or `placement`, and with the latter also all else that takes room.
  * Otherwise it watches only which nodes are Ready, and only from the first gang that runs or pod that seems to be on
  * a node that is down.
  */
 export class NodeSource {
   readonly watches: Watches<Watched>;
+  readonly labels: OutsiderLabels;
   readonly #health: Watches<Watched>;
   #isWatching = false;
   #needsHealth = false;
@@ -37,6 +42,7 @@ export class NodeSource {
     private readonly changed: () => void,
   ) {
     this.watches = new Watches(context, () => this.#tellKnown());
+    this.labels = new OutsiderLabels(context, engine, OUTSIDERS, (change) => this.#apply(change));
     this.#health = new Watches(context, () => undefined);
     engine.apply({ kind: 'nodesKnown', known: false }, context.client.now());
   }
@@ -53,12 +59,14 @@ export class NodeSource {
     watches.set(
       'v1/pods',
       placing,
-      ({ uid }, pod) => this.#apply({ kind: 'outsider', uid, pod: pod && outsiderOf(pod) }),
+      ({ uid }, pod) => this.#apply({ kind: 'outsider', uid, pod: pod && outsiderOf(pod, this.labels.areWanted) }),
       OUTSIDERS,
     );
     watches.set('v1/persistentvolumes', placing, ({ name }, volume) =>
       this.#apply({ kind: 'volume', name, volume: volume && volumeOf(volume) }),
     );
+    watches.set('storage.k8s.io/v1/csinodes', placing, ({ name }, node) => this.#apply({ kind: 'volumeLimits', name, limits: node && volumeLimitsOf(node) }));
+    watches.set('apps/v1/daemonsets', placing, ({ uid }, set) => this.#apply({ kind: 'daemonSet', uid, daemon: set && daemonOf(set) }));
     this.#tellKnown();
   }
 
@@ -71,6 +79,7 @@ export class NodeSource {
   stop(): void {
     this.watches.stop();
     this.#health.stop();
+    this.labels.stop();
   }
 
   #watchHealth(): void {
@@ -95,7 +104,7 @@ export class NodeSource {
     const before = this.engine.view().nodesVersion;
     this.engine.apply(change, this.context.client.now());
     // Most changes to a node are heartbeats, and most to a pod are to its status.
-    if (this.engine.view().nodesVersion !== before || change.kind === 'volume' || change.kind === 'nodesKnown')
+    if (this.engine.view().nodesVersion !== before || (change.kind !== 'node' && change.kind !== 'outsider'))
       this.changed();
   }
 }

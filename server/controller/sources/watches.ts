@@ -4,6 +4,8 @@ import type { Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { identityOf, Watcher, type Identity } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
+import { include } from '../../../policies/collections.ts';
+import { hasCode } from '../../kube/errors.ts';
 
 const FIRST_LIST_MS = 10_000;
 
@@ -15,15 +17,21 @@ interface Watch {
 /** Watches that run only while the policy needs them. `Objects` has the type of each resource's objects. */
 export class Watches<Objects extends Record<keyof Objects, KubeObject>> {
   readonly #watches = new Map<string, Watch>();
+  /** The resources whose watch has failed, so that what is known of them may be stale. */
+  readonly #failing = new Set<string>();
 
   constructor(
     private readonly context: Context,
     private readonly onCurrent: () => void,
   ) {}
 
-  /** Whether some run, and all of those have listed. */
+  /** Whether some run, and none of those is behind. */
   get current(): boolean {
-    return this.#watches.size > 0 && [...this.#watches.values()].every(({ watcher }) => watcher.current);
+    return this.#watches.size > 0 && !this.isBehind;
+  }
+
+  get isBehind(): boolean {
+    return [...this.#watches].some(([resource, { watcher }]) => !watcher.current || this.#failing.has(resource));
   }
 
   /** Starts or stops one. `onChange` gets no object for one that is gone, as all are once the watch is stopped. */
@@ -48,6 +56,9 @@ export class Watches<Objects extends Record<keyof Objects, KubeObject>> {
       onPut: (object) => onChange(identityOf(object), object),
       onRemove: onChange,
       onCurrent: this.onCurrent,
+      // A refusal will last. Any other failure is given a moment to pass.
+      onFailure: (error) => hasCode(error, 403) && this.#setFailing(resource, true),
+      onOutage: (cause) => this.#setFailing(resource, cause !== undefined),
     });
     // It rejects only when it is stopped.
     this.#watches.set(resource, { watcher, listed: watcher.start().catch(() => undefined) });
@@ -61,5 +72,11 @@ export class Watches<Objects extends Record<keyof Objects, KubeObject>> {
 
   stop(): void {
     for (const { watcher } of this.#watches.values()) watcher.stop();
+  }
+
+  #setFailing(resource: string, isFailing: boolean): void {
+    if (this.#failing.has(resource) === isFailing) return;
+    include(this.#failing, resource, isFailing);
+    this.onCurrent();
   }
 }

@@ -6,6 +6,7 @@ import { stampWorkload } from '../../../../policies/admission/workloads.ts';
 import { policyOf, queue } from '../../../support/engine.ts';
 
 const [BLOCK, RACK] = ['example.com/block', 'example.com/rack'];
+const LAYERS = 'kueue.x-k8s.io/podset-slice-required-topology-constraints';
 const policyWith = (placement) => policyOf({ topology: [BLOCK, RACK] }, queue('q', {}, { placement }));
 const [placing, plain] = [true, false].map(policyWith);
 const namespace = { name: 'team', labels: {} };
@@ -37,9 +38,10 @@ test.each([
   [kueue('preferred', RACK), { 'prefer-topology': RACK }],
   [kueue('unconstrained', 'true'), {}],
   [
-    { ...kueue('required', BLOCK), ...kueue('slice-required', RACK) },
-    { 'require-topology': BLOCK, 'prefer-topology': RACK },
+    { ...kueue('required', BLOCK), ...kueue('slice-required', RACK), 'kueue.x-k8s.io/podset-slice-size': '2' },
+    { 'require-topology': BLOCK, slices: `${RACK}=2` },
   ],
+  [{ [LAYERS]: JSON.stringify([{ topology: BLOCK, size: 4 }, { topology: RACK, size: 2 }]) }, { slices: `${BLOCK}=4,${RACK}=2` }],
   [{ ...kueue('required', RACK), 'podgate.dev/require-topology': BLOCK }, { 'require-topology': BLOCK }],
 ])('%j on a template makes a gang with %j', (annotations, terms) => {
   const { made } = stamped(job(annotations));
@@ -80,13 +82,36 @@ test('a workload that cannot be a gang is let in with a warning', () => {
   expect(warnings).toEqual([expect.stringContaining('each pod alone')]);
 });
 
-test('templates that differ share the widest level and prefer the narrowest', () => {
+test('a level on each of several templates becomes a slice of that template', () => {
   const role = (replicas, level) => ({ replicas, template: template(kueue('required', level)) });
   const spec = { pytorchReplicaSpecs: { Master: role(1, BLOCK), Worker: role(3, RACK) } };
   const { made, warnings } = stamped({ apiVersion: 'kubeflow.org/v1', kind: 'PyTorchJob', metadata: { labels }, spec });
-  for (const { template } of Object.values(made.spec.pytorchReplicaSpecs))
-    expect(termsOf(template)).toEqual({ 'require-topology': BLOCK, 'prefer-topology': RACK, 'group-size': '4' });
-  expect(warnings).toEqual([expect.stringContaining('placed as one group')]);
+  expect(Object.values(made.spec.pytorchReplicaSpecs).map(({ template }) => termsOf(template))).toEqual([
+    { slices: `${BLOCK}=1`, 'group-size': '4' },
+    { slices: `${RACK}=3`, 'group-size': '4' },
+  ]);
+  expect([warnings, stamped(made, { old: made }).patch]).toEqual([[], []]);
+});
+
+test("a JobSet's slice is one of its Jobs, unless it has a size", () => {
+  const { spec } = job(kueue('slice-required', RACK));
+  const replicatedJobs = [{ name: 'work', replicas: 3, template: { spec } }];
+  const jobSet = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', metadata: { labels }, spec: { replicatedJobs } };
+  expect(termsOf(stamped(jobSet).made.spec.replicatedJobs[0].template.spec.template)).toMatchObject({ slices: `${RACK}=4`, 'group-size': '12' });
+});
+
+test.each([
+  [kueue('slice-required', RACK), 'needs a size'],
+  [{ [LAYERS]: '[{"topology"' }, 'Write it as in [{'],
+  [{ 'podgate.dev/slices': 'rack=2' }, 'names "rack", which is no level'],
+  [{ 'podgate.dev/slices': RACK }, 'write it as in example.com/rack=16'],
+  [{ 'podgate.dev/slices': `${RACK}=0` }, 'write sizes from 1'],
+  [{ 'podgate.dev/slices': `${RACK}=3` }, "does not divide this Job's 4 pods"],
+  [{ 'podgate.dev/slices': `${BLOCK}=4,${RACK}=3` }, '3 does not divide 4'],
+  [{ 'podgate.dev/slices': `${BLOCK}=2,${RACK}=4` }, 'Give the wider level the larger size'],
+  [{ 'podgate.dev/slices': `${RACK}=4, ${RACK}=2` }, 'is there twice'],
+])('%j is refused', (annotations, message) => {
+  expect(() => stamped(job(annotations))).toThrow(message);
 });
 
 test("podgate's own keys on a Job reach its pods", () => {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { driverOf, sliceRecordOf } from '../../../../policies/nodes/inventory.ts';
+import { classRecordOf, sliceRecordOf, taintRuleOf } from '../../../../policies/nodes/device-records.ts';
+import { selectorOf } from '../../../../server/controller/sources/cel.ts';
 import { given, queue, stamp } from '../../../support/engine.ts';
 import { gpus, rack } from '../../../support/racks.ts';
 
@@ -81,7 +82,11 @@ const slice = (node, count, more) => ({
     driver: DRIVER,
     nodeName: node,
     pool: { name: node, generation: 1, resourceSliceCount: 1 },
-    devices: Array(count).fill({}),
+    devices: Array.from({ length: count }, (_, i) => ({
+name: `d${i}`,
+attributes: { big: { bool: node === 'r-1' }, index: { int: i }, driverVersion: { version: '1.10.0' } },
+capacity: { memory: { value: node === 'r-1' ? '80Gi' : '24Gi' } },
+})),
     ...more,
   },
 });
@@ -92,17 +97,22 @@ const selecting = (...expressions) => ({
 /** Two nodes that publish two devices each. */
 function published({ deviceClass = selecting(`device.driver == "${DRIVER}"`), second, requests = exactly(2) } = {}) {
   const cluster = joined(99, { placement: true, preemption: { lowerPriority: true } }).addNodes(...rack('r', 2));
-  for (const [name, more] of [['r-0'], ['r-1', second]])
-    cluster.set({ kind: 'resourceSlice', name, slice: sliceRecordOf(slice(name, 2, more)) });
-  return cluster
-    .set({ kind: 'deviceClass', name: CLASS, driver: driverOf(deviceClass) })
-    .claim('t', requests, TEMPLATE);
+  const record = classRecordOf(deviceClass);
+  const expressions = [...record.selectors, ...requests.flatMap(({ exactly }) => classRecordOf({ spec: exactly }).selectors)];
+  for (const [name, more] of [['r-0'], ['r-1', second]]) {
+    const object = slice(name, 2, more);
+    const matches = new Map(expressions.map((one) => [one, selectorOf(one)(DRIVER, object.spec.devices)]));
+    cluster.set({ kind: 'resourceSlice', name, slice: sliceRecordOf(object, matches) });
+  }
+  return cluster.set({ kind: 'deviceClass', name: CLASS, record }).claim('t', requests, TEMPLATE);
 }
-const allocatedOn = (pool) => Array(2).fill({ driver: DRIVER, pool });
+const allocatedOn = (pool) => ['d0', 'd1'].map((device) => ({ driver: DRIVER, pool, device }));
+const having = (expression) => ({ requests: [{ exactly: { deviceClassName: CLASS, ...selecting(expression).spec } }] });
+const attribute = (name) => `device.attributes["${DRIVER}"].${name}`;
 
 test('with placement, devices are counted on their nodes, also those that others were given', () => {
   const cluster = published().claim('theirs', exactly(2), undefined, allocatedOn('r-0')).submitGroup('q/g', 2, {}, own);
-  expect(cluster.why('q/g-0').figures).toContain(`room for 1 of 2 (of 2 nodes: 1 with too little ${DRIVER}/devices)`);
+  expect(cluster.why('q/g-0').figures).toContain(`room for 1 of 2 (of 2 nodes: 1 with too little ${CLASS}/devices)`);
   expect(cluster.claim('theirs').nodesOf('q/')).toEqual(['r-0', 'r-1']);
 });
 
@@ -119,17 +129,44 @@ test("a pod's devices count once when its claim is given them, and until the cla
 });
 
 test.each([
-  [
-    'its class selects by an attribute',
-    { deviceClass: selecting(`device.driver == "${DRIVER}" && device.attributes["x"].big`) },
-  ],
-  ['its request has a selector', { requests: [{ exactly: { deviceClassName: CLASS, ...selecting('true').spec } }] }],
+  ['its class selects by an attribute', { deviceClass: selecting(`device.driver == "${DRIVER}" && ${attribute('big')}`) }],
+  ['its request selects by an attribute', having(`${attribute('big')} && !has(device.attributes["other.example"].x)`)],
+  ['it compares quantities', having(`device.capacity["${DRIVER}"].memory.compareTo(quantity("40Gi")) >= 0`)],
+  ['it compares versions', having(`${attribute('big')} && ${attribute('driverVersion')}.isGreaterThan(semver("1.9.0"))`)],
+])('a pod is pinned to the node with its devices if %s', (_, options) => {
+  const cluster = published(options).submit('q/p', {}, { ...own, owner: 'job' });
+  expect([cluster.nodesOf('q/'), cluster.pinned()]).toEqual([['r-1'], ['q/p']]);
+});
+
+const DIGITS = '[0,1,2,3,4,5,6,7,8,9]';
+
+test.each([
+  ['its class cannot be evaluated', { deviceClass: selecting(attribute('absent')) }],
+  ['its selector cannot be parsed', having('device.(')],
+  ['its selector takes too long', having([...'abcdefgh'].reduce((inner, name) => `${DIGITS}.all(${name}, ${inner})`, 'true'))],
+  ['only some devices of a node meet its selector', having(`${attribute('index')} == 1`)],
   ['some devices are on no one node', { second: { nodeName: undefined, allNodes: true } }],
   ['some devices share counters', { second: { devices: [{ consumesCounters: [{}] }] } }],
-  ['its claim is shared', {}, {}, shared],
-  ['it asks by an extended resource', {}, { [`deviceclass.resource.kubernetes.io/${CLASS}`]: 1 }, {}],
-])('a pod is not pinned if %s', (_, options, requests = {}, terms = own) => {
-  expect(published(options).claim('s', exactly(1)).submit('q/p', requests, terms).nodesOf('q/')).toEqual([undefined]);
+  ['its claim is shared', {}, shared],
+])('a pod is not pinned if %s', (_, options, terms = own) => {
+  const cluster = published(options).claim('s', exactly(1)).submit('q/p', {}, { ...terms, owner: 'job' });
+  expect([cluster.running(), cluster.pinned()]).toEqual([['q/p'], []]);
+});
+
+test('tainted devices are no room', () => {
+  const rule = taintRuleOf({ spec: { deviceSelector: { pool: 'r-0', device: 'd0' }, taint: { effect: 'NoSchedule' } } });
+  const cluster = published({ second: { devices: [{ name: 'd0' }, { name: 'd1', taints: [{ effect: 'NoExecute' }] }] } });
+  expect(cluster.set({ kind: 'deviceTaintRule', name: 'bad', rule }).submit('q/p', {}, own).running()).toEqual([]);
+  expect(cluster.set({ kind: 'deviceTaintRule', name: 'bad' }).nodesOf('q/')).toEqual(['r-0']);
+});
+
+test("a class's extended resource joins all three ways to ask, for room and for quota", () => {
+  const RESOURCE = 'example.com/gpu';
+  const cluster = published({ deviceClass: { spec: { extendedResourceName: RESOURCE } } });
+  cluster.edit(queue('q', { [RESOURCE]: 9 }, { placement: true })).submit('q/claim', {}, own);
+  cluster.submit('q/plain', { [RESOURCE]: 1 }).submit('q/class', { [`deviceclass.resource.kubernetes.io/${CLASS}`]: 1 });
+  expect([cluster.nodesOf('q/'), cluster.used('q', RESOURCE)]).toEqual([['r-0', 'r-1', 'r-1'], '4']);
+  expect(cluster.submit('q/more', { [RESOURCE]: 1 }).why('q/more').reason).toBe('NoRoom');
 });
 
 test('a pod that shares a claim gets the flavor of the first, and is charged there once that has gone', () => {

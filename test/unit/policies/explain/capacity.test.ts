@@ -94,7 +94,7 @@ test('a percentage is not taken for 0 while the nodes are not listed', () => {
     .set({ kind: 'nodesKnown', known: false })
     .edit(queue('q', { gpu: '50%' }))
     .submit('q/p', { gpu: 1 });
-  expect(story.answer('q/p').figures).toBe('podgate has not listed the nodes yet');
+  expect(story.answer('q/p').figures).toBe('podgate cannot watch the nodes and their pods, or has not listed them yet');
 });
 
 test('a diff places groups on the nodes, and works percentages out', () => {

@@ -86,7 +86,7 @@ test('members with different selectors each land where they suit', () => {
 
 test("the pin narrows each term of the pod's own affinity", () => {
   const cluster = placing([rack('a', 1, { zone: 'a' }), rack('c', 1, { zone: 'c' })]);
-  cluster.submit('q/p', gpus(1), { spec: { affinity: required([inZone('b'), inZone('c')]) } });
+  cluster.submit('q/p', gpus(1), { owner: 'job', spec: { affinity: required([inZone('b'), inZone('c')]) } });
   const matchFields = [{ key: 'metadata.name', operator: 'In', values: ['c-0'] }];
   expect(cluster.pods.get('q/p').spec.affinity).toEqual(
     required(['b', 'c'].map((z) => ({ ...inZone(z), matchFields }))),
@@ -107,17 +107,17 @@ test('host ports and an anti-affinity keep pods one to a host', () => {
 
 test('a pod goes where its bound volume is, and with an unbound claim gets no pin', () => {
   const cluster = placing([rack('a', 1, { zone: 'a' }), rack('b', 1, { zone: 'b' })]);
-  const using = (claimName) => ({ spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] } });
-  cluster.set({ kind: 'volume', name: 'pv', volume: { namespace: 'team', claim: 'old', terms: [inZone('b')] } });
+  const using = (claimName) => ({ owner: 'job', spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] } });
+  cluster.set({ kind: 'volume', name: 'pv', volume: { namespace: 'team', claim: 'old', reach: [[inZone('b')]] } });
   cluster.submit('q/old', gpus(1), using('old')).submit('q/new', gpus(1), using('new'));
-  expect(cluster.nodesOf('q/')).toEqual(['b-0', undefined]);
+  expect([cluster.nodesOf('q/old'), cluster.pinned()]).toEqual([['b-0'], ['q/old']]);
 });
 
 test('nothing is placed until the nodes are listed, and other queues go on', () => {
   const cluster = given(queue('q', gpus(8), { placement: true }), queue('plain', gpus(8)));
   cluster.set({ kind: 'nodesKnown', known: false }).submit('q/p', gpus(1)).submit('plain/p', gpus(1));
   expect(cluster.running()).toEqual(['plain/p']);
-  expect(cluster.why('q/p').figures).toBe('podgate has not listed the nodes yet');
+  expect(cluster.why('q/p').figures).toBe('podgate cannot watch the nodes and their pods, or has not listed them yet');
   expect(cluster.addNodes(...rack('r', 1)).nodesOf('q/')).toEqual(['r-0']);
 });
 

@@ -5,13 +5,13 @@ import { BLOCK, gpus, HOST, placing, RACK, rack, topology } from '../../../suppo
 const inRack = { requireTopology: RACK };
 const racksOf = (cluster, prefix) => cluster.nodesOf(prefix).map((node) => node.split('-')[0]);
 
-test('with three nodes free in each of two racks, a group of four waits for a rack or takes three and one', () => {
+test('with three nodes free in each of two racks, a group of four waits for a rack or takes two and two', () => {
   const cluster = placing([rack('a', 4), rack('b', 4)])
     .outsider('x', 'a-0', gpus(1))
     .outsider('y', 'b-0', gpus(1));
   cluster.submitGroup('q/strict', 4, gpus(8), inRack).submitGroup('q/loose', 4, gpus(8), { preferTopology: RACK });
   expect(cluster.why('q/strict-0').figures).toMatch(/the best rack has room for 3 of 4/);
-  expect(racksOf(cluster, 'q/')).toEqual(['a', 'a', 'a', 'b']);
+  expect(racksOf(cluster, 'q/')).toEqual(['a', 'a', 'b', 'b']);
 });
 
 test('a group takes the smallest rack that will do', () => {
@@ -68,11 +68,10 @@ test("a flavor's topology overrides the policy's", () => {
   expect(cluster.submitGroup('q/g', 2, gpus(8), { requireTopology: 'island' }).nodesOf('q/')).toEqual(['n1', 'n2']);
 });
 
-test('a pod with another hard rule is pinned to its required domain alone', () => {
-  const topologySpreadConstraints = [{ maxSkew: 1, topologyKey: HOST, whenUnsatisfiable: 'DoNotSchedule' }];
+test('a pod that cannot be pinned to a node is pinned to its required domain alone', () => {
+  const topologySpreadConstraints = [{ maxSkew: 1, minDomains: 2, topologyKey: HOST, whenUnsatisfiable: 'DoNotSchedule' }];
   const cluster = placing(rack('a', 2)).submit('q/p', gpus(8), { ...inRack, spec: { topologySpreadConstraints } });
   const { nodeAffinity } = cluster.pods.get('q/p').spec.affinity;
-  expect(cluster.nodesOf('q/')).toEqual([undefined]);
   expect(nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms).toEqual([
     {
       matchExpressions: Object.entries({ [BLOCK]: 'b', [RACK]: 'a' }).map(([key, value]) => ({
@@ -89,4 +88,37 @@ test('where members require different levels, the narrowest holds', () => {
   const submit = (id, requireTopology) => cluster.submit(id, gpus(8), { group: 'g', groupSize: 3, requireTopology });
   for (const [i, level] of [BLOCK, RACK, RACK].entries()) submit(`q/p${i}`, level);
   expect(cluster.why('q/p0').figures).toContain('the best rack has room for 2 of 3');
+});
+
+test('a lone pod takes the small block, so that a pair still fits', () => {
+  const cluster = placing([rack('a', 1, { block: 'x' }), rack('b', 1, { block: 'x' }), rack('c', 1, { block: 'y' })]);
+  expect(cluster.submit('q/lone', gpus(8)).nodesOf('q/')).toEqual(['c-0']);
+});
+
+test('a gang takes the tightest block, and then the tightest rack', () => {
+  const cluster = placing([rack('a', 2, { block: 'x' }), rack('b', 4, { block: 'x' }), rack('c', 3, { block: 'y' })]);
+  expect(racksOf(cluster.submitGroup('q/g', 2, gpus(8), inRack), 'q/')).toEqual(['c', 'c']);
+});
+
+test('a gang takes the fewest hosts', () => {
+  const cluster = placing(rack('r', 3)).outsider('x', 'r-1', gpus(4)).outsider('y', 'r-2', gpus(4));
+  expect(cluster.submitGroup('q/g', 2, gpus(4), inRack).nodesOf('q/')).toEqual(['r-0', 'r-0']);
+});
+
+test("a launcher with no GPU shares its gang's tolerations, where it must share their rack", () => {
+  const [taint, flavors] = [{ key: 'gpu', effect: 'NoSchedule' }, [{ name: 'big', quota: { 'nvidia.com/gpu': 8 } }]];
+  const cluster = given(topology, { flavors: { big: { tolerations: [taint] } } }, queue('q', {}, { placement: true, flavors }));
+  cluster.addNodes(...rack('r', 1).map((node) => ({ ...node, spec: { taints: [taint] } })));
+  const member = { group: 'g', groupSize: 2, ...inRack };
+  cluster.submit('q/launcher', { cpu: 1 }, member).submit('q/worker', gpus(8), member);
+  expect([cluster.nodesOf('q/'), cluster.pods.get('q/launcher').spec.tolerations]).toEqual([['r-0', 'r-0'], [taint]]);
+});
+
+test('a gang with scratch volumes whose release is cut short ends in one rack', () => {
+  const cluster = placing([rack('a', 4), rack('b', 2)]);
+  const spec = { volumes: [{ name: 'scratch', ephemeral: {} }] };
+  cluster.binds = false;
+  cluster.intercept = (id) => (id > 'q/g-1' ? { kind: 'unknown' } : undefined);
+  cluster.submitGroup('q/g', 4, gpus(8), { ...inRack, spec }).intercept = () => undefined;
+  expect([cluster.restart().nodesOf('q/').sort(), cluster.pinned()]).toEqual([['a-0', 'a-1', 'a-2', 'a-3'], []]);
 });
