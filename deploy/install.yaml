@@ -116,9 +116,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [list, watch]
-  # Read only while the policy limits devices that come by a claim.
+  # With `placement`, to know what else takes room on a node, and to steer a pod that is not pinned.
+  - { apiGroups: [apps], resources: [daemonsets], verbs: [list, watch] }
+  - { apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
+  # Read only while the policy limits devices, or counts them on nodes.
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses]
+    resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

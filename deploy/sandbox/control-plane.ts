@@ -90,7 +90,9 @@ export async function startControlPlane(
 
   const follower = [`--kubeconfig=${kubeconfig}`, '--leader-elect=false', '--secure-port=0'];
   follower.push('--kube-api-qps=200', '--kube-api-burst=400');
-  const scheduler = options.scheduler ? await start(kubernetes('kube-scheduler', version), [...follower, ...(options.schedulerFlags ?? [])]) : undefined;
+  const scheduler = options.scheduler
+    ? await start(kubernetes('kube-scheduler', version), [...follower, ...(options.schedulerFlags ?? [])])
+    : undefined;
   if (options.controllerManager) {
     const claims = Number(version.split('.')[1]) >= 34 ? ',resourceclaim-controller' : '';
     await start(kubernetes('kube-controller-manager', version), [...follower, `--controllers=${controllers}${claims}`]);

@@ -1,7 +1,7 @@
 import { queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
 import { orRefusal, Refusal } from '../errors.ts';
 import { GANG, GROUP_SIZE, QUEUE, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
-import type { Labels } from '../pods/selector.ts';
+import { without, type Labels } from '../pods/selector.ts';
 import { checkSliceSize, KUEUE_TOPOLOGY, topologyFromKueue } from './kueue.ts';
 import { planFor, type Keys } from './plan.ts';
 import { gangsOf, templatesOf } from '../workloads/kinds.ts';
@@ -39,7 +39,14 @@ const isJobSet = ({ kind }: Workload): boolean => kind === 'JobSet';
 /** The pods of one Job of a JobSet's template. */
 function jobSizeAt(workload: Workload, path: string): number | undefined {
   const jobSpec = path.split('/').slice(1, -1);
-  return isJobSet(workload) ? jobPods(jobSpec.reduce<unknown>((value, key) => (Array.isArray(value) ? valuesOf(value)[Number(key)] : at(value, key)), workload)) : undefined;
+  return isJobSet(workload)
+    ? jobPods(
+        jobSpec.reduce<unknown>(
+          (value, key) => (Array.isArray(value) ? valuesOf(value)[Number(key)] : at(value, key)),
+          workload,
+        ),
+      )
+    : undefined;
 }
 
 /** The slices of each template, by its path. In Kueue each template has a domain of its own, unless all are one pod set group. */
@@ -51,9 +58,11 @@ function slicesByTemplate(workload: Workload): Map<string, Labels> {
   const members = gangs instanceof Refusal ? [] : gangs.flatMap((gang) => gang.members);
   return new Map(
     templates.flatMap(({ path, value }) => {
-      const { [SLICES]: _, ...kueues } = mapOf(value, 'annotations') ?? {};
+      const kueues = without(mapOf(value, 'annotations') ?? {}, SLICES);
       const { [SLICES]: asked } = topologyFromKueue(kueues, jobSizeAt(workload, path));
-      const level = KUEUE_TOPOLOGY.get(REQUIRE_TOPOLOGY)?.map((key) => kueues[key]).find(Boolean);
+      const level = KUEUE_TOPOLOGY.get(REQUIRE_TOPOLOGY)
+        ?.map((key) => kueues[key])
+        .find(Boolean);
       const { count } = members.find((member) => member.path === path) ?? {};
       const isOwn = !isOneSet && level && count && !asked?.includes(`${level}=`);
       const slices = [isOwn ? `${level}=${count}` : [], asked ?? []].flat().join();

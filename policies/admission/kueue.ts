@@ -102,14 +102,18 @@ export function podFromKueue(meta: ObjectMeta, policy: Policy | undefined): Obje
 }
 
 function layersIn(text: string): string {
-  const refusal = new Refusal('InvalidValue', `${SLICE_LAYERS} is ${quote(text)}. Write it as in [{"topology": "example.com/rack", "size": 16}].`);
+  const refusal = new Refusal(
+    'InvalidValue',
+    `${SLICE_LAYERS} is ${quote(text)}. Write it as in [{"topology": "example.com/rack", "size": 16}].`,
+  );
   let layers: unknown[];
   try {
     layers = valuesOf(JSON.parse(text));
   } catch {
     throw refusal;
   }
-  if (layers.length === 0 || !layers.every((layer) => textAt(layer, 'topology') && numberAt(layer, 'size'))) throw refusal;
+  if (layers.length === 0 || !layers.every((layer) => textAt(layer, 'topology') && numberAt(layer, 'size')))
+    throw refusal;
   return layers.map((layer) => `${textAt(layer, 'topology')}=${numberAt(layer, 'size')}`).join();
 }
 
@@ -132,8 +136,12 @@ export function checkSliceSize(annotations: Labels): void {
 export function topologyFromKueue(annotations: Labels, jobSize?: number): Labels {
   const slices = annotations[SLICES] ?? slicesFromKueue(annotations, jobSize);
   const levels = [REQUIRE_TOPOLOGY, PREFER_TOPOLOGY].flatMap((own) => {
-    const level = KUEUE_TOPOLOGY.get(own)?.map((key) => annotations[key]).find(Boolean);
-    return level && !(own === REQUIRE_TOPOLOGY && annotations[SLICES]?.startsWith(`${level}=`)) ? [[own, level] as const] : [];
+    const level = KUEUE_TOPOLOGY.get(own)
+      ?.map((key) => annotations[key])
+      .find(Boolean);
+    return level && !(own === REQUIRE_TOPOLOGY && annotations[SLICES]?.startsWith(`${level}=`))
+      ? [[own, level] as const]
+      : [];
   });
   return { ...Object.fromEntries(levels), ...(slices && { [SLICES]: slices }), ...annotations };
 }

@@ -70,7 +70,10 @@ function waitWarnings(workload: Workload, surroundings: Surroundings, now: numbe
   for (const unit of unitsOf(workload)) {
     const [{ view, namespace }, trial] = [surroundings, trialOf(unit, surroundings)];
     // For quota, each template's pods are tried as one pod that asks for them all.
-    const [pod, ...others] = trial.map(({ pod, count }) => ({ ...pod, requests: addTo(new Map(), pod.requests, BigInt(count)) }));
+    const [pod, ...others] = trial.map(({ pod, count }) => ({
+      ...pod,
+      requests: addTo(new Map(), pod.requests, BigInt(count)),
+    }));
     const forQuota = pod && forecast(view, pod, namespace, now, others);
     const wait = forQuota && LASTING.includes(forQuota.reason) ? forQuota : forecastNodes(view, trial, namespace, now);
     if (wait) return [`the ${workload.kind}'s pods will wait. ${describeWait(wait)}`];

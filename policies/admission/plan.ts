@@ -1,7 +1,7 @@
 import { orRefusal, Refusal } from '../errors.ts';
 import { GANG, GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE, STAGE, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
-import type { Labels } from '../pods/selector.ts';
+import { without, type Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
 import { mapOf, typeOf, type Workload } from '../workloads/fields.ts';
 import { sizeOf, type Gang, type Replicas } from '../workloads/kind.ts';
@@ -23,9 +23,6 @@ export const WORKLOAD_ANNOTATIONS = [...USER_ANNOTATIONS, GANG];
 
 const pick = (map: Labels | undefined, names: readonly string[]): Labels =>
   Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => names.includes(key)));
-
-const without = (map: Labels, name: string): Labels =>
-  Object.fromEntries(Object.entries(map).filter(([key]) => key !== name));
 
 export const keysOf = (template: unknown): Wanted => ({
   labels: pick(mapOf(template, 'labels'), USER_LABELS),
@@ -121,7 +118,8 @@ export function planFor(
   const wantedIn = (template: Template): Wanted => {
     // So that a CronJob's Jobs can be selected by their queue.
     if (template.makes === 'jobs') return { labels: pick(labels, [QUEUE]), annotations: {} };
-    if (template.makes === 'pods') return { labels, annotations: { ...keys.byTemplate?.get(template.path), ...forPods(template) } };
+    if (template.makes === 'pods')
+      return { labels, annotations: { ...keys.byTemplate?.get(template.path), ...forPods(template) } };
     return { labels, annotations: pick(keys.annotations, WORKLOAD_ANNOTATIONS) };
   };
   return new Map(templatesOf(workload).map((template) => [template.path, wantedIn(template)]));

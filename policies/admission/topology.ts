@@ -21,7 +21,9 @@ export function checkTopology(annotations: Labels, queue: QueuePolicy | undefine
       );
     const levels = levelsOf(policy, queue);
     const written = KUEUE_TOPOLOGY.get(key)?.find((kueues) => annotations[kueues] === annotations[key]) ?? key;
-    const unknown = (key === SLICES ? slices.map(({ level }) => level) : [text]).find((level) => !levels.includes(level));
+    const unknown = (key === SLICES ? slices.map(({ level }) => level) : [text]).find(
+      (level) => !levels.includes(level),
+    );
     if (unknown !== undefined)
       throw new Refusal(
         'InvalidValue',
@@ -47,7 +49,8 @@ export function checkSliceSizes(workload: Workload, path: string, text: string |
   const gangs = text === undefined ? [] : orRefusal(() => gangsOf(workload));
   for (const gang of gangs instanceof Refusal ? [] : gangs) {
     const { count = 0 } = gang.members.find((member) => member.path === path) ?? {};
-    const { size } = parseSlices(text ?? '').find(({ size }) => count > size && count % size > 0 && sizeOf(gang) % size > 0) ?? {};
+    const { size } =
+      parseSlices(text ?? '').find(({ size }) => count > size && count % size > 0 && sizeOf(gang) % size > 0) ?? {};
     if (size !== undefined)
       throw new Refusal(
         'InvalidValue',

@@ -7,17 +7,7 @@ import {
   type QueuePolicy,
 } from '../config/policy.ts';
 import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
-import {
-  GATE,
-  GROUP,
-  GROUP_BY,
-  GROUP_SIZE,
-  PREFIX,
-  QUEUE,
-  STAMPS,
-  USER_ANNOTATIONS,
-  USER_LABELS,
-} from '../keys.ts';
+import { GATE, GROUP, GROUP_BY, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { alone, type PodRecord } from '../pods/record.ts';

@@ -1,7 +1,17 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import { queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { orRefusal, quote, Refusal } from '../errors.ts';
-import { GANG, GROUP, GROUP_SIZE, PREFER_TOPOLOGY, QUEUE, REQUIRE_TOPOLOGY, SLICES, USER, USER_LABELS } from '../keys.ts';
+import {
+  GANG,
+  GROUP,
+  GROUP_SIZE,
+  PREFER_TOPOLOGY,
+  QUEUE,
+  REQUIRE_TOPOLOGY,
+  SLICES,
+  USER,
+  USER_LABELS,
+} from '../keys.ts';
 import { controllerOf } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';

@@ -58,7 +58,10 @@ const flavor = {
           additionalProperties: { type: ['string', 'number', 'boolean'], maxLength: 255 },
           description: "The ProvisioningRequest's `parameters`.",
         },
-        timeout: { ...duration, description: 'How long a request may hold its quota with no answer: by default `1h`, and `0s` for ever.' },
+        timeout: {
+          ...duration,
+          description: 'How long a request may hold its quota with no answer: by default `1h`, and `0s` for ever.',
+        },
       },
     },
   },

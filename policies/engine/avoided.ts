@@ -32,7 +32,7 @@ export class AvoidedNodes {
   /** A test for the pods whose nodes have changed since the last call, if there are any. */
   takeChanged(now: number): ((pod: PodRecord) => boolean) | undefined {
     this.#now = now;
-    for (let sort; (sort = this.timers.takeDue(now)); ) this.#changed.add(sort);
+    for (let sort; (sort = this.timers.takeDue(now));) this.#changed.add(sort);
     if (this.#changed.size === 0) return undefined;
     const changed = new Set(this.#changed);
     this.#changed.clear();
@@ -40,7 +40,10 @@ export class AvoidedNodes {
       const nodes = this.#bySort.get(sort) ?? new Map<string, GroupBackoff>();
       for (const [node, { until }] of nodes) if (until + BACKOFF.max <= now) nodes.delete(node);
       if (nodes.size === 0) this.#bySort.delete(sort);
-      this.timers.set(sort, Math.min(...[...nodes.values()].map(({ until }) => (until > now ? until : until + BACKOFF.max))));
+      this.timers.set(
+        sort,
+        Math.min(...[...nodes.values()].map(({ until }) => (until > now ? until : until + BACKOFF.max))),
+      );
     }
     return (pod) => changed.has(sortOf(pod));
   }

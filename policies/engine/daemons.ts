@@ -23,12 +23,18 @@ export const podsOfDaemonSet = (uid: string): string => counterOf(`pods of Daemo
 export function daemonOf({ metadata, spec }: DaemonSet): Daemon | undefined {
   const { template = {} } = spec ?? {};
   if (metadata?.deletionTimestamp ?? template.metadata?.labels?.[QUEUE]) return undefined;
-  const [{ ports, tolerations = [] } = {}, { nodeSelector = {}, terms } = {}] = [needsOf(template), placementOf(template.spec)];
+  const [{ ports, tolerations = [] } = {}, { nodeSelector = {}, terms } = {}] = [
+    needsOf(template),
+    placementOf(template.spec),
+  ];
   return {
     takes: takesOf(effectiveRequests({ spec: podSpecOf(template) }, lenientQuantity), ports),
     nodeSelector,
     affinity: terms,
-    tolerations: [...tolerations, ...TOLERATED.map((name) => ({ key: `node.kubernetes.io/${name}`, operator: 'Exists' }))],
+    tolerations: [
+      ...tolerations,
+      ...TOLERATED.map((name) => ({ key: `node.kubernetes.io/${name}`, operator: 'Exists' })),
+    ],
   };
 }
 
@@ -52,7 +58,7 @@ export class Daemons {
   }
 
   review(now: number): void {
-    for (let name; (name = this.timers.takeDue(now)); ) this.changed.add(name);
+    for (let name; (name = this.timers.takeDue(now));) this.changed.add(name);
     for (const name of drain(this.changed)) {
       const [node, before] = [this.nodes.byName.get(name), this.#missing.get(name)];
       const missing = new Map((node ? this.#missingOn(node) : []).map((uid) => [uid, before?.get(uid) ?? now]));

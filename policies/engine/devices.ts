@@ -146,13 +146,20 @@ export class Devices {
     if (claim) this.#claims.set(key, claim);
     else this.#claims.delete(key);
     this.onNodes.allocate(key, claim?.allocated);
-    if (!old || !claim || JSON.stringify(old.requests) !== JSON.stringify(claim.requests) || !sameAmounts(old.devices, claim.devices))
+    if (
+      !old ||
+      !claim ||
+      JSON.stringify(old.requests) !== JSON.stringify(claim.requests) ||
+      !sameAmounts(old.devices, claim.devices)
+    )
       this.#chargeAgain(this.#users.get(key) ?? [], now);
   }
 
   /** A shared claim is given its devices wherever the first of its pods lands, so it cannot be counted beforehand. */
   #onNode({ namespace }: PodRecord, { sources, asked }: PodDevices): DevicesOnNode | undefined {
-    const ofClaims = sources.map((one) => (one.shared ? undefined : this.#claims.get(claimKeyOf(namespace, one))?.requests));
+    const ofClaims = sources.map((one) =>
+      one.shared ? undefined : this.#claims.get(claimKeyOf(namespace, one))?.requests,
+    );
     if (this.#state === 'unwatched' || ofClaims.includes(undefined)) return undefined;
     const extended = [...asked].flatMap(([resource, amount]) => {
       const className = classAskedAs(resource);

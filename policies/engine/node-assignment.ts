@@ -27,7 +27,9 @@ function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room)
   const depth = Math.max(depthOf(shape, shape.require), ...pods.slices.map((slice) => slice.depth));
   const isSure = pods.pinnable && !pod.devices?.onNode?.doubtful.has(node.name);
   if (depth > shape.levels.length || (isSure && (pod.owner || pod.groupSize > 1 || depth > 0))) return pin;
-  const domain = shape.levels.slice(0, depth).map((key) => ({ key, operator: 'In', values: [valueOf(node.record?.labels, key) ?? ''] }));
+  const domain = shape.levels
+    .slice(0, depth)
+    .map((key) => ({ key, operator: 'In', values: [valueOf(node.record?.labels, key) ?? ''] }));
   return { ...pin, within: depth > 0 ? domain : offReserved(node, room) };
 }
 
@@ -42,7 +44,7 @@ export function assignMembers(
   const pins = new Map<Member, Pin>();
   if (!shape || !assigned) return pins;
   const [byShape, shapes] = [new Map<string | undefined, Member[]>(), podShapesOf(parts, queue, group)];
-  for (const [i, { podSet, count }] of parts.entries()) 
+  for (const [i, { podSet, count }] of parts.entries())
     for (const member of podSet.members.take(count)) ensure(byShape, shapes[i]?.key, () => []).push(member);
   for (const pods of shape.pods) {
     for (const [i, member] of (byShape.get(pods.key) ?? []).sort(byIndex).entries()) {

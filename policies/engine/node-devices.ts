@@ -36,9 +36,14 @@ export class NodeDevices {
   describe(name: string, record: NodeRecord | undefined): void {
     store(this.#records, name, record);
     // Where a device plugin offers a resource, kube-scheduler does not look to slices for it.
-    const devices = this.inventory.on(name).filter(([resource]) => !record?.allocatable.some(([own]) => own === resource));
+    const devices = this.inventory
+      .on(name)
+      .filter(([resource]) => !record?.allocatable.some(([own]) => own === resource));
     const more = [...devices, ...(this.#volumeLimits.get(name) ?? [])];
-    this.nodes.describe(name, record && more.length > 0 ? { ...record, allocatable: [...record.allocatable, ...more] } : record);
+    this.nodes.describe(
+      name,
+      record && more.length > 0 ? { ...record, allocatable: [...record.allocatable, ...more] } : record,
+    );
   }
 
   setVolumeLimits(name: string, limits: Takes | undefined): void {

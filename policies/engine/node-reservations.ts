@@ -43,7 +43,10 @@ export class NodeReservations {
   review(queue: Queue, state: State): void {
     if (!this.room.nodes.known) return;
     const ready = reservedIn(queue, state).owners.flatMap((owner) =>
-      owner.shape && this.room.nodes.knowAllFor(owner.shape) && !goesFirst(owner) && !isBlocked(check(owner, state, BEFORE_PLACING))
+      owner.shape &&
+      this.room.nodes.knowAllFor(owner.shape) &&
+      !goesFirst(owner) &&
+      !isBlocked(check(owner, state, BEFORE_PLACING))
         ? { owner, shape: owner.shape }
         : [],
     );

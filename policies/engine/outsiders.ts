@@ -53,7 +53,8 @@ export class Outsiders {
 
   /** What would tell another engine the same. */
   *inputs(): Generator<NodeChange> {
-    for (const [uid] of this.nodes.outsiders()) yield { kind: 'outsider', uid, pod: this.#records.get(uid) ?? this.#asAllocated(uid) };
+    for (const [uid] of this.nodes.outsiders())
+      yield { kind: 'outsider', uid, pod: this.#records.get(uid) ?? this.#asAllocated(uid) };
   }
 
   #asAllocated(uid: string): Outsider | undefined {
@@ -75,7 +76,10 @@ export class Outsiders {
   #allocate(uid: string, pod: Outsider | undefined): void {
     const { nodes } = this;
     const [old, takes] = [nodes.allocationOf(uid), pod && this.#takenBy(pod)];
-    for (const [all = [], sign] of [[old?.takes, -1n], [takes, 1n]] as const) {
+    for (const [all = [], sign] of [
+      [old?.takes, -1n],
+      [takes, 1n],
+    ] as const) {
       for (const [resource, amount] of all) {
         const total = (nodes.unmanaged.get(resource) ?? 0n) + sign * BigInt(amount);
         if (total > 0n) nodes.unmanaged.set(resource, total);

@@ -20,7 +20,10 @@ export class Pins {
   readonly #reported = new WeakSet<Member>();
   readonly #lostSince = new WeakMap<Member, number>();
 
-  constructor(private readonly nodes: Nodes, private readonly avoided: AvoidedNodes) {}
+  constructor(
+    private readonly nodes: Nodes,
+    private readonly avoided: AvoidedNodes,
+  ) {}
 
   follow(member: Member, state: MemberState | undefined): void {
     const { node, scheduled } = member.pod;

@@ -6,7 +6,7 @@ import type { Groups, Placing } from '../groups/groups.ts';
 import { FIXED, type Column } from '../nodes/node.ts';
 import { Nodes } from '../nodes/nodes.ts';
 import { PodCounters, type Subject } from '../nodes/pod-counters.ts';
-import { ANYWHERE, type Reach } from '../nodes/reach.ts';
+import { ANYWHERE, type Reach } from '../groups/reach.ts';
 import type { NodeChange, Takes } from '../nodes/records.ts';
 import { takenByPod } from '../nodes/shape.ts';
 import { JOB_INDEX } from '../pods/needs.ts';
@@ -32,7 +32,11 @@ const NO_RULES: readonly PodRule[] = [];
 
 function subjectOf({ namespace, labels, needs, index, gated, group, owner }: PodRecord): Subject {
   const lacksIndex = gated && group.kind === 'lone' && index !== undefined && owner?.kind === 'Job';
-  return { namespace, labels: lacksIndex ? { ...labels, [JOB_INDEX]: String(index) } : labels, podRules: needs?.podRules ?? NO_RULES };
+  return {
+    namespace,
+    labels: lacksIndex ? { ...labels, [JOB_INDEX]: String(index) } : labels,
+    podRules: needs?.podRules ?? NO_RULES,
+  };
 }
 
 /** A pod that is terminating holds its node's room until it is gone. Once its quota is free, nothing counts on that. */
@@ -141,7 +145,11 @@ export class Placements implements Placing {
     const { node, pod } = member;
     const columns = node === undefined ? undefined : columnsOf(member, state);
     const counts = columns !== undefined || (state !== undefined && STATES[state].alive);
-    this.#keepRules(member, counts ? (pod.needs?.podRules ?? NO_RULES) : NO_RULES, counts && (columns ?? pod.needs) !== undefined);
+    this.#keepRules(
+      member,
+      counts ? (pod.needs?.podRules ?? NO_RULES) : NO_RULES,
+      counts && (columns ?? pod.needs) !== undefined,
+    );
     if (pod.outcome && pod.refused && this.nodes.allocationOf(member)) this.#rejected.push(pod);
     if (columns) this.nodes.allocate(member, node, [...takenByPod(pod), ...this.#countersOf(pod)], columns);
     else this.nodes.allocate(member);
@@ -180,7 +188,13 @@ export class Placements implements Placing {
   }
 
   #countersOf(pod: PodRecord): Takes {
-    const [claims, ofPods] = [pod.needs?.volumes, this.#counters.isIdle ? [] : this.#counters.countersOf(subjectOf(pod))];
-    return [...ofPods.map((counter) => [counter, 1] as const), ...(claims?.length ? this.volumes.of(pod.namespace, claims).counters : [])];
+    const [claims, ofPods] = [
+      pod.needs?.volumes,
+      this.#counters.isIdle ? [] : this.#counters.countersOf(subjectOf(pod)),
+    ];
+    return [
+      ...ofPods.map((counter) => [counter, 1] as const),
+      ...(claims?.length ? this.volumes.of(pod.namespace, claims).counters : []),
+    ];
   }
 }

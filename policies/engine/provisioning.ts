@@ -115,14 +115,21 @@ export class ProvisioningRequests {
     const request = this.autoscaler.served === undefined ? undefined : requestOf(group);
     include(this.#asking, group, request !== undefined);
     if (request === undefined) return Infinity;
-    const { outcome, cause = 'the request failed', createdAt = Infinity } = this.autoscaler.statusOf(group, request) ?? {};
+    const {
+      outcome,
+      cause = 'the request failed',
+      createdAt = Infinity,
+    } = this.autoscaler.statusOf(group, request) ?? {};
     const asked = group.in('reserving').map(({ flavor }) => flavor);
-    const timeouts = queue?.flavors.flatMap(({ flavor }) => (asked.includes(flavor.name) && flavor.provisioning?.timeout) || []);
+    const timeouts = queue?.flavors.flatMap(
+      ({ flavor }) => (asked.includes(flavor.name) && flavor.provisioning?.timeout) || [],
+    );
     const timeout = Math.min(...(timeouts ?? []));
     // Its request can no longer be made, which is no fault of this group's.
     if (outcome === undefined && this.autoscaler.served !== true) this.groups.dropReservations(group, now);
     else if (outcome === 'failed') this.#fail(group, cause, now);
-    else if (createdAt + timeout <= now) this.#fail(group, `the autoscaler granted nothing in ${formatDuration(timeout)}`, now);
+    else if (createdAt + timeout <= now)
+      this.#fail(group, `the autoscaler granted nothing in ${formatDuration(timeout)}`, now);
     return createdAt + timeout;
   }
 

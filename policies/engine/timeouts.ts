@@ -34,7 +34,12 @@ const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
       const [{ provisioned, owner }, at] = [member.pod, member.admittedAt ?? Infinity];
       // The autoscaler adds no node for a pod that consumes a request, so only a new request helps.
       const asksAgain = provisioned !== undefined && owner !== undefined;
-      return { cause: 'startTimeout', at: at + (asksAgain ? Math.max(after, NODES_COME_MS) : after), member, evicts: evict || asksAgain };
+      return {
+        cause: 'startTimeout',
+        at: at + (asksAgain ? Math.max(after, NODES_COME_MS) : after),
+        member,
+        evicts: evict || asksAgain,
+      };
     });
 
 const notRecovered: Rule = (group) => {
@@ -88,7 +93,9 @@ export class Timeouts {
     if (queue && deadlines.length > 0) this.#due.set(group, { deadlines, queue });
     else this.#due.delete(group);
     const checkAt = this.#stuck.follow(group, now);
-    const mayBeInterrupted = group.in('running').some(({ sample }) => sample.groupSize > 1 || sample.requeues || sample.provisioned);
+    const mayBeInterrupted = group
+      .in('running')
+      .some(({ sample }) => sample.groupSize > 1 || sample.requeues || sample.provisioned);
     include(this.watched, group, (queue !== undefined && mayBeInterrupted) || this.#stuck.overdue.has(group));
     return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), checkAt);
   }

@@ -1,5 +1,5 @@
 import { ensure, include, tally } from '../collections.ts';
-import type { Reach } from '../nodes/reach.ts';
+import type { Reach } from '../groups/reach.ts';
 import { volumesOfDriver, type Volume } from '../nodes/records.ts';
 
 /** The volumes that are bound, and who uses their claims. */

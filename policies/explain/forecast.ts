@@ -55,7 +55,12 @@ export function forecastGated(view: View, pod: PodRecord, namespace: NamespaceRe
 }
 
 /** Why not even empty nodes could hold so many of each of these pods, which are all of one group that is not known yet. */
-export function forecastNodes(view: View, pods: readonly { pod: PodRecord; count: number }[], namespace: NamespaceRecord, now: number): Wait | undefined {
+export function forecastNodes(
+  view: View,
+  pods: readonly { pod: PodRecord; count: number }[],
+  namespace: NamespaceRecord,
+  now: number,
+): Wait | undefined {
   const [last, ...others] = pods.map(({ pod }) => pod).toReversed();
   const [charged] = last ? view.cache.split(groupWith(view, last, others.toReversed()), namespace) : [];
   if (!charged?.queue.policy.enforce) return undefined;

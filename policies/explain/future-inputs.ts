@@ -37,7 +37,10 @@ function standingAlone(pod: PodRecord, age = Infinity): PodRecord {
 }
 
 /** All but the pods. */
-function* surroundings({ cache, groups, budgets, history, namespaces, placements }: View, now: number): Generator<Input> {
+function* surroundings(
+  { cache, groups, budgets, history, namespaces, placements }: View,
+  now: number,
+): Generator<Input> {
   yield* budgets.inputs();
   if (cache.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
   for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };

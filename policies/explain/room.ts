@@ -37,7 +37,9 @@ function obstacleOn(node: Node, shape: Shape, { pods, free, neighbours }: Fits):
   const level = asked.find((one) => valueOf(node.record?.labels, one) === undefined);
   if (level !== undefined) return `without the label ${level}`;
   const lacking = pods.takes.filter(([resource, amount]) => free(node, resource) < amount);
-  const taken = lacking.filter(([name, amount]) => node.row(name).reserved === 0 || freeNow(node, name) + node.row(name).reserved < amount);
+  const taken = lacking.filter(
+    ([name, amount]) => node.row(name).reserved === 0 || freeNow(node, name) + node.row(name).reserved < amount,
+  );
   // The pods that hold a node's devices hold its CPUs too, and the devices are what is scarce.
   const [resource] = taken.find(([name]) => isDevice(name)) ?? taken[0] ?? [];
   if (resource !== undefined) return lackOf(resource);

@@ -5,7 +5,7 @@ import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
 import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
 import type { GangJobs, KnownWorkload } from './workloads.ts';
-import type { Reach } from '../nodes/reach.ts';
+import type { Reach } from './reach.ts';
 
 /** How many members a group has in each state, and what follows from that. */
 export interface Census {

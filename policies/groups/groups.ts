@@ -13,7 +13,7 @@ import { alike, membersOf, podSetOf, type PodSet } from './pod-set.ts';
 import { Places } from './places.ts';
 import { Placeholders } from './placeholders.ts';
 import { Workloads, type PriorityCap, type WorkloadInput } from './workloads.ts';
-import type { Reach } from '../nodes/reach.ts';
+import type { Reach } from './reach.ts';
 
 /** What a policy that places adds to the groups. */
 export interface Placing {

@@ -14,7 +14,15 @@ function placeholderFor({ pod, node, cause }: Member, { flavor, chargedTo, sampl
   const devices = pod.devices && { ...pod.devices, shared: undefined };
   const room = cause === 'pinLost' ? undefined : node;
   return new Member(
-    { ...pod, requests: sample.requests, reserve: NOTHING, devices, node: room, expectedOn: undefined, interruptedBy: cause },
+    {
+      ...pod,
+      requests: sample.requests,
+      reserve: NOTHING,
+      devices,
+      node: room,
+      expectedOn: undefined,
+      interruptedBy: cause,
+    },
     { purpose: 'replacement', flavor, node: room, chargedTo, until: Infinity },
   );
 }

@@ -1,4 +1,4 @@
-import type { Reach } from '../nodes/reach.ts';
+import type { Reach } from './reach.ts';
 import { sameAmounts, type Amounts } from '../pods/amounts.ts';
 import { isService, type PodRecord } from '../pods/record.ts';
 import { SortedSet } from '../sorted-set.ts';

@@ -49,7 +49,13 @@ export const classRecordOf = ({ spec }: DeviceClass): ClassRecord => ({
 
 export interface DeviceTaintRule extends KubeObject {
   spec: {
-    deviceSelector?: { driver?: string; pool?: string; device?: string; deviceClassName?: string; selectors?: DeviceClass['spec']['selectors'] };
+    deviceSelector?: {
+      driver?: string;
+      pool?: string;
+      device?: string;
+      deviceClassName?: string;
+      selectors?: DeviceClass['spec']['selectors'];
+    };
     taint?: { effect?: string };
   };
 }
@@ -60,4 +66,6 @@ export interface TaintRuleRecord extends Omit<NonNullable<DeviceTaintRule['spec'
 }
 
 export const taintRuleOf = ({ spec: { deviceSelector, taint } }: DeviceTaintRule): TaintRuleRecord | undefined =>
-  deviceSelector && keepsOff(taint) ? { ...deviceSelector, selectors: expressionsOf(deviceSelector.selectors) } : undefined;
+  deviceSelector && keepsOff(taint)
+    ? { ...deviceSelector, selectors: expressionsOf(deviceSelector.selectors) }
+    : undefined;

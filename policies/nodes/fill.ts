@@ -94,7 +94,13 @@ export function fill(domain: Domain, count: number, fits: Fits, topology: Topolo
 }
 
 /** For pods that bind each other. Each takes the best node that those before it leave open. It may place too few. */
-export function fillOneByOne(among: readonly Node[], count: number, fits: Fits, topology: Topology, roomOn = fits.on): Node[] {
+export function fillOneByOne(
+  among: readonly Node[],
+  count: number,
+  fits: Fits,
+  topology: Topology,
+  roomOn = fits.on,
+): Node[] {
   const left = new Map(hostsAmong(among, fits, topology, false).map(({ place }) => [place, roomOn(place)]));
   const [{ neighbours }, nodes]: [Fits, Node[]] = [fits, []];
   const likingsChange = fits.pods.ties.some(({ isMutual, weight }) => isMutual && weight);

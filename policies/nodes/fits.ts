@@ -3,7 +3,7 @@ import { HOSTNAME } from '../keys.ts';
 import type { Domain, Layout } from './layout.ts';
 import { isHard, Neighbours } from './neighbours.ts';
 import { countOn, fitOn, type Free, type Node, type OnNodes } from './node.ts';
-import type { Tie } from './reach.ts';
+import type { Tie } from '../groups/reach.ts';
 import { isCounter, spareOf } from './records.ts';
 import type { Pods } from './shape.ts';
 import { likingOf } from './suits.ts';
@@ -51,8 +51,12 @@ export class Fits {
   readonly in = (domain: Domain): number =>
     ensure(this.#inDomain, domain, () => {
       const { depth, children, nodes } = domain;
-      if (!this.pods.slices.some((slice) => slice.depth >= depth)) return nodes.reduce((sum, node) => sum + this.on(node), 0);
-      const sum = children.reduce((sum, child) => sum + this.in(child), children.length > 0 ? 0 : nodes[0] ? this.on(nodes[0]) : 0);
+      if (!this.pods.slices.some((slice) => slice.depth >= depth))
+        return nodes.reduce((sum, node) => sum + this.on(node), 0);
+      const sum = children.reduce(
+        (sum, child) => sum + this.in(child),
+        children.length > 0 ? 0 : nodes[0] ? this.on(nodes[0]) : 0,
+      );
       return sum - (sum % this.unitAt(depth));
     });
 
@@ -63,7 +67,8 @@ export class Fits {
 
   /** What the pod's soft rules say of a node. */
   readonly likingOf = (node: Node): number =>
-    (node.record ? likingOf(node.record, this.pods.rules, this.pods.preferred) : 0) + (this.neighbours?.likingOf(node) ?? 0);
+    (node.record ? likingOf(node.record, this.pods.rules, this.pods.preferred) : 0) +
+    (this.neighbours?.likingOf(node) ?? 0);
 
   /** The likings of the nodes with room, the highest first. */
   likings(): number[] {

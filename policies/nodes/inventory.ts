@@ -54,10 +54,17 @@ export class Inventory {
   readonly #byId = new Map<string, Device>();
   readonly #onNode = new Map<string, Map<string, number>>();
   /** For each class that can be counted, its devices and those of the class that it takes from. */
-  readonly #classes = new Map<string, { own: readonly Device[]; all: readonly Device[]; resources: readonly string[] }>();
+  readonly #classes = new Map<
+    string,
+    { own: readonly Device[]; all: readonly Device[]; resources: readonly string[] }
+  >();
   readonly #asked = new Map<string, { requests: readonly DeviceRequest[]; answer: DevicesOnNode | undefined }>();
 
-  constructor(slices: Iterable<SliceRecord> = [], classes: ReadonlyMap<string, ClassRecord> = new Map(), rules: Iterable<TaintRuleRecord> = []) {
+  constructor(
+    slices: Iterable<SliceRecord> = [],
+    classes: ReadonlyMap<string, ClassRecord> = new Map(),
+    rules: Iterable<TaintRuleRecord> = [],
+  ) {
     for (const slice of currentOf(slices)) {
       for (const [index, { name, isTainted }] of slice.devices.entries())
         this.#byId.set(`${slice.driver}/${slice.pool}/${name}`, { slice, index, resources: [], isTainted });
@@ -66,14 +73,22 @@ export class Inventory {
     for (const rule of rules) for (const device of taintedBy(rule, devices, classes)) device.isTainted = true;
     const counted = [...classes].flatMap(([name, { selectors, resource }]) => {
       const own = meeting(devices, selectors);
-      return own?.every(({ slice, index }) => slice.node && slice.devices[index]?.isPlain) ? { name, own, resource } : [];
+      return own?.every(({ slice, index }) => slice.node && slice.devices[index]?.isPlain)
+        ? { name, own, resource }
+        : [];
     });
     // Of classes with the same devices, one that has an extended resource leads.
-    counted.sort((a, b) => b.own.length - a.own.length || Number(!a.resource) - Number(!b.resource) || compareText(a.name, b.name));
+    counted.sort(
+      (a, b) => b.own.length - a.own.length || Number(!a.resource) - Number(!b.resource) || compareText(a.name, b.name),
+    );
     for (const { name, own, resource } of counted) this.#addClass(name, own, resource);
     for (const { slice, resources, isTainted } of devices) {
       for (const resource of isTainted ? [] : resources)
-        tally(ensure(this.#onNode, slice.node ?? '', () => new Map<string, number>()), resource, 1);
+        tally(
+          ensure(this.#onNode, slice.node ?? '', () => new Map<string, number>()),
+          resource,
+          1,
+        );
     }
   }
 
@@ -84,20 +99,28 @@ export class Inventory {
   /** Where these devices are, and what they take. A claim's are all on one node. */
   placeOf(ids: readonly string[]): { node: string | undefined; takes: Takes } {
     const takes = new Map<string, number>();
-    const devices = ids.flatMap((id) => this.#byId.get(id) ?? []).filter(({ resources, isTainted }) => resources.length > 0 && !isTainted);
+    const devices = ids
+      .flatMap((id) => this.#byId.get(id) ?? [])
+      .filter(({ resources, isTainted }) => resources.length > 0 && !isTainted);
     for (const resource of devices.flatMap(({ resources }) => resources)) tally(takes, resource, 1);
     return { node: devices[0]?.slice.node, takes: [...takes] };
   }
 
   /** Nothing, if they cannot be counted. */
   answer(requests: readonly DeviceRequest[]): DevicesOnNode | undefined {
-    return cached(this.#asked, REQUESTS_KEPT, JSON.stringify(requests), () => ({ requests, answer: this.#answer(requests) })).answer;
+    return cached(this.#asked, REQUESTS_KEPT, JSON.stringify(requests), () => ({
+      requests,
+      answer: this.#answer(requests),
+    })).answer;
   }
 
   /** Whether it would answer as the other has. */
   agreesWith(other: Inventory): boolean {
     const textOf = (answer: DevicesOnNode | undefined): string => [answer?.key, ...(answer?.takes ?? [])].join();
-    return other.#asked.size < REQUESTS_KEPT / 2 && [...other.#asked.values()].every(({ requests, answer }) => textOf(answer) === textOf(this.answer(requests)));
+    return (
+      other.#asked.size < REQUESTS_KEPT / 2 &&
+      [...other.#asked.values()].every(({ requests, answer }) => textOf(answer) === textOf(this.answer(requests)))
+    );
   }
 
   /** One that only overlaps another cannot be counted. The largest come first. */
@@ -124,13 +147,19 @@ export class Inventory {
         if (some < total) (some < count ? unsuited : doubtful).add(node);
       }
     }
-    const key = createHash('sha1').update(JSON.stringify([[...unsuited].sort(), [...doubtful].sort()])).digest('base64');
+    const key = createHash('sha1')
+      .update(JSON.stringify([[...unsuited].sort(), [...doubtful].sort()]))
+      .digest('base64');
     return { takes, unsuited, doubtful, key };
   }
 }
 
 /** A selector that cannot be evaluated taints all that it is asked about. */
-function taintedBy(rule: TaintRuleRecord, devices: readonly Device[], classes: ReadonlyMap<string, ClassRecord>): readonly Device[] {
+function taintedBy(
+  rule: TaintRuleRecord,
+  devices: readonly Device[],
+  classes: ReadonlyMap<string, ClassRecord>,
+): readonly Device[] {
   const named = devices.filter(({ slice: { driver, pool, devices: all }, index }) => {
     const name = all[index]?.name;
     return (rule.driver ?? driver) === driver && (rule.pool ?? pool) === pool && (rule.device ?? name) === name;

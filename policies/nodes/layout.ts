@@ -57,7 +57,9 @@ export class Layout {
     readonly hasSpare: () => boolean,
   ) {
     this.all = nodes.filter(({ record }) => record);
-    this.ready = this.all.filter(({ record }) => record?.unusable !== 'not Ready').sort((a, b) => compareNames(a.name, b.name));
+    this.ready = this.all
+      .filter(({ record }) => record?.unusable !== 'not Ready')
+      .sort((a, b) => compareNames(a.name, b.name));
     this.usable = this.ready.filter(({ usable }) => usable);
   }
 

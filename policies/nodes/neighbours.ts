@@ -2,11 +2,12 @@ import { tally } from '../collections.ts';
 import { valueOf } from '../pods/selector.ts';
 import type { Layout } from './layout.ts';
 import { countOn, type Free, type Node, type OnNodes } from './node.ts';
-import type { Tie } from './reach.ts';
+import type { Tie } from '../groups/reach.ts';
 import type { PodShape } from './shape.ts';
 import { meetsAffinity, toleratesAll } from './suits.ts';
 
-export const domainOf = (node: Node, { level }: Pick<Tie, 'level'>): string | undefined => valueOf(node.record?.labels, level);
+export const domainOf = (node: Node, { level }: Pick<Tie, 'level'>): string | undefined =>
+  valueOf(node.record?.labels, level);
 
 export const isHard = ({ weight }: Tie): boolean => weight === undefined;
 
@@ -29,7 +30,10 @@ export class Neighbours {
       const { record } = node;
       if (!spread || !record) return true;
       if (!weight && spreadOver.some((tie) => domainOf(node, tie) === undefined)) return false;
-      return (!spread.honorsAffinity || meetsAffinity(record, rules)) && (!spread.honorsTaints || toleratesAll(record, rules));
+      return (
+        (!spread.honorsAffinity || meetsAffinity(record, rules)) &&
+        (!spread.honorsTaints || toleratesAll(record, rules))
+      );
     };
     // An affinity is for the pods that there are, whichever view is asked about.
     const countOf = (node: Node, { kind, counter }: Tie): number => {
@@ -87,7 +91,8 @@ export class Neighbours {
     if (tie.kind === 'anti-affinity') return count === 0;
     if (!tie.spread) return count > 0 || (byDomain.size === 0 && this.unfounded.length > 0);
     if (inTheEnd && tie.isMutual) return true;
-    counts.least ??= byDomain.size < tie.spread.minDomains ? 0 : [...byDomain.values()].reduce((a, b) => Math.min(a, b));
+    counts.least ??=
+      byDomain.size < tie.spread.minDomains ? 0 : [...byDomain.values()].reduce((a, b) => Math.min(a, b));
     return count + Number(tie.isMutual) - counts.least <= tie.spread.maxSkew;
   }
 }

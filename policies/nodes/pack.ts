@@ -71,7 +71,10 @@ export class Packer {
   /** It takes the room of pods of a negative priority only if it must. */
   place(free: Free, allowed = this.allowed): NodeAssignment | undefined {
     const firm = withoutSpare(this.layout, free);
-    return this.#bestLiked(firm, allowed) ?? (firm === free || !this.shape.displaces ? undefined : this.#bestLiked(free, allowed));
+    return (
+      this.#bestLiked(firm, allowed) ??
+      (firm === free || !this.shape.displaces ? undefined : this.#bestLiked(free, allowed))
+    );
   }
 
   /** Soft rules choose among the placements that are no more spread out than the best. */
@@ -98,7 +101,9 @@ export class Packer {
       domains
         .filter((scope) => fits.in(scope) >= count)
         .map((scope) => ({ scope, spread: spreadIn(scope) }))
-        .sort((a, b) => a.spread - b.spread || b.scope.depth - a.scope.depth || compareTightness(a.scope, b.scope, fits));
+        .sort(
+          (a, b) => a.spread - b.spread || b.scope.depth - a.scope.depth || compareTightness(a.scope, b.scope, fits),
+        );
     const [narrowest = [], ...wider] = this.scopes(allowed);
     const within = new Set([narrowest, ...wider].flat());
     const nearby = (near ? this.#nearby() : []).toReversed().map((one) => (within.has(one) ? [one] : []));
@@ -125,7 +130,13 @@ export class Packer {
   }
 
   /** `placed` grows with each size of pod. `known` is for the first. */
-  #placeIn(scope: Domain, shapes: readonly Pods[], before: Free, placed: OnNodes, known?: Fits): NodeAssignment | undefined {
+  #placeIn(
+    scope: Domain,
+    shapes: readonly Pods[],
+    before: Free,
+    placed: OnNodes,
+    known?: Fits,
+  ): NodeAssignment | undefined {
     const [used, assigned] = [new Set<Domain>(), new Map<string, readonly Node[]>()];
     const { order } = this.#topology;
     for (const [i, pods] of shapes.entries()) {
@@ -139,13 +150,22 @@ export class Packer {
       const nodes = this.#nodesIn(scope, fits, used);
       if (nodes.length < pods.count) return undefined;
       for (const node of nodes) placed.add(node, pods.takes);
-      assigned.set(pods.key, nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)));
+      assigned.set(
+        pods.key,
+        nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)),
+      );
     }
     return assigned;
   }
 
   /** Pods with an affinity for each other may start anywhere, so each domain is tried as if one of them were there. */
-  #found(scope: Domain, shapes: readonly Pods[], before: Free, placed: OnNodes, fits: Fits): NodeAssignment | undefined {
+  #found(
+    scope: Domain,
+    shapes: readonly Pods[],
+    before: Free,
+    placed: OnNodes,
+    fits: Fits,
+  ): NodeAssignment | undefined {
     const ties = fits.neighbours?.unfounded ?? [];
     const domains = new Map<string, { node: Node; room: number }>();
     for (const node of scope.nodes.filter(fits.on)) {
@@ -154,7 +174,10 @@ export class Packer {
     }
     const enough = [...domains.values()].filter(({ room }) => room >= fits.pods.count).sort((a, b) => a.room - b.room);
     for (const { node } of enough) {
-      const seed = new OnNodes().add(node, ties.slice(0, 1).map(({ counter }) => [counter, 1]));
+      const seed = new OnNodes().add(
+        node,
+        ties.slice(0, 1).map(({ counter }) => [counter, 1]),
+      );
       const withSeed = new OnNodes().addAll(placed).addAll(seed);
       // No other rule may count the one that is only supposed to be there.
       const assigned = this.#placeIn(scope, shapes, seed.upon(before), withSeed);

@@ -1,7 +1,7 @@
 import { ensure, include, tally } from '../collections.ts';
 import { repels, type PodRule, type PodSelector } from '../pods/pod-rules.ts';
 import { selects, type Labels } from '../pods/selector.ts';
-import type { Tie } from './reach.ts';
+import type { Tie } from '../groups/reach.ts';
 import { counterOf } from './records.ts';
 
 /** A pod, as rules between pods see it. */
@@ -101,7 +101,11 @@ export class PodCounters {
       return rules ? { ...rule, counter } : [];
     });
     const others = this.#selecting(pod).flatMap(({ pods, repelling }) =>
-      [...repelling.keys()].map((level) => ({ kind: 'anti-affinity' as const, level, counter: repellersOf(pods, level) })),
+      [...repelling.keys()].map((level) => ({
+        kind: 'anti-affinity' as const,
+        level,
+        counter: repellersOf(pods, level),
+      })),
     );
     return [...own, ...others].map((tie) => ({ ...tie, isMutual: counters.includes(tie.counter) }));
   }
@@ -117,7 +121,8 @@ export class PodCounters {
 
   #selects({ terms }: PodSelector, { namespace, labels }: Subject): boolean {
     return terms.every(({ namespaces, namespaceSelector: ofNamespace, selector }) => {
-      const isIn = namespaces.includes(namespace) || (ofNamespace && selects(ofNamespace, this.labelsOfNamespace(namespace)));
+      const isIn =
+        namespaces.includes(namespace) || (ofNamespace && selects(ofNamespace, this.labelsOfNamespace(namespace)));
       return isIn && labels && selects(selector, labels);
     });
   }
@@ -125,7 +130,12 @@ export class PodCounters {
   /** `change` says whether the selector has gained a use. */
   #edit(pods: PodSelector, change: (entry: InUse) => boolean): void {
     const wasInUse = this.#inUse.has(pods.key);
-    const entry = ensure(this.#inUse, pods.key, () => ({ pods, counter: selectedBy(pods), rules: 0, repelling: new Map<string, number>() }));
+    const entry = ensure(this.#inUse, pods.key, () => ({
+      pods,
+      counter: selectedBy(pods),
+      rules: 0,
+      repelling: new Map<string, number>(),
+    }));
     if (change(entry)) this.fresh.add(entry);
     const isInUse = entry.rules + entry.repelling.size > 0;
     if (entry.rules === 0) this.attracting.delete(entry.counter);

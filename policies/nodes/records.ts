@@ -49,7 +49,11 @@ export interface NodeRecord {
 }
 
 /** The client library's types are older than `declaredFeatures`. */
-export function nodeRecordOf({ metadata, spec, status }: KubeNode & { status?: { declaredFeatures?: string[] } }): NodeRecord {
+export function nodeRecordOf({
+  metadata,
+  spec,
+  status,
+}: KubeNode & { status?: { declaredFeatures?: string[] } }): NodeRecord {
   const isReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
   const allocatable = Object.entries(status?.allocatable ?? {}).map(
     ([name, text]) => [name, lenientQuantity(text)] as const,
@@ -146,8 +150,8 @@ export function volumeOf({ metadata, spec = {}, status }: PersistentVolume): Vol
 export const volumesOfDriver = (driver: string): string => counterOf(`volumes of ${driver}`);
 
 /** How many volumes of each driver a node can attach. */
-export const volumeLimitsOf = ({ spec }: CsiNode): Takes =>
-  [spec.drivers].flat().flatMap((one) => one?.allocatable?.count === undefined ? [] : [[volumesOfDriver(one.name), one.allocatable.count] as const]);
+export const volumeLimitsOf = ({ spec }: { spec: Partial<CsiNode['spec']> }): Takes =>
+  (spec.drivers ?? []).flatMap(({ name, allocatable: { count } = {} }) => (count === undefined ? [] : [[volumesOfDriver(name), count] as const]));
 
 /** The pod that a DaemonSet puts on each node that suits it. */
 export interface Daemon {

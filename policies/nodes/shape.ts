@@ -10,7 +10,7 @@ import { valueOf } from '../pods/selector.ts';
 import { isSteered } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Nodes } from './nodes.ts';
-import { ANYWHERE, type Tie } from './reach.ts';
+import { ANYWHERE, type Tie } from '../groups/reach.ts';
 import { isDevice, takesOf, type Takes } from './records.ts';
 import { cut, sliceToJoin, type Cut } from './slices.ts';
 import type { Rules } from './suits.ts';
@@ -92,7 +92,11 @@ function tolerationsToLend(parts: readonly Part[], queue: Queue, group: Group): 
   return tolerations.length > 0 ? tolerations : undefined;
 }
 
-function podShapeOf({ podSet: { sample, reach = ANYWHERE } }: Part, flavor: Flavor | undefined, lent?: Toleration[]): PodShape {
+function podShapeOf(
+  { podSet: { sample, reach = ANYWHERE } }: Part,
+  flavor: Flavor | undefined,
+  lent?: Toleration[],
+): PodShape {
   const { placement, needs, devices } = sample;
   const { tolerations = [], features, preferred = [], slices, unpinnable } = needs ?? {};
   const rules = {
@@ -142,20 +146,33 @@ export class Shapes {
     const roles = new Map<string, { pod: PodShape; count: number; slices: readonly Slice[] }>();
     for (const [i, pod] of podShapesOf(parts, queue, group).entries()) {
       const { podSet, count = 0 } = parts[i] ?? {};
-      if (pod) ensure(roles, pod.key, () => ({ pod, count: 0, slices: podSet?.sample.needs?.slices ?? [] })).count += count;
+      if (pod)
+        ensure(roles, pod.key, () => ({ pod, count: 0, slices: podSet?.sample.needs?.slices ?? [] })).count += count;
     }
     if (roles.size === 0) return undefined;
     const levels = parts.map((part) => flavorOf(part, queue)?.topology).find(Boolean) ?? this.levels;
     // Where members differ, the narrowest level satisfies all. One that the nodes lack satisfies none.
     const depth = (level: string): number => depthOf({ levels }, level) || levels.length + 2;
     const narrowest = (field: 'require' | 'prefer', also: string[] = []): string | undefined =>
-      firstBy([...group.podSets.flatMap(({ sample }) => sample.needs?.[field] ?? []), ...also], (a, b) => depth(b) - depth(a));
+      firstBy(
+        [...group.podSets.flatMap(({ sample }) => sample.needs?.[field] ?? []), ...also],
+        (a, b) => depth(b) - depth(a),
+      );
     const placeOf = (node: string | undefined): string[] | undefined => this.#placeOf(node, levels);
     const joined = parts[0] && sliceToJoin(parts[0].podSet, group, depth, placeOf);
-    const [require, prefer] = [narrowest('require', joined?.level === undefined ? [] : [joined.level]), narrowest('prefer')];
+    const [require, prefer] = [
+      narrowest('require', joined?.level === undefined ? [] : [joined.level]),
+      narrowest('prefer'),
+    ];
     const outer = require === undefined ? 0 : depth(require);
-    const pods = [...roles.values()].map(({ pod, count, slices }) => ({ ...pod, ...cut(joined?.count ?? count, slices, depth, outer) }));
-    const insisted = [require ?? [], ...[...roles.values()].map(({ slices }) => slices.map(({ level }) => level))].flat();
+    const pods = [...roles.values()].map(({ pod, count, slices }) => ({
+      ...pod,
+      ...cut(joined?.count ?? count, slices, depth, outer),
+    }));
+    const insisted = [
+      require ?? [],
+      ...[...roles.values()].map(({ slices }) => slices.map(({ level }) => level)),
+    ].flat();
     const shape = {
       levels,
       require,
@@ -166,7 +183,11 @@ export class Shapes {
       displaces: parts.every(({ podSet: { sample } }) => sample.preempts && sample.specPriority >= 0),
       needsLabels: parts.some(({ podSet }) => podSet.sample.needs?.podRules.length),
     };
-    const key = JSON.stringify([pods.sort(bySize).map(({ key, count }) => [key, count]), shape, shape.isOwn && group.key]);
+    const key = JSON.stringify([
+      pods.sort(bySize).map(({ key, count }) => [key, count]),
+      shape,
+      shape.isOwn && group.key,
+    ]);
     if (this.#known.size > MOST_SHAPES) this.#known.clear();
     return ensure(this.#known, key, () => ({ id: ++this.#count, pods, ...shape }));
   }

@@ -16,7 +16,9 @@ export interface Cut {
 /** Fewer pods than a slice's size are one slice. Any other rest is rounded up. A level no narrower than `outer` holds anyway. */
 export function cut(count: number, asked: readonly Slice[], depthOf: Depth, outer: number): Cut {
   const slices: Cut['slices'][number][] = [];
-  const narrowestFirst = asked.map((slice) => ({ ...slice, depth: depthOf(slice.level) })).sort((a, b) => b.depth - a.depth);
+  const narrowestFirst = asked
+    .map((slice) => ({ ...slice, depth: depthOf(slice.level) }))
+    .sort((a, b) => b.depth - a.depth);
   for (const slice of narrowestFirst.filter(({ depth }) => depth > outer)) {
     // A narrower level that holds more pods holds these too.
     const size = Math.max(Math.min(slice.size, count), slices[0]?.size ?? 1);
@@ -59,11 +61,13 @@ export function sliceToJoin(
   const text = formatSlices(slices);
   const role = group.podSets.filter(
     ({ sample: other, state }) =>
-      formatSlices(other.needs?.slices ?? []) === text && (state === 'vacant' || state === 'vacating' || sameAmounts(other.requests, sample.requests)),
+      formatSlices(other.needs?.slices ?? []) === text &&
+      (state === 'vacant' || state === 'vacating' || sameAmounts(other.requests, sample.requests)),
   );
   const running = membersOf(role.filter(({ state }) => state === 'running'));
   const ranks = ranksOf(role);
-  const runOf = (member: Member | undefined, size: number): number => Math.floor((ranks?.get(member?.pod.index) ?? 0) / size);
+  const runOf = (member: Member | undefined, size: number): number =>
+    Math.floor((ranks?.get(member?.pod.index) ?? 0) / size);
 
   function mateIn({ level, size }: Slice): string[] | undefined {
     const byDomain = new Map<string, string[][]>();

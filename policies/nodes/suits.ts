@@ -35,7 +35,10 @@ type Taint = NodeRecord['taints'][number];
 
 export function tolerates({ key, operator = 'Equal', value = '', effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
-  return meets({ key: '', operator: operator === 'Equal' || !operator ? 'In' : operator, values: [value] }, taint.value ?? '');
+  return meets(
+    { key: '', operator: operator === 'Equal' || !operator ? 'In' : operator, values: [value] },
+    taint.value ?? '',
+  );
 }
 
 const untolerated = (taints: readonly Taint[], { tolerations }: Rules): Taint | undefined =>

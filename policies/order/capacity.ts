@@ -39,7 +39,9 @@ export function requestNameOf(parts: readonly Part[], queue: Queue): string {
     podSet.members.take(count).map(({ pod }) => `${pod.uid} ${flavor ?? ''}`),
   );
   const flavors = queue.flavors.filter(({ name }) => parts.some(({ flavor }) => flavor === name));
-  const text = JSON.stringify([members.sort(), flavors], (key, value: unknown) => (key === 'timeout' ? undefined : value));
+  const text = JSON.stringify([members.sort(), flavors], (key, value: unknown) =>
+    key === 'timeout' ? undefined : value,
+  );
   return `podgate-${createHash('sha256').update(text).digest('hex').slice(0, 20)}`;
 }
 
@@ -72,8 +74,16 @@ export class Autoscaler {
       return { state: outcome === 'provisioned' ? 'provided' : 'asked', request, cause };
     }
     if (this.served !== true) return { state: 'unavailable', flavor, cause: this.served };
-    if (parts.some((part) => provisionedIn(part, queue) && part.podSet.sample.devices?.sources.some(({ shared }) => !shared)))
-      return { state: 'unavailable', flavor, cause: 'the autoscaler grants no request for pods with a ResourceClaimTemplate' };
+    if (
+      parts.some(
+        (part) => provisionedIn(part, queue) && part.podSet.sample.devices?.sources.some(({ shared }) => !shared),
+      )
+    )
+      return {
+        state: 'unavailable',
+        flavor,
+        cause: 'the autoscaler grants no request for pods with a ResourceClaimTemplate',
+      };
     for (const [name, { cause, until }] of group.unprovisioned ?? [])
       if (now < until && flavors.includes(name)) return { state: 'unavailable', flavor: name, cause, until };
     return { state: 'toAsk' };

@@ -54,13 +54,17 @@ export function claimRecordOf({ metadata, spec = {}, status }: Partial<ResourceC
   const plain = requests.flatMap(({ exactly }) => {
     if (!exactly || exactly.allocationMode === 'All') return [];
     const { deviceClassName: className, count = 1, selectors, adminAccess, capacity, tolerations } = exactly;
-    return [adminAccess, capacity, tolerations?.length].some(Boolean) ? [] : { className, count, selectors: expressionsOf(selectors) };
+    return [adminAccess, capacity, tolerations?.length].some(Boolean)
+      ? []
+      : { className, count, selectors: expressionsOf(selectors) };
   });
   const results = metadata?.annotations?.[FOR_EXTENDED_RESOURCES] ? [] : (status?.allocation?.devices?.results ?? []);
   return {
     devices: devicesOf(spec),
     requests: plain.length === requests.length && constraints.length === 0 ? plain : undefined,
-    allocated: results.flatMap(({ driver, pool, device, adminAccess }) => (adminAccess ? [] : `${driver}/${pool}/${device}`)),
+    allocated: results.flatMap(({ driver, pool, device, adminAccess }) =>
+      adminAccess ? [] : `${driver}/${pool}/${device}`,
+    ),
   };
 }
 

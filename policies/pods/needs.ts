@@ -52,13 +52,23 @@ function featuresOf({ containers, initContainers, hostNetwork, hostUsers }: Part
 }
 
 /** kube-scheduler counts these against a node's limit, or keeps two pods that write to one apart. */
-const IN_TREE_DISKS = ['awsElasticBlockStore', 'azureDisk', 'cinder', 'gcePersistentDisk', 'iscsi', 'portworxVolume', 'rbd', 'vsphereVolume'];
+const IN_TREE_DISKS = [
+  'awsElasticBlockStore',
+  'azureDisk',
+  'cinder',
+  'gcePersistentDisk',
+  'iscsi',
+  'portworxVolume',
+  'rbd',
+  'vsphereVolume',
+];
 
 export const isInTreeDisk = (field: string): boolean => IN_TREE_DISKS.includes(field);
 
 function unpinnableBy({ volumes = [] }: Partial<PodSpec>, rules: readonly PodRule[]): string | undefined {
   // A pin leaves such a constraint one domain, which is then too few.
-  if (rules.some(({ spread, weight }) => spread?.honorsAffinity && spread.minDomains > 1 && !weight)) return 'minDomains';
+  if (rules.some(({ spread, weight }) => spread?.honorsAffinity && spread.minDomains > 1 && !weight))
+    return 'minDomains';
   return volumes.flatMap(Object.keys).find(isInTreeDisk);
 }
 
@@ -90,11 +100,7 @@ export function needsOf({ metadata = {}, spec = { containers: [] } }: Pod): Need
 }
 
 export const JOB_INDEX = 'batch.kubernetes.io/job-completion-index';
-const INDEXES = [
-  JOB_INDEX,
-  'apps.kubernetes.io/pod-index',
-  'training.kubeflow.org/replica-index',
-];
+const INDEXES = [JOB_INDEX, 'apps.kubernetes.io/pod-index', 'training.kubeflow.org/replica-index'];
 const PODS_A_JOB = 1e5;
 
 /** Its place among its group's members, where its workload numbers them. A JobSet numbers its Jobs as well. */

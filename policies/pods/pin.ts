@@ -27,7 +27,9 @@ const narrowed = (term: NodeSelectorTerm, { node, within }: Pin): NodeSelectorTe
     : { ...term, matchFields: [...(term.matchFields ?? []), { key: 'metadata.name', operator: 'In', values: [node] }] };
 
 export const isPinnedTo = (node: string, terms: readonly NodeSelectorTerm[] = []): boolean =>
-  terms.some(({ matchFields }) => matchFields?.some(({ operator, values }) => operator === 'In' && values?.[0] === node));
+  terms.some(({ matchFields }) =>
+    matchFields?.some(({ operator, values }) => operator === 'In' && values?.[0] === node),
+  );
 
 export const isEmptyTerm = ({ matchExpressions, matchFields }: NodeSelectorTerm): boolean =>
   !matchExpressions?.length && !matchFields?.length;

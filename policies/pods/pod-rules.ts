@@ -44,7 +44,11 @@ function termOf({ labelSelector, namespaces = [], namespaceSelector }: PodAffini
   return { namespaces: named, namespaceSelector, selector: labelSelector };
 }
 
-function affinityRules(kind: PodRule['kind'], rules: NonNullable<PodSpec['affinity']>['podAffinity'], own: string): PodRule[] {
+function affinityRules(
+  kind: PodRule['kind'],
+  rules: NonNullable<PodSpec['affinity']>['podAffinity'],
+  own: string,
+): PodRule[] {
   const required = rules?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
   const ruleOf = ({ topologyKey: level }: PodAffinityTerm, terms: PodAffinityTerm[]): PodRule => ({
     kind,
@@ -72,7 +76,8 @@ function spreadRule(
   });
   const selector = { ...labelSelector, matchExpressions: [...(labelSelector?.matchExpressions ?? []), ...own] };
   // Unlike an affinity's, an empty selector counts no pod here.
-  const isEmpty = !labelSelector || selector.matchExpressions.length + Object.keys(selector.matchLabels ?? {}).length === 0;
+  const isEmpty =
+    !labelSelector || selector.matchExpressions.length + Object.keys(selector.matchLabels ?? {}).length === 0;
   const honorsAffinity = constraint.nodeAffinityPolicy !== 'Ignore';
   return {
     kind: 'spread constraint',

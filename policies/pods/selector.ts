@@ -8,6 +8,9 @@ export function valueOf(labels: Labels | undefined, key: string): string | undef
   return labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
 }
 
+export const without = (labels: Labels, key: string): Labels =>
+  Object.fromEntries(Object.entries(labels).filter(([name]) => name !== key));
+
 export function meets({ operator, values = [] }: Requirement, value: string | undefined): boolean {
   switch (operator) {
     case 'In':

@@ -38,7 +38,10 @@ export class Clearing {
       for (const tie of ties.filter((one) => one.kind === 'anti-affinity' && isHard(one))) {
         const domains = new Set(assigned.get(key)?.flatMap((node) => domainOf(node, tie) ?? []));
         for (const node of nodes.layout.all.filter((one) => domains.has(domainOf(one, tie) ?? ' ')))
-          this.#add({ node, takes: [[tie.counter, countOn(node, tie.counter, free) - this.#lacks.get(node, tie.counter)]] }, 1);
+          this.#add(
+            { node, takes: [[tie.counter, countOn(node, tie.counter, free) - this.#lacks.get(node, tie.counter)]] },
+            1,
+          );
       }
     }
   }
@@ -47,7 +50,8 @@ export class Clearing {
   isEnough(): boolean {
     if (this.shape.pods.every(({ ties }) => ties.length === 0)) return true;
     const freed = new OnNodes();
-    for (const { node, takes } of [...this.#going.keys()].flatMap((one) => this.nodes.allocationOf(one) ?? [])) freed.add(node, takes);
+    for (const { node, takes } of [...this.#going.keys()].flatMap((one) => this.nodes.allocationOf(one) ?? []))
+      freed.add(node, takes);
     return new Packer(this.nodes.layout, this.shape).place(freed.upon(this.free)) !== undefined;
   }
 

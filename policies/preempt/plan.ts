@@ -43,7 +43,8 @@ function forRoom(preemptor: Preemptor, begin = (search: Search): Search => searc
     const clearing = candidate.shape && occupants.clearingFor(candidate.shape, free);
     if (!clearing) break;
     const search = begin(new Search(preemptor, clearing));
-    if (search.run(undefined, occupants.victims.keys()) && clearing.isEnough()) return planOf(search, clearing.assigned);
+    if (search.run(undefined, occupants.victims.keys()) && clearing.isEnough())
+      return planOf(search, clearing.assigned);
     if (clearing.short.size === 0) break;
     occupants.ruleOut(clearing.short);
   }

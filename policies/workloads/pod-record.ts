@@ -26,7 +26,7 @@ import { placementOf } from '../pods/placement.ts';
 import { lenientQuantity, type PodRecord } from '../pods/record.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { ranOutOfTime } from '../pods/run-limit.ts';
-import type { Labels } from '../pods/selector.ts';
+import { without, type Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import { ownerOf } from '../pods/workload.ts';
 import { membershipOf } from './membership.ts';
@@ -59,8 +59,6 @@ function isRefused({ status: { phase, message = '', nominatedNodeName, condition
   if (phase === 'Failed') return message.startsWith('Pod was rejected');
   return !nominatedNodeName && conditions?.some(({ reason }) => reason === 'Unschedulable') === true;
 }
-
-const withoutIndex = ({ [JOB_INDEX]: _, ...labels }: Labels): Labels => labels;
 
 /** The node of a released pod: certain or expected. */
 function whereIs({ metadata, spec, status }: Pod): [node?: string, expectedOn?: string] {
@@ -138,7 +136,7 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     workload: parts.workloads.share(workload),
     workloadRef: parts.refs.share(workloadRef),
     replica,
-    labels: gated && isLone ? parts.labels.share(withoutIndex(labels)) : labels,
+    labels: gated && isLone ? parts.labels.share(without(labels, JOB_INDEX)) : labels,
     // A pin differs from pod to pod, and would keep a group's released members from being alike.
     placement: gated || !(NODE in annotations) ? parts.placements.share(placementOf(spec)) : undefined,
     needs: parts.needs.share(needsOf(pod)),

@@ -3,7 +3,7 @@ import { nodeRecordOf, outsiderOf } from '../../dist/policies/nodes/records.js';
 import { recordOf } from '../../dist/policies/workloads/pod-record.js';
 import { VirtualCluster } from '../../dist/policies/engine/virtual-cluster.js';
 import { nodeOf, podOf, policyOf, queue } from '../support/engine.ts';
-import { BLOCK, RACK, topology } from '../support/racks.ts';
+import { BLOCK, HOST, RACK, topology } from '../support/racks.ts';
 import { collectGarbage, must } from './meters.ts';
 import { atMost, below } from './report.ts';
 import type { Settings } from './scenarios.ts';
@@ -11,6 +11,8 @@ import type { Settings } from './scenarios.ts';
 const NODES = 5000;
 const WHOLE = { gpu: 8, cpu: 60, memory: '500Gi' };
 const near = { requireTopology: BLOCK, preferTopology: RACK };
+const awayFromNoise = [{ topologyKey: RACK, labelSelector: { matchLabels: { app: 'noisy' } } }];
+const apart = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: awayFromNoise } } };
 
 /** Racks of 50 nodes in two blocks, with a dozen labels as a cloud gives them. */
 function nodeAt(i: number) {
@@ -77,14 +79,29 @@ class Racks extends VirtualCluster {
   }
 }
 
+/** They are of 20 namespaces. The first thousand nodes each have one with the label that `apart` is about. */
+function addOutsiders(racks: Racks, count: number, withLabels: boolean) {
+  for (let i = 0; i < count; i++) {
+    const requests = { cpu: `${1 + racks.random(10)}0m`, memory: `${1 + racks.random(20)}00Mi` };
+    const [namespace, app] = i < 1000 ? ['team', 'noisy'] : [`team-${i % 20}`, `app-${i % 500}`];
+    const pod = podOf('q/p', requests, { namespace, labels: { app }, spec: { nodeName: `node-${i % NODES}` } });
+    racks.apply({
+      kind: 'outsider',
+      uid: JSON.parse(JSON.stringify(crypto.randomUUID())),
+      pod: outsiderOf(pod, withLabels),
+    });
+  }
+}
+
 /** Each round has one run before it, to warm up. */
 const repeat = (rounds: number, run) => Array.from({ length: rounds + 1 }, run).slice(1);
 
-function placing(rounds: number) {
+function placing(rounds: number, requests, terms, outsiders = 0) {
   const racks = new Racks();
   racks.fill(70);
+  addOutsiders(racks, outsiders, true);
   return repeat(rounds, () => {
-    const uids = racks.submit(512, WHOLE, near);
+    const uids = racks.submit(512, requests, { ...near, ...terms });
     const { total, decisions } = racks.timed();
     must(decisions.length === 512, '512 releases');
     for (const uid of uids) racks.apply({ kind: 'podGone', uid });
@@ -118,11 +135,7 @@ function memoryMiB() {
   const heap = () => (collectGarbage(), process.memoryUsage().heapUsed / 2 ** 20);
   const before = heap();
   const racks = new Racks();
-  for (let i = 0; i < 100_000; i++) {
-    const requests = { cpu: `${1 + racks.random(50)}0m`, memory: `${1 + racks.random(20)}00Mi` };
-    const pod = outsiderOf(podOf('q/p', requests, { spec: { nodeName: `node-${i % NODES}` } }));
-    racks.apply({ kind: 'outsider', uid: JSON.parse(JSON.stringify(crypto.randomUUID())), pod });
-  }
+  addOutsiders(racks, 100_000, false);
   racks.submit(2, { gpu: 1 }, near);
   racks.settle();
   const used = heap() - before;
@@ -134,7 +147,21 @@ function memoryMiB() {
 export function nodeRows({ rounds, report }: Settings) {
   // First, or the end of an earlier scenario's objects would count against it.
   const heap = memoryMiB();
-  report({ name: 'Nodes: placing 512 pods, 70% full', unit: 'ms', samples: placing(rounds), target: below(50) });
+  report({
+    name: 'Nodes: placing 512 pods, 70% full',
+    unit: 'ms',
+    samples: placing(rounds, WHOLE, {}),
+    target: below(50),
+  });
+  const sliced = placing(rounds, { gpu: 2, cpu: 8 }, { slices: `${RACK}=16,${HOST}=4` });
+  report({ name: 'Nodes: the same in slices', unit: 'ms', samples: sliced, target: below(50) });
+  const repelled = placing(rounds, WHOLE, { spec: apart }, 100_000);
+  report({
+    name: 'Nodes: the same with anti-affinity, 100,000 unmanaged pods',
+    unit: 'ms',
+    samples: repelled,
+    target: below(50),
+  });
   const searches = preempting(rounds);
   const name = 'Nodes: finding victims for 512 pods';
   report({ name, unit: 'ms', samples: searches.map(({ total }) => total), target: below(250) });

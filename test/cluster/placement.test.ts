@@ -81,6 +81,8 @@ describe('with racks and blocks', () => {
     await stranded.submit('stranded', 8, { ...requiring('kubernetes.io/hostname'), spec: { schedulerName: 'absent' } });
     await stranded.team.untilReleased('stranded');
     await stranded.remove('doomed');
+    const conditions = [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }];
+    await cluster.client.mergePatch(`${stranded.team.path('stranded')}/status`, { status: { conditions } });
   });
 
   test('a group waits whole while small pods are scattered, and runs when two nodes clear', async () => {

@@ -11,8 +11,12 @@ const cluster = useCluster(withDeviceGates);
 const observer = useObserver(cluster);
 const HOST = 'kubernetes.io/hostname';
 const term = (app, topologyKey) => ({ topologyKey, labelSelector: { matchLabels: { app } } });
-const apartFrom = (...args) => ({ affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term(...args)] } } });
-const ownedBy = (kind, apiVersion = 'example.test/v1') => ({ ownerReferences: [{ apiVersion, kind, name: 'owner', uid: 'owner', controller: true }] });
+const apartFrom = (...args) => ({
+  affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term(...args)] } },
+});
+const ownedBy = (kind, apiVersion = 'example.test/v1') => ({
+  ownerReferences: [{ apiVersion, kind, name: 'owner', uid: 'owner', controller: true }],
+});
 const owned = { metadata: ownedBy('Keeper') };
 const inRack = { annotations: { 'podgate.dev/require-topology': rack } };
 const claiming = (name) => ({ requests: {}, spec: { resourceClaims: [{ name, resourceClaimTemplateName: name }] } });
@@ -30,7 +34,8 @@ test("anti-affinity counts both ways: a running pod's, and a newcomer's against 
   await pool.occupy('db', 'plain', 1, { labels: { app: 'db' } });
   await pool.settle();
   const names = numbered('new', 7);
-  for (const name of names) await pool.submit(name, 1, { ...owned, labels: { app: 'new' }, spec: apartFrom('db', HOST) });
+  for (const name of names)
+    await pool.submit(name, 1, { ...owned, labels: { app: 'new' }, spec: apartFrom('db', HOST) });
   expect(new Set(await pool.nodesOf(names))).toEqual(new Set(['empty']));
 });
 
@@ -54,20 +59,26 @@ test("a new node keeps room for a DaemonSet's pod, which no default-queue holds 
   const names = numbered('work', 4);
   for (const name of names) await team.submit(name, { ...owned, requests: { cpu: 24 } });
   await pool.settle();
-  await cluster.client.mergePatch(resourcePath('v1/namespaces', { name: team.name }), { metadata: { labels: { 'podgate.dev/default-queue': team.name } } });
+  await cluster.client.mergePatch(resourcePath('v1/namespaces', { name: team.name }), {
+    metadata: { labels: { 'podgate.dev/default-queue': team.name } },
+  });
   const forged = { queue: undefined, requests: { cpu: 200 }, metadata: ownedBy('DaemonSet', 'apps/v1') };
   const tenant = await tenantOf(cluster, team);
   await until(async () => isGated(await tenant.submit(`forged-${Date.now()}`, forged)), 'the default queue');
   await pool.add(['new'], { labels: { agent: 'yes' } });
   await pool.nodesOf(names.slice(0, 3));
-  const agent = await until(async () => (await team.list()).find(({ metadata, spec }) => metadata.labels?.app === 'agent' && spec.nodeName));
+  const agent = await until(async () =>
+    (await team.list()).find(({ metadata, spec }) => metadata.labels?.app === 'agent' && spec.nodeName),
+  );
   expect([agent.metadata.labels['podgate.dev/queue'], await team.isGated('work-3')]).toEqual([undefined, true]);
 });
 
 test('a managed pod takes the place of a placeholder', async () => {
   const pool = await poolIn(cluster);
   await pool.add(['only']);
-  await pool.occupy('placeholder', 'only', 8, { spec: { nodeName: 'only', priorityClassName: 'placeholder', terminationGracePeriodSeconds: 0 } });
+  await pool.occupy('placeholder', 'only', 8, {
+    spec: { nodeName: 'only', priorityClassName: 'placeholder', terminationGracePeriodSeconds: 0 },
+  });
   await pool.settle();
   await pool.submit('work', 8, owned);
   expect(await pool.nodesOf(['work'])).toEqual(['only']);
@@ -96,7 +107,10 @@ test("a Job's slices each share a rack and a host, and one that no nodes could h
   const path = resourcePath('batch/v1/jobs', { namespace: team.name });
   onTestFinished(() => cluster.client.delete(path));
   const sliced = (slices) => {
-    const manifest = job({ queue: team.name, gang: 'true', slices }, { parallelism: 8, completions: 8, completionMode: 'Indexed' });
+    const manifest = job(
+      { queue: team.name, gang: 'true', slices },
+      { parallelism: 8, completions: 8, completionMode: 'Indexed' },
+    );
     manifest.spec.template.spec.containers[0].resources = { limits: { [gpu]: '4' } };
     return manifest;
   };
@@ -135,7 +149,10 @@ test('while podgate may not watch nodes it places nothing, and says why', async 
   const { rules } = await cluster.client.get(path);
   await cluster.client.mergePatch(path, { rules: rules.filter(({ resources }) => !resources.includes('nodes')) });
   // A watch that is open goes on until its time is up.
-  await until(async () => (await warningsFor(cluster, pool.team, {})).includes('cannot watch the nodes'), 'the refusal');
+  await until(
+    async () => (await warningsFor(cluster, pool.team, {})).includes('cannot watch the nodes'),
+    'the refusal',
+  );
   await pool.remove('old');
   await pool.add(['new']);
   await pool.submit('work', 8, owned);

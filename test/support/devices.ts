@@ -6,17 +6,24 @@ export const withDeviceGates = {
   version: '1.34.3',
   scheduler: true,
   controllerManager: true,
-  apiServerFlags: ['--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true', '--runtime-config=resource.k8s.io/v1alpha3=true'],
+  apiServerFlags: [
+    '--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true',
+    '--runtime-config=resource.k8s.io/v1alpha3=true',
+  ],
   schedulerFlags: ['--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true'],
 };
 
 export const DRIVER = 'gpu.nvidia.com';
-export const devicePath = (resource, namespace?, name?) => resourcePath(`resource.k8s.io/v1/${resource}`, { namespace, name });
+export const devicePath = (resource, namespace?, name?) =>
+  resourcePath(`resource.k8s.io/v1/${resource}`, { namespace, name });
 export const selecting = (expression) => ({ selectors: [{ cel: { expression } }] });
 
 /** NVIDIA's own class. */
 export function addClass({ client }: Cluster, more = {}) {
-  const spec = { ...selecting(`device.driver == '${DRIVER}' && device.attributes['${DRIVER}'].type == 'gpu'`), ...more };
+  const spec = {
+    ...selecting(`device.driver == '${DRIVER}' && device.attributes['${DRIVER}'].type == 'gpu'`),
+    ...more,
+  };
   return client.create(devicePath('deviceclasses'), { metadata: { name: DRIVER }, spec });
 }
 
@@ -37,6 +44,9 @@ export async function addTemplates({ client }: Cluster, team: Team) {
   const large = selecting(`device.capacity['${DRIVER}'].memory.compareTo(quantity('40Gi')) >= 0`);
   for (const [name, more] of Object.entries({ one: {}, two: { count: 2 }, large })) {
     const requests = [{ name: 'gpus', exactly: { deviceClassName: DRIVER, ...more } }];
-    await client.create(devicePath('resourceclaimtemplates', team.name), { metadata: { name }, spec: { spec: { devices: { requests } } } });
+    await client.create(devicePath('resourceclaimtemplates', team.name), {
+      metadata: { name },
+      spec: { spec: { devices: { requests } } },
+    });
   }
 }

@@ -217,7 +217,11 @@ export class Story extends VirtualCluster {
 
   /** Binds a pod that podgate does not manage. With no node, it is gone. */
   outsider(uid, nodeName, requests, spec, terms) {
-    return this.set({ kind: 'outsider', uid, pod: outsiderOf(podOf(uid, requests, { spec: { nodeName, ...spec }, ...terms })) });
+    return this.set({
+      kind: 'outsider',
+      uid,
+      pod: outsiderOf(podOf(uid, requests, { spec: { nodeName, ...spec }, ...terms })),
+    });
   }
 
   /** The node of each running pod whose id starts so, in the order of their creation. */

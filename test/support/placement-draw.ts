@@ -4,7 +4,10 @@ import { block, gpu, numbered, rack } from './pool.ts';
 
 export const ZONE = 'topology.kubernetes.io/zone';
 const HOST = 'kubernetes.io/hostname';
-const [LEVELS, TIERS] = [[HOST, HOST, rack, 'zone'], ['web', 'db', 'cache']];
+const [LEVELS, TIERS] = [
+  [HOST, HOST, rack, 'zone'],
+  ['web', 'db', 'cache'],
+];
 
 const has = (key, operator, ...values) => ({ key, operator, values });
 const required = (...nodeSelectorTerms) => ({
@@ -80,7 +83,8 @@ export function drawCluster(seed: number, counts: { nodes: number; groups: numbe
     const containers = [container('main', requests, { ports: ports(0.3) })];
     const spec = { nodeName: pick(nodes).name, containers };
     // A placeholder makes kube-scheduler nominate the pod that takes its place.
-    if (next() < 0.2) return { name, spec: { ...spec, priorityClassName: 'placeholder', terminationGracePeriodSeconds: 0 } };
+    if (next() < 0.2)
+      return { name, spec: { ...spec, priorityClassName: 'placeholder', terminationGracePeriodSeconds: 0 } };
     const affinity = maybe(0.25, [insisting('podAntiAffinity', { tier: pick(TIERS) }, pick(LEVELS))]);
     const labels = { tier: pick(TIERS), landmark: pick(['x', 'y']) };
     return { name, labels, spec: { ...spec, affinity }, finished: next() < 0.2 };
@@ -96,13 +100,18 @@ export function drawCluster(seed: number, counts: { nodes: number; groups: numbe
       nodeSelector: maybe(0.25, [{ zone: 'a' }, { zone: 'b' }, { disk: 'ssd' }]),
       tolerations: listOf(maybe(0.5, tolerations)),
       affinity: maybe(0.4, affinities),
-      resourceClaims: maybe(0.2, ['one', 'two', 'large'].map((name) => [{ name, resourceClaimTemplateName: name }])),
+      resourceClaims: maybe(
+        0.2,
+        ['one', 'two', 'large'].map((name) => [{ name, resourceClaimTemplateName: name }]),
+      ),
     };
   }
 
   function drawRules(app: string) {
     const spread = (labels, more?) => ({
-      topologySpreadConstraints: [{ ...term(labels, pick(LEVELS)), maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule', ...more }],
+      topologySpreadConstraints: [
+        { ...term(labels, pick(LEVELS)), maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule', ...more },
+      ],
     });
     const rules = [
       { affinity: insisting('podAntiAffinity', { app }, pick(LEVELS)) },
@@ -121,13 +130,21 @@ export function drawCluster(seed: number, counts: { nodes: number; groups: numbe
     const [workers, rules, labels] = [drawSpec(), drawRules(group), { app: group, tier: pick(TIERS) }];
     const [leader, zone] = [next() < 0.25 ? drawSpec() : workers, maybe(0.2, ['a', 'b', 'a__b'])];
     const grouping = groupSize > 1 && { group, groupSize, annotations: maybe(0.4, topologies) };
-    const ownerReferences = [{ apiVersion: 'example.test/v1', kind: 'Keeper', name: group, uid: group, controller: true }];
+    const ownerReferences = [
+      { apiVersion: 'example.test/v1', kind: 'Keeper', name: group, uid: group, controller: true },
+    ];
     return numbered(group, groupSize).map((name, index): PodOptions & { name: string } => {
       const spec = index === 0 ? leader : workers;
       const claims = zone && [{ name: 'data', persistentVolumeClaim: { claimName: name } }];
       if (zone) volumes.push({ name, zone });
       const affinity = { ...spec.affinity, ...rules.affinity };
-      return { name, labels, metadata: { ownerReferences }, ...grouping, spec: { ...spec, ...rules, affinity, volumes: claims } };
+      return {
+        name,
+        labels,
+        metadata: { ownerReferences },
+        ...grouping,
+        spec: { ...spec, ...rules, affinity, volumes: claims },
+      };
     });
   });
   return { nodes, outsiders, groups, volumes };

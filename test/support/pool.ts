@@ -68,8 +68,14 @@ export class Pool {
   /** A DaemonSet whose pods take this much CPU on each node with the label `agent`. It is deleted when the test ends. */
   async addDaemonSet(cpu: string) {
     const [labels, path] = [{ app: 'agent' }, resourcePath('apps/v1/daemonsets', { namespace: this.team.name })];
-    const { spec } = buildPod('', { requests: { cpu }, spec: { restartPolicy: 'Always', nodeSelector: { agent: 'yes' }, terminationGracePeriodSeconds: 0 } });
-    await this.cluster.client.create(path, { metadata: { name: 'agent' }, spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } });
+    const { spec } = buildPod('', {
+      requests: { cpu },
+      spec: { restartPolicy: 'Always', nodeSelector: { agent: 'yes' }, terminationGracePeriodSeconds: 0 },
+    });
+    await this.cluster.client.create(path, {
+      metadata: { name: 'agent' },
+      spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+    });
     onTestFinished(() => this.cluster.client.delete(path));
   }
 

@@ -31,7 +31,7 @@ export function unmanagedOf(pod: Pod): PodOnNode | undefined {
 }
 
 export function managedIn(item: WorkItem): PodOnNode[] {
-  return item.running.flatMap(({ node, scheduled, requests }) =>
+  return item.running.flatMap(({ expectedOn, node = expectedOn, scheduled, requests }) =>
     node === undefined ? [] : { ...holderOf(item), node, takes: takesOf(requests), isPinned: !scheduled },
   );
 }

@@ -34,7 +34,7 @@ export function topologyOf({ row, topology = '' }: Job, queue: QueuePolicy, poli
   };
   const annotations: Record<string, string> = {};
   const [words = [], cuts] = topology.split(/\bslices?\b/i).map((text) => text.split(/[\s,;:=]+/).filter(Boolean));
-  for (let word; (word = words.shift()); ) {
+  for (let word; (word = words.shift());) {
     const key = KEYS.get(word.toLowerCase());
     const level = levelOf(key === undefined ? word : (words.shift() ?? refuse(`has no level after ${word}`)));
     if ((key ?? REQUIRE_TOPOLOGY) in annotations) refuse('names two levels of one kind');

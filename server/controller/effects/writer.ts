@@ -195,8 +195,17 @@ export class Writer {
     ];
     const path = resourcePath('v1/pods', { ...pod, subresource: 'status' });
     await this.context.client
-      .send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY, isWanted: () => this.leader.mayWrite() })
-      .catch((error: unknown) => this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'));
+      .send({
+        method: 'PATCH',
+        path,
+        body,
+        contentType: jsonPatchType,
+        accept: METADATA_ONLY,
+        isWanted: () => this.leader.mayWrite(),
+      })
+      .catch((error: unknown) =>
+        this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'),
+      );
   }
 
   async #evict(eviction: Eviction): Promise<Failure | undefined> {

@@ -53,7 +53,11 @@ function valueOf({ bool, string, version, int }: Attribute & { int?: number }): 
 }
 
 /** A name with no domain is in the driver's. A domain that a device lacks is empty, and no error. */
-function byDomain<Value>(all: Record<string, Value> = {}, read: (value: Value) => CelInput, domains: readonly string[]): CelInput {
+function byDomain<Value>(
+  all: Record<string, Value> = {},
+  read: (value: Value) => CelInput,
+  domains: readonly string[],
+): CelInput {
   const found = new Map(domains.map((domain) => [domain, new Map<string, CelInput>()]));
   for (const [key, value] of Object.entries(all)) {
     const [name = '', domain = domains[0] ?? ''] = key.split('/').reverse();
@@ -67,9 +71,15 @@ export type Selector = (driver: string, devices: readonly Device[]) => Matches;
 /** One that cannot be parsed, or has once taken too long, answers no more. */
 export function selectorOf(expression: string): Selector {
   const quoted = [...expression.matchAll(/["']([\w.-]+)["']/g)].flatMap(([, text]) => text ?? []);
-  let [program, isBroken]: [ReturnType<typeof plan<Record<string, typeof CelScalar.DYN>>> | undefined, boolean] = [undefined, false];
+  let [program, isBroken]: [ReturnType<typeof plan<Record<string, typeof CelScalar.DYN>>> | undefined, boolean] = [
+    undefined,
+    false,
+  ];
 
-  function evaluate(driver: string, { attributes, capacity, allowMultipleAllocations = false }: Device): boolean | undefined {
+  function evaluate(
+    driver: string,
+    { attributes, capacity, allowMultipleAllocations = false }: Device,
+  ): boolean | undefined {
     const device = new Map<string, CelInput>([
       ['driver', driver],
       ['allowMultipleAllocations', allowMultipleAllocations],

@@ -33,7 +33,10 @@ const countsOnNodes = (policy: Policy): boolean => places(policy) || usesPercent
 export class DeviceSource {
   readonly watches: Watches<Watched>;
   readonly #ruleWatch: Watches<Record<string, DeviceTaintRule>>;
-  readonly #selectors = new DeviceSelectors((change) => this.#apply(change), () => this.#tellState());
+  readonly #selectors = new DeviceSelectors(
+    (change) => this.#apply(change),
+    () => this.#tellState(),
+  );
   /** DeviceTaintRules, in the version that is served. */
   #rules: string | undefined;
   /** Whether claims are needed and the API has been looked up for that, and whether all is listed. */
@@ -89,7 +92,7 @@ export class DeviceSource {
 
   /** The classes can show that more is needed. */
   async #listed(): Promise<void> {
-    for (let awaited; awaited !== this.#discovery; ) {
+    for (let awaited; awaited !== this.#discovery;) {
       await (awaited = this.#discovery);
       await Promise.all([this.watches.listedOrLate(), this.#ruleWatch.listedOrLate()]);
     }
@@ -121,11 +124,15 @@ export class DeviceSource {
       this.#selectors.put(`class ${name}`, record?.selectors ?? [], { kind: 'deviceClass', name, record });
       if (record?.resource) this.#need();
     });
-    watches.set('resource.k8s.io/v1/resourceclaims', charging, (identity, claim) => this.#putClaim('ResourceClaim', identity, claim));
+    watches.set('resource.k8s.io/v1/resourceclaims', charging, (identity, claim) =>
+      this.#putClaim('ResourceClaim', identity, claim),
+    );
     watches.set('resource.k8s.io/v1/resourceclaimtemplates', charging, (identity, template) =>
       this.#putClaim('ResourceClaimTemplate', identity, template?.spec),
     );
-    watches.set('resource.k8s.io/v1/resourceslices', charging && onNodes, ({ name }, slice) => this.#selectors.putSlice(name, slice));
+    watches.set('resource.k8s.io/v1/resourceslices', charging && onNodes, ({ name }, slice) =>
+      this.#selectors.putSlice(name, slice),
+    );
     if (this.#rules)
       this.#ruleWatch.set(this.#rules, charging && onNodes, ({ name }, object) => {
         const rule = object && taintRuleOf(object);

@@ -4,7 +4,13 @@ import type { Engine } from '../../../policies/engine/engine.ts';
 import { healthOf } from '../../../policies/groups/down-nodes.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { CsiNode, DaemonSet, KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
-import { nodeRecordOf, outsiderOf, volumeLimitsOf, volumeOf, type NodeChange } from '../../../policies/nodes/records.ts';
+import {
+  nodeRecordOf,
+  outsiderOf,
+  volumeLimitsOf,
+  volumeOf,
+  type NodeChange,
+} from '../../../policies/nodes/records.ts';
 import type { Context } from '../context.ts';
 import { Watches } from './watches.ts';
 import { daemonOf } from '../../../policies/engine/daemons.ts';
@@ -65,8 +71,12 @@ export class NodeSource {
     watches.set('v1/persistentvolumes', placing, ({ name }, volume) =>
       this.#apply({ kind: 'volume', name, volume: volume && volumeOf(volume) }),
     );
-    watches.set('storage.k8s.io/v1/csinodes', placing, ({ name }, node) => this.#apply({ kind: 'volumeLimits', name, limits: node && volumeLimitsOf(node) }));
-    watches.set('apps/v1/daemonsets', placing, ({ uid }, set) => this.#apply({ kind: 'daemonSet', uid, daemon: set && daemonOf(set) }));
+    watches.set('storage.k8s.io/v1/csinodes', placing, ({ name }, node) =>
+      this.#apply({ kind: 'volumeLimits', name, limits: node && volumeLimitsOf(node) }),
+    );
+    watches.set('apps/v1/daemonsets', placing, ({ uid }, set) =>
+      this.#apply({ kind: 'daemonSet', uid, daemon: set && daemonOf(set) }),
+    );
     this.#tellKnown();
   }
 

@@ -48,9 +48,11 @@ export class DeviceSelectors {
     if (expressions.length > 0) this.#expressions.set(key, expressions);
     else this.#expressions.delete(key);
     this.#held.delete(key);
-    if (this.#slices.size === 0 || expressions.every((one) => this.#selectors.has(one))) return this.tell(change);
+    if (this.#slices.size === 0 || expressions.every((one) => this.#selectors.has(one))) this.tell(change);
+    else {
     this.#held.set(key, change);
     this.#start();
+}
   }
 
   #start(): void {
@@ -70,7 +72,8 @@ export class DeviceSelectors {
     const evaluated = await this.#evaluate(selectors);
     this.#selectors = selectors;
     for (const [name, slice] of evaluated)
-      if (this.#slices.get(name) === slice) this.tell({ kind: 'resourceSlice', name, slice: sliceRecordOf(slice.object, slice.matches) });
+      if (this.#slices.get(name) === slice)
+        this.tell({ kind: 'resourceSlice', name, slice: sliceRecordOf(slice.object, slice.matches) });
     for (const [key, change] of held) if (this.#held.get(key) === change && this.#held.delete(key)) this.tell(change);
   }
 

@@ -41,7 +41,15 @@ test.each([
     { ...kueue('required', BLOCK), ...kueue('slice-required', RACK), 'kueue.x-k8s.io/podset-slice-size': '2' },
     { 'require-topology': BLOCK, slices: `${RACK}=2` },
   ],
-  [{ [LAYERS]: JSON.stringify([{ topology: BLOCK, size: 4 }, { topology: RACK, size: 2 }]) }, { slices: `${BLOCK}=4,${RACK}=2` }],
+  [
+    {
+      [LAYERS]: JSON.stringify([
+        { topology: BLOCK, size: 4 },
+        { topology: RACK, size: 2 },
+      ]),
+    },
+    { slices: `${BLOCK}=4,${RACK}=2` },
+  ],
   [{ ...kueue('required', RACK), 'podgate.dev/require-topology': BLOCK }, { 'require-topology': BLOCK }],
 ])('%j on a template makes a gang with %j', (annotations, terms) => {
   const { made } = stamped(job(annotations));
@@ -96,8 +104,16 @@ test('a level on each of several templates becomes a slice of that template', ()
 test("a JobSet's slice is one of its Jobs, unless it has a size", () => {
   const { spec } = job(kueue('slice-required', RACK));
   const replicatedJobs = [{ name: 'work', replicas: 3, template: { spec } }];
-  const jobSet = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', metadata: { labels }, spec: { replicatedJobs } };
-  expect(termsOf(stamped(jobSet).made.spec.replicatedJobs[0].template.spec.template)).toMatchObject({ slices: `${RACK}=4`, 'group-size': '12' });
+  const jobSet = {
+    apiVersion: 'jobset.x-k8s.io/v1alpha2',
+    kind: 'JobSet',
+    metadata: { labels },
+    spec: { replicatedJobs },
+  };
+  expect(termsOf(stamped(jobSet).made.spec.replicatedJobs[0].template.spec.template)).toMatchObject({
+    slices: `${RACK}=4`,
+    'group-size': '12',
+  });
 });
 
 test.each([

@@ -83,6 +83,7 @@ test.each(['workloadRef', 'schedulingGroup'])('spec.%s with no group-size gets a
   const cluster = given(queue('q', { cpu: 99 }));
   const warning = expect.stringMatching(`spec.${field} .* one by one`);
   expect(review(cluster, podOf('q/p', {}, { spec }))).toEqual([warning]);
+  expect(review(cluster, podOf('q/p', {}, { spec, owner: 'plain-job' }))).toEqual([]);
   expect(review(cluster, podOf('q/p', {}, { spec, group: 'g', groupSize: 2 }))).not.toContainEqual(warning);
   expect(outlookOf(job(spec), { view: cluster.view, namespace, kueueLabels: false }, 0)).toContainEqual(warning);
 });

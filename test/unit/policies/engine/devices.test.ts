@@ -83,10 +83,10 @@ const slice = (node, count, more) => ({
     nodeName: node,
     pool: { name: node, generation: 1, resourceSliceCount: 1 },
     devices: Array.from({ length: count }, (_, i) => ({
-name: `d${i}`,
-attributes: { big: { bool: node === 'r-1' }, index: { int: i }, driverVersion: { version: '1.10.0' } },
-capacity: { memory: { value: node === 'r-1' ? '80Gi' : '24Gi' } },
-})),
+      name: `d${i}`,
+      attributes: { big: { bool: node === 'r-1' }, index: { int: i }, driverVersion: { version: '1.10.0' } },
+      capacity: { memory: { value: node === 'r-1' ? '80Gi' : '24Gi' } },
+    })),
     ...more,
   },
 });
@@ -98,7 +98,10 @@ const selecting = (...expressions) => ({
 function published({ deviceClass = selecting(`device.driver == "${DRIVER}"`), second, requests = exactly(2) } = {}) {
   const cluster = joined(99, { placement: true, preemption: { lowerPriority: true } }).addNodes(...rack('r', 2));
   const record = classRecordOf(deviceClass);
-  const expressions = [...record.selectors, ...requests.flatMap(({ exactly }) => classRecordOf({ spec: exactly }).selectors)];
+  const expressions = [
+    ...record.selectors,
+    ...requests.flatMap(({ exactly }) => classRecordOf({ spec: exactly }).selectors),
+  ];
   for (const [name, more] of [['r-0'], ['r-1', second]]) {
     const object = slice(name, 2, more);
     const matches = new Map(expressions.map((one) => [one, selectorOf(one)(DRIVER, object.spec.devices)]));
@@ -129,10 +132,16 @@ test("a pod's devices count once when its claim is given them, and until the cla
 });
 
 test.each([
-  ['its class selects by an attribute', { deviceClass: selecting(`device.driver == "${DRIVER}" && ${attribute('big')}`) }],
+  [
+    'its class selects by an attribute',
+    { deviceClass: selecting(`device.driver == "${DRIVER}" && ${attribute('big')}`) },
+  ],
   ['its request selects by an attribute', having(`${attribute('big')} && !has(device.attributes["other.example"].x)`)],
   ['it compares quantities', having(`device.capacity["${DRIVER}"].memory.compareTo(quantity("40Gi")) >= 0`)],
-  ['it compares versions', having(`${attribute('big')} && ${attribute('driverVersion')}.isGreaterThan(semver("1.9.0"))`)],
+  [
+    'it compares versions',
+    having(`${attribute('big')} && ${attribute('driverVersion')}.isGreaterThan(semver("1.9.0"))`),
+  ],
 ])('a pod is pinned to the node with its devices if %s', (_, options) => {
   const cluster = published(options).submit('q/p', {}, { ...own, owner: 'job' });
   expect([cluster.nodesOf('q/'), cluster.pinned()]).toEqual([['r-1'], ['q/p']]);
@@ -143,19 +152,28 @@ const DIGITS = '[0,1,2,3,4,5,6,7,8,9]';
 test.each([
   ['its class cannot be evaluated', { deviceClass: selecting(attribute('absent')) }],
   ['its selector cannot be parsed', having('device.(')],
-  ['its selector takes too long', having([...'abcdefgh'].reduce((inner, name) => `${DIGITS}.all(${name}, ${inner})`, 'true'))],
+  [
+    'its selector takes too long',
+    having([...'abcdefgh'].reduce((inner, name) => `${DIGITS}.all(${name}, ${inner})`, 'true')),
+  ],
   ['only some devices of a node meet its selector', having(`${attribute('index')} == 1`)],
   ['some devices are on no one node', { second: { nodeName: undefined, allNodes: true } }],
   ['some devices share counters', { second: { devices: [{ consumesCounters: [{}] }] } }],
   ['its claim is shared', {}, shared],
 ])('a pod is not pinned if %s', (_, options, terms = own) => {
-  const cluster = published(options).claim('s', exactly(1)).submit('q/p', {}, { ...terms, owner: 'job' });
+  const cluster = published(options)
+    .claim('s', exactly(1))
+    .submit('q/p', {}, { ...terms, owner: 'job' });
   expect([cluster.running(), cluster.pinned()]).toEqual([['q/p'], []]);
 });
 
 test('tainted devices are no room', () => {
-  const rule = taintRuleOf({ spec: { deviceSelector: { pool: 'r-0', device: 'd0' }, taint: { effect: 'NoSchedule' } } });
-  const cluster = published({ second: { devices: [{ name: 'd0' }, { name: 'd1', taints: [{ effect: 'NoExecute' }] }] } });
+  const rule = taintRuleOf({
+    spec: { deviceSelector: { pool: 'r-0', device: 'd0' }, taint: { effect: 'NoSchedule' } },
+  });
+  const cluster = published({
+    second: { devices: [{ name: 'd0' }, { name: 'd1', taints: [{ effect: 'NoExecute' }] }] },
+  });
   expect(cluster.set({ kind: 'deviceTaintRule', name: 'bad', rule }).submit('q/p', {}, own).running()).toEqual([]);
   expect(cluster.set({ kind: 'deviceTaintRule', name: 'bad' }).nodesOf('q/')).toEqual(['r-0']);
 });
@@ -164,7 +182,9 @@ test("a class's extended resource joins all three ways to ask, for room and for 
   const RESOURCE = 'example.com/gpu';
   const cluster = published({ deviceClass: { spec: { extendedResourceName: RESOURCE } } });
   cluster.edit(queue('q', { [RESOURCE]: 9 }, { placement: true })).submit('q/claim', {}, own);
-  cluster.submit('q/plain', { [RESOURCE]: 1 }).submit('q/class', { [`deviceclass.resource.kubernetes.io/${CLASS}`]: 1 });
+  cluster
+    .submit('q/plain', { [RESOURCE]: 1 })
+    .submit('q/class', { [`deviceclass.resource.kubernetes.io/${CLASS}`]: 1 });
   expect([cluster.nodesOf('q/'), cluster.used('q', RESOURCE)]).toEqual([['r-0', 'r-1', 'r-1'], '4']);
   expect(cluster.submit('q/more', { [RESOURCE]: 1 }).why('q/more').reason).toBe('NoRoom');
 });

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { given, queue, stamp } from '../../../support/engine.ts';
 import { gpus } from '../../../support/racks.ts';
+import { templateFor } from '../../../../policies/engine/request-objects.ts';
 
 const CONSUME = 'autoscaling.x-k8s.io/consume-provisioning-request';
 const flavors = {
@@ -130,4 +131,42 @@ test('a group is not spread over two classes of provisioning', () => {
   const cluster = given(...policy(['flex', 'other']), other).set({ kind: 'provisioningServed', served: true });
   for (const gpu of [4, 3]) cluster.submit(`q/p${gpu}`, gpus(gpu), { group: 'g', groupSize: 2 });
   expect([wanted(cluster), cluster.why('q/p4').reason]).toEqual([[], 'NeverFits']);
+});
+
+test('a request with no answer fails after its timeout, counted from its creation', () => {
+  const cluster = asking(['flex', 'fixed']);
+  const [{ namespace, name, group }] = wanted(cluster);
+  cluster.set({
+    kind: 'provisioningRequest',
+    namespace,
+    name,
+    status: { group, outcome: 'pending', createdAt: cluster.now },
+  });
+  expect(cluster.wait('59m').restart().running()).toEqual([]);
+  expect(stamp(cluster.wait('1m').pods.get('q/g-0'), 'flavor')).toBe('fixed');
+});
+
+test('a gang whose promised nodes do not come is interrupted', () => {
+  const cluster = given(...policy(['flex'])).set({ kind: 'provisioningServed', served: true });
+  cluster.submitGroup('q/g', 2, gpus(1), { owner: 'job' }).provision(wanted(cluster)[0], 'provisioned');
+  expect(cluster.wait('14m').terminating()).toEqual([]);
+  expect(cluster.wait('1m').terminating()).toEqual(['q/g-0', 'q/g-1']);
+});
+
+test('33 like pods with scratch volumes are one pod set, whose template names no such volume', () => {
+  const flavors = [{ name: 'flex', quota: { cpu: 99 } }];
+  const cluster = given(...policy([], { flavors, placement: true })).set({ kind: 'provisioningServed', served: true });
+  const [request] = wanted(
+    cluster.submitGroup('q/g', 33, { cpu: 1 }, { spec: { volumes: [{ name: 'scratch', ephemeral: {} }] } }),
+  );
+  expect(request.podSets).toMatchObject([{ count: 33 }]);
+  expect(templateFor(request, 0, cluster.pods.get('q/g-0'), request.podSets[0].flavor).template.spec.volumes).toEqual(
+    [],
+  );
+});
+
+test('the autoscaler is not asked for pods with a claim template', () => {
+  const cluster = given(...policy(['flex'])).set({ kind: 'provisioningServed', served: true });
+  cluster.submit('q/p', gpus(1), { spec: { resourceClaims: [{ name: 'nic', resourceClaimTemplateName: 't' }] } });
+  expect([wanted(cluster), cluster.why('q/p').figures]).toEqual([[], expect.stringContaining('ResourceClaimTemplate')]);
 });

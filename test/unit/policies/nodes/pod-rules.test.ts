@@ -14,7 +14,12 @@ const spread = (app, level, whenUnsatisfiable = 'DoNotSchedule') => ({
 });
 const of = (app, spec?, more?) => ({ labels: { app }, owner: app, spec, ...more });
 const twoRacks = (more?) => placing([rack('a', 2), rack('b', 2)], more);
-const racksOf = (cluster) => cluster.nodesOf('q/').map(([name]) => name).sort().join('');
+const racksOf = (cluster) =>
+  cluster
+    .nodesOf('q/')
+    .map(([name]) => name)
+    .sort()
+    .join('');
 
 describe('anti-affinity', () => {
   test("a running pod's repels newcomers from its whole rack", () => {
@@ -40,20 +45,29 @@ describe('anti-affinity', () => {
 
   test('a gang of three that wants a rack each waits whole for a third rack', () => {
     const cluster = twoRacks().submitGroup('q/g', 3, gpus(1), of('g', apartFrom('g', RACK)));
-    expect(cluster.why('q/g-0')).toMatchObject({ reason: 'NoSuchNodes', figures: expect.stringContaining('anti-affinity by rack') });
+    expect(cluster.why('q/g-0')).toMatchObject({
+      reason: 'NoSuchNodes',
+      figures: expect.stringContaining('anti-affinity by rack'),
+    });
     expect(racksOf(cluster.addNodes(...rack('c', 1)))).toBe('abc');
   });
 
   test('a preemptor evicts what repels it, also on another node of the rack', () => {
     const cluster = placing(rack('a', 2), { preemption: { lowerPriority: true } }).submit('q/low', gpus(1), of('low'));
-    cluster.submit('q/other', gpus(1), of('other')).submit('q/high', gpus(1), of('high', apartFrom('low', RACK), { priority: 1 }));
+    cluster
+      .submit('q/other', gpus(1), of('other'))
+      .submit('q/high', gpus(1), of('high', apartFrom('low', RACK), { priority: 1 }));
     expect(cluster.terminating()).toEqual(['q/low']);
     expect(cluster.delete('q/low').running()).toEqual(['q/other', 'q/high']);
   });
 
   test('a pod with a rule waits for the labels of unmanaged pods, and others do not', () => {
     const cluster = twoRacks().set({ kind: 'labelsKnown', known: false });
-    cluster.set({ kind: 'outsider', uid: 'x', pod: outsiderOf(podOf('q/x', gpus(1), { spec: { nodeName: 'a-0' } }), false) });
+    cluster.set({
+      kind: 'outsider',
+      uid: 'x',
+      pod: outsiderOf(podOf('q/x', gpus(1), { spec: { nodeName: 'a-0' } }), false),
+    });
     cluster.submit('q/picky', gpus(1), of('p', apartFrom('db', RACK))).submit('q/plain', gpus(1));
     expect([cluster.running(), cluster.view.placements.needsLabels]).toEqual([['q/plain'], true]);
     cluster.set({ kind: 'outsiderLabels', uid: 'x', namespace: 'team', labels: { app: 'db' } });
@@ -65,7 +79,10 @@ describe('anti-affinity', () => {
 describe('affinity', () => {
   test('a pod waits for the one that it wants to be near, holds up nobody, and follows it', () => {
     const cluster = twoRacks({ backfillFor: '0s' }).submit('q/p', gpus(8), of('p', near('db', RACK)));
-    expect([cluster.why('q/p').reason, cluster.submit('q/later', gpus(1)).running()]).toEqual(['NoSuchNodes', ['q/later']]);
+    expect([cluster.why('q/p').reason, cluster.submit('q/later', gpus(1)).running()]).toEqual([
+      'NoSuchNodes',
+      ['q/later'],
+    ]);
     expect(cluster.outsider('db', 'b-0', gpus(1), {}, { labels: { app: 'db' } }).nodesOf('q/p')).toEqual(['b-1']);
   });
 
@@ -90,7 +107,10 @@ describe('soft rules choose before packing does', () => {
   });
 
   test.each([
-    ['anti-affinity', { affinity: { podAntiAffinity: { [PREFERRED]: [{ weight: 1, podAffinityTerm: term('web', HOST) }] } } }],
+    [
+      'anti-affinity',
+      { affinity: { podAntiAffinity: { [PREFERRED]: [{ weight: 1, podAffinityTerm: term('web', HOST) }] } } },
+    ],
     ['ScheduleAnyway', spread('web', HOST, 'ScheduleAnyway')],
   ])('%s, for replicas and for a gang', (_, spec) => {
     const cluster = placing(rack('r', 3));
@@ -127,7 +147,10 @@ describe('other room that is taken', () => {
   test('a pod of a negative priority gives way, as a last resort, to pods that may preempt', () => {
     const cluster = placing(rack('r', 2)).outsider('placeholder', 'r-0', gpus(8), { priority: -5 });
     cluster.submit('q/first', gpus(8)).submit('q/meek', gpus(8), { spec: { preemptionPolicy: 'Never' } });
-    expect([cluster.submit('q/second', gpus(8)).nodesOf('q/'), cluster.why('q/meek').reason]).toEqual([['r-1', 'r-0'], 'NoRoom']);
+    expect([cluster.submit('q/second', gpus(8)).nodesOf('q/'), cluster.why('q/meek').reason]).toEqual([
+      ['r-1', 'r-0'],
+      'NoRoom',
+    ]);
   });
 
   test("a volume's zone and a node's limit of volumes count, also beside unmanaged pods", () => {
@@ -138,7 +161,11 @@ describe('other room that is taken', () => {
     cluster.set({ kind: 'volumeLimits', name: 'b-0', limits }).outsider('x', 'b-0', {}, using('x'));
     for (const name of ['x', 'p', 'r']) {
       const spec = { claimRef: { namespace: 'team', name }, csi: { driver: 'disk' } };
-      cluster.set({ kind: 'volume', name, volume: volumeOf({ metadata: { labels: { [ZONE]: 'b__c' } }, spec, status: { phase: 'Bound' } }) });
+      cluster.set({
+        kind: 'volume',
+        name,
+        volume: volumeOf({ metadata: { labels: { [ZONE]: 'b__c' } }, spec, status: { phase: 'Bound' } }),
+      });
     }
     cluster.submit('q/p', {}, { spec: using('p') }).submit('q/r', {}, { spec: using('r') });
     expect(cluster.nodesOf('q/')).toEqual(['b-0']);
@@ -151,7 +178,11 @@ test('a node that declares features must have those that the pod needs', () => {
     const node = nodeOf(`n-${i}`, gpus(8));
     return { ...node, status: { ...node.status, declaredFeatures } };
   });
-  expect(placing(nodes).submit('q/p', gpus(1), { spec: { hostNetwork: true, hostUsers: false } }).nodesOf('q/')).toEqual(['n-1']);
+  expect(
+    placing(nodes)
+      .submit('q/p', gpus(1), { spec: { hostNetwork: true, hostUsers: false } })
+      .nodesOf('q/'),
+  ).toEqual(['n-1']);
 });
 
 test('after its kubelet has rejected a pod, a node is avoided by pods like it, for a while', () => {
@@ -159,12 +190,19 @@ test('after its kubelet has rejected a pod, a node is avoided by pods like it, f
   const status = { phase: 'Failed', reason: 'UnexpectedAdmissionError', message: 'Pod was rejected: Allocate failed' };
   cluster.change('q/first', (pod) => (pod.status = status));
   for (const name of ['second', 'third']) cluster.submit(`q/${name}`, gpus(8), of('job'));
-  expect([cluster.nodesOf('q/'), cluster.why('q/third').figures]).toEqual([['r-1'], expect.stringContaining('1 that just refused')]);
+  expect([cluster.nodesOf('q/'), cluster.why('q/third').figures]).toEqual([
+    ['r-1'],
+    expect.stringContaining('1 that just refused'),
+  ]);
   expect(cluster.wait('61s').nodesOf('q/third')).toEqual(['r-0']);
 });
 
 test('a bare pod is steered and kept off reserved nodes, and one that would be made again is pinned', () => {
-  const cluster = placing([rack('a', 2), rack('b', 1)], { backfillFor: '0s' }).submit('q/old', gpus(1), of('job', { nodeSelector: { [RACK]: 'a' } }));
+  const cluster = placing([rack('a', 2), rack('b', 1)], { backfillFor: '0s' }).submit(
+    'q/old',
+    gpus(1),
+    of('job', { nodeSelector: { [RACK]: 'a' } }),
+  );
   cluster.submitGroup('q/g', 2, gpus(8), { requireTopology: RACK }).submit('q/bare', gpus(1));
   expect([cluster.nodesOf('q/bare'), cluster.pinned()]).toEqual([['b-0'], ['q/old']]);
   expect(cluster.pods.get('q/bare').spec.affinity.nodeAffinity[REQUIRED].nodeSelectorTerms).toEqual([

@@ -107,7 +107,10 @@ test('host ports and an anti-affinity keep pods one to a host', () => {
 
 test('a pod goes where its bound volume is, and with an unbound claim gets no pin', () => {
   const cluster = placing([rack('a', 1, { zone: 'a' }), rack('b', 1, { zone: 'b' })]);
-  const using = (claimName) => ({ owner: 'job', spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] } });
+  const using = (claimName) => ({
+    owner: 'job',
+    spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] },
+  });
   cluster.set({ kind: 'volume', name: 'pv', volume: { namespace: 'team', claim: 'old', reach: [[inZone('b')]] } });
   cluster.submit('q/old', gpus(1), using('old')).submit('q/new', gpus(1), using('new'));
   expect([cluster.nodesOf('q/old'), cluster.pinned()]).toEqual([['b-0'], ['q/old']]);

@@ -17,9 +17,16 @@ function submitGang(cluster, size, requests, terms, isIndexed = true) {
 
 const upTo = (max, min = 0) => fc.integer({ min, max });
 const drawn = fc.record({
-  nodes: fc.array(fc.record({ block: upTo(1), rack: upTo(1), gpu: upTo(4, 1) }), { minLength: 2, maxLength: 6, size: 'max' }),
+  nodes: fc.array(fc.record({ block: upTo(1), rack: upTo(1), gpu: upTo(4, 1) }), {
+    minLength: 2,
+    maxLength: 6,
+    size: 'max',
+  }),
   ask: fc.constantFrom(
-    ...[4, 6, 8].flatMap((count) => [{ count, sizes: { [HOST]: 2 } }, { count, sizes: { [RACK]: 2 } }]),
+    ...[4, 6, 8].flatMap((count) => [
+      { count, sizes: { [HOST]: 2 } },
+      { count, sizes: { [RACK]: 2 } },
+    ]),
     { count: 6, sizes: { [RACK]: 3 } },
     { count: 8, sizes: { [RACK]: 4, [HOST]: 2 } },
     { count: 8, sizes: { [BLOCK]: 4, [RACK]: 2 } },
@@ -31,20 +38,33 @@ const drawn = fc.record({
 function isValid({ nodes, ask: { count, sizes }, terms }, seats) {
   const domain = (i, level) => [nodes[i].block, nodes[i].rack, i].slice(0, LEVELS.indexOf(level) + 1).join();
   const runs = [...Object.entries(sizes), ...(terms.requireTopology ? [[terms.requireTopology, count]] : [])];
-  const isWithRun = (seat, p) => runs.every(([level, size]) => domain(seat, level) === domain(seats[p - (p % size)], level));
-  return seats.every((seat, p) => seats.filter((other) => other === seat).length <= nodes[seat].gpu && isWithRun(seat, p));
+  const isWithRun = (seat, p) =>
+    runs.every(([level, size]) => domain(seat, level) === domain(seats[p - (p % size)], level));
+  return seats.every(
+    (seat, p) => seats.filter((other) => other === seat).length <= nodes[seat].gpu && isWithRun(seat, p),
+  );
 }
 
 const isPossible = (setting, seats = []) =>
-  isValid(setting, seats) && (seats.length === setting.ask.count || setting.nodes.some((_, i) => isPossible(setting, [...seats, i])));
+  isValid(setting, seats) &&
+  (seats.length === setting.ask.count || setting.nodes.some((_, i) => isPossible(setting, [...seats, i])));
 
 test('slices are placed whenever brute force can place them, and rightly', () => {
   const outcomes = fc.sample(drawn, { seed: 25, numRuns: 500 }).map((setting) => {
     const { nodes, ask, terms } = setting;
-    const cluster = placing(nodes.map(({ block, rack, gpu }, i) => nodeOf(String(i), { gpu }, { [BLOCK]: `b${block}`, [RACK]: `r${rack}` })));
-    const slices = Object.entries(ask.sizes).map((slice) => slice.join('=')).join();
-    const seats = submitGang(cluster, ask.count, gpus(1), { slices, ...terms }).nodesOf('q/').map(Number);
-    expect([seats.length, isValid(setting, seats)], JSON.stringify(setting)).toEqual([isPossible(setting) ? ask.count : 0, true]);
+    const cluster = placing(
+      nodes.map(({ block, rack, gpu }, i) => nodeOf(String(i), { gpu }, { [BLOCK]: `b${block}`, [RACK]: `r${rack}` })),
+    );
+    const slices = Object.entries(ask.sizes)
+      .map((slice) => slice.join('='))
+      .join();
+    const seats = submitGang(cluster, ask.count, gpus(1), { slices, ...terms })
+      .nodesOf('q/')
+      .map(Number);
+    expect([seats.length, isValid(setting, seats)], JSON.stringify(setting)).toEqual([
+      isPossible(setting) ? ask.count : 0,
+      true,
+    ]);
     return seats.length > 0;
   });
   expect(new Set(outcomes)).toEqual(new Set([true, false]));
@@ -58,7 +78,10 @@ test('why counts whole slices', () => {
 test.each([true, false])('a replacement returns to its slice, with indexes: %s', (isIndexed) => {
   const terms = { slices: `${RACK}=2` };
   const cluster = submitGang(placing([rack('a', 2), rack('b', 2)]), 4, gpus(8), terms, isIndexed);
-  cluster.removeNode('b-1').delete('q/p3').addNodes(...rack('a', 3));
+  cluster
+    .removeNode('b-1')
+    .delete('q/p3')
+    .addNodes(...rack('a', 3));
   submitMember(cluster, 'again', isIndexed ? 3 : undefined, 4, gpus(8), terms);
   expect(cluster.nodesOf('q/again')).toEqual([]);
   expect(cluster.addNodes(rack('b', 3)[2]).nodesOf('q/again')).toEqual(['b-2']);
@@ -74,7 +97,11 @@ test('a slice that has lost its host comes back whole, on a host in its rack', (
 });
 
 test("one template's slices bind that role alone", () => {
-  const cluster = placing([rack('a', 2), rack('b', 2), nodeOf('head', { memory: '1Gi' }, { [BLOCK]: 'b', [RACK]: 'c' })]);
+  const cluster = placing([
+    rack('a', 2),
+    rack('b', 2),
+    nodeOf('head', { memory: '1Gi' }, { [BLOCK]: 'b', [RACK]: 'c' }),
+  ]);
   cluster.submit('q/launcher', { memory: '1Gi' }, { group: 'g', groupSize: 5 });
   for (let i = 0; i < 4; i++) submitMember(cluster, `p${i}`, i, 5, gpus(8), { slices: `${RACK}=2` });
   expect(cluster.nodesOf('q/')).toEqual(['head', 'a-0', 'a-1', 'b-0', 'b-1']);

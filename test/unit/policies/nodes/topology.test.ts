@@ -69,7 +69,9 @@ test("a flavor's topology overrides the policy's", () => {
 });
 
 test('a pod that cannot be pinned to a node is pinned to its required domain alone', () => {
-  const topologySpreadConstraints = [{ maxSkew: 1, minDomains: 2, topologyKey: HOST, whenUnsatisfiable: 'DoNotSchedule' }];
+  const topologySpreadConstraints = [
+    { maxSkew: 1, minDomains: 2, topologyKey: HOST, whenUnsatisfiable: 'DoNotSchedule' },
+  ];
   const cluster = placing(rack('a', 2)).submit('q/p', gpus(8), { ...inRack, spec: { topologySpreadConstraints } });
   const { nodeAffinity } = cluster.pods.get('q/p').spec.affinity;
   expect(nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms).toEqual([
@@ -107,7 +109,11 @@ test('a gang takes the fewest hosts', () => {
 
 test("a launcher with no GPU shares its gang's tolerations, where it must share their rack", () => {
   const [taint, flavors] = [{ key: 'gpu', effect: 'NoSchedule' }, [{ name: 'big', quota: { 'nvidia.com/gpu': 8 } }]];
-  const cluster = given(topology, { flavors: { big: { tolerations: [taint] } } }, queue('q', {}, { placement: true, flavors }));
+  const cluster = given(
+    topology,
+    { flavors: { big: { tolerations: [taint] } } },
+    queue('q', {}, { placement: true, flavors }),
+  );
   cluster.addNodes(...rack('r', 1).map((node) => ({ ...node, spec: { taints: [taint] } })));
   const member = { group: 'g', groupSize: 2, ...inRack };
   cluster.submit('q/launcher', { cpu: 1 }, member).submit('q/worker', gpus(8), member);

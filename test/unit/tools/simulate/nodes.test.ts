@@ -38,6 +38,7 @@ test.each([
   ['Required: example.com/rack', 7200],
   ['prefer rack', 1],
   ['require=block; prefer=rack', 1],
+  ['slices rack=1', 1],
 ])('with one node free in each rack, two pods with the topology "%s" start at %d s', (topology, start) => {
   expect(starts(run([...threeInEachRack, `1,10,2,8,${topology}`])).at(-1)).toBe(start);
 });
@@ -55,6 +56,7 @@ test.each([
   ['row', /row 2: topology "row" names "row", which is no level.*example.com\/rack/],
   ['prefer', /has no level after prefer/],
   ['block rack', /two levels of one kind/],
+  ['slices block=4 rack=3', /row 2: .*3 does not divide 4/],
 ])('the topology "%s" is refused', (topology, message) => {
   expect(() => run([`0,1,1,1,${topology}`])).toThrow(message);
 });

@@ -1,6 +1,5 @@
 import type { NodeSelectorTerm } from '../kubernetes.ts';
 import type { PodRule } from '../pods/pod-rules.ts';
-import type { Takes } from './records.ts';
 
 /** A rule between pods as it binds one of them, whether that is its own rule or another pod's anti-affinity. */
 export interface Tie extends Omit<PodRule, 'pods'> {
@@ -19,7 +18,7 @@ export interface Reach {
   /** False if a claim is not bound yet, and so may get its volume anywhere, or if only one pod may use it. */
   readonly isPinnable: boolean;
   /** The counters that it adds to on its node. */
-  readonly counters: Takes;
+  readonly counters: readonly (readonly [counter: string, amount: number])[];
   readonly ties: readonly Tie[];
   /** Nodes that have just refused a pod like it. */
   readonly avoided: readonly string[];
