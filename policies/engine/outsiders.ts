@@ -48,7 +48,13 @@ export class Outsiders {
 
   /** For selectors that have come into use. */
   recountFor(fresh: ReadonlySet<InUse>): void {
-    for (const [uid, pod] of this.#records) if (this.counters.concerns(fresh, subjectOf(pod))) this.#allocate(uid, pod);
+    const terms = [...fresh].flatMap(({ pods, rules }) => (rules > 0 ? pods.terms : []));
+    const named = terms.some(({ namespaceSelector }) => namespaceSelector)
+      ? undefined
+      : new Set(terms.flatMap(({ namespaces }) => namespaces));
+    for (const [uid, pod] of terms.length > 0 ? this.#records : [])
+      if (named?.has(pod.namespace ?? '') !== false && this.counters.concerns(fresh, subjectOf(pod)))
+        this.#allocate(uid, pod);
   }
 
   /** What would tell another engine the same. */

@@ -80,8 +80,10 @@ export class PodCounters {
 
   /** Whether one of these selectors is a pod's own, or selects it. */
   concerns(some: ReadonlySet<InUse>, pod: Subject): boolean {
-    const own = pod.podRules.flatMap(({ pods }) => this.#inUse.get(pods.key) ?? []);
-    if (own.some((entry) => some.has(entry))) return true;
+    for (const { pods } of pod.podRules) {
+      const entry = this.#inUse.get(pods.key);
+      if (entry && some.has(entry)) return true;
+    }
     const likely = some.size > 8 ? this.#likelyFor(pod) : some;
     for (const entry of likely) if (some.has(entry) && this.#selects(entry.pods, pod)) return true;
     return false;

@@ -82,7 +82,7 @@ class Racks extends VirtualCluster {
 /** They are of 20 namespaces. The first thousand nodes each have one with the label that `apart` is about. */
 function addOutsiders(racks: Racks, count: number, withLabels: boolean) {
   for (let i = 0; i < count; i++) {
-    const requests = { cpu: `${1 + racks.random(10)}0m`, memory: `${1 + racks.random(20)}00Mi` };
+    const requests = { cpu: `${1 + racks.random(10)}0m`, memory: `${1 + racks.random(20)}0Mi` };
     const [namespace, app] = i < 1000 ? ['team', 'noisy'] : [`team-${i % 20}`, `app-${i % 500}`];
     const pod = podOf('q/p', requests, { namespace, labels: { app }, spec: { nodeName: `node-${i % NODES}` } });
     racks.apply({

@@ -5,6 +5,11 @@ import { atLeast, ofRatio } from './report.ts';
 import { byCreators, Run } from './run.ts';
 import { alternate, burstOf, type Settings } from './scenarios.ts';
 
+/** A pod with no controller would be steered, and not pinned. */
+const ownerReferences = [
+  { apiVersion: 'example.test/v1', kind: 'Keeper', name: 'burst', uid: 'burst', controller: true },
+];
+
 /** The burst with `placement`, against the same podgate with a policy that makes it watch no node. */
 export async function placedBurst(stage: PodgateStage, { rounds, sized, report }: Settings) {
   const { client, installation } = stage;
@@ -13,6 +18,10 @@ export async function placedBurst(stage: PodgateStage, { rounds, sized, report }
   const sideWith = (name: string, placement: boolean) => ({
     ...stage.subject,
     name,
+    pod(...args) {
+      const pod = stage.subject.pod(...args);
+      return { ...pod, metadata: { ...pod.metadata, ownerReferences } };
+    },
     async enter() {
       await stage.subject.enter();
       await installation.setPolicy(policyWith({}, { placement }));

@@ -190,7 +190,7 @@ export const SCENARIOS = {
         const terms = [{ matchExpressions: [{ key: `zone-${round}`, operator: 'DoesNotExist' }] }];
         for (const name of uids)
           cluster
-            .apply({ kind: 'volume', name, volume: { namespace: 'team', claim: `${name}-scratch`, terms } })
+            .apply({ kind: 'volume', name, volume: { namespace: 'team', claim: `${name}-scratch`, reach: [terms] } })
             .settle();
       };
       return [cluster, bindAll];

@@ -41,7 +41,11 @@ describe('pods that each have a volume of their own', () => {
   const scratch = { spec: { volumes: [{ name: 'scratch', ephemeral: {} }] } };
   const bind = (cluster, pod, node) => {
     const terms = [{ matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }] }];
-    return cluster.set({ kind: 'volume', name: pod, volume: { namespace: 'team', claim: `${pod}-scratch`, terms } });
+    return cluster.set({
+      kind: 'volume',
+      name: pod,
+      volume: { namespace: 'team', claim: `${pod}-scratch`, reach: [terms] },
+    });
   };
 
   test('are alike until their volumes tie them to different nodes', () => {
