@@ -5,8 +5,9 @@ import type { Labels } from '../pods/selector.ts';
 import { parseSlices, type Slice } from '../pods/slices.ts';
 import type { Workload } from '../workloads/fields.ts';
 import { sizeOf } from '../workloads/kind.ts';
-import { gangsOf } from '../workloads/kinds.ts';
+import { gangsOf, templatesOf } from '../workloads/kinds.ts';
 import { KUEUE_TOPOLOGY } from './kueue.ts';
+import { podSpecOf } from '../workloads/template-pod.ts';
 
 /** Refuses a level that the queue's nodes do not have, and slices that do not nest. */
 export function checkTopology(annotations: Labels, queue: QueuePolicy | undefined, policy: Policy | undefined): void {
@@ -44,13 +45,15 @@ function checkNesting(slices: readonly Slice[], levels: readonly string[]): void
   }
 }
 
-/** Refuses a size that would cut neither a template's pods nor their whole gang into whole slices. */
+/** Refuses a size that does not divide a template's pods, with those of its gang's other templates that ask for the same. */
 export function checkSliceSizes(workload: Workload, path: string, text: string | undefined): void {
   const gangs = text === undefined ? [] : orRefusal(() => gangsOf(workload));
-  for (const gang of gangs instanceof Refusal ? [] : gangs) {
-    const { count = 0 } = gang.members.find((member) => member.path === path) ?? {};
-    const { size } =
-      parseSlices(text ?? '').find(({ size }) => count > size && count % size > 0 && sizeOf(gang) % size > 0) ?? {};
+  const asks = new Map(templatesOf(workload).map((one) => [one.path, JSON.stringify(podSpecOf(one.value))]));
+  for (const { members } of gangs instanceof Refusal ? [] : gangs) {
+    const { count = 0 } = members.find((member) => member.path === path) ?? {};
+    const alike = sizeOf({ members: members.filter((member) => asks.get(member.path) === asks.get(path)) });
+    const isUneven = ({ size }: Slice): boolean => count > size && count % size > 0 && alike % size > 0;
+    const { size } = parseSlices(text ?? '').find(isUneven) ?? {};
     if (size !== undefined)
       throw new Refusal(
         'InvalidValue',

@@ -71,6 +71,7 @@ export class Outsiders {
   #takenBy(pod: Outsider): Outsider['takes'] {
     const { takes, givesWay, daemonSet, namespace = '', volumes = [] } = pod;
     const counters = this.counters.isIdle ? [] : this.counters.countersOf(subjectOf(pod));
+    if (givesWay) counters.push(...counters.map(spareOf));
     if (daemonSet) counters.push(podsOfDaemonSet(daemonSet));
     return [
       ...(givesWay ? takes.map(([name, amount]) => [spareOf(name), amount] as const) : takes),

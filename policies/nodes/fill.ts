@@ -1,6 +1,6 @@
 import { ensure, firstBy, tally } from '../collections.ts';
 import type { Fits } from './fits.ts';
-import type { Domain, Topology } from './layout.ts';
+import { domainsAt, type Domain, type Topology } from './layout.ts';
 import type { Free, Node } from './node.ts';
 import { isDevice } from './records.ts';
 
@@ -94,14 +94,8 @@ export function fill(domain: Domain, count: number, fits: Fits, topology: Topolo
 }
 
 /** For pods that bind each other. Each takes the best node that those before it leave open. It may place too few. */
-export function fillOneByOne(
-  among: readonly Node[],
-  count: number,
-  fits: Fits,
-  topology: Topology,
-  roomOn = fits.on,
-): Node[] {
-  const left = new Map(hostsAmong(among, fits, topology, false).map(({ place }) => [place, roomOn(place)]));
+export function fillOneByOne(among: readonly Node[], count: number, fits: Fits, topology: Topology): Node[] {
+  const left = new Map(hostsAmong(among, fits, topology, false).map(({ place, room }) => [place, room]));
   const [{ neighbours }, nodes]: [Fits, Node[]] = [fits, []];
   const likingsChange = fits.pods.ties.some(({ isMutual, weight }) => isMutual && weight);
   while (nodes.length < count) {
@@ -117,4 +111,39 @@ export function fillOneByOne(
     tally(left, best.node, -1);
   }
   return nodes;
+}
+
+/** The same for slices. Each goes where the pods' own rules find the least crowd, and the skew must be right in the end. */
+export function fillSliceBySlice(scope: Domain, fits: Fits): Node[] {
+  const [{ neighbours, pods }, left] = [fits, new Map(scope.nodes.map((node) => [node, fits.on(node)]))];
+  const roomOn = (node: Node): number => (neighbours?.objectionTo(node, true) ? 0 : (left.get(node) ?? 0));
+  const compare = (a: Node, b: Node): number =>
+    (neighbours?.crowdAt(a) ?? 0) - (neighbours?.crowdAt(b) ?? 0) || fits.likingOf(b) - fits.likingOf(a);
+  const bestIn = ({ nodes }: Domain): Node | undefined => firstBy(nodes.filter(roomOn), compare);
+  const roomIn = ({ depth, children, nodes }: Domain): number => {
+    const sum =
+      children.length > 0
+        ? children.reduce((all, child) => all + roomIn(child), 0)
+        : nodes.reduce((all, node) => all + roomOn(node), 0);
+    return sum - (sum % fits.unitAt(depth));
+  };
+  const nodes: Node[] = [];
+
+  function place(domain: Domain, count: number, [slice, ...inner]: typeof pods.slices): void {
+    for (let placed = 0; placed < count; placed += slice?.size ?? 1) {
+      const parts = slice ? domainsAt(domain, slice.depth).filter((one) => roomIn(one) >= slice.size) : [domain];
+      const options = parts.flatMap((part) => [bestIn(part) ?? []].flat().map((node) => ({ part, node })));
+      const best = firstBy(options, (a, b) => compare(a.node, b.node));
+      if (!best) return;
+      if (slice) place(best.part, slice.size, inner);
+      else {
+        nodes.push(best.node);
+        neighbours?.add(best.node);
+        tally(left, best.node, -1);
+      }
+    }
+  }
+
+  place(scope, pods.count, pods.slices);
+  return nodes.every((node) => neighbours?.isWithinSkew(node)) ? nodes : [];
 }

@@ -10,7 +10,7 @@ import { likingOf } from './suits.ts';
 
 /** The same view, with the room of pods of a negative priority taken. */
 export function withoutSpare(layout: Layout, free: Free): Free {
-  if (!layout.hasSpare()) return free;
+  if (!layout.hasSpare('pods')) return free;
   return (node, resource) => free(node, resource) - (isCounter(resource) ? 0 : countOn(node, spareOf(resource), free));
 }
 

@@ -53,8 +53,8 @@ export class Layout {
   constructor(
     nodes: readonly Node[],
     readonly suits: Suitability['for'],
-    /** Whether any pod of a negative priority holds room. */
-    readonly hasSpare: () => boolean,
+    /** Whether any pod of a negative priority takes this resource. */
+    readonly hasSpare: (resource: string) => boolean,
   ) {
     this.all = nodes.filter(({ record }) => record);
     this.ready = this.all

@@ -35,11 +35,11 @@ export class Neighbours {
         (!spread.honorsTaints || toleratesAll(record, rules))
       );
     };
-    // An affinity is for the pods that there are, whichever view is asked about.
+    // An affinity is for the pods that are released and stay, whichever view is asked about.
     const countOf = (node: Node, { kind, counter }: Tie): number => {
       if (kind !== 'affinity') return countOn(node, counter, free);
       const { present, planned } = node.row(counter);
-      return Math.max(present, planned) + (placed?.get(node, counter) ?? 0);
+      return Math.min(present, planned) + (placed?.get(node, counter) ?? 0);
     };
     this.#counts = ties.map((tie) => {
       const byDomain = new Map<string, number>();
@@ -61,6 +61,19 @@ export class Neighbours {
   /** The rule that keeps the pod off a node. With `inTheEnd`, not one that more pods of its shape would lift. */
   objectionTo(node: Node, inTheEnd = false): Tie | undefined {
     return this.#counts.find((counts) => isHard(counts.tie) && !this.#allows(counts, node, inTheEnd))?.tie;
+  }
+
+  /** Whether the pods that were added to a node leave it within every skew. */
+  isWithinSkew(node: Node): boolean {
+    return this.#counts.every(
+      (counts) => !counts.tie.spread || !isHard(counts.tie) || this.#hasSkewFor(counts, node, 0),
+    );
+  }
+
+  /** How many pods its own required spread constraints count there. */
+  crowdAt(node: Node): number {
+    const own = this.#counts.filter(({ tie }) => tie.spread && tie.isMutual && isHard(tie));
+    return own.reduce((sum, { tie, byDomain }) => sum + (byDomain.get(domainOf(node, tie) ?? '') ?? 0), 0);
   }
 
   likingOf(node: Node): number {
@@ -90,9 +103,13 @@ export class Neighbours {
     const count = byDomain.get(domain) ?? 0;
     if (tie.kind === 'anti-affinity') return count === 0;
     if (!tie.spread) return count > 0 || (byDomain.size === 0 && this.unfounded.length > 0);
-    if (inTheEnd && tie.isMutual) return true;
-    counts.least ??=
-      byDomain.size < tie.spread.minDomains ? 0 : [...byDomain.values()].reduce((a, b) => Math.min(a, b));
-    return count + Number(tie.isMutual) - counts.least <= tie.spread.maxSkew;
+    return (inTheEnd && tie.isMutual) || this.#hasSkewFor(counts, node, Number(tie.isMutual));
+  }
+
+  #hasSkewFor(counts: Counts, node: Node, more: number): boolean {
+    const { tie, byDomain } = counts;
+    const { minDomains = 1, maxSkew = 1 } = tie.spread ?? {};
+    counts.least ??= byDomain.size < minDomains ? 0 : [...byDomain.values()].reduce((a, b) => Math.min(a, b));
+    return (byDomain.get(domainOf(node, tie) ?? '') ?? 0) + more - counts.least <= maxSkew;
   }
 }

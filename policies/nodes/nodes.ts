@@ -45,8 +45,8 @@ export class Nodes {
   #layout: Layout | undefined;
 
   get layout(): Layout {
-    return (this.#layout ??= new Layout([...this.byName.values()], this.suitability.for, () =>
-      this.unmanaged.has(spareOf('pods')),
+    return (this.#layout ??= new Layout([...this.byName.values()], this.suitability.for, (resource) =>
+      this.unmanaged.has(spareOf(resource)),
     ));
   }
 
@@ -114,7 +114,7 @@ export class Nodes {
     takes = ensure(this.#sizes, takes.join(), () => takes);
     const stays = old?.node.name === name && old?.takes === takes;
     if (stays && old.columns === columns) return;
-    this.#countChange(old, stays ? undefined : takes, columns);
+    this.#countChange(old, takes, columns);
     old?.node.allocate(old.takes, old.columns, -1);
     if (name === undefined) this.#allocations.delete(key);
     else {
@@ -127,10 +127,9 @@ export class Nodes {
     if (old) this.#changed(old.node, !stays || old.columns.some((column) => !columns.includes(column)));
   }
 
-  /** With no `takes`, only the columns change. */
-  #countChange(old: Allocation | undefined, takes: Takes | undefined, columns: readonly Column[]): void {
+  #countChange(old: Allocation | undefined, takes: Takes, columns: readonly Column[]): void {
     if (columns.includes('fixed') || old?.columns.includes('fixed')) this.lastingVersion++;
-    if (!takes || this.attracting.size === 0) return;
+    if (this.attracting.size === 0) return;
     if ([...takes, ...(old?.takes ?? [])].some(([resource]) => this.attracting.has(resource))) this.#layoutChanged();
   }
 

@@ -1,10 +1,10 @@
-import { tally } from '../collections.ts';
-import { compareTightness, fill, fillOneByOne, shareOut } from './fill.ts';
+import { compareTightness, fill, fillOneByOne, fillSliceBySlice, shareOut } from './fill.ts';
 import { Fits, goOneByOne, withoutSpare } from './fits.ts';
 import { domainsAt, type Domain, type Layout, type Topology } from './layout.ts';
-import { domainOf } from './neighbours.ts';
+import { domainOf, isHard } from './neighbours.ts';
 import { fitOn, OnNodes, type Free, type Node } from './node.ts';
 import { depthOf, type Pods, type Shape } from './shape.ts';
+import type { Tie } from '../groups/reach.ts';
 
 /** A node for each pod, by the key of its shape. Neighbours are side by side. */
 export type NodeAssignment = ReadonlyMap<string, readonly Node[]>;
@@ -48,9 +48,15 @@ export class Packer {
     return [...Array.from({ length: depths }, (_, up) => at(up)), allowed];
   }
 
+  /** kube-scheduler preempts no pod that the preemptor must be near. */
+  get #displaces(): boolean {
+    const isForSpare = ({ kind, counter }: Tie): boolean => kind === 'affinity' && this.layout.hasSpare(counter);
+    return this.shape.displaces && !this.shape.pods.some(({ ties }) => ties.filter(isHard).some(isForSpare));
+  }
+
   /** What of this view the group can have. */
   seen(free: Free): Free {
-    return this.shape.displaces ? free : withoutSpare(this.layout, free);
+    return this.#displaces ? free : withoutSpare(this.layout, free);
   }
 
   /** How many of these pods one allowed domain has room for, slices and other pods' labels apart. `look` hears of each node. */
@@ -72,8 +78,7 @@ export class Packer {
   place(free: Free, allowed = this.allowed): NodeAssignment | undefined {
     const firm = withoutSpare(this.layout, free);
     return (
-      this.#bestLiked(firm, allowed) ??
-      (firm === free || !this.shape.displaces ? undefined : this.#bestLiked(free, allowed))
+      this.#bestLiked(firm, allowed) ?? (firm === free || !this.#displaces ? undefined : this.#bestLiked(free, allowed))
     );
   }
 
@@ -150,10 +155,10 @@ export class Packer {
       const nodes = this.#nodesIn(scope, fits, used);
       if (nodes.length < pods.count) return undefined;
       for (const node of nodes) placed.add(node, pods.takes);
-      assigned.set(
-        pods.key,
-        nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0)),
-      );
+      // Those that were placed slice by slice are in the order of their slices already.
+      if (!goOneByOne(pods) || pods.slices.length === 0)
+        nodes.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0));
+      assigned.set(pods.key, nodes);
     }
     return assigned;
   }
@@ -173,6 +178,9 @@ export class Packer {
       domains.set(key, { node, room: (domains.get(key)?.room ?? 0) + fits.on(node) });
     }
     const enough = [...domains.values()].filter(({ room }) => room >= fits.pods.count).sort((a, b) => a.room - b.room);
+    // Any member that the affinity is for may be bound first, and must then be in that domain.
+    const isSought = ({ takes }: Pods): boolean => takes.some(([resource]) => resource === ties[0]?.counter);
+    const bound = shapes.map((pods) => (isSought(pods) ? { ...pods, ties: [...pods.ties, ...ties] } : pods));
     for (const { node } of enough) {
       const seed = new OnNodes().add(
         node,
@@ -180,7 +188,7 @@ export class Packer {
       );
       const withSeed = new OnNodes().addAll(placed).addAll(seed);
       // No other rule may count the one that is only supposed to be there.
-      const assigned = this.#placeIn(scope, shapes, seed.upon(before), withSeed);
+      const assigned = this.#placeIn(scope, bound, seed.upon(before), withSeed);
       if (assigned) return assigned;
     }
     return undefined;
@@ -189,18 +197,16 @@ export class Packer {
   /** It goes beside the group's other pods first, and adds the domains that it takes to `used`. */
   #nodesIn(scope: Domain, fits: Fits, used: Set<Domain>): Node[] {
     const [{ pods }, topology] = [fits, this.#topology];
-    if (goOneByOne(pods) && pods.slices.length === 0) return fillOneByOne(scope.nodes, pods.count, fits, topology);
+    if (goOneByOne(pods))
+      return pods.slices.length > 0
+        ? fillSliceBySlice(scope, fits)
+        : fillOneByOne(scope.nodes, pods.count, fits, topology);
     const beside = shareOut([...used], pods.count, fits);
     const rest = pods.count - [...beside.values()].reduce((sum, count) => sum + count, 0);
     const others = (this.#asksTopology ? domainsAt(scope, this.#preferred) : [scope]).filter((one) => !used.has(one));
     const shares = [...beside, ...shareOut(others, rest, fits)];
     for (const [domain] of shares) used.add(domain);
-    const nodes = shares.flatMap(([domain, count]) => fill(domain, count, fits, topology));
-    if (!goOneByOne(pods)) return nodes;
-    // Slices have chosen the nodes, and the pods' own rules can only agree or not.
-    const seats = new Map<Node, number>();
-    for (const node of nodes) tally(seats, node, 1);
-    return fillOneByOne([...seats.keys()], pods.count, fits, topology, (node) => seats.get(node) ?? 0);
+    return shares.flatMap(([domain, count]) => fill(domain, count, fits, topology));
   }
 }
 

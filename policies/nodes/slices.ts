@@ -1,9 +1,10 @@
-import { ensure } from '../collections.ts';
+import { ensure, largest } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
-import type { Member } from '../groups/member.ts';
+import { STATES, type Member } from '../groups/member.ts';
 import { membersOf, type PodSet } from '../groups/pod-set.ts';
 import { sameAmounts } from '../pods/amounts.ts';
 import { formatSlices, type Slice } from '../pods/slices.ts';
+import { PODS_A_JOB } from '../pods/needs.ts';
 
 type Depth = (level: string) => number;
 
@@ -35,15 +36,27 @@ export interface SliceToJoin {
   readonly count: number;
 }
 
-/** The place of each index among all, or nothing where indexes do not tell the members of a role apart. */
-function ranksOf(role: readonly PodSet[]): Map<number | undefined, number> | undefined {
-  const alive = membersOf(role.filter(({ state }) => ['waiting', 'blocked', 'reserving', 'running'].includes(state)));
+type Rank = (member: Member) => number;
+
+/**
+ * The ways in which the members of a role may be numbered from 0, the likeliest first. While none is absent there is just one.
+ * There is none where indexes do not tell them apart.
+ */
+function numberingsOf(role: readonly PodSet[], group: Group): Rank[] {
+  const alive = membersOf(role.filter(({ state }) => STATES[state].alive));
   const indexes = new Set(alive.map(({ pod }) => pod.index));
-  if (indexes.has(undefined) || indexes.size < alive.length) return undefined;
+  if (indexes.has(undefined) || indexes.size < alive.length) return [];
   const known = [...new Set(membersOf(role).flatMap(({ pod }) => pod.index ?? []))].sort((a, b) => a - b);
-  // Plain indexes count from 0 or 1, and have gaps only where pods are gone.
-  const isPlain = (known.at(-1) ?? 0) <= (role[0]?.sample.groupSize ?? 0) && known[0] === 0;
-  return new Map(known.map((index, rank) => [index, isPlain ? index : rank]));
+  const [ranks, { size, waiting, blocked, running }] = [
+    new Map(known.map((index, rank) => [index, rank])),
+    group.census(),
+  ];
+  if (waiting + blocked + running >= size) return [({ pod }) => ranks.get(pod.index ?? 0) ?? 0];
+  const jobOf = (index = 0): number => Math.floor(Math.max(0, index) / PODS_A_JOB);
+  const [firstJob, podsAJob] = [jobOf(known[0]), largest(known, (index) => index % PODS_A_JOB) + 1];
+  const placeOf = ({ pod: { index = 0 } }: Member): number =>
+    (jobOf(index) - firstJob) * podsAJob + (index % PODS_A_JOB);
+  return (known[0] === -1 ? [-1] : [0, 1, -1]).map((first) => (member) => placeOf(member) - first);
 }
 
 /**
@@ -65,18 +78,29 @@ export function sliceToJoin(
       (state === 'vacant' || state === 'vacating' || sameAmounts(other.requests, sample.requests)),
   );
   const running = membersOf(role.filter(({ state }) => state === 'running'));
-  const ranks = ranksOf(role);
-  const runOf = (member: Member | undefined, size: number): number =>
-    Math.floor((ranks?.get(member?.pod.index) ?? 0) / size);
+  const placed = running.flatMap((member) => {
+    const place = placeOf(member.node);
+    return place ? { member, place } : [];
+  });
+  const domainOf = (place: readonly string[], { level }: Slice): string => place.slice(0, depthOf(level)).join();
+  const isAsPlaced = (rank: Rank): boolean =>
+    slices.every((slice) => {
+      const domains = new Map<number, string>();
+      return placed.every(
+        ({ member, place }) =>
+          ensure(domains, Math.floor(rank(member) / slice.size), () => domainOf(place, slice)) ===
+          domainOf(place, slice),
+      );
+    });
+  const [numberings, next] = [numberingsOf(role, group), members.first];
+  const rank = numberings.find(isAsPlaced) ?? numberings[0];
 
-  function mateIn({ level, size }: Slice): string[] | undefined {
+  function mateIn(slice: Slice): string[] | undefined {
+    const runOf = (member: Member): number => Math.floor((rank?.(member) ?? 0) / slice.size);
+    if (rank && next) return placed.find(({ member }) => runOf(member) === runOf(next))?.place;
     const byDomain = new Map<string, string[][]>();
-    for (const member of running) {
-      const place = !ranks || runOf(member, size) === runOf(members.first, size) ? placeOf(member.node) : undefined;
-      if (place && ranks) return place;
-      if (place) ensure(byDomain, place.slice(0, depthOf(level)).join(), () => []).push(place);
-    }
-    return [...byDomain.values()].find(({ length }) => length % size > 0)?.[0];
+    for (const { place } of placed) ensure(byDomain, domainOf(place, slice), () => []).push(place);
+    return [...byDomain.values()].find(({ length }) => length % slice.size > 0)?.[0];
   }
 
   let count = 1;

@@ -100,11 +100,18 @@ export function needsOf({ metadata = {}, spec = { containers: [] } }: Pod): Need
 }
 
 export const JOB_INDEX = 'batch.kubernetes.io/job-completion-index';
-const INDEXES = [JOB_INDEX, 'apps.kubernetes.io/pod-index', 'training.kubeflow.org/replica-index'];
-const PODS_A_JOB = 1e5;
+const INDEXES = [
+  'leaderworkerset.sigs.k8s.io/worker-index',
+  JOB_INDEX,
+  'apps.kubernetes.io/pod-index',
+  'training.kubeflow.org/replica-index',
+];
+export const PODS_A_JOB = 1e5;
 
 /** Its place among its group's members, where its workload numbers them. A JobSet numbers its Jobs as well. */
 export function indexOf({ labels, annotations }: ObjectMeta): number | undefined {
+  // Its first worker has the index 0 too.
+  if (valueOf(labels, 'training.kubeflow.org/replica-type') === 'master') return -1;
   const key = INDEXES.find((key) => valueOf(labels, key) ?? valueOf(annotations, key));
   if (key === undefined) return undefined;
   const job = Number(valueOf(labels, 'jobset.sigs.k8s.io/job-global-index')) || 0;

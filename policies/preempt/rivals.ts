@@ -5,6 +5,8 @@ import type { Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Victims } from './victims.ts';
+import type { Member } from '../groups/member.ts';
+import { isHard } from '../nodes/neighbours.ts';
 
 const sidesIn = oncePerState(() => new Map<Queue, readonly Queue[]>());
 
@@ -51,4 +53,12 @@ export function outranksAny(
   return ensure(lowestIn(planned), preemptorPriority, () =>
     [...victims.values()].some((them) => them.hasSpecPriorityBelow(preemptorPriority)),
   );
+}
+
+/** Whether a preemptor must be near this member, and so would gain nothing by evicting it. */
+export function isSoughtBy({ shape }: Candidate, member: Member, { tree }: State): boolean {
+  if (!shape?.needsLabels) return false;
+  const { takes = [] } = tree.room.nodes.allocationOf(member) ?? {};
+  const sought = shape.pods.flatMap(({ ties }) => ties).filter((tie) => tie.kind === 'affinity' && isHard(tie));
+  return sought.some(({ counter }) => takes.some(([resource]) => resource === counter));
 }

@@ -10,7 +10,7 @@ import type { Cost, Slot } from '../quota/slots.ts';
 import { allows, type Budgets, type Disruptions } from './budgets.ts';
 import type { Clearing } from './clearing.ts';
 import { Offers, withSlack, workLost, type Offer } from './offers.ts';
-import { borrowersIn, sidesBeside } from './rivals.ts';
+import { borrowersIn, isSoughtBy, sidesBeside } from './rivals.ts';
 import { Selection } from './selection.ts';
 import { byRank, podsOf, protectedSince, type Victim, type Victims } from './victims.ts';
 
@@ -220,7 +220,7 @@ export class Search {
       if (victim.group === candidate.group || (queue === candidate.queue && !victims?.outranks(candidate, victim)))
         continue;
       const members = podsOf(victim);
-      if (members.some(({ pod }) => !pod.preemptible)) continue;
+      if (members.some((member) => !member.pod.preemptible || isSoughtBy(candidate, member, input.planned))) continue;
       const safeUntil = members.length > 0 ? this.#safeUntil(victim, members) : 0;
       if (safeUntil > input.now) {
         retry.retryAt = Math.min(retry.retryAt, safeUntil);

@@ -52,25 +52,32 @@ function valueOf({ bool, string, version, int }: Attribute & { int?: number }): 
   return version === undefined ? (bool ?? string ?? null) : semver(version);
 }
 
-/** A name with no domain is in the driver's. A domain that a device lacks is empty, and no error. */
+/** A name with no domain is in the driver's. `empty` are domains that it has even if the device does not. */
 function byDomain<Value>(
   all: Record<string, Value> = {},
   read: (value: Value) => CelInput,
-  domains: readonly string[],
+  driver: string,
+  empty: readonly string[],
 ): CelInput {
-  const found = new Map(domains.map((domain) => [domain, new Map<string, CelInput>()]));
+  const found = new Map(empty.map((domain) => [domain, new Map<string, CelInput>()]));
   for (const [key, value] of Object.entries(all)) {
-    const [name = '', domain = domains[0] ?? ''] = key.split('/').reverse();
+    const [name = '', domain = driver] = key.split('/').reverse();
     found.set(domain, (found.get(domain) ?? new Map<string, CelInput>()).set(name, read(value)));
   }
   return found;
+}
+
+/** To look up a domain that a device lacks is no error. An expression that also asks which domains there are gets no such help. */
+function domainsIn(expression: string): string[] {
+  if (/\b(attributes|capacity)\b(?!\s*\[)/.test(expression)) return [];
+  return [...expression.matchAll(/\[\s*["']([\w.-]+)["']/g)].flatMap(([, text]) => text ?? []);
 }
 
 export type Selector = (driver: string, devices: readonly Device[]) => Matches;
 
 /** One that cannot be parsed, or has once taken too long, answers no more. */
 export function selectorOf(expression: string): Selector {
-  const quoted = [...expression.matchAll(/["']([\w.-]+)["']/g)].flatMap(([, text]) => text ?? []);
+  const domains = domainsIn(expression);
   let [program, isBroken]: [ReturnType<typeof plan<Record<string, typeof CelScalar.DYN>>> | undefined, boolean] = [
     undefined,
     false,
@@ -83,8 +90,8 @@ export function selectorOf(expression: string): Selector {
     const device = new Map<string, CelInput>([
       ['driver', driver],
       ['allowMultipleAllocations', allowMultipleAllocations],
-      ['attributes', byDomain(attributes, valueOf, [driver, ...quoted])],
-      ['capacity', byDomain(capacity, ({ value }) => quantity(value), [driver, ...quoted])],
+      ['attributes', byDomain(attributes, valueOf, driver, domains)],
+      ['capacity', byDomain(capacity, ({ value }) => quantity(value), driver, domains)],
     ]);
     const result = (program ??= plan(env, parse(expression)))({ device });
     return typeof result === 'boolean' ? result : undefined;

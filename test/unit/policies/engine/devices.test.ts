@@ -137,6 +137,7 @@ test.each([
     { deviceClass: selecting(`device.driver == "${DRIVER}" && ${attribute('big')}`) },
   ],
   ['its request selects by an attribute', having(`${attribute('big')} && !has(device.attributes["other.example"].x)`)],
+  ['it asks for a domain', having(`'other.example' in device.attributes || ${attribute('big')}`)],
   ['it compares quantities', having(`device.capacity["${DRIVER}"].memory.compareTo(quantity("40Gi")) >= 0`)],
   [
     'it compares versions',

@@ -86,6 +86,31 @@ describe('affinity', () => {
     expect(cluster.outsider('db', 'b-0', gpus(1), {}, { labels: { app: 'db' } }).nodesOf('q/p')).toEqual(['b-1']);
   });
 
+  test('a preemptor spares the pod that it must be near, and a placeholder too', () => {
+    const cluster = placing([rack('a', 1), rack('b', 1)], { preemption: { lowerPriority: true } }).submit(
+      'q/db',
+      gpus(8),
+      of('db'),
+    );
+    cluster.outsider('spare', 'b-0', gpus(8), { priority: -5 }, { labels: { app: 'db' } });
+    cluster.submit('q/high', gpus(8), of('high', near('db', RACK), { priority: 1 }));
+    expect(cluster.running()).toEqual(['q/db']);
+  });
+
+  test('a pod that still waits for its victims attracts nobody', () => {
+    const cluster = placing(rack('a', 1), { preemption: { lowerPriority: true } }).submit('q/low', gpus(8));
+    cluster.submit('q/db', gpus(8), of('db', {}, { priority: 1 })).submit('q/p', { cpu: 1 }, of('p', near('db', RACK)));
+    expect([cluster.running(), cluster.delete('q/low').running()]).toEqual([[], ['q/db', 'q/p']]);
+  });
+
+  test('a member with no rule goes with the workers whose affinity selects it', () => {
+    const cluster = placing([rack('a', 2), nodeOf('cpu', { cpu: 8 }, { [RACK]: 'z' })]);
+    const member = { group: 'g', groupSize: 3 };
+    cluster.submit('q/launcher', { cpu: 1 }, of('g', {}, member));
+    for (const name of ['a', 'b']) cluster.submit(`q/${name}`, gpus(8), of('g', near('g', RACK), member));
+    expect(racksOf(cluster)).toBe('aaa');
+  });
+
   test('a gang that wants to be near itself takes a rack that holds all of it', () => {
     const cluster = placing([rack('a', 2), rack('b', 3)]).submitGroup('q/g', 3, gpus(8), of('g', near('g', RACK)));
     expect(racksOf(cluster)).toBe('bbb');
@@ -208,4 +233,12 @@ test('a bare pod is steered and kept off reserved nodes, and one that would be m
   expect(cluster.pods.get('q/bare').spec.affinity.nodeAffinity[REQUIRED].nodeSelectorTerms).toEqual([
     { matchExpressions: [{ key: HOST, operator: 'NotIn', values: ['a-0', 'a-1'] }] },
   ]);
+});
+
+test.each([
+  [`${RACK}=2`, HOST, 'a-0,a-1,b-0,b-1'],
+  [`${HOST}=2`, RACK, 'a-0,a-0,b-0,b-0'],
+])('slices of %s can be spread by %s', (slices, level, nodes) => {
+  const cluster = twoRacks().submitGroup('q/g', 4, gpus(1), of('g', spread('g', level), { slices }));
+  expect(cluster.nodesOf('q/').join()).toBe(nodes);
 });

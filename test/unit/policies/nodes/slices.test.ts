@@ -113,3 +113,33 @@ test('a preemptor clears whole slices', () => {
   submitGang(cluster, 4, gpus(8), { slices: `${RACK}=2`, priority: 1 });
   expect(cluster.delete(...cluster.terminating()).nodesOf('q/')).toEqual(['a-0', 'a-1', 'b-0', 'b-1']);
 });
+
+const JOB_INDEX = 'batch.kubernetes.io/job-completion-index';
+
+test.each([
+  ['Job', (i) => ({ [JOB_INDEX]: i }), [2, 0]],
+  ['JobSet', (i) => ({ 'jobset.sigs.k8s.io/job-global-index': 1 + (i >> 1), [JOB_INDEX]: i % 2 }), [2, 0]],
+  [
+    'LeaderWorkerSet',
+    (i) => ({ 'leaderworkerset.sigs.k8s.io/worker-index': i, 'apps.kubernetes.io/pod-index': i || 3 }),
+    [2, 0],
+  ],
+  [
+    'PyTorchJob',
+    (i) => ({
+      'training.kubeflow.org/replica-type': i ? 'worker' : 'master',
+      'training.kubeflow.org/replica-index': Math.max(0, i - 1),
+    }),
+    [2, 1],
+  ],
+])("a %s's members return to their slices under a new leader, in any order", (_, labelsOf, lost) => {
+  const cluster = placing([rack('a', 2), rack('b', 2)]);
+  const submit = (i) => {
+    const labels = Object.fromEntries(Object.entries(labelsOf(i)).map(([key, value]) => [key, String(value)]));
+    cluster.submit(`q/p${i}`, gpus(8), { group: 'g', groupSize: 4, slices: `${RACK}=2`, labels });
+  };
+  for (const i of [0, 1, 2, 3]) submit(i);
+  cluster.delete(...lost.map((i) => `q/p${i}`)).restart();
+  for (const i of lost) submit(i);
+  expect([0, 1, 2, 3].flatMap((i) => cluster.nodesOf(`q/p${i}`))).toEqual(['a-0', 'a-1', 'b-0', 'b-1']);
+});
