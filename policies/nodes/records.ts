@@ -151,7 +151,9 @@ export const volumesOfDriver = (driver: string): string => counterOf(`volumes of
 
 /** How many volumes of each driver a node can attach. */
 export const volumeLimitsOf = ({ spec }: { spec: Partial<CsiNode['spec']> }): Takes =>
-  (spec.drivers ?? []).flatMap(({ name, allocatable: { count } = {} }) => (count === undefined ? [] : [[volumesOfDriver(name), count] as const]));
+  (spec.drivers ?? []).flatMap(({ name, allocatable: { count } = {} }) =>
+    count === undefined ? [] : [[volumesOfDriver(name), count] as const],
+  );
 
 /** The pod that a DaemonSet puts on each node that suits it. */
 export interface Daemon {

@@ -47,10 +47,13 @@ function read({ metadata, spec, status }, templates) {
   const named = groupKeys.flatMap((key) => metadata.labels[key] ?? []).join();
   const group = named || (metadata.ownerReferences?.[0].uid ?? metadata.uid);
   const [term] = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
+  const stampedNode = metadata.annotations?.['podgate.dev/node'];
+  // A lone pod that nobody would make again is steered, so its stamp alone says where its room is.
+  const isSteered = !metadata.ownerReferences && !metadata.annotations?.['podgate.dev/group-size'];
   return {
-    node: term?.matchFields?.[0].values[0],
+    node: isSteered ? stampedNode : term?.matchFields?.[0].values[0],
     admittedAt: metadata.annotations?.['podgate.dev/admitted-at'],
-    stampedNode: metadata.annotations?.['podgate.dev/node'],
+    stampedNode,
     name: `${metadata.namespace}/${metadata.name}`,
     labels: metadata.labels,
     queue: metadata.labels['podgate.dev/queue'],

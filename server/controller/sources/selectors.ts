@@ -50,9 +50,9 @@ export class DeviceSelectors {
     this.#held.delete(key);
     if (this.#slices.size === 0 || expressions.every((one) => this.#selectors.has(one))) this.tell(change);
     else {
-    this.#held.set(key, change);
-    this.#start();
-}
+      this.#held.set(key, change);
+      this.#start();
+    }
   }
 
   #start(): void {
