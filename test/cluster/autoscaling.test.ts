@@ -98,8 +98,10 @@ test('a group is released when its one request is provisioned, and nothing that 
   expect(stdout).toContain('AwaitingCapacity');
   expect(stdout).not.toMatch(/by \d{4}-/);
   await team.submit('later', { requests: { cpu: 4 } });
-  const later = await runPodgate(cluster.plane, ['why', 'later', '--namespace', team.name]);
-  expect(later.stdout).toContain('no estimate: it depends on when the autoscaler');
+  await until(async () => {
+    const later = await runPodgate(cluster.plane, ['why', 'later', '--namespace', team.name]);
+    return later.stdout.includes('no estimate: it depends on when the autoscaler');
+  }, 'word on its estimate');
   await team.delete('later');
   expect(await team.released()).toEqual([]);
 
