@@ -54,19 +54,21 @@ rules:
     verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # Read only once a workload is parked, to know the priority of its pods.
+  - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
   # A kind is watched once a managed pod of it is seen. Its status is written to fail it at its run limit. Its spec is
-  # written to suspend and resume it, where an eviction would count against it.
-  - { apiGroups: ["batch"], resources: ["jobs"], verbs: [list, watch] }
+  # written to suspend and resume it, where it is parked or an eviction would count against it.
+  - { apiGroups: ["batch"], resources: ["jobs"], verbs: [list, watch, patch] }
   - { apiGroups: ["batch"], resources: ["jobs/status"], verbs: [patch] }
   - { apiGroups: ["batch"], resources: ["cronjobs"], verbs: [list, watch] }
   - { apiGroups: ["apps"], resources: ["deployments"], verbs: [list, watch] }
   - { apiGroups: ["apps"], resources: ["statefulsets"], verbs: [list, watch] }
-  - { apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets"], verbs: [list, watch] }
+  - { apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets"], verbs: [list, watch, patch] }
   - { apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets/status"], verbs: [patch] }
   - { apiGroups: ["leaderworkerset.x-k8s.io"], resources: ["leaderworkersets"], verbs: [list, watch] }
   - { apiGroups: ["ray.io"], resources: ["rayjobs"], verbs: [list, watch, patch] }
-  - { apiGroups: ["ray.io"], resources: ["rayclusters"], verbs: [list, watch] }
+  - { apiGroups: ["ray.io"], resources: ["rayclusters"], verbs: [list, watch, patch] }
   - { apiGroups: ["ray.io"], resources: ["rayservices"], verbs: [list, watch] }
   - { apiGroups: ["kubeflow.org"], resources: ["pytorchjobs"], verbs: [list, watch, patch] }
   - { apiGroups: ["kubeflow.org"], resources: ["pytorchjobs/status"], verbs: [patch] }
@@ -80,7 +82,7 @@ rules:
   - { apiGroups: ["kubeflow.org"], resources: ["paddlejobs/status"], verbs: [patch] }
   - { apiGroups: ["kubeflow.org"], resources: ["jaxjobs"], verbs: [list, watch, patch] }
   - { apiGroups: ["kubeflow.org"], resources: ["jaxjobs/status"], verbs: [patch] }
-  - { apiGroups: ["trainer.kubeflow.org"], resources: ["trainjobs"], verbs: [list, watch] }
+  - { apiGroups: ["trainer.kubeflow.org"], resources: ["trainjobs"], verbs: [list, watch, patch] }
   - { apiGroups: ["sparkoperator.k8s.io"], resources: ["sparkapplications"], verbs: [list, watch, patch] }
   - { apiGroups: ["sparkoperator.k8s.io"], resources: ["sparkapplications/status"], verbs: [patch] }
   - { apiGroups: ["workload.codeflare.dev"], resources: ["appwrappers"], verbs: [list, watch, patch] }
@@ -687,8 +689,8 @@ webhooks:
             oldObject.metadata.annotations[k] == object.metadata.annotations[k]))
       - name: has-keys-to-apply
         expression: |-
-          request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user') :
-          ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user') || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user')) && (
+          request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in ['podgate.dev/user', 'podgate.dev/parked', 'podgate.dev/queued-at'])) :
+          ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in ['podgate.dev/user', 'podgate.dev/parked', 'podgate.dev/queued-at'])) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in ['podgate.dev/user', 'podgate.dev/parked', 'podgate.dev/queued-at']))) && (
           (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[k] == object.metadata.annotations[k])) ||
           (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.startsWith('podgate.dev/') && !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {}))) ||
           has(object.spec) && object.spec.exists(k, (type(object.spec[k]) == list || type(object.spec[k]) == map) && (
@@ -700,7 +702,7 @@ webhooks:
                 (k == 'jobTemplate' ? object.spec[k][r] != oldObject.spec[k][r] :
                   (type(object.spec[k][r]) == map && has(object.spec[k][r].template) ? object.spec[k][r].template : object.spec[k][r]) !=
                   (type(oldObject.spec[k][r]) == map && has(oldObject.spec[k][r].template) ? oldObject.spec[k][r].template : oldObject.spec[k][r])))))))
-  - name: jobs.podgate.dev
+  - name: parking.podgate.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 5
     clientConfig:
@@ -708,12 +710,24 @@ webhooks:
         name: podgate
         namespace: "podgate-system"
         port: 443
-        path: /mutate/jobs
+        path: /mutate/parking
     failurePolicy: Ignore
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     reinvocationPolicy: IfNeeded
     rules:
-      - { apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["mpijobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["tfjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["xgboostjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["paddlejobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["jaxjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], resources: ["trainjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], resources: ["sparkapplications"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], resources: ["appwrappers"], operations: [CREATE], scope: Namespaced }
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -721,11 +735,10 @@ webhooks:
           values: ["kube-system","podgate-system"]
         - { key: podgate.dev/default-queue, operator: DoesNotExist }
     matchConditions:
-      - name: queues-its-pods
+      - name: may-queue-its-pods
         expression: |-
-          has(object.spec.template.metadata) && has(object.spec.template.metadata.labels) &&
-          ('podgate.dev/queue' in object.spec.template.metadata.labels)
-  - name: default-queue-jobs.podgate.dev
+          request.kind.group != 'batch' || ([object] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels))
+  - name: default-queue-parking.podgate.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 5
     clientConfig:
@@ -733,18 +746,69 @@ webhooks:
         name: podgate
         namespace: "podgate-system"
         port: 443
-        path: /mutate/jobs
+        path: /mutate/parking
     failurePolicy: Ignore
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     reinvocationPolicy: IfNeeded
     rules:
-      - { apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["mpijobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["tfjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["xgboostjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["paddlejobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["jaxjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], resources: ["trainjobs"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], resources: ["sparkapplications"], operations: [CREATE], scope: Namespaced }
+      - { apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], resources: ["appwrappers"], operations: [CREATE], scope: Namespaced }
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","podgate-system"]
         - { key: podgate.dev/default-queue, operator: Exists }
+  - name: parked.podgate.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: podgate
+        namespace: "podgate-system"
+        port: 443
+        path: /mutate/parking
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    rules:
+      - { apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], resources: ["jobsets"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["ray.io"], apiVersions: ["*"], resources: ["rayclusters"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["pytorchjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["mpijobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["tfjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["xgboostjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["paddlejobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: ["jaxjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], resources: ["trainjobs"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], resources: ["sparkapplications"], operations: [UPDATE], scope: Namespaced }
+      - { apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], resources: ["appwrappers"], operations: [UPDATE], scope: Namespaced }
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","podgate-system"]
+    matchConditions:
+      - name: is-parked-or-is-resumed
+        expression: |-
+          'podgate.dev/parked' in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) ||
+          (has(oldObject.spec) && [oldObject.spec, has(oldObject.spec.runPolicy) ? oldObject.spec.runPolicy : {}].exists(s, has(s.suspend) && s.suspend == true)) &&
+          !(has(object.spec) && [object.spec, has(object.spec.runPolicy) ? object.spec.runPolicy : {}].exists(s, has(s.suspend) && s.suspend == true)) &&
+          ((has(object.metadata.annotations) && 'podgate.dev/user' in object.metadata.annotations ? [object.metadata.annotations['podgate.dev/user']] : []) != [] ||
+          ([object] + (!(request.kind.group in ['apps', 'batch']) ? [] : [request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template])).exists(o, has(o.metadata) && has(o.metadata.labels) && ('podgate.dev/queue' in o.metadata.labels)))
 ---
 # Source: podgate/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -9,6 +9,8 @@ export const GROUP_BY = 'podgate.dev/group-by';
 export const RESERVE = 'podgate.dev/reserve';
 /** On a workload only. */
 export const GANG = 'podgate.dev/gang';
+/** On a workload only: the others that must succeed first. */
+export const AFTER = 'podgate.dev/after';
 export const GROUP_SIZE = 'podgate.dev/group-size';
 export const PRIORITY = 'podgate.dev/priority';
 export const HOLD = 'podgate.dev/hold';
@@ -30,6 +32,11 @@ export const USER = 'podgate.dev/user';
 export const DEVICES = 'podgate.dev/devices';
 export const WOULD_WAIT = 'podgate.dev/would-wait';
 export const EVICTED_FOR = 'podgate.dev/evicted-for';
+
+/** On a workload that podgate has suspended until its turn. It says so in words. */
+export const PARKED = 'podgate.dev/parked';
+/** On a workload: those of its `after` that were seen to succeed, since they may be deleted before it starts. */
+export const AFTER_SUCCEEDED = 'podgate.dev/after-succeeded';
 
 /** What users may write on a pod. */
 export const USER_LABELS: readonly string[] = [QUEUE, GROUP];

@@ -27,6 +27,7 @@ export type ConfigMap = Wire<k8s.V1ConfigMap>;
 export type Secret = Wire<k8s.V1Secret>;
 export type Lease = Wire<k8s.V1Lease>;
 export type DisruptionBudget = Wire<k8s.V1PodDisruptionBudget>;
+export type PriorityClass = Wire<k8s.V1PriorityClass>;
 export type Job = Wire<k8s.V1Job>;
 export type Status = Wire<k8s.V1Status>;
 export type LabelSelector = Wire<k8s.V1LabelSelector>;

@@ -42,7 +42,7 @@ export interface ControlPlane {
 
 // Node lifecycle is left out, since no kubelet sends heartbeats.
 const controllers = [
-  'job,cronjob,deployment,replicaset,statefulset,daemonset',
+  'job,ttl-after-finished,cronjob,deployment,replicaset,statefulset,daemonset',
   'garbagecollector,podgc,namespace,disruption,resourcequota,serviceaccount,clusterrole-aggregation',
 ].join();
 

@@ -1,6 +1,6 @@
 import type { Operation } from 'fast-json-patch';
 import type { Policy } from '../config/policy.ts';
-import { QUEUE, SUSPENDED_FIELDS } from '../keys.ts';
+import { PARKED, QUEUE, SUSPENDED_FIELDS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
 import { fromKueue, KUEUE_PRIORITY_CLASS, KUEUE_QUEUE } from './kueue.ts';
@@ -19,7 +19,7 @@ const SUSPEND_FIELDS = ['spec.suspend', 'spec.runPolicy.suspend'];
 /** The fields that Kueue would have cleared. A CronJob's is its owner's: Kueue queues only the Jobs that it makes. */
 export function suspensionsOf(workload: Workload): string[][] {
   const [kind, { deletionTimestamp, annotations = {} }] = [kindOf(workload), workload.metadata ?? {}];
-  if (deletionTimestamp ?? annotations[SUSPENDED_FIELDS]) return [];
+  if (deletionTimestamp ?? annotations[SUSPENDED_FIELDS] ?? annotations[PARKED]) return [];
   const fields = kind ? (kind.suspension?.fields.slice(0, 1) ?? []) : SUSPEND_FIELDS;
   return fields.filter((field) => isSet(workload, field)).map((field) => field.split('.'));
 }
@@ -93,8 +93,8 @@ export function stampKueueWorkload(change: WorkloadChange): Verdict {
   const suspensions = forKueue && templatesOf(workload).length > 0 ? suspensionsOf(workload) : [];
   const resume = (field: string[]): Operation => ({ op: 'replace', path: `/${field.join('/')}`, value: false });
   const explain = (field: string[]): string =>
-    `${field.join('.')} is set to false, since no Kueue will resume this ${workload.kind}: its pods wait in the queue ` +
-    `instead. To suspend it, first replace the label ${KUEUE_QUEUE} with ${QUEUE}.`;
+    `${field.join('.')} is left to podgate, since no Kueue will resume this ${workload.kind}: it waits in its queue, ` +
+    `parked or as pods. To suspend it, first replace the label ${KUEUE_QUEUE} with ${QUEUE}.`;
   return {
     patch: [...patch, ...suspensions.map(resume)],
     warnings: [...warnings, ...suspensions.map(explain)],

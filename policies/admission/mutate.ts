@@ -26,6 +26,7 @@ import { readTerms } from '../pods/terms.ts';
 import { KUEUE_QUEUE, podFromKueue, topologyFromKueue } from './kueue.ts';
 import { membershipOf } from '../workloads/membership.ts';
 import { isRedisCleanup } from '../workloads/ray-cluster.ts';
+import type { WorkloadRef } from '../pods/workload.ts';
 
 /** Pods that the cluster itself, or podgate, needs in order to run. */
 export function isNeverManaged(pod: Pod, namespace: string, ownNamespace: string): boolean {
@@ -70,6 +71,8 @@ export interface Creation {
   readonly wouldWait?: string | undefined;
   /** Whoever made the pod or its workload, if that is known. */
   readonly user?: string | undefined;
+  /** When its workload began to wait, if that was parked. */
+  readonly queuedAtOf?: (workload: WorkloadRef | undefined) => number | undefined;
   /** The id of a named group or a lone pod: the live group's, else a new one. */
   readonly idFor: (group: GroupIdentity, pod: ObjectMeta) => string;
 }
@@ -135,10 +138,10 @@ export function gatePod(creation: Creation): Operation[] {
     Object.entries(managed.annotations ?? {}).filter(([key]) => !dropped.includes(key)),
   );
   const final = { ...managed, annotations, namespace: namespace.name };
-  const { group } = membershipOf(final);
+  const { group, workloadRef } = membershipOf(final);
   const stamps = new Map<string, string | undefined>(dropped.map((key) => [key, undefined]));
   stamps.set(GROUP_ID, group.kind === 'owned' ? derivedId(group.key) : idFor(group, final));
-  stamps.set(QUEUED_AT, new Date(now).toISOString());
+  stamps.set(QUEUED_AT, new Date(creation.queuedAtOf?.(workloadRef) ?? now).toISOString());
   const queue = policy && queueFor(policy, namespace, managed.labels?.[QUEUE] ?? '');
   stamps.set(USER, userIn(queue, managed, creation.user));
   const skipsQueue = isPinnedAndObserved(pod, queue);

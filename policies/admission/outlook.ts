@@ -10,26 +10,28 @@ import { sizeOf } from '../workloads/kind.ts';
 import { podKeysOf, type Surroundings } from './surroundings.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import { runLimitWarnings } from './run-limits.ts';
-import { gangsOf, kindOf, partsOf, templatesOf } from '../workloads/kinds.ts';
+import { gangsOf, kindOf, templatesOf } from '../workloads/kinds.ts';
 import { podSpecOf } from '../workloads/template-pod.ts';
-import { at, mapOf, numberAt, type Workload } from '../workloads/fields.ts';
+import { at, mapOf, type Workload } from '../workloads/fields.ts';
+import { deadlinesOf, firstPodsOf } from '../workloads/first-pods.ts';
 
 // What the submitter of a new workload should hear now, since the warnings on its pods go to its controller.
 
-const DEADLINES = [['activeDeadlineSeconds'], ['runPolicy', 'activeDeadlineSeconds'], ['preRunningDeadlineSeconds']];
 /** Waits that no end of running work would end. */
 const LASTING = ['NeverFits', 'NoMatchingFlavor', 'QueuePaused'];
 /** No label has this value, so no live group has this name. */
 const TRIAL_GROUP = ' ';
 
-function deadlineWarnings(spec: unknown): string[] {
-  return DEADLINES.flatMap((field) => {
-    const seconds = numberAt(spec, ...field);
-    return seconds
-      ? `${field.join('.')} (${seconds}) also runs while the pods wait in their queue, and then fails the work. ` +
-          "To limit running time alone, set activeDeadlineSeconds in the pod's spec."
-      : [];
-  });
+/** A workload that can be parked loses no time to its wait, and neither do a schedule's Jobs. */
+function timeoutWarnings(workload: Workload): string[] {
+  const kind = kindOf(workload);
+  if (kind?.runs === 'onSchedule' || firstPodsOf(workload)) return [];
+  const ofDeadlines = deadlinesOf(workload).map(
+    ({ field, seconds }) =>
+      `${field} (${seconds}) also runs while the pods wait in their queue, and then fails the work. ` +
+      "To limit running time alone, set activeDeadlineSeconds in the pod's spec.",
+  );
+  return [...ofDeadlines, ...[kind?.waitWarning?.(workload) ?? []].flat()];
 }
 
 /** So many pods of one template. */
@@ -91,12 +93,9 @@ export function outlookOf(stamped: Workload, surroundings: Surroundings, now: nu
   const templates = templatesOf(stamped).flatMap(({ value }) => (podKeysOf(value, surroundings) ? [value] : []));
   if (templates.length === 0) return [];
   const waits = templates.some((template) => mayWait(template, surroundings));
-  const parts = partsOf(stamped);
-  const jobs = parts.flatMap((part) => kindOf(part)?.jobSpecs?.(part) ?? []);
   const warnings = [
     ...waitWarnings(stamped, surroundings, now),
-    ...(waits ? [...parts.map(({ spec }) => spec), ...jobs].flatMap(deadlineWarnings) : []),
-    ...(waits ? [kindOf(stamped)?.waitWarning?.(stamped) ?? []].flat() : []),
+    ...(waits ? timeoutWarnings(stamped) : []),
     ...templates.flatMap((template) => nativeGangWarning(at(template, 'spec'), mapOf(template, 'annotations')) ?? []),
     ...runLimitWarnings(stamped, surroundings),
   ];

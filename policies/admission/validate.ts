@@ -7,7 +7,20 @@ import {
   type QueuePolicy,
 } from '../config/policy.ts';
 import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
-import { GATE, GROUP, GROUP_BY, GROUP_SIZE, PREFIX, QUEUE, STAMPS, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
+import {
+  AFTER,
+  AFTER_SUCCEEDED,
+  PARKED,
+  GATE,
+  GROUP,
+  GROUP_BY,
+  GROUP_SIZE,
+  PREFIX,
+  QUEUE,
+  STAMPS,
+  USER_ANNOTATIONS,
+  USER_LABELS,
+} from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { alone, type PodRecord } from '../pods/record.ts';
@@ -52,8 +65,10 @@ export function checkKeys(
     const [here, other] = place === 'label' ? ['a label', 'an annotation'] : ['an annotation', 'a label'];
     const key = Object.keys(written).find((key) => /^podgate(\.\w+)?\//i.test(key) && !valid.includes(key));
     if (key === undefined) continue;
+    if (key === AFTER && !elsewhere.includes(key))
+      throw new Refusal('UnknownKey', `${AFTER} is not read on a pod or its template. Annotate the workload with it.`);
     if (elsewhere.includes(key)) throw new Refusal('UnknownKey', `${key} is not read as ${here}. Make it ${other}.`);
-    const known = [...labels, ...annotations].filter((name) => !STAMPS.includes(name));
+    const known = [...labels, ...annotations].filter((name) => ![...STAMPS, PARKED, AFTER_SUCCEEDED].includes(name));
     const hint = didYouMean(
       key.slice(key.indexOf('/') + 1),
       known.map((name) => name.slice(PREFIX.length)),

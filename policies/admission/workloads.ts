@@ -2,6 +2,10 @@ import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import { queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
 import { orRefusal, quote, Refusal } from '../errors.ts';
 import {
+  AFTER,
+  AFTER_SUCCEEDED,
+  PARKED,
+  QUEUED_AT,
   GANG,
   GROUP,
   GROUP_SIZE,
@@ -15,7 +19,9 @@ import {
 import { controllerOf } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
-import { templatesOf } from '../workloads/kinds.ts';
+import { formatWorkload } from '../pods/workload.ts';
+import { checkAfter } from '../workloads/after.ts';
+import { kindOf, templatesOf } from '../workloads/kinds.ts';
 import type { Template } from '../workloads/templates.ts';
 import { isTrainJobs } from '../workloads/train-job.ts';
 import { changeableEdits, hasFrozenTemplate, keepingChangeable } from './changeable.ts';
@@ -99,21 +105,37 @@ function queueOf(
     const pod = { metadata: { labels: mapOf(value, 'labels') } };
     return managedMetadata({ pod, namespace, policy })?.labels?.[QUEUE];
   });
-  const hasKeys = WORKLOAD_ANNOTATIONS.some((key) => keys.annotations?.[key] !== undefined);
+  const hasKeys = [...WORKLOAD_ANNOTATIONS, AFTER].some((key) => keys.annotations?.[key] !== undefined);
   return keys.labels?.[QUEUE] ?? (hasKeys ? ofPods.find(Boolean) : undefined);
+}
+
+function checkNewAfter({ workload, old }: WorkloadChange): void {
+  const { kind = '', metadata: { name = '', annotations = {} } = {} } = workload;
+  const text = annotations[AFTER];
+  if (text === undefined || text === old?.metadata?.annotations?.[AFTER]) return;
+  checkAfter(text, formatWorkload({ kind, name }));
+  if (kindOf(workload)?.suspension) return;
+  const remedy = kind === 'CronJob' ? 'Move it to spec.jobTemplate.metadata.' : 'Remove it.';
+  throw new Refusal(
+    'InvalidValue',
+    `${AFTER} is read only on a workload that podgate can park, and a ${kind} is none. ${remedy}`,
+  );
 }
 
 /** A queue is checked only when it is chosen, so that its removal from the policy blocks no other update. */
 function checkWorkload(keys: Keys, oldKeys: Keys, queue: string | undefined, change: WorkloadChange): void {
   const { old, namespace, policy } = change;
-  if (queue === undefined && !old && flag(keys.annotations ?? {}, GANG)) {
+  const unread =
+    queue === undefined && !old && (keys.annotations?.[AFTER] ? AFTER : flag(keys.annotations ?? {}, GANG) && GANG);
+  if (unread) {
     throw new Refusal(
       'InvalidValue',
-      `${GANG} is read only where the pods are queued. Put the label ${QUEUE} on the workload.`,
+      `${unread} is read only where the pods are queued. Put the label ${QUEUE} on the workload.`,
     );
   }
   if (queue === undefined) return;
-  checkKeys(keys, USER_LABELS, [...WORKLOAD_ANNOTATIONS, USER]);
+  checkKeys(keys, USER_LABELS, [...WORKLOAD_ANNOTATIONS, AFTER, USER, PARKED, QUEUED_AT, AFTER_SUCCEEDED]);
+  checkNewAfter(change);
   flag(keys.annotations ?? {}, GANG);
   if (queue === keys.labels?.[QUEUE] && queue !== oldKeys.labels?.[QUEUE]) checkQueue(queue, namespace, policy);
   checkNewLevels(keys, oldKeys, queue, change);
@@ -176,6 +198,11 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   const wantedBy = (one: Plan, path: string): Wanted =>
     keepingChangeable(one.get(path) ?? NOTHING, before.get(path), workload, old);
   const patch = plan.size + oldPlan.size > 0 ? changeableEdits(workload, old) : [];
+  // A copy of a workload has not seen what the original has.
+  if (!old)
+    patch.push(
+      ...editMap('/metadata/annotations', workload.metadata?.annotations, new Map([[AFTER_SUCCEEDED, undefined]])),
+    );
   const warnings = doubtsAbout(change, keys, queue);
   for (const template of templatesOf(workload)) {
     const { path, value } = template;

@@ -159,6 +159,7 @@ class Compiler {
         after: this.#duration([...path, 'preemption', 'after'], file.preemption.after ?? patience),
       },
       maxRuntime: this.#period([...path, 'maxRuntime'], file.maxRuntime) ?? Infinity,
+      maxWaitingPods: file.maxWaitingPods,
       maxPriority: file.maxPriority ?? Infinity,
       usageHalfLife: this.#period([...path, 'usageHalfLife'], file.usageHalfLife),
       users: {

@@ -13,6 +13,7 @@ export function leafSettingsOf({
   placement,
   maxRuntime,
   maxPriority,
+  maxWaitingPods,
   users,
 }: QueuePolicy): string[] {
   const defaults = policySchema.properties.queues.additionalProperties.properties;
@@ -22,6 +23,7 @@ export function leafSettingsOf({
     placement,
     maxRuntime: maxRuntime < Infinity,
     maxPriority: maxPriority < Infinity,
+    maxWaitingPods: maxWaitingPods !== defaults.maxWaitingPods.default,
     users: users.limit.size > 0 || users.fair || users.label !== undefined,
     preemption: Object.values(preemption).some(Boolean),
     rolloutSurge: rolloutSurge.size > 0,

@@ -35,6 +35,7 @@ export interface QueuePolicy extends Allowance, Pausable {
   readonly weight: number;
   readonly rolloutSurge: Amounts;
   readonly backfillFor: number;
+  readonly maxWaitingPods: number;
   readonly preemption: {
     readonly lowerPriority: boolean;
     readonly reclaim: boolean;

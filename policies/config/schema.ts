@@ -135,6 +135,12 @@ const queue = {
       default: '10m',
       description: 'How long later work may pass a blocked group. `0s` is strict order.',
     },
+    maxWaitingPods: {
+      type: 'integer',
+      minimum: 0,
+      default: 100,
+      description: 'Once so many wait, new work is parked.',
+    },
     maxRuntime: {
       ...duration,
       description: 'The run limit of its pods: the default, and the most that one may ask for.',

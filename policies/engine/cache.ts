@@ -282,6 +282,7 @@ export class Cache {
     const waits = after.candidates.length > 0;
     for (const other of line.rollouts.update(group, before.present, after.present, waits))
       this.groups.changed.add(other);
+    include(tree.short, queue, line.backlog.toResume(queue.policy.maxWaitingPods) !== undefined);
     include(tree.finishing, queue, line.rollouts.finishing.size > 0);
     include(
       tree.evicted,
@@ -300,9 +301,10 @@ export class Cache {
     this.wake(queue);
   }
 
-  #list(group: Group, { queue, candidates, tooLarge, victims, service }: Entry, line: Line, by: 1 | -1): void {
+  #list(group: Group, { queue, candidates, tooLarge, victims, service, backlog }: Entry, line: Line, by: 1 | -1): void {
     const [tree, allVictims] = [this.treeOf(queue), this.#victims.get(queue.root)];
     if (allVictims) ensure(allVictims, queue, () => new Victims()).enter(group, victims, by);
+    line.backlog.enter(backlog, by);
     if (service) tree.services.enter(service, by);
     for (const candidate of tooLarge) include(line.tooLarge, candidate, by > 0);
     for (const candidate of candidates) {

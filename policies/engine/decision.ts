@@ -57,13 +57,24 @@ export interface BrokenGang {
   readonly broken: Broken;
 }
 
-/** End a workload for good since `pod` reached its run limit, or resume one that podgate has suspended. */
+/** Report a resumed workload whose pods have not come. `pod` stood in for them. It needs no write. */
+export interface MissingPods {
+  readonly kind: 'missingPods';
+  readonly pod: PodRecord;
+}
+
 export type WorkloadWrite =
+  /** End it for good, since `pod` reached its run limit. */
   | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
-  | { readonly kind: 'resume'; readonly workload: WorkloadRecord };
+  /** Resume it from an interruption, or from parking. */
+  | { readonly kind: 'resume' | 'unpark'; readonly workload: WorkloadRecord }
+  /** Note on it which of its `after` have succeeded. */
+  | { readonly kind: 'annotate'; readonly workload: WorkloadRecord; readonly succeeded: readonly string[] };
 
 export type Decision =
-  ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | WorkloadWrite;
+  ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | MissingPods | WorkloadWrite;
+
+export const isWorkloadWrite = (decision: Decision): decision is WorkloadWrite => 'workload' in decision;
 
 /**
  * How a write ended, if it did not succeed. After a `conflict` or an `unknown` outcome the decision stays: either the

@@ -1,4 +1,4 @@
-import type { NamespaceRecord, Policy } from '../config/policy.ts';
+import type { Charged, NamespaceRecord, Policy, QueuePolicy } from '../config/policy.ts';
 import { REPEAT } from '../groups/backoff.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
@@ -7,14 +7,16 @@ import type { NodeChange } from '../nodes/records.ts';
 import { isReserving } from '../order/candidate.ts';
 import { changesAt } from '../order/group-in-queue.ts';
 import { History } from '../order/history.ts';
+import type { PodRecord } from '../pods/record.ts';
 import type { BudgetChange } from '../preempt/budgets.ts';
 import type { Queue } from '../quota/queue.ts';
 import { Cache } from './cache.ts';
 import { Preemptions } from './preemptions.ts';
-import type { Decision, Failure } from './decision.ts';
+import { isWorkloadWrite, type Decision, type Failure } from './decision.ts';
 import { Devices, isDeviceChange, type DeviceChange } from './devices.ts';
 import { Evictions } from './evictions.ts';
 import type { Input } from './input.ts';
+import { Parking } from './parking.ts';
 import { Placements } from './placements.ts';
 import { ProvisioningRequests, type ProvisioningChange } from './provisioning.ts';
 import { Releases } from './releases.ts';
@@ -44,21 +46,26 @@ export class Engine {
   readonly #devices = new Devices(
     this.#groups,
     this.#placements.devices,
-    ({ namespace, queue }) => this.#cache.queueFor(this.#namespace(namespace), queue)?.policy.enforce !== false,
+    (pod) => this.#queueOf(pod)?.enforce !== false,
+  );
+  readonly #parking = new Parking(
+    this.#groups,
+    this.#devices,
+    (name) => this.#namespace(name),
+    (pod) => this.#queueOf(pod),
   );
   readonly #evictions = new Evictions(this.#groups);
   #cache: Cache = this.#cacheFor(undefined);
   readonly #releases: Releases;
-  readonly #preemptions = new Preemptions(this.#groups, this.#evictions, () => this.#cache);
+  readonly #preemptions = new Preemptions(this.#groups, this.#evictions, this.#parking, () => this.#cache);
   readonly #steps: Steps;
   readonly #timeouts = new Timeouts(this.#groups, this.#evictions);
   readonly #upkeep = new Upkeep(this.#groups, this.#devices, this.#timeouts, this.#placements.nodes);
   readonly #workloadWrites = new WorkloadWrites(
     this.#groups,
-    (pod) => this.#cache.queueFor(this.#namespace(pod.namespace), pod.queue, pod)?.policy.maxRuntime,
+    this.#parking,
+    (pod) => this.#queueOf(pod, pod)?.maxRuntime,
   );
-  /** Groups that get their reservation back before anything else can take that quota. */
-  readonly #resuming = new Set<Group>();
   /** Whether the stamps of an earlier leader's preemptions are still to be read. */
   #newTerm = true;
   readonly #sync = new Sync(this.#groups, this.#placements.nodes, {
@@ -68,7 +75,7 @@ export class Engine {
 
   constructor(mintId: () => string) {
     this.#releases = new Releases(this.#groups, mintId, (name) => this.#namespace(name));
-    this.#steps = new Steps(this.#releases, this.#preemptions, this.#requests);
+    this.#steps = new Steps(this.#releases, this.#preemptions, this.#requests, this.#parking);
   }
 
   apply(input: Input, now: number): void {
@@ -78,12 +85,11 @@ export class Engine {
       this.#workloadWrites.note(input.pod, now);
       if (group) this.#cache.notify(group);
     } else if (input.kind === 'podGone') this.#devices.remove(input.uid, now);
-    else if (input.kind === 'namespace') {
-      if (input.labels) this.#namespaces.set(input.name, { name: input.name, labels: input.labels });
-      else this.#namespaces.delete(input.name);
-      groups.touchNamespace(input.name, now);
-      this.#placements.namespaceChanged();
-    } else if (input.kind === 'workload' || input.kind === 'workloadsFollow') groups.setWorkload(input, now);
+    else if (input.kind === 'namespace') this.#setNamespace(input.name, input.labels, now);
+    else if (input.kind === 'workload' || input.kind === 'workloadsFollow' || input.kind === 'workloadsListed') {
+      groups.setWorkload(input, now);
+      if (input.kind === 'workload') this.#parking.setWorkload(input.ref, input.record, now);
+    } else if (input.kind === 'priorityClasses') this.#parking.setPriorities(input.priorities, now);
     else if (input.kind === 'nodeHealth') groups.downNodes.apply(input);
     else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
     else if (input.kind === 'policy') this.#setPolicy(this.#placements.adopt(input.policy), now);
@@ -97,18 +103,21 @@ export class Engine {
 
   /** Brings the cache up to date and decides nothing, as a follower does. Returns when to call again. */
   advance(now: number): number {
-    return this.#sync.all(this.#begin(now)) ? this.#groups.timers.next() : now;
+    return this.#sync.all(this.#begin(now)) ? Math.min(this.#groups.timers.next(), this.#parking.timers.next()) : now;
   }
 
   /** `budget` is how many releases the writer can send at once. No more are decided, whole groups apart. */
   decide(now: number, budget: number): Decided {
     const round = this.#begin(now);
-    if (!this.#decideAll(round, budget)) return { decisions: round.decisions, wakeAt: now };
+    const isDone = this.#decideAll(round, budget);
+    if (round.cache.policy) this.#workloadWrites.decide(round);
+    if (!isDone) return { decisions: round.decisions, wakeAt: now };
     const timers = [
       this.#groups.timers,
       this.#evictions.repeats,
       this.#evictions.patience,
       this.#workloadWrites.timers,
+      this.#parking.timers,
       this.#preemptions.retries,
       this.#cache.nodeReservations.reviews,
       ...this.#placements.timers,
@@ -129,6 +138,7 @@ export class Engine {
       this.#devices,
       this.#placements,
       this.#requests,
+      this.#parking,
       this.#evictions,
       this.#timeouts.watched,
       this.#preemptions.stalled,
@@ -157,11 +167,25 @@ export class Engine {
     );
   }
 
+  #setNamespace(name: string, labels: NamespaceRecord['labels'] | undefined, now: number): void {
+    const old = this.#namespace(name);
+    if (labels) this.#namespaces.set(name, { name, labels });
+    else this.#namespaces.delete(name);
+    this.#groups.touchNamespace(name, now);
+    this.#placements.namespaceChanged();
+    this.#parking.namespaceChanged(old, now);
+  }
+
+  #queueOf({ namespace, queue }: PodRecord, charged?: Charged): QueuePolicy | undefined {
+    return this.#cache.queueFor(this.#namespace(namespace), queue, charged)?.policy;
+  }
+
   #namespace(name: string): NamespaceRecord {
     return this.#namespaces.get(name) ?? { name, labels: {} };
   }
 
   #begin(now: number): Round {
+    this.#parking.expire(now);
     this.#devices.recount(now);
     this.#placements.catchUp(this.#groups, now);
     for (const member of this.#groups.downNodes.takeChanged(this.#timeouts.watched)) this.#groups.update(member, now);
@@ -186,13 +210,13 @@ export class Engine {
     if (decision.kind === 'release')
       this.#releases.written(decision, failure, this.#cache.policy?.backoff ?? REPEAT, now);
     else if (decision.kind === 'readBack') this.#releases.readBack(decision, failure, now);
-    else if (decision.kind === 'fail' || decision.kind === 'resume')
-      this.#workloadWrites.written(decision, failure, now);
-    else if (failure) this.#evictions.failed(decision, failure, now);
+    else if (isWorkloadWrite(decision)) this.#workloadWrites.written(decision, failure, now);
+    else if (failure && decision.kind !== 'missingPods') this.#evictions.failed(decision, failure, now);
   }
 
   #startTerm(now: number): void {
     this.#newTerm = true;
+    this.#parking.givenUp.clear();
     this.#evictions.forget(now);
     this.#requests.resumeAll();
     this.#cache.nodeReservations.dropAll();
@@ -216,6 +240,7 @@ export class Engine {
     const [groups, cache] = [this.#groups, this.#cache];
     const namespace = this.#namespace(group.namespace);
     const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0])?.policy;
+    this.#parking.follow(group, now);
     const times = this.#upkeep.follow(group, queue, now);
     this.#devices.follow(group, now);
     times.push(this.#requests.follow(group, queue, now));
@@ -245,7 +270,7 @@ export class Engine {
     if (this.#newTerm && !this.#placements.awaitsNodes) this.#readStamps(round);
     if (!this.#placements.awaitsNodes) this.#requests.resume(round, (group) => this.#follow(group, now));
     this.#runTimers(round);
-    if (!this.#mendReservations(round) || !this.#takeSteps(round, budget)) return false;
+    if (!this.#preemptions.mend(round, this.#sync) || !this.#takeSteps(round, budget)) return false;
     this.#evictions.due(now, decisions);
     return this.#groups.changed.size === 0;
   }
@@ -277,42 +302,19 @@ export class Engine {
     const { cache, now } = round;
     this.#releases.due(round);
     this.#timeouts.decide(round);
-    this.#workloadWrites.decide(round);
     this.#placements.pins.decide(round, this.#groups, this.#evictions);
     this.#placements.catchUp(this.#groups, now);
     for (let queue; (queue = cache.nodeReservations.reviews.takeDue(now));) cache.wake(queue);
-    for (let queue; (queue = this.#preemptions.retries.takeDue(now));) {
-      if (cache.queues.get(queue.policy.name) === queue) cache.toPreempt.wake(queue);
-    }
+    this.#preemptions.wakeDue(round);
   }
 
   /** Takes up an earlier leader's preemptions from the stamps on their victims. */
   #readStamps(round: Round): void {
     const { now, decisions } = round;
     this.#newTerm = false;
-    for (const { pod } of this.#groups.members.values()) {
-      const preemptor = pod.evictedFor === undefined ? undefined : this.#groups.preemptorNamed(pod.evictedFor);
-      if (preemptor) this.#resuming.add(preemptor);
-    }
+    this.#preemptions.readStamps();
     for (const decision of this.#evictions.finishBegun(now)) decisions.push(decision);
     for (const group of this.#groups.byKey.values())
       while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#follow(group, now);
-  }
-
-  #mendReservations(round: Round): boolean {
-    if (!this.#sync.changes(round)) return false;
-    for (const group of [...round.cache.unsettled].flatMap((root) =>
-      this.#preemptions.thatNoLongerFit(round.cache.treeOf(root)),
-    )) {
-      this.#groups.dropReservations(group, round.now);
-      this.#resuming.add(group);
-    }
-    if (!this.#sync.changes(round)) return false;
-    for (const group of this.#resuming) {
-      this.#resuming.delete(group);
-      this.#preemptions.resume(group, round);
-      if (!this.#sync.changes(round)) return false;
-    }
-    return true;
   }
 }

@@ -1,3 +1,4 @@
+import { backlogPartOf, type BacklogPart } from '../order/backlog.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { check, TO_JOIN_LINE } from '../order/check.ts';
 import { isBlocked } from '../order/constraint.ts';
@@ -22,6 +23,7 @@ export interface Entry {
   /** Those in line. */
   readonly candidates: readonly Candidate[];
   readonly tooLarge: readonly Candidate[];
+  readonly backlog: BacklogPart;
   /** When time alone lets another join the line. */
   readonly retryAt: number;
   readonly victims: readonly Victim[];
@@ -41,6 +43,7 @@ export const emptyIn = ({ queue }: Entry): Entry => ({
   service: undefined,
   candidates: NONE,
   tooLarge: NONE,
+  backlog: 0,
   retryAt: Infinity,
   victims: NONE,
 });
@@ -64,6 +67,7 @@ export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state:
     service: charged.service,
     candidates: trimmed(inLine),
     tooLarge: trimmed(tooLarge),
+    backlog: backlogPartOf(charged.podSets),
     retryAt,
     victims: hasPreemptors && charged.queue.policy.enforce ? trimmed(victimsIn(charged)) : NONE,
   };

@@ -9,6 +9,7 @@ import type { BudgetChange } from '../preempt/budgets.ts';
 import type { Decision, Failure } from './decision.ts';
 import type { DeviceChange } from './devices.ts';
 import type { ProvisioningChange } from './provisioning.ts';
+import type { PriorityClassChange } from './parking.ts';
 
 /** Everything that the engine is told. */
 export type Input =
@@ -25,6 +26,7 @@ export type Input =
   | NodeChange
   | DeviceChange
   | ProvisioningChange
+  | PriorityClassChange
   /** The writer is done with a decision. It must say so of every release, also of one that it did not send. */
   | { readonly kind: 'written'; readonly decision: Decision; readonly failure?: Failure | undefined }
   /** A replica's role has changed, and it has listed afresh if it leads. Every unconfirmed decision is dropped. */

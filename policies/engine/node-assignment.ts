@@ -59,7 +59,7 @@ export function assignMembers(
 export function reserveFor(
   candidate: Candidate,
   assigned: NodeAssignment | undefined,
-  terms: Pick<Reservation, 'purpose' | 'request'>,
+  terms: Partial<Reservation> & Pick<Reservation, 'purpose'>,
   { groups, room, now }: { groups: Groups; room: Room; now: number },
 ): Member[] {
   // All are chosen before any moves, since a reservation can take a member out of its pod set.
@@ -67,7 +67,7 @@ export function reserveFor(
   const targets = assignMembers(candidate, assigned, room);
   for (const { flavor, members } of chosen) {
     for (const member of members)
-      groups.reserve(member, { ...terms, flavor, node: targets.get(member)?.node, until: Infinity }, now);
+      groups.reserve(member, { until: Infinity, ...terms, flavor, node: targets.get(member)?.node }, now);
   }
   return chosen.flatMap(({ members }) => members);
 }

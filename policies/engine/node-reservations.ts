@@ -15,6 +15,7 @@ import type { Timeline } from '../order/timeline.ts';
 import type { Queue } from '../quota/queue.ts';
 import { Timers } from '../timers.ts';
 import { reserveFor } from './node-assignment.ts';
+import type { PodRecord } from '../pods/record.ts';
 
 /** How long a choice of nodes stands. Other nodes may have come nearer to free since. */
 const REVIEW_MS = 60_000;
@@ -40,8 +41,9 @@ export class NodeReservations {
     private readonly timeline: Timeline,
   ) {}
 
-  review(queue: Queue, state: State): void {
-    if (!this.room.nodes.known) return;
+  /** Returns a stand-in that must first be split into one for each pod, if nodes are due to that. */
+  review(queue: Queue, state: State): PodRecord | undefined {
+    if (!this.room.nodes.known) return undefined;
     const ready = reservedIn(queue, state).owners.flatMap((owner) =>
       owner.shape &&
       this.room.nodes.knowAllFor(owner.shape) &&
@@ -51,16 +53,18 @@ export class NodeReservations {
         : [],
     );
     const owners = ready.map(({ owner, shape }) => `${owner.head.uid} ${shape.id}`).join();
-    if (this.#stands(queue, owners, state)) return;
+    if (this.#stands(queue, owners, state)) return undefined;
     this.drop(queue);
     for (const { owner, shape } of ready) {
-      if (this.room.assign(owner, shape, 'present')) return;
+      if (this.room.assign(owner, shape, 'present')) return undefined;
+      if (owner.parts.some(({ podSet, count }) => count > podSet.members.size)) return owner.head;
       if (this.#reserve(owner, shape, state.tree.services.roomFor(owner))) break;
     }
-    if (ready.length === 0) return;
+    if (ready.length === 0) return undefined;
     const [at, changes] = [this.timeline.now, this.#changes];
     this.#choices.set(queue, { owners, at, changes, looked: changes });
     this.reviews.set(queue, at + REVIEW_MS);
+    return undefined;
   }
 
   /** A reservation ends with that of any of its members, as when one is released or deleted. */

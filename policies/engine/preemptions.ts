@@ -16,8 +16,13 @@ import type { Evictions } from './evictions.ts';
 import type { Round } from './round.ts';
 import { reserveFor } from './node-assignment.ts';
 import { Rings } from '../preempt/rings.ts';
+import type { Parking } from './parking.ts';
+import type { Sync } from './sync.ts';
 
 const VICTIMS_A_STEP = 8;
+
+/** A stand-in evicts nobody. It `awaitsPods` that could use the room, and nothing behind it preempts meanwhile. */
+type Outcome = 'reserved' | 'awaitsPods' | undefined;
 
 /**
  * Decides who preempts. A preemptor reserves the quota that its victims will free. That needs no timer: it stands for as
@@ -28,11 +33,14 @@ export class Preemptions {
   readonly retries = new Timers<Queue>();
   /** In each queue, the group that would preempt if the disruption budgets were known. */
   readonly stalled = new Map<Queue, Group>();
+  /** Groups that get their reservation back before anything else can take that quota. */
+  readonly #resuming = new Set<Group>();
   readonly #rings = new Rings();
 
   constructor(
     private readonly groups: Groups,
     private readonly evictions: Evictions,
+    private readonly parking: Parking,
     private readonly currentCache: () => Cache,
   ) {}
 
@@ -43,7 +51,7 @@ export class Preemptions {
     const retry = new Retry();
     const tried = new Set<string>();
     this.stalled.delete(queue);
-    let preempts = false;
+    let outcome: Outcome;
     for (const preemptor of preemptorsOf(queue, input, before)) {
       if (tried.has(preemptor.head.uid)) continue;
       tried.add(preemptor.head.uid);
@@ -51,17 +59,46 @@ export class Preemptions {
       const inLine = choices.filter(
         (other) => other === preemptor || !isBlocked(check(other, input.planned, BEFORE_PREEMPTING)),
       );
-      if ((preempts = this.#reserve(inLine, input, retry, round))) break;
+      if ((outcome = this.#reserve(inLine, input, retry, round))) break;
     }
     round.steps += 1 + retry.steps / VICTIMS_A_STEP;
-    if (preempts) return true;
+    if (outcome === 'reserved') return true;
     cache.toPreempt.sleep(queue, [...anyChange(input.planned), ...retry.wakeOn]);
     this.retries.set(queue, retry.retryAt);
     return false;
   }
 
-  /** Gives a group back a reservation that it had, as after a failover, before other work can take that quota. */
-  resume(group: Group, round: Round): void {
+  wakeDue({ cache, now }: Round): void {
+    for (let queue; (queue = this.retries.takeDue(now));)
+      if (cache.queues.get(queue.policy.name) === queue) cache.toPreempt.wake(queue);
+  }
+
+  /** Finds an earlier leader's preemptors by the stamps on their victims. */
+  readStamps(): void {
+    for (const { pod } of this.groups.members.values()) {
+      const preemptor = pod.evictedFor === undefined ? undefined : this.groups.preemptorNamed(pod.evictedFor);
+      if (preemptor) this.#resuming.add(preemptor);
+    }
+  }
+
+  /** Drops the reservations that no longer fit, and lets their groups look again. False if the round is used up first. */
+  mend(round: Round, sync: Sync): boolean {
+    const { cache, now } = round;
+    if (!sync.changes(round)) return false;
+    for (const group of [...cache.unsettled].flatMap((root) => this.#thatNoLongerFit(cache.treeOf(root)))) {
+      this.groups.dropReservations(group, now);
+      this.#resuming.add(group);
+    }
+    if (!sync.changes(round)) return false;
+    for (const group of this.#resuming) {
+      this.#resuming.delete(group);
+      this.#resume(group, round);
+      if (!sync.changes(round)) return false;
+    }
+    return true;
+  }
+
+  #resume(group: Group, round: Round): void {
     const candidates = round.cache.candidatesOf(group).filter(({ preemptorPriority }) => preemptorPriority > -Infinity);
     const [[first], retry] = [candidates, new Retry()];
     if (first)
@@ -73,7 +110,7 @@ export class Preemptions {
    * The groups whose reservations must go so that the rest of a tree's fit, as when an eviction was refused, a quota
    * lowered or a node lost. They are the last in line.
    */
-  thatNoLongerFit({ reserving, reservedSlots, planned, state }: Tree): Group[] {
+  #thatNoLongerFit({ reserving, reservedSlots, planned, state }: Tree): Group[] {
     const isDoubted = ({ queue }: Candidate): boolean =>
       queue.policy.placement || [...reservedSlots.keys()].some((slot) => planned.available(queue, slot) < 0n);
     const usage = planned.overlay();
@@ -87,9 +124,9 @@ export class Preemptions {
   }
 
   /** Of the choices of flavors that can be made room for, one that needs no new victim goes before the most preferred. */
-  #reserve(choices: readonly Candidate[], input: SearchInput, retry: Retry, { cache, now, decisions }: Round): boolean {
+  #reserve(choices: readonly Candidate[], input: SearchInput, retry: Retry, { cache, now, decisions }: Round): Outcome {
     // What fits already needs no reservation.
-    if (choices.some((choice) => !isBlocked(check(choice, cache.treeOf(choice.queue).state)))) return false;
+    if (choices.some((choice) => !isBlocked(check(choice, cache.treeOf(choice.queue).state)))) return undefined;
     const plans = choices.flatMap((candidate) => {
       const barredUntil = this.#rings.barredUntil(candidate, input.planned.usage);
       if (barredUntil > now) retry.retryAt = Math.min(retry.retryAt, barredUntil);
@@ -98,26 +135,30 @@ export class Preemptions {
     });
     const plan =
       plans.find(({ victims }) => victims.every(({ stamped, kind }) => stamped && kind !== 'reservation')) ?? plans[0];
-    if (!plan) return false;
+    if (!plan) return undefined;
     const { group, queue } = plan.candidate;
     // Quota that pods give up by themselves goes by the ordinary order.
-    if (plan.victims.length === 0 && cache.treeOf(queue).evicted.size === 0) return false;
+    if (plan.victims.length === 0 && cache.treeOf(queue).evicted.size === 0) return undefined;
     const running = plan.victims.flatMap((victim) =>
       victim.kind === 'reservation' ? [] : { ...victim, members: podsOf(victim) },
     );
     if (running.length > 0 && !input.budgets.known) {
       if (!this.stalled.has(queue)) this.stalled.set(queue, group);
       retry.wakeOn.add('budgets');
-      return false;
+      return undefined;
+    }
+    if (plan.candidate.head.standIn) {
+      this.parking.resume(plan.candidate.head, now);
+      return 'awaitsPods';
     }
     const context = { groups: this.groups, room: cache.room, now };
     reserveFor(plan.candidate, plan.assigned, { purpose: 'preemption' }, context);
     // A group that loses its reservation keeps its pods, and a timer brings it back.
     for (const victim of plan.victims) if (victim.kind === 'reservation') this.groups.backOff(victim.group, now);
-    if (running.length === 0) return true;
+    if (running.length === 0) return 'reserved';
     this.#rings.evicts(plan.candidate, running, now);
     decisions.push(this.evictions.decide(running, plan.candidate.head.uid, now, () => this.#isWanted(group, queue)));
-    return true;
+    return 'reserved';
   }
 
   /** An eviction goes on only while its preemptor waits for it. Any other that counted on those victims looks again. */

@@ -8,6 +8,7 @@ import type { Preemptions } from './preemptions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
 import type { Releases } from './releases.ts';
 import { isSpent, type Round } from './round.ts';
+import type { Parking } from './parking.ts';
 
 /** `goesOn` says that the tree needs another step. */
 export type Outcome = 'goesOn' | 'waitsForWriter' | 'settled';
@@ -18,12 +19,14 @@ export class Steps {
     private readonly releases: Releases,
     private readonly preemptions: Preemptions,
     private readonly requests: ProvisioningRequests,
+    private readonly parking: Parking,
   ) {}
 
-  /** Releases one candidate of a tree, or else lets one preempt. */
+  /** Releases one candidate of a tree, or else lets one preempt, or else resumes parked work for a short backlog. */
   take(root: Queue, round: Round, budget: number): Outcome {
     const { cache } = round;
     const canSend = this.releases.canSend(budget);
+    if (canSend && !this.#reserveNodes(root, round)) return 'goesOn';
     const next = canSend ? this.#next(root, round) : undefined;
     if (!next && isSpent(round)) return 'goesOn';
     const preempting = cache.toPreempt.awakeIn(root);
@@ -37,28 +40,53 @@ export class Steps {
       if (!gaveWay) this.#admit(next, round);
       return 'goesOn';
     }
-    for (const queue of preempting) {
-      // Work that waits only for the writer keeps its place, so nothing behind it preempts.
-      const head = cache.toRelease.awakeIn(root).has(queue) ? headOf(queue, cache.treeOf(root).state) : [];
-      if (this.preemptions.tryIn(queue, round, Array.isArray(head) ? undefined : head?.candidate) || isSpent(round))
-        return 'goesOn';
-    }
+    if (this.#preempt(root, round) || this.#refill(root, round)) return 'goesOn';
     if (next || !canSend || [...cache.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
     for (const queue of cache.treeOf(root).finishing) cache.endRollouts(queue);
     return 'settled';
   }
 
   #admit(next: Admitted, round: Round): void {
-    if (next.candidate.capacity?.state === 'toAsk') this.requests.ask(next, round);
+    if (next.candidate.head.standIn) this.parking.admit(next, round);
+    else if (next.candidate.capacity?.state === 'toAsk') this.requests.ask(next, round);
     else this.releases.decide(next, round);
+  }
+
+  /** False if it has changed a group, which the cache must take in first. */
+  #reserveNodes(root: Queue, { cache, now }: Round): boolean {
+    const { state } = cache.treeOf(root);
+    for (const queue of cache.toRelease.awakeIn(root)) {
+      const whole = queue.policy.placement ? cache.nodeReservations.review(queue, state) : undefined;
+      if (whole) this.parking.split(whole, now);
+      if (whole) return false;
+    }
+    return true;
+  }
+
+  /** True too if the round is used up. */
+  #preempt(root: Queue, round: Round): boolean {
+    const { cache } = round;
+    for (const queue of cache.toPreempt.awakeIn(root)) {
+      // Work that waits only for the writer keeps its place, so nothing behind it preempts.
+      const head = cache.toRelease.awakeIn(root).has(queue) ? headOf(queue, cache.treeOf(root).state) : [];
+      if (this.preemptions.tryIn(queue, round, Array.isArray(head) ? undefined : head?.candidate) || isSpent(round))
+        return true;
+    }
+    return false;
+  }
+
+  #refill(root: Queue, { cache, now }: Round): boolean {
+    const { short, lines } = cache.treeOf(root);
+    const [queue] = short;
+    const standIn = queue && lines.get(queue)?.backlog.toResume(queue.policy.maxWaitingPods);
+    if (standIn) this.parking.resume(standIn, now);
+    return standIn !== undefined;
   }
 
   #next(root: Queue, round: Round): Admitted | undefined {
     const { cache } = round;
     const { state } = cache.treeOf(root);
     const heads: Admitted[] = [];
-    for (const queue of cache.toRelease.awakeIn(root))
-      if (queue.policy.placement) cache.nodeReservations.review(queue, state);
     const { searched } = cache.room.nodes;
     for (const queue of cache.toRelease.awakeIn(root)) {
       if (this.releases.isInDoubt(queue)) continue;

@@ -7,11 +7,12 @@ import type { SearchInput } from '../preempt/search.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Usage } from '../quota/usage.ts';
 import type { Cache } from './cache.ts';
-import type { Decision } from './decision.ts';
+import { isWorkloadWrite, type Decision } from './decision.ts';
 import type { Devices } from './devices.ts';
 import type { Evictions } from './evictions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
 import type { Placements } from './placements.ts';
+import type { Parking } from './parking.ts';
 
 /**
  * What may be read of the engine. Reading changes nothing. Only `explain/` may look into `cache` and `groups`, since it
@@ -26,6 +27,7 @@ export class View {
     readonly devices: Pick<Devices, 'charged' | 'chargedAs'>,
     readonly placements: Pick<Placements, 'reachOf' | 'volumes' | 'outsiders' | 'needsLabels'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
+    readonly parking: Pick<Parking, 'kinds' | 'priorities' | 'queuedAtOf'>,
     private readonly evictions: Pick<Evictions, 'stands' | 'searchInputIn' | 'budgets'>,
     /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */
     readonly watched: ReadonlySet<Group>,
@@ -55,7 +57,7 @@ export class View {
     return this.groups.byKey;
   }
 
-  get workloads(): Pick<Groups['workloads'], 'inUse' | 'unread' | 'suspended'> {
+  get workloads(): Pick<Groups['workloads'], 'inUse' | 'unread' | 'suspended' | 'dependencies'> {
     return this.groups.workloads;
   }
 
@@ -87,6 +89,11 @@ export class View {
     return this.cache.treeOf(root).present.snapshot(root.subtree());
   }
 
+  /** How many pods wait in a queue, or are on their way there. */
+  backlogOf(queue: Queue): number {
+    return this.cache.treeOf(queue).lines.get(queue)?.backlog.pods ?? 0;
+  }
+
   /** The id that a new member of this named group should carry, if the group still lasts. */
   liveId(key: string, now: number): string | undefined {
     const group = this.groups.byKey.get(key);
@@ -109,7 +116,7 @@ export class View {
   /** Whether a decision still stands. One that waited its turn may have been overtaken. */
   stands(decision: Decision): boolean {
     if (decision.kind === 'evict') return this.evictions.stands(decision);
-    if (decision.kind === 'fail' || decision.kind === 'resume') return true;
+    if (decision.kind === 'missingPods' || isWorkloadWrite(decision)) return true;
     const member = this.groups.members.get(decision.pod.uid);
     if (decision.kind === 'release') return member?.release === decision;
     if (decision.kind === 'readBack') return member?.release === decision.release;

@@ -1,3 +1,4 @@
+import { drain } from '../collections.ts';
 import { delay } from '../groups/backoff.ts';
 import type { Groups } from '../groups/groups.ts';
 import { podsOfWorkload } from '../groups/stopping.ts';
@@ -8,6 +9,7 @@ import { kindNamed } from '../workloads/kinds.ts';
 import type { WorkloadRecord } from '../workloads/record.ts';
 import type { Failure, WorkloadWrite } from './decision.ts';
 import type { Round } from './round.ts';
+import type { Parking } from './parking.ts';
 
 /** Between two tries of a write that the watch has not shown. */
 const REPEAT = { base: 2000, max: 300_000 };
@@ -23,9 +25,11 @@ interface Overrun {
   doomed?: WorkloadRecord | undefined;
 }
 
-/** Decides the writes to workloads themselves: failing one at its run limit, and resuming one that podgate suspended. */
+const keyOf = ({ kind, workload }: WorkloadWrite): string => `${kind} ${workload.ref.key}`;
+
+/** Decides the writes to workloads themselves: failing one at its run limit, resuming one, and noting what it awaited. */
 export class WorkloadWrites {
-  /** When each workload may be written to, by key. */
+  /** When each write may be sent. */
   readonly timers = new Timers<string>();
   /** By the key of the pod's workload. A framework may delete the pod at once, so it is kept here. */
   readonly #overruns = new Map<string, Overrun>();
@@ -34,6 +38,7 @@ export class WorkloadWrites {
 
   constructor(
     private readonly groups: Groups,
+    private readonly parking: Parking,
     private readonly maxRuntimeOf: (pod: PodRecord) => number | undefined,
   ) {}
 
@@ -50,21 +55,25 @@ export class WorkloadWrites {
     if ((last?.admittedAt ?? 0) <= (pod.admittedAt ?? Infinity)) this.#overruns.set(key, { pod, seenAt: now });
   }
 
-  written({ workload: { ref } }: WorkloadWrite, failure: Failure | undefined, now: number): void {
-    const tries = (this.#tries.get(ref.key) ?? 0) + 1;
-    this.#writing.delete(ref.key);
-    this.#tries.set(ref.key, tries);
+  written(write: WorkloadWrite, failure: Failure | undefined, now: number): void {
+    const key = keyOf(write);
+    const tries = (this.#tries.get(key) ?? 0) + 1;
+    this.#writing.delete(key);
+    this.#tries.set(key, tries);
     const asked = failure?.kind === 'refused' ? 0 : (failure?.retryAfter ?? 0);
-    this.timers.set(ref.key, now + Math.max(asked, delay(REPEAT, tries)));
+    this.timers.set(key, now + Math.max(asked, delay(REPEAT, tries)));
+    if (write.kind === 'unpark' && failure?.kind === 'refused')
+      this.parking.refused(write.workload, failure.message, now);
   }
 
   decide({ now, decisions }: Round): void {
     while (this.timers.takeDue(now) !== undefined);
-    const wanted = [...this.#toFail(now), ...this.#toResume()];
-    for (const key of this.#tries.keys())
-      if (!wanted.some(({ workload }) => workload.ref.key === key)) this.#forget(key);
-    for (const write of wanted) {
-      const { key } = write.workload.ref;
+    for (const pod of drain(this.parking.givenUp)) decisions.push({ kind: 'missingPods', pod });
+    const wanted = new Map(
+      [...this.#toFail(now), ...this.#toResume(), ...this.#toEdit()].map((one) => [keyOf(one), one]),
+    );
+    for (const key of this.#tries.keys()) if (!wanted.has(key)) this.#forget(key);
+    for (const [key, write] of wanted) {
       if (this.#writing.has(key) || this.timers.get(key) < Infinity) continue;
       if (write.kind === 'resume' && !this.#tries.has(key)) {
         this.#tries.set(key, 0);
@@ -79,6 +88,11 @@ export class WorkloadWrites {
   #forget(key: string): void {
     this.#tries.delete(key);
     this.timers.set(key, Infinity);
+  }
+
+  *#toEdit(): Generator<WorkloadWrite> {
+    for (const workload of this.parking.toUnpark.values()) yield { kind: 'unpark', workload };
+    for (const one of this.groups.workloads.dependencies.toRecord.values()) yield { kind: 'annotate', ...one };
   }
 
   *#toFail(now: number): Generator<WorkloadWrite> {

@@ -1,6 +1,6 @@
 import { compareText, ensure } from '../collections.ts';
 import type { View } from '../engine/view.ts';
-import { membersOf } from '../groups/pod-set.ts';
+import { countIn, membersOf } from '../groups/pod-set.ts';
 import type { PodRecord } from '../pods/record.ts';
 import {
   chargeOf,
@@ -157,7 +157,7 @@ export function* answersOf(view: View, lines: Lines, estimateOf: EstimateOf, now
   let pods = 0;
   for (const { waiting, place } of headsFirst(lines)) {
     drafts.addGroup(waiting, place);
-    for (const { podSet } of waiting.parts) pods += podSet.members.size;
+    for (const { podSet } of waiting.parts) pods += countIn(podSet);
     yield;
   }
   const explanations: Explanation[] = [];

@@ -1,14 +1,17 @@
 import { ensure, tally } from '../collections.ts';
 import type { View } from '../engine/view.ts';
 import { STATES } from '../groups/member.ts';
-import type { PodSet } from '../groups/pod-set.ts';
+import { countIn, type PodSet } from '../groups/pod-set.ts';
 import type { Stepwise } from '../stepwise.ts';
+import { isResumed } from './survey.ts';
 
 interface QueueCounts {
   running: number;
   waiting: number;
   unbound: number;
   onDownNodes: number;
+  /** The UIDs of workloads. */
+  readonly parked: Set<string | undefined>;
   /** Running pods, by the reason for which they would have waited. */
   readonly wouldWait: Map<string, number>;
 }
@@ -22,7 +25,14 @@ export interface PodCounts {
 /** So in a small cluster, the counts are of one moment. */
 const GROUPS_A_STEP = 1000;
 
-const none = (): QueueCounts => ({ running: 0, waiting: 0, unbound: 0, onDownNodes: 0, wouldWait: new Map() });
+const none = (): QueueCounts => ({
+  running: 0,
+  waiting: 0,
+  unbound: 0,
+  onDownNodes: 0,
+  parked: new Set(),
+  wouldWait: new Map(),
+});
 
 function countReleased(counts: QueueCounts, { members, sample }: PodSet, { groups: { downNodes } }: View): void {
   counts.running += members.size;
@@ -37,17 +47,18 @@ export function* countPods(view: View): Stepwise<PodCounts> {
     for (const podSet of group.podSets) {
       const { state, retried, members, sample } = podSet;
       const released = state === 'running' || state === 'leaving';
-      if (!released && !STATES[state].alive) continue;
+      if ((!released && !STATES[state].alive) || isResumed(podSet)) continue;
       const name = view.queueOf(group, podSet)?.policy.name;
       if (name === undefined) {
         if (released) counts.uncharged += members.size;
-        if (STATES[state].alive) counts.stray += members.size;
+        if (STATES[state].alive) counts.stray += countIn(podSet);
         continue;
       }
       const own = ensure(counts.byQueue, name, none);
       // A pod whose release has to be sent again is charged, and still waits.
       if (released && !retried) countReleased(own, podSet, view);
-      else own.waiting += members.size;
+      else own.waiting += countIn(podSet);
+      if (sample.standIn) own.parked.add(sample.owner?.uid);
       if (released && sample.wouldWait) tally(own.wouldWait, sample.wouldWait, members.size);
     }
     if (++counted % GROUPS_A_STEP === 0) yield;

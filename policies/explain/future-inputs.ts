@@ -9,6 +9,7 @@ import { isInLine } from '../published/reasons.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Stepwise } from '../stepwise.ts';
 import { headsFirst, type Lines } from './lines.ts';
+import { asResumed, oneByOne } from '../workloads/stand-ins.ts';
 
 /** The roots of the trees whose future can be told, because some of their work has a run limit. */
 export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>> {
@@ -44,7 +45,8 @@ function* surroundings(
   yield* budgets.inputs();
   if (cache.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
   for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };
-  for (const { ref, record } of groups.workloads.inUse.values()) yield { kind: 'workload', ref, record };
+  for (const { ref, record } of groups.workloads.inUse.values())
+    yield { kind: 'workload', ref, record: record && asResumed(record) };
   const { nodes } = cache.room;
   if (!nodes.known) return;
   for (const [name, { record }] of nodes.byName) yield { kind: 'node', name, node: record };
@@ -72,7 +74,8 @@ export function* futureInputs(
     if (inputs.length >= most) break;
     const parts = waiting.parts.filter(({ wait }) => !wait || (place !== undefined && isInLine(wait.reason)));
     for (const { pod } of counts(waiting.queue) ? membersOf(parts.map(({ podSet }) => podSet)) : [])
-      inputs.push({ kind: 'pod', pod: standingAlone(pod, waiting.group.place?.age) });
+      for (const one of pod.standIn ? oneByOne(pod, undefined, most - inputs.length) : [pod])
+        inputs.push({ kind: 'pod', pod: standingAlone(one, waiting.group.place?.age) });
     yield;
   }
   for (const group of groups.byKey.values()) {

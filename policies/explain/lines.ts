@@ -1,7 +1,7 @@
 import TinyQueue from 'tinyqueue';
 import { ensure, largest } from '../collections.ts';
 import type { View } from '../engine/view.ts';
-import { oldestIn } from '../groups/pod-set.ts';
+import { countIn, oldestIn } from '../groups/pod-set.ts';
 import { compareAges, compareCandidates, type Standing } from '../order/candidate.ts';
 import { halfLifeOfUsers, type Turn } from '../order/ranks.ts';
 import { addTo } from '../pods/amounts.ts';
@@ -164,7 +164,7 @@ class Ordering {
 
   #shareOf({ parts, queue }: Waiting): number {
     const requests = new Map<string, bigint>();
-    for (const { podSet } of parts) addTo(requests, podSet.sample.requests, BigInt(podSet.members.size));
+    for (const { podSet } of parts) addTo(requests, podSet.sample.requests, BigInt(countIn(podSet)));
     return queue ? this.view.cache.ranks.shareOf(queue, requests) : 0;
   }
 }

@@ -29,7 +29,7 @@ export interface WorkloadNotice {
   readonly owner: Owner;
   readonly workload: WorkloadName;
   readonly type: 'Normal' | 'Warning';
-  readonly reason: 'Waiting' | InterruptionReason;
+  readonly reason: 'Waiting' | 'Parked' | 'NoPods' | InterruptionReason;
   readonly message: string;
   /** Notices of one workload with the same reason and occasion make one Event. */
   readonly occasion: string;
@@ -72,15 +72,25 @@ export function newsIn(
   return { notice, at: startedAt && startedAt + 1000 * deadline };
 }
 
-/** It is written once, so it points to where the present reason is. */
+/** It is written once, or for parked work once for each reason, so it points to where the present reason is. */
 export function waitingNotice(pod: PodRecord, { reason, figures }: Wait): WorkloadNotice | undefined {
-  const { namespace, owner, queue } = pod;
+  const { namespace, owner, queue, standIn } = pod;
   const workload = workloadOf(pod);
   const message =
-    `It began to wait in queue ${queue}, as ${reason}: ${figures}. ` +
+    `${standIn ? 'It is suspended until its turn' : 'It began to wait'} in queue ${queue}, as ${reason}: ${figures}. ` +
     `For the present reason, run: kubectl podgate why ${formatWorkload(workload)} -n ${namespace}`;
   const type = needsPerson(reason) ? 'Warning' : 'Normal';
-  return owner && { namespace, owner, workload, type, reason: 'Waiting', message, occasion: '' };
+  const told = standIn
+    ? ({ reason: 'Parked', occasion: reason } as const)
+    : ({ reason: 'Waiting', occasion: '' } as const);
+  return owner && { namespace, owner, workload, type, message, ...told };
+}
+
+export function missingPodsNotice({ namespace, owner, ...pod }: PodRecord): WorkloadNotice | undefined {
+  const message = 'Its turn came, but not all of its pods did, so podgate keeps no quota for it any more.';
+  return (
+    owner && { namespace, owner, workload: workloadOf(pod), type: 'Warning', reason: 'NoPods', message, occasion: '' }
+  );
 }
 
 export function waitNotice(pod: PodRecord, { reason, figures, remedy }: Wait): Notice {

@@ -6,7 +6,8 @@ import type { Group } from '../groups/group.ts';
 import { STATES, type Member, type Obstacle } from '../groups/member.ts';
 import { oneOf } from '../groups/next.ts';
 import type { PodSet } from '../groups/pod-set.ts';
-import { POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
+import type { Unmet } from '../pods/record.ts';
+import { AFTER, POLICY_CONFIGMAP, QUEUE } from '../keys.ts';
 import { isReserving, type Candidate } from '../order/candidate.ts';
 import type { Candidates, GroupInQueue } from '../order/group-in-queue.ts';
 import { pausedFlavors, pausedQueue } from './pauses.ts';
@@ -57,8 +58,28 @@ const UNREAD = wait(
   "If this lasts, podgate's log says why.",
 );
 
+const IN_VAIN = {
+  failed: 'has failed',
+  missing: 'does not exist, and was not seen to succeed',
+  cycle: 'waits for this one in turn',
+};
+
+function awaitingWork({ cause, name }: Unmet): Wait {
+  const state = cause === 'pending' ? 'has not succeeded yet' : IN_VAIN[cause];
+  const said =
+    cause === 'pending'
+      ? wait('AwaitingWork', `${name} ${state}`, 'It then joins the line with the age that it has.')
+      : wait(
+          'DependencyFailed',
+          `${name} ${state}`,
+          `${cause === 'cycle' ? 'Edit' : 'Submit that again, or edit'} ${AFTER}.`,
+        );
+  return { ...said, publicFigures: `a workload in its ${AFTER} ${state}` };
+}
+
 const OBSTACLES: Record<Obstacle, (member: Member, view: View) => Wait | undefined> = {
   hold: () => held('it'),
+  after: ({ pod }) => pod.unmet && awaitingWork(pod.unmet),
   unreadWorkload: () => UNREAD,
   otherGate: (member, { policy }) => {
     const figures = `the pod also has the gate ${member.otherGate(policy)}`;

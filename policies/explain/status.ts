@@ -1,7 +1,7 @@
 import { tally } from '../collections.ts';
 import { pauseOf } from '../config/pause.ts';
 import type { View } from '../engine/view.ts';
-import { oldestIn } from '../groups/pod-set.ts';
+import { countIn, oldestIn } from '../groups/pod-set.ts';
 import { max } from '../pods/amounts.ts';
 import { formatQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
@@ -64,7 +64,7 @@ function entriesOf(waiting: Waiting, place: number): LineEntry[] {
     if (!wait || !group.podSets.includes(podSet)) continue;
     const { members, sample } = podSet;
     const [groupId, said] = [group.id ?? members.first?.groupId, inPublic(wait)];
-    const pods = members.size + (entries.get(describeWait(said))?.pods ?? 0);
+    const pods = countIn(podSet) + (entries.get(describeWait(said))?.pods ?? 0);
     entries.set(describeWait(said), { groupId, place, pods, since, priority: sample.priority, ...said });
   }
   return [...entries.values()];
@@ -75,7 +75,7 @@ function* describeLine(status: QueueStatus, { inLine, aside }: Line, length: num
   let [oldest, place] = [Infinity, 0];
   for (const waiting of inLine.concat(aside)) {
     if (!waiting.parts.some(({ wait }) => wait)) continue;
-    for (const { podSet, wait } of waiting.parts) if (wait) tally(reasons, wait.reason, podSet.members.size);
+    for (const { podSet, wait } of waiting.parts) if (wait) tally(reasons, wait.reason, countIn(podSet));
     oldest = Math.min(oldest, sinceOf(waiting));
     const entries = status.line.length < length ? entriesOf(waiting, place + 1) : [];
     if (entries.length > 0) [status.line, place] = [[...status.line, ...entries].slice(0, length), place + 1];
@@ -89,8 +89,9 @@ function* describeLine(status: QueueStatus, { inLine, aside }: Line, length: num
 const STAMPED_REASONS = [...REASONS, 'PinnedNode'];
 
 function describePods(status: QueueStatus, { byQueue }: PodCounts): void {
-  const { running = 0, waiting = 0, wouldWait: pods, unbound, onDownNodes } = byQueue.get(status.name) ?? {};
+  const { running = 0, waiting = 0, wouldWait: pods, unbound, onDownNodes, parked } = byQueue.get(status.name) ?? {};
   [status.running, status.waiting] = [running, waiting];
+  if (parked?.size) status.parked = parked.size;
   if (unbound) status.unbound = unbound;
   if (onDownNodes) status.onDownNodes = onDownNodes;
   if (status.wouldWait && pods)

@@ -42,12 +42,15 @@ function groupExplainer(view: View, now: number): (group: Group, queue: Queue | 
   };
 }
 
+/** A resumed workload's own pods speak for it. */
+export const isResumed = ({ sample }: PodSet): boolean => sample.standIn?.isParked === false;
+
 /** Every group that waits. The engine may go on between two results. */
 export function* survey(view: View, now: number): Generator<Waiting> {
   const explain = groupExplainer(view, now);
   for (const group of view.groups.byKey.values()) {
     const gated = group.podSets.filter(({ state, members }) => STATES[state].alive && members.first?.pod.gated);
-    if (gated.length === 0) continue;
+    if (gated.every(isResumed)) continue;
     const queue = view.queueOf(group);
     const waits = explain(group, queue);
     const parts = gated.map((podSet) => ({ podSet, wait: waits.get(podSet) }));

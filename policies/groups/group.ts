@@ -3,7 +3,7 @@ import { derivedId, type GroupKind, type Revision } from '../pods/identity.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { byAge, Member, STATES, type MemberState } from './member.ts';
-import { alike, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
+import { alike, countIn, oldestIn, podSetOf, type PodSet } from './pod-set.ts';
 import type { GangJobs, KnownWorkload } from './workloads.ts';
 import type { Reach } from './reach.ts';
 
@@ -179,12 +179,12 @@ export class Group {
       age: this.since,
     };
     for (const podSet of this.podSets) {
-      const { state, groupId, sample, members } = podSet;
+      const { state, groupId, sample } = podSet;
       const ours = STATES[state].alive || (groupId !== undefined && groupId === this.id);
       if (!ours || state === 'vacating' || state === 'vacant') continue;
       census.age = Math.min(census.age, oldestIn(podSet).queuedAt);
       if (state === 'leaving' || state === 'ended') continue;
-      census[state === 'reserving' ? 'waiting' : state] += members.size;
+      census[state === 'reserving' ? 'waiting' : state] += countIn(podSet);
       census.size = Math.max(census.size, sample.groupSize);
     }
     // Jobs remember the pods that have finished, even once those are deleted.

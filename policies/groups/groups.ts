@@ -77,9 +77,10 @@ export class Groups {
   }
 
   setWorkload(change: WorkloadInput, now: number): void {
-    // A deleted workload's pods are about to follow it, so they keep its terms, such as a hold.
-    const isGone = change.kind === 'workload' && !change.record;
+    const gone = change.kind === 'workload' && !change.record ? change.ref.key : undefined;
     for (const group of this.workloads.apply(change)) {
+      // A deleted workload's pods are about to follow it, so they keep its terms, such as a hold.
+      const isGone = !!gone && group.workloads.some(({ lineage }) => lineage.some(({ ref }) => ref.key === gone));
       group.jobs = this.workloads.jobsOf(group.key);
       group.isOrphaned ||= isGone && group.workloads.every(({ goesOn }) => goesOn === false);
       for (const member of membersOf(group.in('waiting', 'blocked', 'reserving', 'running')))
@@ -242,6 +243,7 @@ export class Groups {
     if (group.kind === 'lone' && isAlive) this.places.close(group);
     if (group.kind !== 'lone')
       this.lifetimes.moved(group, member, before !== undefined && STATES[before.state].alive, after?.state, now);
-    if (group.kind !== 'lone' || group.place) this.placeholders.follow(group, member, before, after?.state, now);
+    if (group.kind !== 'lone' || group.place || group.podSets.length > 1)
+      this.placeholders.follow(group, member, before, after?.state, now);
   }
 }

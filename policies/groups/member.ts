@@ -32,14 +32,14 @@ export const STATES = {
 export type MemberState = keyof typeof STATES;
 
 /** Why a gated member does not count toward its group's size. */
-export type Obstacle = 'hold' | 'unreadWorkload' | 'otherGate' | 'missingClaim' | 'refused';
+export type Obstacle = 'hold' | 'after' | 'unreadWorkload' | 'otherGate' | 'missingClaim' | 'refused';
 
 /** Quota and room that are kept for a member that does not run yet: as much as it requests. */
 export interface Reservation {
   /**
    * - `release`: its write is on its way.
    * - `preemption`, `autoscaler`: it waits for its victims to leave, or for nodes to be provided.
-   * - `replacement`: the member is a placeholder for one that was lost.
+   * - `replacement`: the member is a placeholder for one that was lost, or that a resumed workload has yet to make.
    * - `overdue`: it has waited `backfillFor`. Work ahead of it in line may take this, so it is not charged as usage.
    */
   readonly purpose: 'release' | 'preemption' | 'autoscaler' | 'replacement' | 'overdue';
@@ -140,8 +140,9 @@ export class Member {
   }
 
   obstacle(now: number, policy: Policy | undefined): Obstacle | undefined {
-    const { hold, awaitsWorkload, devices } = this.pod;
+    const { hold, unmet, awaitsWorkload, devices } = this.pod;
     if (hold) return 'hold';
+    if (unmet) return 'after';
     if (awaitsWorkload) return 'unreadWorkload';
     if (this.otherGate(policy) !== undefined) return 'otherGate';
     if (devices?.missing) return 'missingClaim';

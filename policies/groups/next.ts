@@ -1,5 +1,5 @@
 import { tally } from '../collections.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { countOf, type PodRecord } from '../pods/record.ts';
 import { wholeOf, type Part } from './charge.ts';
 import type { Census, Group } from './group.ts';
 import { byAge } from './member.ts';
@@ -15,7 +15,11 @@ function oldest(podSets: readonly PodSet[], count: number): Part[] {
   if (only && !second) return [{ podSet: only, count, flavor: undefined }];
   const members = podSets.flatMap((podSet) => podSet.members.take(count).map((member) => ({ member, podSet })));
   const counts = new Map<PodSet, number>();
-  for (const { podSet } of members.sort((a, b) => byAge(a.member, b.member)).slice(0, count)) tally(counts, podSet, 1);
+  for (const { podSet, member } of members.sort((a, b) => byAge(a.member, b.member))) {
+    const taken = Math.min(count, countOf(member.pod));
+    if (taken > 0) tally(counts, podSet, taken);
+    count -= taken;
+  }
   return [...counts].map(([podSet, count]) => ({ podSet, count, flavor: undefined }));
 }
 

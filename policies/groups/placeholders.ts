@@ -81,10 +81,12 @@ export class Placeholders {
     if (to === 'waiting' || from?.state === 'leaving') this.#endIfBack(group, now);
   }
 
-  /** After a change to its workload. */
+  /** After a change to its workload. What a stand-in holds ends with the stand-in. */
   dropUnwanted(group: Group, now: number): void {
     let others = sizeOf(group.in('running'));
-    this.drop(group, now, ({ pod }) => !(group.alive || group.isExpected) || !isWanted(group, pod, others++));
+    const isUnwanted = (pod: PodRecord): boolean =>
+      !(group.alive || group.isExpected) || !isWanted(group, pod, others++);
+    this.drop(group, now, ({ pod }) => !pod.standIn && isUnwanted(pod));
   }
 
   drop(group: Group, now: number, only?: (placeholder: Member) => boolean): void {

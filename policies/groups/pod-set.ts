@@ -1,6 +1,6 @@
 import type { Reach } from './reach.ts';
 import { sameAmounts, type Amounts } from '../pods/amounts.ts';
-import { isService, type PodRecord } from '../pods/record.ts';
+import { countOf, isService, type PodRecord } from '../pods/record.ts';
 import { SortedSet } from '../sorted-set.ts';
 import { byAge, type Member, type MemberState } from './member.ts';
 
@@ -65,6 +65,8 @@ const KEY: readonly ((podSet: PodSet) => unknown)[] = [
   ({ sample }) => sample.user,
   ({ sample }) => sample.hold,
   ({ sample }) => !sample.awaitsWorkload,
+  ({ sample }) => sample.unmet,
+  ({ sample }) => sample.standIn,
   ({ sample }) => sample.wouldWait,
   ({ sample }) => sample.deadline,
   ({ sample }) => sample.maxRuntime,
@@ -95,8 +97,10 @@ export const alike = (a: PodSet, b: PodSet): boolean =>
 /** The oldest member's pod. A set in a group is never empty. */
 export const oldestIn = ({ members, sample }: PodSet): PodRecord => members.first?.pod ?? sample;
 
-export const sizeOf = (podSets: readonly PodSet[]): number =>
-  podSets.reduce((sum, { members }) => sum + members.size, 0);
+/** How many pods it has, or stands for. */
+export const countIn = ({ members, sample }: PodSet): number => members.size * countOf(sample);
+
+export const sizeOf = (podSets: readonly PodSet[]): number => podSets.reduce((sum, one) => sum + countIn(one), 0);
 
 export function membersOf(podSets: readonly PodSet[]): Member[] {
   const all: Member[] = [];

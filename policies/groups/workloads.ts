@@ -1,9 +1,10 @@
 import { ensure, include } from '../collections.ts';
 import { gangNameIn } from '../pods/identity.ts';
-import type { PodRecord } from '../pods/record.ts';
+import type { PodRecord, Unmet } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { kindNamed } from '../workloads/kinds.ts';
-import { goesOn, type WorkloadRecord } from '../workloads/record.ts';
+import { Dependencies, type Outcome } from './dependencies.ts';
+import { goesOn, isKept, type WorkloadRecord } from '../workloads/record.ts';
 import { DEFAULT_PRIORITY } from '../pods/terms.ts';
 
 /** Tenants write owner references, so a chain of workloads can be a ring. */
@@ -12,11 +13,20 @@ const LONGEST_CHAIN = 5;
 /** The highest priority that a workload may give to a pod. */
 export type PriorityCap = (pod: PodRecord, giver: WorkloadRecord) => number | undefined;
 
+function priorityFor(pod: PodRecord, authorities: readonly WorkloadRecord[], capFor?: PriorityCap): number {
+  const giver = authorities.find((record) => record.priority !== undefined);
+  if (giver?.priority === undefined) return (pod.ownTerms ?? pod).priority;
+  return giver.priority === DEFAULT_PRIORITY
+    ? pod.specPriority
+    : Math.min(giver.priority, capFor?.(pod, giver) ?? Infinity);
+}
+
 /** A workload that has pods, or has made one that has. `Group` is what those pods are filed in. */
 export class KnownWorkload<Group> {
   record: WorkloadRecord | undefined;
   /** With no record: whether one is still to come, it had one, or it cannot be read at all. */
   absence: 'unread' | 'gone' | 'unknown' = 'unknown';
+  unmet: Unmet | undefined;
   parent: KnownWorkload<Group> | undefined;
   readonly children = new Set<KnownWorkload<Group>>();
   readonly groups = new Set<Group>();
@@ -65,30 +75,44 @@ export class KnownWorkload<Group> {
     return [...run.toReversed(), ...lineage.filter((one) => !run.includes(one))].flatMap(({ record }) => record ?? []);
   }
 
-  /** A pod with its workload's priority in place of its own. One that waits also gets its hold, and its user if it has none. */
+  /** A pod with its workload's priority in place of its own. One that waits also gets its hold, its `after`, and its user if it has none. */
   termsFor(pod: PodRecord, capFor?: PriorityCap): PodRecord {
     const { lineage, authorities: records } = this;
     const own = pod.ownTerms ?? pod;
     const first = <T>(read: (record: WorkloadRecord) => T | undefined): T | undefined =>
       records.map(read).find((value) => value !== undefined);
-    const giver = records.find((record) => record.priority !== undefined);
-    const given = giver?.priority === DEFAULT_PRIORITY ? pod.specPriority : giver?.priority;
-    const cap = giver && giver.priority !== DEFAULT_PRIORITY ? capFor?.(pod, giver) : undefined;
-    const priority = Math.min(given ?? own.priority, cap ?? Infinity);
+    const priority = priorityFor(pod, records, capFor);
     if (!pod.gated) return priority === pod.priority ? pod : { ...pod, ownTerms: own, priority };
     const hold = first((record) => record.hold) ?? own.hold;
     const user = own.user || (first((record) => record.user) ?? '');
     const awaitsWorkload = lineage.some(({ record, absence }) => !record && absence === 'unread');
-    if (priority === pod.priority && hold === pod.hold && user === pod.user && awaitsWorkload === !!pod.awaitsWorkload)
-      return pod;
+    const unmet = lineage.find((one) => one.unmet)?.unmet;
+    const isAwaited = awaitsWorkload === !!pod.awaitsWorkload && unmet === pod.unmet;
+    if (isAwaited && priority === pod.priority && hold === pod.hold && user === pod.user) return pod;
     const ownTerms = { priority: own.priority, hold: own.hold, user: own.user };
-    return { ...pod, ownTerms, priority, hold, user, awaitsWorkload };
+    return { ...pod, ownTerms, priority, hold, user, awaitsWorkload, unmet };
   }
 }
 
+/** With no record, it is gone or cannot be read, or else it is a finished Job. */
+export interface WorkloadChange {
+  readonly kind: 'workload';
+  readonly ref: WorkloadRef;
+  readonly record: WorkloadRecord | undefined;
+  readonly outcome?: Outcome | undefined;
+}
+
+export const changeTo = (record: WorkloadRecord): WorkloadChange => ({
+  kind: 'workload',
+  ref: record.ref,
+  record: isKept(record) ? record : undefined,
+  outcome: record.hasSucceeded ? 'succeeded' : record.state === 'over' ? 'failed' : undefined,
+});
+
 export type WorkloadInput =
-  /** With no record, it is gone or cannot be read. */
-  | { readonly kind: 'workload'; readonly ref: WorkloadRef; readonly record: WorkloadRecord | undefined }
+  | WorkloadChange
+  /** All workloads of the kind with this name have been told. */
+  | { readonly kind: 'workloadsListed'; readonly name: string }
   /** From now on, a pod waits until there is word of its workload. */
   | { readonly kind: 'workloadsFollow' };
 
@@ -106,6 +130,7 @@ export class Workloads<Group> {
   readonly suspended = new Map<string, WorkloadRecord>();
   /** Those that have pods, by key. */
   readonly inUse = new Map<string, KnownWorkload<Group>>();
+  readonly dependencies = new Dependencies();
   readonly #records = new Map<string, WorkloadRecord>();
   readonly #gangs = new Map<string, GangJobs>();
   #areFollowed = false;
@@ -151,7 +176,19 @@ export class Workloads<Group> {
       this.#areFollowed = true;
       return [];
     }
-    const { ref, record } = change;
+    const { dependencies } = this;
+    const dependants =
+      change.kind === 'workload'
+        ? dependencies.apply(change.ref, change.record, change.outcome)
+        : dependencies.setListed(change.name);
+    const ofDependants = dependants.flatMap((key) => {
+      const workload = this.inUse.get(key);
+      return workload ? Object.assign(workload, { unmet: dependencies.unmet.get(key) }).allGroups() : [];
+    });
+    return change.kind === 'workload' ? ofDependants.concat(this.#put(change)) : ofDependants;
+  }
+
+  #put({ ref, record }: WorkloadChange): Group[] {
     const [old, workload] = [this.recordOf(ref), this.inUse.get(ref.key)];
     // Most changes to a workload are to parts of its status that podgate does not read.
     if (old && JSON.stringify(old) === JSON.stringify(record)) return [];
@@ -173,7 +210,7 @@ export class Workloads<Group> {
 
   #describe(workload: KnownWorkload<Group>, absence: KnownWorkload<Group>['absence']): void {
     const record = this.recordOf(workload.ref);
-    Object.assign(workload, { record, absence });
+    Object.assign(workload, { record, absence, unmet: this.dependencies.unmet.get(workload.ref.key) });
     include(this.unread, workload, !record && absence === 'unread');
     // One that is gone stays with its parent, which must outwait its pods.
     if (!record || record.parent?.key === workload.parent?.ref.key) return;

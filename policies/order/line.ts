@@ -4,6 +4,7 @@ import { addTo, max, min } from '../pods/amounts.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import { SortedSet, type SortedNode } from '../sorted-set.ts';
 import { compareCandidates, isReserving, type Candidate } from './candidate.ts';
+import { Backlog } from './backlog.ts';
 
 /** One amount for each slot of a bucket. */
 export type Vector = readonly bigint[];
@@ -131,6 +132,7 @@ const isReserved = ({ sample }: Bucket): boolean => sample.reserved;
 /** A queue's waiting work: priority, then age. */
 export class Line {
   readonly rollouts = new Rollouts<Slot>();
+  readonly backlog = new Backlog();
   /** What all of its work would take together, at most. */
   readonly demand = new Map<Slot, bigint>();
   /** Work that is kept out of the line because not even an idle tree, or empty nodes, would hold it. */

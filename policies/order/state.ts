@@ -25,6 +25,8 @@ export class Tree {
   readonly evicted = new Set<Group>();
   /** Queues where a rollout's last old pod has just left. */
   readonly finishing = new Set<Queue>();
+  /** Queues that have parked work, and room in their backlog for its pods. */
+  readonly short = new Set<Queue>();
   /** Waiting groups that new quotas or nodes have made possible or impossible. They delay no other tree. */
   readonly outdated = new Set<Group>();
   /** Replaced at every change. */

@@ -13,6 +13,21 @@ import type { RunLimit } from './run-limit.ts';
 import type { Labels } from './selector.ts';
 import type { Owner, WorkloadName, WorkloadRef } from './workload.ts';
 
+/** Marks a record that is no pod. It holds the place of pods that a workload has yet to make. */
+export interface StandIn {
+  readonly count: number;
+  /** False once its workload is resumed, and the pods are on their way. */
+  readonly isParked: boolean;
+  /** Its workload's own deadline runs from when that is resumed. */
+  readonly hasDeadline: boolean;
+}
+
+/** What a workload's `after` still asks for. `name` is as in `job/prepare`. */
+export interface Unmet {
+  readonly cause: 'pending' | 'failed' | 'missing' | 'cycle';
+  readonly name: string;
+}
+
 /** All that podgate keeps of a managed pod. Times are milliseconds since 1970. */
 export interface PodRecord extends RunLimit {
   readonly uid: string;
@@ -32,6 +47,8 @@ export interface PodRecord extends RunLimit {
   readonly ownTerms?: Pick<PodRecord, 'priority' | 'hold' | 'user'> | undefined;
   /** Its workload has not been read yet, so those may still change. */
   readonly awaitsWorkload?: boolean;
+  readonly unmet?: Unmet | undefined;
+  readonly standIn?: StandIn | undefined;
   readonly specPriority: number;
   readonly preemptible: boolean;
   /** False with `preemptionPolicy: Never`. */
@@ -102,6 +119,11 @@ export function lenientQuantity(text: string): bigint {
     return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
   });
 }
+
+/** How many pods a record stands for. */
+export const countOf = ({ standIn }: PodRecord): number => standIn?.count ?? 1;
+
+export const countAll = (pods: readonly PodRecord[]): number => pods.reduce((sum, pod) => sum + countOf(pod), 0);
 
 const SERVICES = ['ReplicaSet', 'StatefulSet', 'DaemonSet'];
 

@@ -63,8 +63,12 @@ export const idOf = (secret: string): string => hash('sha256', secret, 'base64ur
 
 /** A waiting pod's answer is in the first of these entries that there is. Each is given by what `idOf` takes. */
 export const secretsOf = (pod: PodRecord): { own: string; kin: string | undefined; rest: string } => ({
-  own: pod.uid,
-  kin: pod.group.kind === 'lone' ? pod.owner && `owner ${pod.owner.uid}` : pod.groupId && `group ${pod.groupId}`,
+  own: pod.standIn ? `parked ${pod.owner?.uid}` : pod.uid,
+  kin: pod.standIn
+    ? undefined
+    : pod.group.kind === 'lone'
+      ? pod.owner && `owner ${pod.owner.uid}`
+      : pod.groupId && `group ${pod.groupId}`,
   rest: `queue ${pod.queue}`,
 });
 

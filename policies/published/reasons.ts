@@ -33,6 +33,8 @@ const TRAITS = {
   AwaitingCapacity: { endedBy: 'time' },
   AwaitingWorkload: { endedBy: 'time', outOfLine: true },
   Recovering: { endedBy: 'time', noEstimate: true },
+  AwaitingWork: { endedBy: 'time', outOfLine: true },
+  DependencyFailed: { endedBy: 'person', outOfLine: true },
   Held: { endedBy: 'person', outOfLine: true },
 } satisfies Record<string, Traits>;
 

@@ -61,7 +61,7 @@ export function parseStatus(text: string): Status | undefined {
   }
 }
 
-/** A queue whose `running`, `waiting` and `oldestSince` cover its whole subtree, as its usage does. */
+/** A queue whose `running`, `waiting`, `parked` and `oldestSince` cover its whole subtree, as its usage does. */
 export interface Subtree extends QueueStatus {
   readonly children: readonly Subtree[];
 }
@@ -79,6 +79,7 @@ export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
         children,
         running: all.reduce((sum, { running }) => sum + running, 0),
         waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
+        parked: all.reduce((sum, { parked = 0 }) => sum + parked, 0),
         oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
       };
     });

@@ -45,6 +45,8 @@ export interface QueueStatus {
   /** Its own pods, not its children's. */
   running: number;
   waiting: number;
+  /** How many workloads are parked. `waiting` counts the pods that they will make. */
+  parked?: number;
   /** The part of `running` that is released and has no node, and the part whose node is not Ready. */
   unbound?: number;
   onDownNodes?: number;

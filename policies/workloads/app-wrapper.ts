@@ -29,6 +29,7 @@ export const appWrapper: Kind = {
         'warmupGracePeriodDuration, both above the longest wait.'
       : undefined,
   isOver: ({ status }) => ['Succeeded', 'Failed'].includes(textAt(status, 'phase') ?? ''),
+  hasSucceeded: ({ status }) => at(status, 'phase') === 'Succeeded',
   needs: () => true,
   suspension: { fields: ['spec.suspend'], isDone: ({ status }) => at(status, 'phase') === 'Suspended' },
   interrupt: () => 'suspend',

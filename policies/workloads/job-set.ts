@@ -59,6 +59,7 @@ export const jobSet: Kind = {
   jobSpecs: (workload) => jobsOf(workload).map((job) => at(job, 'template', 'spec')),
   gangs,
   isOver: (workload) => hasCondition(workload, 'Completed', 'Failed'),
+  hasSucceeded: (workload) => hasCondition(workload, 'Completed'),
   suspension: { fields: ['spec.suspend'] },
   // A failure of one of its Jobs would only restart it.
   fail: (workload, why) => [

@@ -48,6 +48,7 @@ export const job: Kind = {
   mostPods: podsLeft,
   endsWithItsPods: (workload) => at(workload.spec, 'completions') === undefined && podsLeft(workload) === 0,
   isOver: (workload) => hasCondition(workload, 'Complete', 'Failed', 'FailureTarget', 'SuccessCriteriaMet'),
+  hasSucceeded: (workload) => hasCondition(workload, 'Complete', 'SuccessCriteriaMet'),
   suspension: { fields: ['spec.suspend'] },
   fail: (workload, why) => [{ status: failureTarget(workload, why) }],
 };

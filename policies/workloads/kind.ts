@@ -71,6 +71,8 @@ export interface Kind {
   readonly jobSpecs?: (workload: Workload) => unknown[];
   /** Who starts together. It throws a `Refusal` for a gang that could never be complete. */
   readonly gangs?: (workload: Workload, wrapped: readonly Replicas[]) => Gang[];
+  /** For a kind that has no pod templates: what its first pods will be like. */
+  readonly firstPods?: (workload: Workload) => { template: unknown; count: number }[];
   /** The object whose `replicas` its `scale` subresource sets, where that can leave a gang short. */
   readonly scaled?: readonly string[];
   /** What its submitter should hear, if its pods may have to wait. */
@@ -83,6 +85,8 @@ export interface Kind {
   /** Whether it will be over once its present pods are gone, however they end. */
   readonly endsWithItsPods?: (workload: Workload) => boolean;
   readonly isOver?: (workload: Workload) => boolean;
+  /** A kind that has this can be named in `after`. */
+  readonly hasSucceeded?: (workload: Workload) => boolean;
 
   /**
    * Whether the workload cannot lose this pod at no cost, so that all of its pods must stop together. Any other pod is

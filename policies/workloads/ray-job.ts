@@ -13,6 +13,7 @@ export const rayJob: Kind = {
   // The submitter is created once the cluster is ready, so it is no member.
   gangs: ({ spec }) => [rayGang('/spec/rayClusterSpec', at(spec, 'rayClusterSpec'))],
   isOver: (workload) => ['Complete', 'Failed', 'ValidationFailed'].includes(stateOf(workload)),
+  hasSucceeded: (workload) => stateOf(workload) === 'Complete' && at(workload.status, 'jobStatus') === 'SUCCEEDED',
   needs: ({ labels, started }) => started && labels['ray.io/node-type'] !== 'worker',
   // KubeRay takes a suspension without the second field for an invalid spec.
   suspension: {

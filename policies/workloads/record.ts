@@ -1,4 +1,15 @@
-import { CHANGEABLE, HOLD, INTERRUPTED_BY, PRIORITY, QUEUE, SUSPENDED_FIELDS, USER } from '../keys.ts';
+import {
+  AFTER,
+  AFTER_SUCCEEDED,
+  CHANGEABLE,
+  HOLD,
+  INTERRUPTED_BY,
+  PARKED,
+  PRIORITY,
+  QUEUE,
+  SUSPENDED_FIELDS,
+  USER,
+} from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
 import { causeIn, type Cause } from '../pods/causes.ts';
 import { controllerOf, gangNameOf } from '../pods/identity.ts';
@@ -6,6 +17,8 @@ import type { PodRecord } from '../pods/record.ts';
 import { DEFAULT_PRIORITY, readTerms } from '../pods/terms.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { at, entriesOf, mapOf, type Workload } from './fields.ts';
+import { parseAfter } from './after.ts';
+import { firstPodsOf, type FirstPods } from './first-pods.ts';
 import { hasManyPods, job, jobPods, podsLeft } from './job.ts';
 import type { Kind } from './kind.ts';
 import { kindOf, templatesOf } from './kinds.ts';
@@ -28,6 +41,13 @@ export interface WorkloadRecord {
   readonly suspends: boolean;
   /** Set from when podgate suspends it until podgate has resumed it. */
   readonly interruptedBy: Cause | undefined;
+  /** It has the annotation `parked`. Unless it is also suspended, that is left over. */
+  readonly parked: boolean;
+  /** Set while it is parked, and until its controller takes it up. */
+  readonly firstPods: FirstPods | undefined;
+  /** The workloads that must succeed first, and those of them that it records as having done so. */
+  readonly after: { readonly all: readonly string[]; readonly succeeded: readonly string[] } | undefined;
+  readonly hasSucceeded: boolean;
   /** False until its controller has finished suspending it. */
   readonly canResume: boolean;
   /** These two are set where its own annotations differ from what its templates give to pods. */
@@ -90,25 +110,54 @@ function ownTermsOf(
   };
 }
 
+function interruptionOf(
+  kind: Kind,
+  workload: Workload,
+): Pick<WorkloadRecord, 'suspends' | 'interruptedBy' | 'canResume'> {
+  const { annotations = {} } = workload.metadata ?? {};
+  const isSuspendedByUs = kind.interrupt !== undefined && SUSPENDED_FIELDS in annotations && !(PARKED in annotations);
+  return {
+    suspends: kind.interrupt?.(workload) === 'suspend',
+    interruptedBy: isSuspendedByUs ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
+    canResume: !isSuspendedByUs || (kind.suspension?.isDone?.(workload) ?? true),
+  };
+}
+
+function waitOf(
+  workload: Workload,
+  canPark: boolean,
+  isNew: boolean,
+): Pick<WorkloadRecord, 'parked' | 'firstPods' | 'after'> {
+  const annotations = (canPark && workload.metadata?.annotations) || {};
+  const [parked, all] = [PARKED in annotations, parseAfter(annotations[AFTER])];
+  return {
+    parked,
+    firstPods: parked || isNew ? firstPodsOf(workload) : undefined,
+    after: all.length > 0 ? { all, succeeded: parseAfter(annotations[AFTER_SUCCEEDED]) } : undefined,
+  };
+}
+
 /** The items of a list of Kubernetes' own kinds do not say what they are, so the caller does. */
 export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
   const workload = { kind: kind.name, apiVersion: `${kind.group}/v1`, ...listed };
   const { metadata = {} } = workload;
   const { namespace = '', name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
   const labelled = [workload, ...templatesOf(workload).map(({ value }) => value)];
-  const isSuspendedByUs = kind.interrupt !== undefined && annotations[SUSPENDED_FIELDS] !== undefined;
+  const [state, hasStatus] = [stateOf(kind, workload), entriesOf(workload.status).length > 0];
+  const queue = labelled.map((one) => mapOf(one, 'labels')?.[QUEUE]).find(Boolean);
+  const isNew = state === 'active' && !hasStatus && (queue ?? annotations[USER]) !== undefined;
   return {
     ref: refTo(kind, namespace, name, uid),
     uid,
     parent: refToController(metadata),
-    queue: labelled.map((one) => mapOf(one, 'labels')?.[QUEUE]).find(Boolean),
+    queue,
     submittedAt: Date.parse(creationTimestamp) + 999,
     user: annotations[USER],
-    state: stateOf(kind, workload),
-    hasStatus: entriesOf(workload.status).length > 0,
-    suspends: kind.interrupt?.(workload) === 'suspend',
-    interruptedBy: isSuspendedByUs ? causeIn(annotations[INTERRUPTED_BY]) : undefined,
-    canResume: !isSuspendedByUs || (kind.suspension?.isDone?.(workload) ?? true),
+    state,
+    hasStatus,
+    ...interruptionOf(kind, workload),
+    ...waitOf(workload, kind.suspension !== undefined && state !== 'over', isNew),
+    hasSucceeded: kind.hasSucceeded?.(workload) === true,
     ...ownTermsOf(workload, annotations),
     ordinals: kind.ordinals?.(workload),
     mostPods: kind.mostPods?.(workload),
@@ -119,8 +168,10 @@ export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
 }
 
 /** Whether it makes pods, or will once podgate has resumed it. */
-export const goesOn = ({ state, interruptedBy }: WorkloadRecord): boolean =>
-  state === 'active' || (state === 'suspended' && interruptedBy !== undefined);
+export const goesOn = ({ state, interruptedBy, parked }: WorkloadRecord): boolean =>
+  state === 'active' || (state === 'suspended' && (parked || interruptedBy !== undefined));
+
+export const isParked = ({ state, parked }: WorkloadRecord): boolean => parked && state === 'suspended';
 
 /** Whether it still wants a pod in the place of this one. A gang of a new size is a new gang. */
 export function wants({ ordinals, mostPods }: WorkloadRecord, { replica }: PodRecord): boolean {

@@ -83,7 +83,12 @@ export const sparkApplication: Kind = {
       isUnsized: true,
     },
   ],
+  firstPods({ spec }) {
+    const metadata = { labels: at(spec, 'driver', 'labels'), annotations: at(spec, 'driver', 'annotations') };
+    return [{ template: { metadata, spec: podSpecOf(spec, 'driver') }, count: 1 }];
+  },
   isOver: ({ status }) => ['COMPLETED', 'FAILED'].includes(stateIn(status)),
+  hasSucceeded: ({ status }) => stateIn(status) === 'COMPLETED',
   needs: ({ labels }) => labels['spark-role'] === 'driver',
   suspension: { fields: ['spec.suspend'], isDone: ({ status }) => stateIn(status) === 'SUSPENDED' },
   interrupt: () => 'suspend',

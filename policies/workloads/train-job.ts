@@ -1,6 +1,8 @@
 import type { Operation } from 'fast-json-patch';
 import { controllerOf } from '../pods/identity.ts';
-import { at, hasCondition, valuesOf, type Workload } from './fields.ts';
+import { GANG, GROUP_SIZE } from '../keys.ts';
+import { flag } from '../pods/terms.ts';
+import { at, hasCondition, numberAt, valuesOf, type Workload } from './fields.ts';
 import type { Kind } from './kind.ts';
 import { fieldsTemplate, type Template } from './templates.ts';
 
@@ -29,6 +31,19 @@ function templates({ spec }: Workload): Template[] {
   ];
 }
 
+/** What it leaves to its runtime is taken to cost nothing. */
+function firstPods({
+  metadata: { labels, annotations = {} } = {},
+  spec,
+}: Workload): { template: unknown; count: number }[] {
+  const count = numberAt(spec, 'trainer', 'numNodes') ?? 1;
+  const size = flag(annotations, GANG) ? { [GROUP_SIZE]: String(count) } : {};
+  const containers = [{ resources: at(spec, 'trainer', 'resourcesPerNode') }];
+  return [
+    { template: { metadata: { labels, annotations: { ...size, ...annotations } }, spec: { containers } }, count },
+  ];
+}
+
 /** Such a JobSet has no pod template until Trainer has made it from the TrainJob's runtime. */
 export const isTrainJobs = ({ metadata = {} }: Workload): boolean => controllerOf(metadata)?.kind === 'TrainJob';
 
@@ -40,6 +55,8 @@ export const trainJob: Kind = {
   runs: 'toCompletion',
   templates,
   gangs: () => [],
+  firstPods,
   isOver: (workload) => hasCondition(workload, 'Complete', 'Failed'),
+  hasSucceeded: (workload) => hasCondition(workload, 'Complete'),
   suspension: { fields: ['spec.suspend'] },
 };

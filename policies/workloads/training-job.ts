@@ -27,6 +27,7 @@ export const TRAINING = {
   group: 'kubeflow.org',
   runs: 'toCompletion',
   isOver: (workload) => hasCondition(workload, 'Succeeded', 'Failed'),
+  hasSucceeded: (workload) => hasCondition(workload, 'Succeeded'),
   needs: ({ started }) => started,
   suspension: { fields: ['spec.runPolicy.suspend'] },
 } satisfies Partial<Kind>;

@@ -27,6 +27,7 @@ import { Estimator } from './report/estimator.ts';
 import { HAS_USAGE, KINDS_IN_USE, Publisher } from './report/publisher.ts';
 import { UsageKeeper } from './report/usage.ts';
 import { Writer, WRITES_AT_ONCE, type Activity } from './effects/writer.ts';
+import type { Kind } from '../../policies/workloads/kind.ts';
 
 /** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
 const LONGEST_SLEEP_MS = 60_000;
@@ -74,7 +75,7 @@ export class Controller {
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
     this.namespaces = new Namespaces(context, engine, changed);
     const api = new WorkloadApi(context.client);
-    this.#workloads = new WorkloadSource(context, engine, api, changed);
+    this.#workloads = new WorkloadSource(context, engine, api, changed, () => void this.devices.needed());
     this.#budgets = new Budgets(context, engine, changed);
     this.#nodes = new NodeSource(context, engine, changed);
     this.devices = new DeviceSource(context, engine, changed);
@@ -128,8 +129,9 @@ export class Controller {
           { ...report.answers, omitsPods },
         ];
         if (this.leading) this.status = status;
-        return { policy, status, answers, hasUsage: this.#usage.expected, kinds: this.#workloads.toRecall };
+        return { policy, status, answers, hasUsage: this.#usage.expected };
       },
+      kinds: () => this.#workloads.toRecall,
       onStatus: (status) => {
         this.#usage.expected ||= status.metadata?.annotations?.[HAS_USAGE] !== undefined;
         this.#workloads.recall(status.metadata?.annotations?.[KINDS_IN_USE]?.split(',') ?? []);
@@ -162,6 +164,11 @@ export class Controller {
 
   get lastContactAt(): number {
     return this.pods.watcher.lastContactAt;
+  }
+
+  /** Has every replica watch a kind, now and after a restart. False if that could not be stored. */
+  announce(kind: Kind): Promise<boolean> {
+    return this.#publisher.announce(kind.name);
   }
 
   start(): Promise<void> {

@@ -59,7 +59,13 @@ export const QUEUE_METRICS = [
     ],
     'cause',
   ),
-  byQueue('podgate_waiting_pods', 'Waiting pods, by reason.', ({ reasons }) => byReason(reasons), 'reason'),
+  byQueue(
+    'podgate_waiting_pods',
+    'Waiting pods, by reason, with those that parked work will make.',
+    ({ reasons }) => byReason(reasons),
+    'reason',
+  ),
+  byQueue('podgate_parked_workloads', 'Workloads that wait without pods.', ({ parked = 0 }) => parked),
   byQueue('podgate_oldest_wait_seconds', 'The longest wait that has not ended, or 0.', ({ oldestSince }, at) =>
     oldestSince ? Math.max(0, at - Date.parse(oldestSince)) / 1000 : 0,
   ),

@@ -2,6 +2,7 @@ import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
 import { guardBinding, guardUpdate } from '../../policies/admission/guard.ts';
 import { gatePod, isNeverManaged, managedMetadata, namesQueue } from '../../policies/admission/mutate.ts';
+import { Newcomers } from '../../policies/admission/newcomers.ts';
 import { excessOfPod } from '../../policies/admission/priority.ts';
 import {
   readConfigMapReview,
@@ -24,7 +25,7 @@ import { mayOverride } from './override.ts';
 import { reviewPolicy } from './policy.ts';
 import { checkPriority } from './priority.ts';
 import { Users } from './users.ts';
-import { reviewJob, reviewScale, reviewUser, reviewWorkload } from './workloads.ts';
+import { reviewParking, reviewScale, reviewUser, reviewWorkload } from './workloads.ts';
 
 type Request = AdmissionRequest<KubeObject>;
 type Handler<T> = (request: T) => Verdict | Promise<Verdict>;
@@ -58,7 +59,7 @@ const tooManyPods = (pods: number): Refusal =>
 export function addReviewRoutes(app: FastifyInstance<Server>, controller: Controller): void {
   const { engine, install, context } = controller;
   const ids = new GroupIds(() => engine.view());
-  const users = new Users(context);
+  const [users, newcomers] = [new Users(context), new Newcomers()];
 
   function route<T extends Request>(path: string, read: ReviewReader<T>, handle: Handler<T>): void {
     app.post(path, async ({ body }) => {
@@ -93,6 +94,7 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
       user,
       wouldWait,
       now,
+      queuedAtOf: (workload) => view.parking.queuedAtOf(workload),
       idFor: (group, meta) => ids.idFor(group, meta, now, dryRun),
     });
     if (!record) return { patch };
@@ -103,7 +105,7 @@ export function addReviewRoutes(app: FastifyInstance<Server>, controller: Contro
 
   route('/mutate/workloads', readWorkloadReview, (request) => reviewWorkload(request, controller, users));
   route('/mutate/users', readWorkloadReview, (request) => reviewUser(request, controller, users));
-  route('/mutate/jobs', readWorkloadReview, (request) => reviewJob(request, controller));
+  route('/mutate/parking', readWorkloadReview, (request) => reviewParking(request, controller, newcomers));
   route('/validate/scale', readScaleReview, (request) => reviewScale(request, controller));
 
   route('/validate/pods', readPodReview, async (request) => {

@@ -8,14 +8,17 @@ import type { ScaleRequest, Verdict, WorkloadRequest } from '../../policies/admi
 import { runLimitWarnings } from '../../policies/admission/run-limits.ts';
 import { queueOfPods, stampOf, stampPatch, takesNewStamp } from '../../policies/admission/users.ts';
 import { checkScale } from '../../policies/admission/scale.ts';
-import { at, mapOf, type Workload } from '../../policies/workloads/fields.ts';
+import { mapOf, type Workload } from '../../policies/workloads/fields.ts';
 import { stampWorkload } from '../../policies/admission/workloads.ts';
 import type { ObjectMeta } from '../../policies/kubernetes.ts';
 import type { Controller } from '../controller/controller.ts';
 import { resourcePath } from '../kube/paths.ts';
 import { checkPriority } from './priority.ts';
 import type { Users } from './users.ts';
-import { KINDS } from '../../policies/workloads/kinds.ts';
+import type { Newcomers } from '../../policies/admission/newcomers.ts';
+import { hasParkedStamp, isStarting, keepParked, parkPatch } from '../../policies/admission/parking.ts';
+import { job } from '../../policies/workloads/job.ts';
+import { kindOf, KINDS, templatesOf } from '../../policies/workloads/kinds.ts';
 
 /** Nothing, in a namespace that podgate never manages. */
 async function surroundingsOf(
@@ -75,18 +78,31 @@ export async function reviewUser(request: WorkloadRequest, controller: Controlle
   return { patch: stampPatch(workload, user), warnings };
 }
 
-/** Warns of any new Job whose pods will be queued, whoever made it and whatever labels it has itself. */
-export async function reviewJob(
-  { object: job, namespace = '' }: WorkloadRequest,
+/**
+ * Sees each workload that can be suspended, once its templates have their keys. It also warns of any new Job whose pods
+ * will be queued, whoever made it and whatever labels it has itself.
+ */
+export async function reviewParking(
+  request: WorkloadRequest,
   controller: Controller,
+  newcomers: Newcomers,
 ): Promise<Verdict> {
-  const surroundings = await surroundingsOf(
-    namespace,
-    { labels: mapOf(at(job.spec, 'template'), 'labels') },
-    controller,
-  );
+  const { object: workload, oldObject: old, namespace = '', dryRun = false } = request;
+  const kind = kindOf(workload);
+  if (!kind) return {};
+  if (old && hasParkedStamp(old)) return keepParked(kind, workload, old);
+  const labels = mapOf(templatesOf(workload)[0]?.value, 'labels');
+  const surroundings = await surroundingsOf(namespace, { labels }, controller);
   if (!surroundings || !controller.install.hasGates) return {};
-  return { warnings: outlookOf(job, surroundings, controller.context.client.now()) };
+  const now = controller.context.client.now();
+  const warnings = kind === job && !old ? outlookOf(workload, surroundings, now) : [];
+  const because = isStarting(kind, workload, old ?? undefined)
+    ? newcomers.judge(kind, workload, surroundings, now, dryRun)
+    : undefined;
+  // A leader resumes only the kinds that it watches. A copy of a parked workload comes parked.
+  const isToPark = because !== undefined || hasParkedStamp(workload);
+  const isWatched = !isToPark || dryRun || (await controller.announce(kind));
+  return { patch: because !== undefined && isWatched ? parkPatch(kind, workload, because, now) : [], warnings };
 }
 
 export async function reviewScale(request: ScaleRequest, { context }: Controller): Promise<Verdict> {

@@ -76,6 +76,7 @@ export async function stageKueue(workspace: Workspace, kubeconfig: string): Prom
     name: 'Kueue',
     namespace,
     enter,
+    jobMetadata: (queue) => ({ labels: { 'kueue.x-k8s.io/queue-name': queue } }),
     drive: endingGroups(client, workloads),
     pod: (name, { queue, group, groupSize }) =>
       buildPod(name, {

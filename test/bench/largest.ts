@@ -53,7 +53,7 @@ export const onePodMs = ({ client, subject }: PodgateStage) =>
   });
 
 /** From the signal to the first release of the next leader. The pods of `turns` must wait in order of their names. */
-async function handOverMs({ client, subject }: PodgateStage, leader, signal: string, [running, next]: string[]) {
+export async function handOverMs({ client, subject }: PodgateStage, leader, signal: string, [running, next]: string[]) {
   const path = (name) => resourcePath('v1/pods', { namespace: subject.namespace, name });
   return timeMs(async () => {
     leader.process.signal(signal);

@@ -3,10 +3,12 @@ import { availableParallelism, cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { runInForeground } from '../../deploy/sandbox/foreground.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { startJobController } from '../support/job-controller.ts';
 import { backlog } from './backlog.ts';
 import { startUp } from './commands.ts';
 import { engineRows } from './engine-rows.ts';
 import { evictions } from './evictions.ts';
+import { deepBacklog, jobDrain, parkedBacklog } from './jobs.ts';
 import { stageKueue } from './kueue.ts';
 import { largest } from './largest.ts';
 import { readOptions } from './options.ts';
@@ -65,6 +67,13 @@ await runInForeground(async (workspace) => {
   }
   // The rest should not share the cores with that cluster.
   await workspace.close();
+  const ofJobs = Object.entries({ jobs: deepBacklog, 'job-drain': jobDrain, parked: parkedBacklog });
+  for (const [, scenario] of ofJobs.filter(([name]) => only.includes(name))) {
+    const own = new Workspace();
+    const stage = kubeconfig ? await stageKueue(own, kubeconfig) : await stagePodgate(own);
+    if ('plane' in stage) await startJobController(stage.plane);
+    await scenario(stage, settings).finally(() => own.close());
+  }
   if (only.includes('largest')) {
     const own = new Workspace();
     await largest(await stagePodgate(own), settings).finally(() => own.close());

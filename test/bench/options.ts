@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { nonEmpty } from '../../tools/commands/terminal/flags.ts';
 import { comparisons } from './scenarios.ts';
 
-const compared = Object.keys(comparisons);
+const compared = [...Object.keys(comparisons), 'jobs', 'job-drain'];
 const all = [
   ...compared,
   'placement',
@@ -10,6 +10,7 @@ const all = [
   'evictions',
   'queues',
   'backlog',
+  'parked',
   'largest',
   'commands',
   'engine',

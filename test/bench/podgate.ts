@@ -72,6 +72,10 @@ export async function stagePodgate(workspace: Workspace, command?: [string, ...s
     pid: () => installation.replicas.at(-1).process.pid,
     enter: () => register('podgate'),
     pod: (name, plan) => buildPod(name, { ...plan, spec: unscheduled }),
+    jobMetadata: (queue, isGang) => ({
+      labels: { 'podgate.dev/queue': queue },
+      annotations: isGang ? { 'podgate.dev/gang': 'true' } : {},
+    }),
   } satisfies Side;
   const floor = floorSide(client, 'floor', () => register('none'));
   const idleFloor = guard.matchConditions && { ...floor, name: 'idle guard', enter: () => register('idle') };

@@ -1,7 +1,7 @@
 import type { Pod } from '../../policies/kubernetes.ts';
 
 /** The CPUs of each queue. A pod asks for one. */
-export const quotas = { wide: 1_000_000, narrow: 20 };
+export const quotas = { wide: 1_000_000, narrow: 20, gangs: 100 };
 
 export interface Plan {
   queue: keyof typeof quotas;
@@ -19,6 +19,8 @@ export interface Side {
   /** Makes the cluster ready for this side's turn. */
   enter?: () => Promise<void>;
   pod: (name: string, plan: Plan) => Pod;
+  /** What puts a Job in a queue. */
+  jobMetadata?: (queue: Plan['queue'], isGang: boolean) => object;
   /** Gives a function to call with each pod event of one run. The floor releases through it, and Kueue's groups end. */
   drive?: (plan: Plan, fail: (error: unknown) => void) => (pod: Pod) => void;
 }

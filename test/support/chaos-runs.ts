@@ -72,7 +72,9 @@ function manifestOf({ kind, name, queue, size, priority, requests, nodeSelector,
 const isRunning = (pod) => pod.status.phase === 'Running' && !isDeleted(pod);
 const attemptOf = ({ metadata }) => Number(metadata.labels['jobset.sigs.k8s.io/restart-attempt'] ?? 0);
 const stampsOn = ({ metadata }) =>
-  Object.keys(metadata.annotations ?? {}).filter((key) => /^interruption\.podgate\.dev\/|\/evicted-for$/.test(key));
+  Object.keys(metadata.annotations ?? {}).filter((key) =>
+    /^interruption\.podgate\.dev\/|\/(evicted-for|parked)$/.test(key),
+  );
 
 /** How a workload that is over differs from one that ended as it asked. */
 function flawsOf({ kind, size, restarts = 0 }, workload, jobs) {

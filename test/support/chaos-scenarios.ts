@@ -172,11 +172,17 @@ const mortal = [0, 1, 2, 3, 4, 5].map((index) => ({
   labels: pool,
   capacity: { [gpu]: '4' },
 }));
-const recovering = { placement: true, backfillFor: '2s', preemption: reclaiming, recovery: { after: '3s' } };
+const recovering = {
+  placement: true,
+  backfillFor: '2s',
+  preemption: reclaiming,
+  recovery: { after: '3s' },
+  maxWaitingPods: 2,
+};
 const teams = ['climate', 'proteins'];
 const onGpus = { queues: teams, requests: [{ [gpu]: 1 }, { [gpu]: 2 }], nodeSelector: pool };
 
-/** Real workloads in two queues that borrow and preempt, on nodes that die. Five of the six hold the whole quota. */
+/** Real workloads in two queues that borrow, preempt and park, on nodes that die. Five of the six hold the whole quota. */
 export const interruptedWork: Scenario = {
   policy: {
     version: 1,

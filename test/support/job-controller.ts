@@ -6,5 +6,6 @@ import { ProgramFinder } from '../../deploy/sandbox/programs/finder.ts';
 export async function startJobController({ workspace, version, kubeconfig }: ControlPlane) {
   const program = await new ProgramFinder(workspace).find(kubernetes('kube-controller-manager', version));
   const flags = [`--kubeconfig=${kubeconfig}`, '--leader-elect=false', '--secure-port=0', '--controllers=job'];
+  flags.push('--kube-api-qps=200', '--kube-api-burst=400');
   workspace.start(program, flags, { logFile: workspace.path('job-controller.log') });
 }

@@ -3,10 +3,11 @@ import { nodeRecordOf } from '../../policies/nodes/records.ts';
 import { victimPatch } from '../../policies/pods/interruption.ts';
 import { kindOf } from '../../policies/workloads/kinds.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
-import { isKept, workloadRecordOf } from '../../policies/workloads/record.ts';
-import { isSuspended, resumePatch, suspendPatch } from '../../policies/workloads/suspension.ts';
+import { workloadRecordOf } from '../../policies/workloads/record.ts';
+import { isSuspended, resumePatch, suspendPatch, unparkPatch } from '../../policies/workloads/suspension.ts';
 import { GroupIds } from '../../server/webhook/ids.ts';
 import { applyPatch, idOf, isOver, Story } from './engine.ts';
+import { changeTo } from '../../policies/groups/workloads.ts';
 
 const UNKNOWN = { kind: 'unknown' };
 
@@ -23,7 +24,7 @@ function mergePatch(target, patch) {
 
 function inputFor(workload, exists = true) {
   const record = workloadRecordOf(kindOf(workload), workload);
-  return { kind: 'workload', ref: record.ref, record: exists && isKept(record) ? record : undefined };
+  return exists ? changeTo(record) : { kind: 'workload', ref: record.ref, record: undefined };
 }
 
 /** A story with stored workloads, the health of nodes, and a second replica. Nothing in it acts by itself. */
@@ -38,6 +39,8 @@ export class WorkloadStory extends Story {
   writesLeft = Infinity;
   /** Whether a workload that is not stored is reported missing at once. */
   findsMissing = true;
+  /** The names of the workloads that the API server lets nobody edit. */
+  refusesEdits = new Set();
   #follower;
   #ids;
   #pods = 0;
@@ -61,6 +64,8 @@ export class WorkloadStory extends Story {
   #answer(engine) {
     for (const { ref } of engine.view().groups.workloads.unread)
       engine.apply({ kind: 'workload', ref, record: undefined }, this.now);
+    for (const name of engine.view().workloads.dependencies.unlisted)
+      engine.apply({ kind: 'workloadsListed', name }, this.now);
   }
 
   /** A kind is watched from its first pod, so the workloads come after the pods. */
@@ -107,7 +112,8 @@ export class WorkloadStory extends Story {
   create(id, pod) {
     const now = ++this.now;
     const idFor = (group, meta) => this.#ids.idFor(group, meta, now, false);
-    applyPatch(pod, gatePod({ pod, namespace: { name: 'team', labels: {} }, now, idFor }));
+    const queuedAtOf = (ref) => this.view.parking.queuedAtOf(ref);
+    applyPatch(pod, gatePod({ pod, namespace: { name: 'team', labels: {} }, now, idFor, queuedAtOf }));
     Object.assign(pod.metadata, { uid: `pod-${++this.#pods}`, generation: 1, resourceVersion: '1' });
     this.pods.set(id, pod);
     return this.change(id, () => {});
@@ -144,18 +150,25 @@ export class WorkloadStory extends Story {
 
   write(decision) {
     if (decision.kind === 'broken' || decision.kind === 'startTimeout') return super.write(decision);
+    if (decision.kind === 'missingPods') return void this.workloadWrites.push(`missingPods ${decision.pod.name}`);
     if (!this.view.stands(decision)) return { kind: 'conflict' };
     if (decision.kind === 'evict') return this.#interrupt(decision);
     if (this.writesLeft-- <= 0) return UNKNOWN;
-    return decision.kind === 'fail' || decision.kind === 'resume' ? this.#edit(decision) : super.write(decision);
+    return decision.workload ? this.#edit(decision) : super.write(decision);
   }
 
-  #edit({ kind: verb, workload: { uid } }) {
+  #edit({ kind: verb, workload: { uid }, succeeded }) {
     const workload = this.workloads.get(uid);
     if (!workload) return;
     const kind = kindOf(workload);
+    if (this.refusesEdits.has(workload.metadata.name)) return { kind: 'refused', message: 'no' };
     this.workloadWrites.push(`${verb} ${workload.metadata.name}`);
     if (verb === 'resume') return void this.store(workload, resumePatch(kind, workload));
+    if (verb === 'unpark') return void this.store(workload, unparkPatch(kind, workload));
+    if (verb === 'annotate')
+      return void this.store(workload, {
+        metadata: { annotations: { 'podgate.dev/after-succeeded': succeeded.join() } },
+      });
     const why = { reason: 'DeadlineExceeded', message: '', lastTransitionTime: new Date(this.now).toISOString() };
     while (!kind.isOver(workload)) for (const write of kind.fail(workload, why)) this.store(workload, write);
   }

@@ -17,7 +17,7 @@ import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import { messageOf } from '../../server/kube/errors.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { describeResumptions, resumeSuspended } from './adopt/resume.ts';
+import { resumeSuspended } from './adopt/resume.ts';
 import { explainRefusal, listPods, WRITES_AT_ONCE } from './cluster/gated-pods.ts';
 import { findInstallation } from './cluster/installation.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
@@ -25,6 +25,7 @@ import { describeOutcomes, isFailure, notFound, type PodOutcome } from './cluste
 import { Owners } from '../../server/controller/owners.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
+import { describeResumptions } from './cluster/parked.ts';
 
 export interface AdoptOptions extends ClusterChoice, OutputOptions {
   namespace?: string;
@@ -156,7 +157,10 @@ export async function adopt(words: string[], options: AdoptOptions): Promise<voi
     print(
       {
         data: { dryRun, pods, workloads },
-        lines: [...describeOutcomes('adopt', pods, dryRun), ...describeResumptions(workloads ?? [], dryRun)],
+        lines: [
+          ...describeOutcomes('adopt', pods, dryRun),
+          ...describeResumptions(workloads ?? [], dryRun, 'that Kueue had suspended'),
+        ],
         complete: !pods.some(isFailure) && !workloads?.some(({ result }) => result === 'Failed'),
       },
       options,

@@ -12,9 +12,10 @@ import { managedPods } from './cluster/managed-pods.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { NoStatus } from './cluster/own-config-map.ts';
 import { readPublished } from './cluster/status-source.ts';
-import { INTERRUPTIBLE, workloadsOf } from './cluster/workloads.ts';
+import { SUSPENDABLE, workloadsOf } from './cluster/workloads.ts';
 import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
+import { parkedPodsOf } from '../../policies/workloads/stand-ins.ts';
 
 export interface ListOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;
@@ -37,7 +38,7 @@ async function workIn(client: KubeClient, home: string, own: string, wantsAll = 
   for (const namespace of wantsAll ? [undefined, own] : [own]) {
     const listing = managedPods(client, home, namespace);
     const scopes = namespace === undefined ? [undefined, own] : [own];
-    const both = await ifAllowed(Promise.all([listing, workloadsOf(client, listing, scopes, INTERRUPTIBLE)]));
+    const both = await ifAllowed(Promise.all([listing, workloadsOf(client, listing, scopes, SUSPENDABLE)]));
     if (both) return { pods: both[0], workloads: both[1], namespace };
   }
   throw new Error(`You may not list pods in namespace ${quote(own)}. Name yours with --namespace.`);
@@ -62,7 +63,10 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const home = await homeOf(client, options);
   const find = (): Promise<Listed> => workIn(client, home, namespace, allNamespaces);
   const [{ found, answers, notes }, published] = await Promise.all([
-    withAnswers(client, Promise.resolve(home), find, ({ pods }) => pods),
+    withAnswers(client, Promise.resolve(home), find, ({ pods, workloads }) => [
+      ...pods,
+      ...workloads.flatMap((one) => parkedPodsOf(one)),
+    ]),
     readPublished(client, home).catch(unlessHidden),
   ]);
   const isUsers = (name: string): boolean => user === undefined || [name, shortUser(name)].includes(user);

@@ -1,8 +1,13 @@
 import { warningsAbout } from '../../policies/config/doubts.ts';
 import type { WrittenPolicy } from '../../policies/config/parse.ts';
-import type { Policy } from '../../policies/config/policy.ts';
+import type { NamespaceRecord, Policy } from '../../policies/config/policy.ts';
 import { withPlace } from '../../policies/config/problems.ts';
-import type { DisruptionBudget, Namespace } from '../../policies/kubernetes.ts';
+import type { DisruptionBudget, Namespace, PriorityClass } from '../../policies/kubernetes.ts';
+import { DEFAULT_QUEUE } from '../../policies/keys.ts';
+import type { PodRecord } from '../../policies/pods/record.ts';
+import { formatWorkload } from '../../policies/pods/workload.ts';
+import { isParked, type WorkloadRecord } from '../../policies/workloads/record.ts';
+import { asResumed, oneByOne, parkedPodsOf, prioritiesOf } from '../../policies/workloads/stand-ins.ts';
 import { budgetOf } from '../../policies/preempt/budgets.ts';
 import { EFFECTS, type Change } from '../simulate/diff/diff.ts';
 import { policyChanges } from './policy/compare.ts';
@@ -15,7 +20,7 @@ import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { managedPods } from './cluster/managed-pods.ts';
 import { nodesFor } from './cluster/nodes.ts';
 import { ifAllowed } from './cluster/rights.ts';
-import { workloadsOf } from './cluster/workloads.ts';
+import { SUSPENDABLE, workloadsOf } from './cluster/workloads.ts';
 import { describeChanges } from './policy/changes.ts';
 import { policyInForce } from './policy/stored.ts';
 import { counted, print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
@@ -23,16 +28,43 @@ import { checkedPolicy, warningFields } from './terminal/policy-file.ts';
 
 export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
 
+/** Of parked work, it plays the oldest so many pods. */
+const MOST_PARKED_PODS = 100_000;
+
+/** The pods that parked work will make, each under the name of its workload. */
+async function parkedPodsIn(
+  client: KubeClient,
+  workloads: readonly WorkloadRecord[],
+  namespaces: readonly NamespaceRecord[],
+): Promise<PodRecord[]> {
+  const parked = workloads.filter(isParked).sort((a, b) => a.submittedAt - b.submittedAt);
+  if (parked.length === 0) return [];
+  const priorities = prioritiesOf(
+    await client.list<PriorityClass>(resourcePath('scheduling.k8s.io/v1/priorityclasses')),
+  );
+  const queues = new Map(namespaces.map(({ name, labels }) => [name, labels[DEFAULT_QUEUE]]));
+  const pods: PodRecord[] = [];
+  for (const record of parked) {
+    if (pods.length >= MOST_PARKED_PODS) break;
+    for (const standIn of parkedPodsOf(record, { queue: queues.get(record.ref.namespace), priorities }))
+      for (const pod of oneByOne({ ...standIn, name: formatWorkload(record.ref) }, undefined)) pods.push(pod);
+  }
+  return pods;
+}
+
 async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
   const [pods, namespaces, budgets] = await Promise.all([
     managedPods(client, home),
     client.list<Namespace>(resourcePath('v1/namespaces')),
     client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets')),
   ]);
+  const records = namespaces.map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }));
+  const workloads = await workloadsOf(client, pods, [undefined], SUSPENDABLE);
+  const parked = await parkedPodsIn(client, workloads, records);
   return {
-    pods,
-    namespaces: namespaces.map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} })),
-    workloads: await workloadsOf(client, pods, [undefined]),
+    pods: pods.concat(parked),
+    namespaces: records,
+    workloads: workloads.map(asResumed),
     budgets: budgets.map(budgetOf),
     now: Date.now(),
   };
@@ -41,7 +73,9 @@ async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
 function reportOf(changes: readonly Change[], pods: number, warnings: string[]): Report {
   const count = (effect: Change['effect']): number => changes.filter((change) => change.effect === effect).length;
   const totals = Object.fromEntries(EFFECTS.map((effect) => [effect, count(effect)]));
-  const rows = changes.map((c) => [c.effect, c.namespace, c.name, c.queue, c.reason ?? '', c.detail ?? '']);
+  // A parked workload's pods have one name, and get one row.
+  const all = changes.map((c) => [c.effect, c.namespace, c.name, c.queue, c.reason ?? '', c.detail ?? '']);
+  const rows = [...new Map(all.map((row) => [row.join(), row])).values()];
   const lines = [
     ...table(['WOULD', 'NAMESPACE', 'POD', 'QUEUE', 'REASON', 'DETAIL'], rows),
     ...warningLines(warnings),

@@ -1,12 +1,21 @@
+import pLimit from 'p-limit';
 import { listOf, quote } from '../../policies/errors.ts';
-import { QUEUE } from '../../policies/keys.ts';
+import { DEFAULT_QUEUE, QUEUE } from '../../policies/keys.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
-import { forceRelease, listPods, type Outcome } from './cluster/gated-pods.ts';
+import { forceRelease, listPods, WRITES_AT_ONCE, type Outcome } from './cluster/gated-pods.ts';
 import type { InstallationChoice } from './cluster/installation.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound } from './cluster/outcomes.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
+import type { Namespace } from '../../policies/kubernetes.ts';
+import type { WorkloadRecord } from '../../policies/workloads/record.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
+import { describeResumptions, parkedIn, unpark, untilPodsCome } from './cluster/parked.ts';
+import { ifAllowed } from './cluster/rights.ts';
+import { isKind } from './cluster/target.ts';
+import { SUSPENDABLE, workloadNamed } from './cluster/workloads.ts';
+import { target } from './terminal/flags.ts';
 
 export interface ReleaseOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;
@@ -24,7 +33,7 @@ async function releaseNamed(client: KubeClient, words: readonly string[], option
   return [...(await forceRelease(client, chosen, known, options)), ...notFound(namespace, names, chosen)];
 }
 
-async function releaseMany(client: KubeClient, options: ReleaseOptions): Promise<Outcome[]> {
+async function releaseMany(client: KubeClient, options: ReleaseOptions, hasParked: boolean): Promise<Outcome[]> {
   const { namespace, queue } = options;
   // The queue's name is compared here, since a selector would read a comma in it as syntax.
   const known = await listPods(client, {
@@ -33,20 +42,62 @@ async function releaseMany(client: KubeClient, options: ReleaseOptions): Promise
   });
   const chosen = known.filter((pod) => pod.gated && (queue === undefined || pod.queue === queue));
   const others = [...new Set(known.filter(({ gated }) => gated).map((pod) => pod.queue))];
-  if (chosen.length === 0 && queue !== undefined && others.length > 0 && !known.some((pod) => pod.queue === queue)) {
+  if (
+    !hasParked &&
+    chosen.length === 0 &&
+    queue !== undefined &&
+    others.length > 0 &&
+    !known.some((pod) => pod.queue === queue)
+  ) {
     throw new Error(`No pod is in queue ${quote(queue)}. Pods wait in: ${listOf(others)}.`);
   }
   return forceRelease(client, chosen, known, options);
 }
 
-/** Talks only to the API server, so it works whether podgate is up or down. */
+async function parkedAmong(
+  client: KubeClient,
+  words: readonly string[],
+  options: ReleaseOptions,
+): Promise<WorkloadRecord[]> {
+  const { queue, namespace = client.namespace } = options;
+  if (words.length === 0) {
+    const parked = await parkedIn(client, options.namespace);
+    const defaults = parked.some((one) => one.queue === undefined) ? await defaultQueues(client) : undefined;
+    return parked.filter((one) => queue === undefined || queue === (one.queue ?? defaults?.get(one.ref.namespace)));
+  }
+  const [first = '', second] = words;
+  const isPair = words.length === 2 && SUSPENDABLE.some(({ name }) => isKind({ kind: first, name: '' }, name));
+  const targets = isPair
+    ? [target(first, second)]
+    : words.filter((word) => /^([^/]+\/)?[^/]+$/.test(word)).map((word) => target(word));
+  const found = await pLimit(WRITES_AT_ONCE).map(targets, (one) => workloadNamed(client, namespace, one));
+  return found.flatMap((record) => (record?.parked ? record : []));
+}
+
+async function defaultQueues(client: KubeClient): Promise<Map<string | undefined, string | undefined>> {
+  const all = await ifAllowed(client.list<Namespace>(resourcePath('v1/namespaces'), { labelSelector: DEFAULT_QUEUE }));
+  return new Map(all?.map(({ metadata }) => [metadata?.name, metadata?.labels?.[DEFAULT_QUEUE]]));
+}
+
+/** Talks only to the API server, so it releases pods whether podgate is up or down. Parked work must first make its pods. */
 export async function release(names: string[], options: ReleaseOptions): Promise<void> {
   const { dryRun } = options;
   await withClient(options, async (client) => {
-    const pods = await (names.length > 0 ? releaseNamed(client, names, options) : releaseMany(client, options));
-    print(
-      { data: { dryRun, pods }, lines: describeOutcomes('release', pods, dryRun), complete: !pods.some(isFailure) },
-      options,
-    );
+    const parked = await parkedAmong(client, names, options);
+    const workloads = await unpark(client, parked, dryRun);
+    const resumed = parked.filter((_, index) => workloads[index]?.result === 'Resumed');
+    await untilPodsCome(client, options.namespace ?? (names.length > 0 ? client.namespace : undefined), resumed);
+    const all = await (names.length > 0
+      ? releaseNamed(client, names, options)
+      : releaseMany(client, options, parked.length > 0));
+    const isParked = (word: string): boolean =>
+      parked.some(({ ref }) => word.split('/').at(-1) === ref.name || isKind({ kind: word, name: '' }, ref.kind));
+    const pods = all.filter(({ result, name }) => result !== 'NotFound' || !isParked(name));
+    const lines = [
+      ...describeOutcomes('release', pods, dryRun),
+      ...describeResumptions(workloads, dryRun, 'from parking'),
+    ];
+    const complete = !pods.some(isFailure) && workloads.every(({ result }) => result !== 'Failed');
+    print({ data: { dryRun, pods, ...(workloads.length > 0 && { workloads }) }, lines, complete }, options);
   });
 }

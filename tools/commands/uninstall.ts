@@ -15,6 +15,7 @@ import { forceRelease, listPods, outcome, WRITES_AT_ONCE, type Outcome } from '.
 import { findInstallation, type InstallationChoice, type OwnWebhooks } from './cluster/installation.ts';
 import { describeOutcomes, isFailure } from './cluster/outcomes.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
+import { describeResumptions, parkedIn, unpark } from './cluster/parked.ts';
 
 export interface UninstallOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   dryRun: boolean;
@@ -113,15 +114,25 @@ export async function uninstall(options: UninstallOptions): Promise<void> {
       pods = await releaseAll(client, options.settle * 1000, namespace);
     }
 
+    const workloads = await unpark(client, await parkedIn(client, undefined), dryRun);
+
     const deleted = configurations.map(({ kind }) => `${kind}/podgate`);
-    const complete = !pods.some(isFailure);
+    const complete = !pods.some(isFailure) && workloads.every(({ result }) => result !== 'Failed');
     const lines = [
       ...deleted.map((name) => `${dryRun ? 'Would delete' : 'Deleted'} ${name}.`),
       ...describeOutcomes('release', pods, dryRun),
+      ...describeResumptions(workloads, dryRun, 'from parking'),
     ];
     if (complete && !dryRun && namespace !== undefined) {
       lines.push(`What is left in ${namespace} holds up no pod. Remove it with the tool that installed it.`);
     }
-    print({ data: { dryRun, podgateNamespace: namespace, deleted, pods }, lines, complete }, options);
+    print(
+      {
+        data: { dryRun, podgateNamespace: namespace, deleted, pods, ...(workloads.length > 0 && { workloads }) },
+        lines,
+        complete,
+      },
+      options,
+    );
   });
 }

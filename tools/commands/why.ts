@@ -5,7 +5,7 @@ import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { isHeldBack, type Answer, type AnswerReader } from '../work/answers.ts';
-import { lastEventsOf } from '../work/events.ts';
+import { lastEventsOf, subjectOf } from '../work/events.ts';
 import { withAnswers } from '../work/reading.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { podsOf, type Target } from './cluster/target.ts';
@@ -14,18 +14,21 @@ import { explainAbsence } from './why/absence.ts';
 import { describeAnswer, fold, withDetails, type SharedAnswer } from './why/answer.ts';
 import { describePreemptions, preemptionsOf } from './why/preemptions.ts';
 import { unlimitedIn } from './why/unlimited.ts';
+import { parkedPodsOf } from '../../policies/workloads/stand-ins.ts';
+import { workloadNamed } from './cluster/workloads.ts';
 
 export interface WhyOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   namespace?: string;
 }
 
 interface Asked {
+  /** Empty for a stand-in. */
   readonly whole: Pod;
   readonly pod: PodRecord;
 }
 
-/** What another controller has said of these waits is not published, since it may name the pod. */
-const TOLD_IN_EVENTS = ['ReleaseRefused', 'AwaitingCapacity'];
+/** The cause of these waits is not published, since it may name the pod or another workload. */
+const TOLD_IN_EVENTS = ['ReleaseRefused', 'AwaitingCapacity', 'DependencyFailed'];
 
 /** A pod that is asked about alone may be any of those that share its answer. */
 const forOnePod = (answer: Answer): Answer =>
@@ -46,10 +49,14 @@ async function answersFor(
   return all.map(({ pod, answer }): SharedAnswer => {
     const { reason, figures, remedy, unlimited, ...rest } = asked.length === 1 ? forOnePod(answer) : answer;
     const { place, placeAfter, startsBy, firstStartsBy, noEstimate, reservedNodes } = rest;
-    const [event, endsAt] = [events.get(pod.uid), reader.endOf(pod)];
-    const isTold = event?.reason === reason && event.message !== undefined && event.message !== figures;
+    const [event, endsAt] = [events.get(subjectOf(pod)), reader.endOf(pod)];
+    const isTold =
+      (event?.reason === reason || event?.message?.includes(` as ${reason}: `) === true) &&
+      event.message !== undefined &&
+      event.message !== figures;
     return {
-      ...{ pods: [pod.name], queue: pod.queue || undefined, gated: isHeldBack(pod), reason },
+      ...(pod.standIn ? { pods: [], parkedPods: pod.standIn.count } : { pods: [pod.name] }),
+      ...{ queue: pod.queue || answer.queue, gated: isHeldBack(pod), reason },
       figures: isTold ? `${figures}; last Event: ${event.message}` : figures,
       ...{ remedy, place, placeAfter, reservedNodes, startsBy, firstStartsBy, noEstimate },
       unlimited: unlimited?.flatMap(({ id }) => workloads.get(id) ?? []),
@@ -58,11 +65,22 @@ async function answersFor(
   });
 }
 
+/** A workload is read first, since the search for the pods of one that has none would list the whole namespace. */
+async function askedAbout(client: KubeClient, namespace: string, target: Target): Promise<Asked[]> {
+  const parked = async (): Promise<Asked[]> => {
+    const record = await workloadNamed(client, namespace, target);
+    return (record ? parkedPodsOf(record) : []).map((pod) => ({ whole: {}, pod }));
+  };
+  const standIns = target.kind ? await parked() : [];
+  if (standIns.length > 0) return standIns;
+  const pods = await podsOf(client, namespace, target);
+  return pods.length > 0 || target.kind ? pods.map((whole) => ({ whole, pod: recordOf(whole) })) : parked();
+}
+
 export async function why(target: Target, options: WhyOptions): Promise<void> {
   await withClient(options, async (client) => {
     const [{ namespace = client.namespace }, home] = [options, homeOf(client, options)];
-    const find = async (): Promise<Asked[]> =>
-      (await podsOf(client, namespace, target)).map((whole) => ({ whole, pod: recordOf(whole) }));
+    const find = (): Promise<Asked[]> => askedAbout(client, namespace, target);
     const recordsIn = (asked: readonly Asked[]): PodRecord[] => asked.map(({ pod }) => pod);
     const { found, answers: reader, notes } = await withAnswers(client, home, find, recordsIn);
     const [answers, preemptions] = await Promise.all([
@@ -75,7 +93,7 @@ export async function why(target: Target, options: WhyOptions): Promise<void> {
       ...answers.flatMap((answer) => ['', ...describeAnswer(answer, Date.now())]).slice(1),
       ...describePreemptions(preemptions, Date.now()),
     ];
-    if (found.some(({ pod }) => pod.queue !== '' && !pod.outcome)) printNotes(notes);
+    if (found.some(({ pod }) => (pod.queue !== '' || pod.standIn) && !pod.outcome)) printNotes(notes);
     print({ data: { namespace, answers, preemptions }, lines, complete: true }, options);
   });
 }

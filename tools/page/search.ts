@@ -74,7 +74,9 @@ export class Search {
     const own = this.#textOf(item);
     const left = this.#words.filter((word) => !holds(own, word));
     if (left.length === 0) return [];
-    const found = [...item.waiting, ...item.running].filter((pod) => left.some((word) => holds(textOfPod(pod), word)));
+    const found = [...item.waiting, ...item.running].filter(
+      (pod) => !pod.standIn && left.some((word) => holds(textOfPod(pod), word)),
+    );
     return found.sort((a, b) => a.name.length - b.name.length);
   }
 

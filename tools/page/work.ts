@@ -3,12 +3,12 @@ import { lineageOf, type Policy } from '../../policies/config/policy.ts';
 import { isDevice } from '../../policies/nodes/records.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
 import { UNIT } from '../../policies/pods/quantity.ts';
-import type { PodRecord } from '../../policies/pods/record.ts';
+import { countAll, countOf, type PodRecord } from '../../policies/pods/record.ts';
 import { formatWorkload, type WorkloadName, type WorkloadRef } from '../../policies/pods/workload.ts';
 import { needsPerson } from '../../policies/published/reasons.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import type { Answer, AnswerReader } from '../work/answers.ts';
-import { isWaiting, workOf, type WorkItem } from '../work/items.ts';
+import { isParked, isWaiting, workOf, type WorkItem } from '../work/items.ts';
 import { describeStart, together } from '../work/start.ts';
 import type { MemberRow, Overview, Paged, QueueRow, Size, Why, WorkloadView, WorkRow } from './browser/view.ts';
 import { pageOf } from './paging.ts';
@@ -75,7 +75,8 @@ export class Work {
     const found = this.items.filter((item) => search.finds(item));
     const chosen = found.filter(({ queue }) => queues?.has(queue) ?? true);
     const reasons = new Map<string, number>();
-    for (const { waiting } of chosen) for (const pod of waiting) tally(reasons, this.#answerOf(pod).reason, 1);
+    for (const { waiting } of chosen)
+      for (const pod of waiting) tally(reasons, this.#answerOf(pod).reason, countOf(pod));
     if (reason) reasons.set(reason, reasons.get(reason) ?? 0);
     const paged = (items: WorkItem[], page: number): Paged<WorkRow> => {
       const named = new Set(search.isEmpty ? [] : items.filter((item) => search.names(item)));
@@ -122,7 +123,9 @@ export class Work {
   }
 
   podsOf(id: string): PodRecord[] {
-    return this.#partsOf(id).flatMap(({ waiting, running }) => [...waiting, ...running]);
+    return this.#partsOf(id)
+      .flatMap(({ waiting, running }) => [...waiting, ...running])
+      .filter(({ standIn }) => !standIn);
   }
 
   reservedNodesOf({ waiting }: WorkItem): readonly string[] {
@@ -171,7 +174,8 @@ export class Work {
       user: users.slice(0, SHOWN.users).join(', ') + (users.length > SHOWN.users ? ', …' : ''),
       stray: isQueueKnown && this.known.policy?.queues.has(queue) === false,
       running: running.length,
-      waiting: waiting.length,
+      waiting: countAll(waiting),
+      parked: isParked(item),
       ...{ priority, size: sizeOf(requests), held: sizeOf(held) },
       releasedAt: running.length > 0 ? releasedAt : undefined,
       why: why && whyOf(why),

@@ -1,8 +1,8 @@
-import type { WorkloadInput } from '../../policies/groups/workloads.ts';
+import type { WorkloadChange } from '../../policies/groups/workloads.ts';
 import type { WorkloadRef } from '../../policies/pods/workload.ts';
 import { kindNamed } from '../../policies/workloads/kinds.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
-import { INTERRUPTIBLE } from '../commands/cluster/workloads.ts';
+import { SUSPENDABLE } from '../commands/cluster/workloads.ts';
 import type { Context } from '../../server/controller/context.ts';
 import { KindWatches } from '../../server/controller/sources/kind-watches.ts';
 import { WorkloadApi } from '../../server/controller/workload-api.ts';
@@ -13,7 +13,7 @@ export class WorkloadWatch {
   readonly #watches: KindWatches;
 
   constructor(context: () => Context, namespace: string | undefined, changed: () => void) {
-    const put = (change: Extract<WorkloadInput, { kind: 'workload' }>): void => {
+    const put = (change: WorkloadChange): void => {
       if (change.record) this.records.set(change.ref.key, change.record);
       else this.records.delete(change.ref.key);
       this.follow(change.record?.parent);
@@ -23,7 +23,7 @@ export class WorkloadWatch {
   }
 
   async start(): Promise<void> {
-    await Promise.allSettled(INTERRUPTIBLE.map((kind) => this.#watches.open(kind)));
+    await Promise.allSettled(SUSPENDABLE.map((kind) => this.#watches.open(kind)));
   }
 
   /** If that fails, the kind's next pod asks again. */

@@ -30,11 +30,14 @@ export async function eventsWhere(
   return ((await ifAllowed(client.list<SeenEvent>(path, { fieldSelector: terms.join() }))) ?? []).sort(byAge);
 }
 
+/** The UID of what has a pod's Events. */
+export const subjectOf = ({ uid, standIn, owner }: PodRecord): string => (standIn && owner ? owner.uid : uid);
+
 /** By UID, the last Event that podgate has written on each of these pods. */
 export async function lastEventsOf(client: KubeClient, pods: readonly PodRecord[]): Promise<Map<string, SeenEvent>> {
   const [only] = pods.length === 1 ? pods : [];
   const [namespace, another] = new Set(pods.map((pod) => pod.namespace));
-  const fields = { source: 'podgate', ...(only && { 'involvedObject.uid': only.uid }) };
+  const fields = { source: 'podgate', ...(only && { 'involvedObject.uid': subjectOf(only) }) };
   const events = namespace ? await eventsWhere(client, another ? undefined : namespace, fields) : [];
   return new Map(events.map((event) => [event.involvedObject.uid ?? '', event]));
 }

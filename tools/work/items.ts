@@ -1,11 +1,12 @@
 import { compareText, ensure, firstBy } from '../../policies/collections.ts';
 import { Workloads } from '../../policies/groups/workloads.ts';
 import { addTo, NOTHING, raiseTo, type Amounts } from '../../policies/pods/amounts.ts';
-import type { PodRecord } from '../../policies/pods/record.ts';
+import { countOf, type PodRecord } from '../../policies/pods/record.ts';
 import { workloadOf, type WorkloadName, type WorkloadRef } from '../../policies/pods/workload.ts';
 import { kindNamed } from '../../policies/workloads/kinds.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import type { Answer, AnswerReader } from './answers.ts';
+import { parkedPodsOf } from '../../policies/workloads/stand-ins.ts';
 
 /** The pods of one workload in one queue that have not finished. */
 export interface WorkItem extends WorkloadName {
@@ -13,6 +14,7 @@ export interface WorkItem extends WorkloadName {
   readonly queue: string;
   /** Empty if its pods have no stamp. */
   readonly user: string;
+  /** For parked work, stand-ins. */
   readonly waiting: readonly PodRecord[];
   /** Released, whether or not they have started. */
   readonly running: readonly PodRecord[];
@@ -39,6 +41,8 @@ const placeOf = (next: WorkItem['next']): number =>
 
 export const isWaiting = ({ waiting, running }: WorkItem): boolean => waiting.length > 0 || running.length === 0;
 
+export const isParked = ({ waiting }: WorkItem): boolean => waiting.some(({ standIn }) => standIn);
+
 /** By queue: what waits in order of turn, and then what only runs, oldest first. */
 const byTurn = (a: WorkItem, b: WorkItem): number =>
   compareText(a.queue, b.queue) ||
@@ -54,9 +58,10 @@ function chargeFor(pods: readonly PodRecord[]): Amounts {
   const total = new Map<string, bigint>();
   const none = (): [sum: Map<string, bigint>, reserve: Map<string, bigint>] => [new Map(), new Map()];
   const groups = new Map<string, ReturnType<typeof none>>();
-  for (const { group, requests, reserve } of pods) {
+  for (const pod of pods) {
+    const { group, requests, reserve } = pod;
     const own = reserving.has(group.key) ? ensure(groups, group.key, none) : undefined;
-    addTo(own?.[0] ?? total, requests);
+    addTo(own?.[0] ?? total, requests, BigInt(countOf(pod)));
     if (own) raiseTo(own[1], reserve);
   }
   for (const [sum, reserve] of groups.values()) addTo(total, raiseTo(sum, reserve));
@@ -130,7 +135,7 @@ export function workOf(
   for (const record of records) workloads.apply({ kind: 'workload', ref: record.ref, record });
   const items = new Map<string, { queue: string; members: [PodRecord, ...PodRecord[]] }>();
   const withPods = new Map<string, WorkloadRef>();
-  for (const pod of pods) {
+  for (const pod of [...pods, ...records.flatMap((record) => parkedPodsOf(record))]) {
     const { workloadRef: ref, outcome, gated, deletedAt } = pod;
     // One whose pods have finished by themselves is about to be over.
     if (ref && (deletedAt === undefined || !(outcome ?? gated))) withPods.set(ref.key, ref);

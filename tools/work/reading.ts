@@ -9,7 +9,7 @@ import { UNREADABLE } from '../commands/cluster/installation.ts';
 import { delayOfAnswers, describeDelay } from '../commands/cluster/leader.ts';
 import { NoStatus, readOwnConfigMap, unpack } from '../commands/cluster/own-config-map.ts';
 import { AnswerReader, isHeldBack, type Answer } from './answers.ts';
-import { lastEventsOf } from './events.ts';
+import { lastEventsOf, subjectOf } from './events.ts';
 
 /** Long enough for the leader's next answers, and the estimates after those. */
 const PATIENCE_MS = 3000;
@@ -39,8 +39,8 @@ async function fromEvents(
   remedy: string,
 ): Promise<Omit<Reading<never>, 'found'>> {
   const events = await lastEventsOf(client, pods.filter(isHeldBack));
-  const answers = new AnswerReader(undefined, ({ uid }): Answer => {
-    const { reason = 'Unknown', message = 'it has no Event yet' } = events.get(uid) ?? {};
+  const answers = new AnswerReader(undefined, (pod): Answer => {
+    const { reason = 'Unknown', message = 'it has no Event yet' } = events.get(subjectOf(pod)) ?? {};
     return { reason, figures: message, remedy };
   });
   const note = `reasons are from each pod's last Event and status. ${remedy}`;

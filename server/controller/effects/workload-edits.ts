@@ -1,9 +1,10 @@
+import { AFTER_SUCCEEDED } from '../../../policies/keys.ts';
 import type { Cause } from '../../../policies/pods/causes.ts';
 import type { Workload } from '../../../policies/workloads/fields.ts';
 import { job } from '../../../policies/workloads/job.ts';
 import type { Ending, Write } from '../../../policies/workloads/kind.ts';
 import type { WorkloadRecord } from '../../../policies/workloads/record.ts';
-import { isSuspended, resumePatch, suspendPatch } from '../../../policies/workloads/suspension.ts';
+import { isSuspended, resumePatch, suspendPatch, unparkPatch } from '../../../policies/workloads/suspension.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import type { Stored, WorkloadApi } from '../workload-api.ts';
@@ -24,11 +25,20 @@ export class WorkloadEdits {
     return suspended ?? false;
   }
 
-  async resume(record: WorkloadRecord): Promise<void> {
+  async resume(record: WorkloadRecord, patchOf = resumePatch): Promise<void> {
     await this.#edit(record, async ({ kind, path, workload }) => {
-      const patch = resumePatch(kind, workload);
+      const patch = patchOf(kind, workload);
       if (patch) await this.api.client.mergePatch(path, patch);
     });
+  }
+
+  unpark(record: WorkloadRecord): Promise<void> {
+    return this.resume(record, unparkPatch);
+  }
+
+  async noteSucceeded(record: WorkloadRecord, names: readonly string[]): Promise<void> {
+    const metadata = { uid: record.uid, annotations: { [AFTER_SUCCEEDED]: names.join(', ') } };
+    await this.#edit(record, ({ path }) => this.api.client.mergePatch(path, { metadata }));
   }
 
   async fail(record: WorkloadRecord, why: Ending): Promise<void> {

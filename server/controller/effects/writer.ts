@@ -8,21 +8,24 @@ import type {
   Decision,
   Eviction,
   Failure,
+  MissingPods,
   ReleaseDecision,
   StartTimeout,
   WorkloadWrite,
 } from '../../../policies/engine/decision.ts';
+import { isWorkloadWrite } from '../../../policies/engine/decision.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import {
   brokenNotice,
   endingOf,
   lateNotice,
+  missingPodsNotice,
   victimNotice,
   type Notice,
   type WorkloadNotice,
 } from '../../../policies/explain/notices.ts';
 import { jsonPatchType, METADATA_ONLY } from '../../kube/client.ts';
-import { messageOf } from '../../kube/errors.ts';
+import { hasCode, messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
@@ -41,7 +44,13 @@ const REPORTS = new Map([
   ['PinLost', "A released pod's node cannot take it"],
   ['StartTimeout', 'A released pod is not scheduled after its startTimeout'],
   ['Recovering', 'A gang has not become whole again'],
+  ['NoPods', 'A resumed workload has not made its pods'],
 ]);
+
+function noticeOf(decision: StartTimeout | BrokenGang | MissingPods): Notice | WorkloadNotice | undefined {
+  if (decision.kind === 'missingPods') return missingPodsNotice(decision.pod);
+  return decision.kind === 'broken' ? brokenNotice(decision) : lateNotice(decision);
+}
 
 /** Carries out the engine's decisions, a few at a time and queue by queue in turn, and tells it how each ended. */
 export class Writer {
@@ -89,11 +98,11 @@ export class Writer {
 
   async #write(decision: Decision): Promise<Failure | undefined> {
     if (decision.kind === 'evict') return this.#evict(decision);
-    if (decision.kind === 'fail' || decision.kind === 'resume') return this.#editWorkload(decision);
+    if (isWorkloadWrite(decision)) return this.#editWorkload(decision);
     const { log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.view().stands(decision)) return undefined;
-    if (decision.kind === 'startTimeout' || decision.kind === 'broken') {
+    if (decision.kind === 'startTimeout' || decision.kind === 'broken' || decision.kind === 'missingPods') {
       this.#report(decision);
       return undefined;
     }
@@ -132,9 +141,10 @@ export class Writer {
     );
   }
 
-  #report(decision: StartTimeout | BrokenGang): void {
+  #report(decision: StartTimeout | BrokenGang | MissingPods): void {
     const { namespace, name, queue } = decision.pod;
-    const notice = decision.kind === 'broken' ? brokenNotice(decision) : lateNotice(decision);
+    const notice = noticeOf(decision);
+    if (!notice) return;
     this.leader.tell(notice);
     this.context.log.info({ namespace, name, queue, reason: notice.reason }, REPORTS.get(notice.reason));
   }
@@ -144,13 +154,19 @@ export class Writer {
     const { namespace, kind, name } = write.workload.ref;
     const { log } = this.context;
     try {
-      if (write.kind === 'resume') await this.#workloads.resume(write.workload);
-      else await this.#workloads.fail(write.workload, endingOf(write.pod, this.context.client.now()));
+      if (write.kind === 'fail')
+        await this.#workloads.fail(write.workload, endingOf(write.pod, this.context.client.now()));
+      else if (write.kind === 'annotate') await this.#workloads.noteSucceeded(write.workload, write.succeeded);
+      else await this.#workloads[write.kind](write.workload);
       this.#outage.succeeded();
-      log.info({ namespace, kind, name }, write.kind === 'resume' ? 'Resumed' : 'Failed a workload at its run limit');
+      if (write.kind === 'fail') log.info({ namespace, kind, name }, 'Failed a workload at its run limit');
+      else if (write.kind === 'resume') log.info({ namespace, kind, name }, 'Resumed');
+      else log.debug({ namespace, kind, name, write: write.kind }, 'Edited a workload');
       return undefined;
     } catch (error) {
       const failure = failureOf(error);
+      // It is gone, or its controller keeps writing to it.
+      if (hasCode(error, 404, 409)) return { kind: 'conflict' };
       if (failure.kind !== 'refused') return this.#repeat(write, error);
       log.warn({ namespace, kind, name, cause: messageOf(error) }, `Cannot ${write.kind} a workload`);
       return failure;

@@ -25,7 +25,7 @@ const MOST_DUE = 1000;
 interface Due {
   readonly member: Member;
   readonly wait: Wait;
-  /** Set if the Event is for the pod's workload: the UID of its controller. */
+  /** Set if the Event is for the pod's workload: the UID of its controller, and for parked work the reason too. */
   readonly owner?: string;
 }
 
@@ -99,8 +99,9 @@ export class Events {
         toReport.dueAt = Math.min(toReport.dueAt, dueAt);
         continue;
       }
-      if (this.#told.get(member)?.reason !== wait.reason) toReport.add({ member, wait }, now);
-      const owner = member.pod.owner?.uid;
+      const { standIn } = member.pod;
+      if (!standIn && this.#told.get(member)?.reason !== wait.reason) toReport.add({ member, wait }, now);
+      const owner = standIn ? `${member.pod.owner?.uid} ${wait.reason}` : member.pod.owner?.uid;
       if (owner === undefined || toReport.owners.has(owner)) continue;
       toReport.owners.add(owner);
       if (!this.#toldOwners.has(owner)) toReport.add({ member, wait, owner }, now);

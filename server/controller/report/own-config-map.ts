@@ -40,6 +40,10 @@ export class OwnConfigMap {
     });
   }
 
+  annotation(key: string): string | undefined {
+    return this.#stored?.metadata?.annotations?.[key];
+  }
+
   /** Says whether it had to write. */
   async keep({ data, binaryData, annotations }: Contents): Promise<boolean> {
     const [{ client, namespace }, { name }, stored] = [this.context, this, this.#stored];

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ensure } from '../../../policies/collections.ts';
 import {
   ANSWERS_CONFIGMAP,
   ANSWERS_FILE,
@@ -23,12 +25,16 @@ export const HAS_USAGE = 'podgate.dev/has-usage';
 /** An annotation that lists the kinds of workload that a new leader must watch, even if they have no pods. */
 export const KINDS_IN_USE = 'podgate.dev/kinds';
 
+/** The leader may write the status at the same moment. */
+const [ANNOUNCE_TRIES, ANNOUNCE_AGAIN_MS] = [5, 100];
+
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 1_000_000;
 
 interface Source {
   mayWrite(): boolean;
-  read(): Promise<Report & { policy: string | undefined; hasUsage: boolean; kinds: string[] }>;
+  read(): Promise<Report & { policy: string | undefined; hasUsage: boolean }>;
+  kinds(): string[];
   onStatus(stored: ConfigMap): void;
 }
 
@@ -38,6 +44,7 @@ export class Publisher {
   readonly answers: OwnConfigMap;
   readonly #outage: OutageReporter;
   readonly #excessesLogged = new Set<string>();
+  readonly #announcing = new Map<string, Promise<boolean>>();
   #isBusy = false;
   /** When the oldest change came that no survey has begun on, and the same for the survey under way. */
   #changedAt: number | undefined;
@@ -69,6 +76,26 @@ export class Publisher {
     setImmediate(() => void this.#flush());
   }
 
+  /** Adds a kind to those that the status names. Any replica may. */
+  announce(kind: string): Promise<boolean> {
+    const add = async (): Promise<boolean> => {
+      for (let tries = 0; tries < ANNOUNCE_TRIES; tries++) {
+        const kinds = new Set(this.status.annotation(KINDS_IN_USE)?.split(',')).add(kind);
+        const kept = this.status.keep({ annotations: { [KINDS_IN_USE]: [...kinds].sort().join() } });
+        if (
+          await kept.then(
+            () => true,
+            () => false,
+          )
+        )
+          return true;
+        await sleep(ANNOUNCE_AGAIN_MS);
+      }
+      return false;
+    };
+    return ensure(this.#announcing, kind, () => add().finally(() => this.#announcing.delete(kind)));
+  }
+
   async #flush(): Promise<void> {
     [this.#surveyedFrom, this.#changedAt] = [this.#changedAt, undefined];
     let restMs = EVERY_MS;
@@ -89,7 +116,7 @@ export class Publisher {
   /** Returns how long to rest. */
   async #publish(): Promise<number> {
     const began = performance.now();
-    const { policy, status, answers, hasUsage, kinds } = await this.source.read();
+    const { policy, status, answers, hasUsage } = await this.source.read();
     const { json, compressed } = await packStatus(status, MOST_BYTES - Buffer.byteLength(policy ?? ''));
     const packed = await packAnswers(answers, MOST_BYTES);
     // A survey of a long backlog is slow, and must leave most of the time to other work.
@@ -103,7 +130,10 @@ export class Publisher {
       // A copy of the policy that this replica cannot read, such as a newer release's, is not its to erase.
       data: { ...(policy !== undefined && { [POLICY_FILE]: policy }), [STATUS_FILE]: json },
       binaryData: { [WHOLE_STATUS_FILE]: compressed },
-      annotations: { ...(hasUsage && { [HAS_USAGE]: 'true' }), [KINDS_IN_USE]: kinds.join() || undefined },
+      annotations: {
+        ...(hasUsage && { [HAS_USAGE]: 'true' }),
+        [KINDS_IN_USE]: this.source.kinds().join() || undefined,
+      },
     });
     const afterAnswersMs = (await answering) ? Math.max(EVERY_MS, packed.length / ANSWER_BYTES_A_MS) : 0;
     return Math.max(afterSurveyMs, afterAnswersMs, wroteStatus ? EVERY_MS : EVERY_MS / 4);

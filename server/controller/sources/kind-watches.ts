@@ -1,7 +1,7 @@
-import type { WorkloadInput } from '../../../policies/groups/workloads.ts';
+import { changeTo, type WorkloadChange } from '../../../policies/groups/workloads.ts';
 import type { Workload } from '../../../policies/workloads/fields.ts';
 import type { Kind } from '../../../policies/workloads/kind.ts';
-import { isKept, refTo, workloadRecordOf } from '../../../policies/workloads/record.ts';
+import { refTo, workloadRecordOf } from '../../../policies/workloads/record.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
@@ -23,7 +23,7 @@ export class KindWatches {
   constructor(
     private readonly context: () => Context,
     private readonly api: WorkloadApi,
-    private readonly onChange: (change: Extract<WorkloadInput, { kind: 'workload' }>) => void,
+    private readonly onChange: (change: WorkloadChange) => void,
     private readonly namespace?: string,
   ) {}
 
@@ -53,10 +53,7 @@ export class KindWatches {
       ...this.context(),
       path: resourcePath(resource, { namespace: this.namespace }),
       outlastRefusal: true,
-      onPut: (workload) => {
-        const record = workloadRecordOf(kind, workload);
-        this.onChange({ kind: 'workload', ref: record.ref, record: isKept(record) ? record : undefined });
-      },
+      onPut: (workload) => this.onChange(changeTo(workloadRecordOf(kind, workload))),
       onRemove: ({ namespace, name, uid }) =>
         this.onChange({ kind: 'workload', ref: refTo(kind, namespace, name, uid), record: undefined }),
       onFailure: (error) => {

@@ -53,6 +53,6 @@ export class Overflow {
 
   #maySpare({ pod, reservation }: Readonly<Member>, besides: readonly PodRecord[] = []): boolean {
     const siblings = besides.filter(({ group }) => group.key === pod.group.key);
-    return !reservation && !this.#isNeeded(pod, 1 + siblings.length);
+    return !reservation && !pod.standIn && !this.#isNeeded(pod, 1 + siblings.length);
   }
 }

@@ -106,7 +106,7 @@ export class Pods {
     if (members.size <= pageSize) return undefined;
     let last: PodRecord | undefined;
     for (const { pod } of members.values()) {
-      if (pod.deletedAt !== undefined) continue;
+      if (pod.deletedAt !== undefined || pod.standIn) continue;
       if (pod.gated) return pod;
       last = pod;
     }

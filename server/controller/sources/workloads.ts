@@ -11,6 +11,7 @@ import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import type { WorkloadApi } from '../workload-api.ts';
 import { KindWatches } from './kind-watches.ts';
+import { PriorityClasses } from './priority-classes.ts';
 
 const FIRST_LISTS_MS = 10_000;
 const READS_AT_ONCE = 8;
@@ -21,11 +22,14 @@ const READS_AT_ONCE = 8;
  */
 export class WorkloadSource {
   readonly #watches: KindWatches;
+  readonly #priorityClasses: PriorityClasses;
   readonly #outage: OutageReporter;
   readonly #reads = pLimit(READS_AT_ONCE);
   readonly #asking = new Map<string, Promise<void>>();
-  /** The kinds that an earlier leader named, until they are listed. */
+  /** The kinds that the status or an `after` names, until they are listed. */
   readonly #recalled = new Set<Kind>();
+  /** Those that the status has named. A workload that was parked under that name may be stored only later. */
+  readonly #named = new Set<string>();
   #isStopped = false;
 
   constructor(
@@ -33,7 +37,9 @@ export class WorkloadSource {
     private readonly engine: Engine,
     private readonly api: WorkloadApi,
     private readonly changed: () => void,
+    private readonly needsDevices: () => void,
   ) {
+    this.#priorityClasses = new PriorityClasses(context, engine, changed);
     this.#watches = new KindWatches(
       () => context,
       api,
@@ -45,24 +51,24 @@ export class WorkloadSource {
 
   /** A workload that podgate has suspended has no pods, so a successor must be told to watch its kind. */
   get toRecall(): string[] {
-    const { inUse, suspended } = this.engine.view().workloads;
-    const names = new Set([...this.#recalled].map(({ name }) => name));
-    for (const { record } of inUse.values()) if (record?.suspends) names.add(record.ref.kind);
-    for (const { ref } of suspended.values()) names.add(ref.kind);
+    const { workloads, parking } = this.engine.view();
+    const names = new Set([...this.#named, ...parking.kinds]);
+    for (const { record } of workloads.inUse.values()) if (record?.suspends) names.add(record.ref.kind);
+    for (const { ref } of workloads.suspended.values()) names.add(ref.kind);
     return [...names].sort();
   }
 
   recall(names: readonly string[]): void {
     for (const kind of names.flatMap((name) => kindNamed(name) ?? [])) {
-      if (this.#watches.has(kind) || this.#recalled.has(kind)) continue;
-      this.#recalled.add(kind);
-      void this.#untilAnswered(() => this.#watches.open(kind)).then(() => this.#recalled.delete(kind));
+      if (!this.#named.has(kind.name)) this.#list(kind);
+      this.#named.add(kind.name);
     }
   }
 
   /** Asks after the workloads that the engine has no word of. */
   follow(): void {
-    const { unread } = this.engine.view().workloads;
+    const { unread, dependencies } = this.engine.view().workloads;
+    for (const kind of [...dependencies.unlisted].flatMap((name) => kindNamed(name) ?? [])) this.#list(kind);
     // Each leaves `#asking` as it leaves `unread`, or soon after, and this is then called again.
     if (unread.size <= this.#asking.size && unread.size > READS_AT_ONCE) return;
     const unwatched = new Set<Kind>();
@@ -89,6 +95,17 @@ export class WorkloadSource {
   stop(): void {
     this.#isStopped = true;
     this.#watches.stop();
+    this.#priorityClasses.watcher.stop();
+  }
+
+  #list(kind: Kind): void {
+    if (this.#recalled.has(kind)) return;
+    this.#recalled.add(kind);
+    void this.#untilAnswered(() => this.#watches.open(kind)).then(async () => {
+      this.#apply({ kind: 'workloadsListed', name: kind.name });
+      if (this.engine.view().parking.kinds.size > 0) await this.#priorityClasses.start();
+      this.#recalled.delete(kind);
+    });
   }
 
   /** `listsNow` says that the kind's first list begins after the pod was seen, and so has its workload if there is one. */
@@ -122,6 +139,9 @@ export class WorkloadSource {
   }
 
   #apply(change: WorkloadInput): void {
+    const { parked, firstPods } = (change.kind === 'workload' && change.record) || {};
+    if (parked) void this.#priorityClasses.start();
+    if (parked && firstPods?.templates.some(({ spec }) => spec.resourceClaims?.length)) this.needsDevices();
     this.engine.apply(change, this.context.client.now());
     this.changed();
   }

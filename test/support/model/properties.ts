@@ -7,6 +7,7 @@ import { placement } from './placement.ts';
 import { expectBoundedWait, streams } from './streams.ts';
 import { backfillKeepsEstimates, estimatesHold, historyOnlyOrders } from './time.ts';
 import * as together from './together.ts';
+import { parkedWork } from './parking.ts';
 
 function judged(options, judging, rest = false) {
   return (count) =>
@@ -28,6 +29,7 @@ export const properties = {
   historyOnlyOrders,
   claimsAndCapacity,
   interruptions,
+  parkedWork,
   ...together,
   boundedWait: (count) => fc.property(streams, (drawn) => expectBoundedWait(drawn, count)),
 };

@@ -7,15 +7,7 @@ import type { KubeClient } from '../../../server/kube/client.ts';
 import { findResource } from '../../../server/kube/discovery.ts';
 import { messageOf } from '../../../server/kube/errors.ts';
 import { resourcePath } from '../../../server/kube/paths.ts';
-import { counted, table } from '../terminal/output.ts';
-
-export interface Resumption {
-  namespace: string;
-  /** Such as `jobs/train`. */
-  name: string;
-  result: 'Resumed' | 'WouldResume' | 'Failed';
-  detail?: string;
-}
+import type { Resumption } from '../cluster/parked.ts';
 
 interface Scope {
   namespace?: string | undefined;
@@ -37,7 +29,7 @@ async function kindsIn(client: KubeClient): Promise<string[]> {
   return (await Promise.all(found)).flatMap((kind) => kind ?? []);
 }
 
-/** An update that changes nothing is enough: podgate's webhook then queues the workload's pods and resumes it. */
+/** An update that changes nothing is enough: podgate's webhook then queues the workload's pods, and resumes or parks it. */
 async function resume(
   client: KubeClient,
   kind: string,
@@ -72,15 +64,4 @@ export async function resumeSuspended(client: KubeClient, { namespace, dryRun }:
     }
   }
   return outcomes;
-}
-
-export function describeResumptions(workloads: readonly Resumption[], dryRun: boolean): string[] {
-  if (workloads.length === 0) return [];
-  const rows = workloads.map(({ namespace, name, result, detail = '' }) => [namespace, name, result, detail]);
-  const resumed = counted(workloads.filter(({ result }) => result !== 'Failed').length, 'workload');
-  return [
-    '',
-    ...table(['NAMESPACE', 'WORKLOAD', 'RESULT', 'DETAIL'], rows),
-    `${dryRun ? 'Would resume' : 'Resumed'} ${resumed} that Kueue had suspended.`,
-  ];
 }

@@ -4,14 +4,15 @@ import type { Workload } from '../../../policies/workloads/fields.ts';
 import { job } from '../../../policies/workloads/job.ts';
 import type { Kind } from '../../../policies/workloads/kind.ts';
 import { kindNamed, KINDS } from '../../../policies/workloads/kinds.ts';
-import { isKept, workloadRecordOf, type WorkloadRecord } from '../../../policies/workloads/record.ts';
+import { isKept, refTo, workloadRecordOf, type WorkloadRecord } from '../../../policies/workloads/record.ts';
 import { WorkloadApi } from '../../../server/controller/workload-api.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { resourcePath } from '../../../server/kube/paths.ts';
 import { ifAllowed } from './rights.ts';
+import { isKind, type Target } from './target.ts';
 
-/** The kinds that can be without pods because podgate has interrupted them. */
-export const INTERRUPTIBLE: readonly Kind[] = [job, ...KINDS.filter((kind) => kind.interrupt)];
+/** The kinds that can be without pods because podgate has parked or interrupted them. */
+export const SUSPENDABLE: readonly Kind[] = KINDS.filter((kind) => kind.suspension);
 
 /** One kind's, in the whole cluster or else in those of the namespaces where the caller may list it. */
 async function listKind(
@@ -72,4 +73,18 @@ export async function readWorkloads(client: KubeClient, refs: readonly WorkloadR
   };
   await Promise.all(refs.map(read));
   return [...records.values()].flatMap((record) => record ?? []);
+}
+
+/** A bare name is taken for any kind that can be suspended. */
+export async function workloadNamed(
+  client: KubeClient,
+  namespace: string,
+  target: Target,
+): Promise<WorkloadRecord | undefined> {
+  const kinds = target.kind ? KINDS.filter(({ name }) => isKind(target, name)) : SUSPENDABLE;
+  const [record] = await readWorkloads(
+    client,
+    kinds.map((kind) => refTo(kind, namespace, target.name, undefined)),
+  );
+  return record;
 }

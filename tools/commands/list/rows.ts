@@ -1,5 +1,6 @@
 import type { Status } from '../../../policies/published/status.ts';
-import type { WorkItem } from '../../work/items.ts';
+import { countAll } from '../../../policies/pods/record.ts';
+import { isParked, type WorkItem } from '../../work/items.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
 import { formatDuration } from '../../../policies/pods/duration.ts';
 import { formatQuantity } from '../../../policies/pods/quantity.ts';
@@ -16,6 +17,8 @@ export interface Row extends WorkloadName {
   user: string | undefined;
   waiting: number;
   running: number;
+  /** Set if its waiting pods do not exist yet. */
+  parked: true | undefined;
   resources: Record<string, string>;
   held: Record<string, string>;
   since: string;
@@ -38,7 +41,8 @@ export function rowOf(item: WorkItem, isRunningOnly = false): Row {
   const { reason, figures, place, startsBy, firstStartsBy } =
     (isRunningOnly ? trouble : (next?.answer ?? trouble)) ?? {};
   return {
-    ...{ kind, name, namespace, queue, user: user || undefined, waiting: waiting.length, running: running.length },
+    ...{ kind, name, namespace, queue, user: user || undefined, waiting: countAll(waiting), running: running.length },
+    parked: isParked(item) || undefined,
     resources: quantitiesOf(isRunningOnly ? item.held : item.requests),
     held: quantitiesOf(item.held),
     since: new Date(since).toISOString(),
@@ -99,7 +103,7 @@ export function describeRows(rows: readonly Row[], { wide, allNamespaces, status
     ['NAME', formatWorkload],
     ['QUEUE', (row) => row.queue],
     ['USER', ({ user }) => (wide ? user : user && shortUser(user))],
-    ['PODS', ({ running, waiting }) => `${running}/${running + waiting}`],
+    ['PODS', ({ running, waiting, parked }) => `${running}/${running + waiting}${parked ? ' parked' : ''}`],
     ['RESOURCES', (row) => sizeOf(row, limited.get(row.queue), wide)],
     ['AGE', ({ since }) => formatDuration(Math.max(0, now - Date.parse(since)))],
     ['PRIORITY', (row) => wide && row.priority?.toString()],

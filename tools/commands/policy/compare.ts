@@ -84,6 +84,7 @@ function settingsOfQueue(queue: QueuePolicy, aliases: readonly string[] = []): M
     flavors: flavors.map(({ flavor }) => flavor.name),
     rolloutSurge: quantities(queue.rolloutSurge),
     backfillFor: exactly(queue.backfillFor),
+    maxWaitingPods: queue.maxWaitingPods,
     maxRuntime: exactly(queue.maxRuntime),
     usageHalfLife: exactly(queue.usageHalfLife),
     preemption: { ...preemption, after: exactly(preemption.after), minRuntime: exactly(preemption.minRuntime) },

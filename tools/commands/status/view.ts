@@ -13,7 +13,7 @@ import {
 import type { NodesStatus } from '../../../policies/published/status.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
 import { fitsUnwrapped } from '../terminal/columns.ts';
-import { table, warningLines } from '../terminal/output.ts';
+import { counted, table, warningLines } from '../terminal/output.ts';
 
 const CELLS = 10n;
 const QUOTA_HEADING = ['QUEUE', 'RESOURCE', 'USAGE', 'USED/QUOTA', 'BORROWED', 'LENT', 'CEILING'];
@@ -81,10 +81,11 @@ function pausesOf({ pausedBecause, resources }: QueueStatus): string[] {
 
 /** A pause that a queue has from its parent is told there. */
 function workRows(queue: Subtree, parent: Subtree | undefined, now: number): string[][] {
-  const { running, waiting, oldestSince, reasons } = queue;
+  const { running, waiting, parked, oldestSince, reasons } = queue;
   const inherited = parent ? pausesOf(parent) : [];
   const [first = '', ...others] = [
     reasons.map(({ reason, pods }) => `${reason} ${pods}`).join(', '),
+    parked ? `${counted(parked, 'workload')} parked` : '',
     describeWouldWait(queue) ?? '',
     ...pausesOf(queue).filter((pause) => !inherited.includes(pause)),
   ].filter(Boolean);

@@ -1,25 +1,10 @@
 import { quote } from '../../../policies/errors.ts';
 import { answerWithoutPods } from '../../work/items.ts';
-import { KINDS } from '../../../policies/workloads/kinds.ts';
-import { refTo, type WorkloadRecord } from '../../../policies/workloads/record.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
-import { INTERRUPTIBLE, readWorkloads } from '../cluster/workloads.ts';
+import { workloadNamed } from '../cluster/workloads.ts';
 import type { SharedAnswer } from './answer.ts';
 import { eventsWhere } from '../../work/events.ts';
 import { isKind, type Target } from '../cluster/target.ts';
-
-async function workloadNamed(
-  client: KubeClient,
-  namespace: string,
-  target: Target,
-): Promise<WorkloadRecord | undefined> {
-  const kinds = target.kind ? KINDS.filter(({ name }) => isKind(target, name)) : INTERRUPTIBLE;
-  const [record] = await readWorkloads(
-    client,
-    kinds.map((kind) => refTo(kind, namespace, target.name, undefined)),
-  );
-  return record;
-}
 
 /** An evicted pod is gone, and a workload whose pods are refused has none. Their Events remain. */
 export async function explainAbsence(client: KubeClient, namespace: string, target: Target): Promise<SharedAnswer> {
@@ -45,6 +30,8 @@ export async function explainAbsence(client: KubeClient, namespace: string, targ
     const missing = isPod ? `pod ${quote(target.name)}` : `pod of ${quote(`${target.kind ?? ''}/${target.name}`)}`;
     throw new Error(`Namespace ${quote(namespace)} has no ${missing}. Check the name and --namespace.`);
   }
-  const figures = `${isPod ? 'it no longer exists' : 'it has no pods'}; last Event: ${last.reason}: ${last.message}`;
+  const refusal = last.reason === 'NoPods' ? events.findLast(({ reason }) => reason === 'FailedCreate') : undefined;
+  const told = [last, ...(refusal ? [refusal] : [])].map(({ reason, message }) => `${reason}: ${message}`).join(' ');
+  const figures = `${isPod ? 'it no longer exists' : 'it has no pods'}; last Event: ${told}`;
   return { pods: [], queue: undefined, gated: false, reason: isPod ? 'Gone' : 'NoPods', figures, remedy: '' };
 }

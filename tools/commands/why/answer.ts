@@ -11,6 +11,8 @@ import type { Workload } from './unlimited.ts';
 /** An answer of `why -o json`. */
 export interface SharedAnswer extends Omit<Answer, 'unlimited' | 'isShared'> {
   pods: string[];
+  /** For parked work, how many pods it will make. */
+  parkedPods?: number | undefined;
   /** Whether podgate holds these pods back. */
   gated: boolean;
   /** When the first of them reaches its run limit, or their broken gang is interrupted. RFC 3339. */
@@ -63,6 +65,7 @@ export function fold(answers: readonly SharedAnswer[]): SharedAnswer[] {
     unlimited: all.find(({ unlimited }) => unlimited)?.unlimited,
     reservedNodes: all.find(({ reservedNodes }) => reservedNodes)?.reservedNodes,
     endsAt: all.flatMap(({ endsAt }) => endsAt ?? []).sort()[0],
+    parkedPods: all.reduce((sum, { parkedPods = 0 }) => sum + parkedPods, 0) || undefined,
     pods: all.flatMap(({ pods }) => pods),
   }));
 }
@@ -73,6 +76,10 @@ export function describeAnswer(shared: SharedAnswer, now: number): string[] {
   const inTheWay = unlimited.map(({ kind, namespace, name }) => `${kind} ${namespace}/${name}`);
   const rows = [
     [pods.length > 1 ? 'Pods' : 'Pod', names],
+    [
+      'Parked',
+      shared.parkedPods && `it is suspended until its turn, and then makes ${counted(shared.parkedPods, 'pod')}`,
+    ],
     ['Queue', queue],
     ['Reason', reason],
     ['Details', figures],

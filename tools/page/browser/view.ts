@@ -86,6 +86,8 @@ export interface WorkRow {
   /** Released, whether or not they have started. */
   running: number;
   waiting: number;
+  /** Its waiting pods do not exist yet. */
+  parked: boolean;
   priority: number;
   /** Of all its pods together, and of those that are released. */
   size: Size;

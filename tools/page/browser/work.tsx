@@ -43,7 +43,7 @@ function Released({ row: { trouble, nodes, nodeCount } }: { row: WorkRow }): VNo
 function Row({ row, state, view, choices, colourOf }: PartProps & { row: WorkRow; state: State }): VNode {
   const { id, title, namespace, user, running, waiting, why, found } = row;
   const since = state === 'waiting' ? row.since : (row.releasedAt ?? row.since);
-  const pods = counted(running + waiting, 'pod');
+  const pods = counted(running + waiting, 'pod') + (row.parked ? ', parked' : '');
   return (
     <tr>
       <td>

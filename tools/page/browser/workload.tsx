@@ -61,7 +61,12 @@ function Facts({ row, view, colourOf }: PartProps & { row: WorkRow }): VNode {
         </>,
       )}
       {fact('User', user || '–')}
-      {fact('Pods', `${count(running)} released, ${count(waiting)} waiting`)}
+      {fact(
+        'Pods',
+        row.parked
+          ? `None yet. It is parked, and makes ${count(waiting)} in its turn.`
+          : `${count(running)} released, ${count(waiting)} waiting`,
+      )}
       {fact('Size', sizeOf(row.size).join(', ') || '–')}
       {running > 0 && waiting > 0 && fact('Holds', sizeOf(row.held).join(', ') || '–')}
       {fact('Priority', count(row.priority))}

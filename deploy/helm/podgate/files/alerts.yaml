@@ -38,7 +38,7 @@ groups:
         annotations:
           summary: "More than 1% of reviews end in an error. Read the logs of the podgate pods."
       - alert: PodgatePodsStuck
-        expr: sum by (queue) (podgate_waiting_pods{reason=~"NeverFits|NoMatchingFlavor|UnknownQueue|NamespaceNotAllowed|NoPolicy|RolloutBlocked|ReleaseRefused|PreemptionBlocked|NoSuchNodes|BlockedByServices"}) > 0
+        expr: sum by (queue) (podgate_waiting_pods{reason=~"NeverFits|NoMatchingFlavor|UnknownQueue|NamespaceNotAllowed|NoPolicy|RolloutBlocked|ReleaseRefused|PreemptionBlocked|NoSuchNodes|BlockedByServices|DependencyFailed"}) > 0
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -71,7 +71,7 @@ objectSelector: {{ toJson $hook.objectSelector }}
 
 {{/* CEL: whether "object" or "oldObject" has an annotation of podgate's that its author wrote. */}}
 {{- define "podgate.cel.hasKeys" -}}
-{{ include "podgate.cel.map" (list . "annotations") }}.exists(k, k.startsWith('podgate.dev/') && k != 'podgate.dev/user')
+{{ include "podgate.cel.map" (list . "annotations") }}.exists(k, k.startsWith('podgate.dev/') && !(k in ['podgate.dev/user', 'podgate.dev/parked', 'podgate.dev/queued-at']))
 {{- end }}
 
 {{/* CEL: takes (list "labels" prefix), where the prefix may be empty. */}}

@@ -14,9 +14,11 @@ rules:
     verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # Read only once a workload is parked, to know the priority of its pods.
+  - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
   # A kind is watched once a managed pod of it is seen. Its status is written to fail it at its run limit. Its spec is
-  # written to suspend and resume it, where an eviction would count against it.
+  # written to suspend and resume it, where it is parked or an eviction would count against it.
   {{- range .Values.workloads }}
   {{- $rights := index (include "podgate.workloadRights" $ | fromYaml) (printf "%s.%s" .resource .group) | default list }}
   - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [list, watch{{ if has "spec" $rights }}, patch{{ end }}] }

@@ -12,10 +12,8 @@ rules:
     resources: [pods]
     verbs: [list, patch]
   # To resume the workloads that podgate has suspended.
-  {{- range .Values.workloads }}
-  {{- if has "spec" (index (include "podgate.workloadRights" $ | fromYaml) (printf "%s.%s" .resource .group) | default list) }}
+  {{- range include "podgate.suspendedKinds" . | fromJsonArray }}
   - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, list, patch] }
-  {{- end }}
   {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

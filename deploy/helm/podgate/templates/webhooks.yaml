@@ -55,7 +55,7 @@ webhooks:
   {{- $forKueue := dict "matchExpressions" (list (dict "key" "kueue.x-k8s.io/queue-name" "operator" "Exists")) }}
   {{- include "podgate.workloadWebhooks" (dict "root" . "name" "kueue-workloads.podgate.dev" "objectSelector" $forKueue "kueue" true) | nindent 2 }}
   {{- end }}
-  {{- include "podgate.jobWebhooks" . | nindent 2 }}
+  {{- include "podgate.parkingWebhooks" . | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -47,6 +47,12 @@ test.each([
       ...['Held', 'kept', 'cameBack', 'behindInterrupted', 'lostWrite', 'failover', 'restart'],
     ],
   ],
+  [
+    'parkedWork',
+    'parked work has a reason, evicts only through its pods, keeps to its `after`, and runs in the end',
+    100,
+    ['unpark', 'annotate', 'missingPods', 'evict', 'QuotaFull', 'NoRoom', 'AwaitingWork', 'DependencyFailed', 'Held'],
+  ],
   ['nothingKeptInVain', 'nothing stays idle for a group that then does not use it', 40, ['BlockedByServices']],
   ['overdueWorkRuns', 'overdue work runs amid growing groups, light users and nodes that churn', 25, ['waited']],
   ['pausesHold', 'a release in doubt is not sent in a pause', 40, ['inDoubt']],
