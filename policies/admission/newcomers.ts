@@ -67,6 +67,7 @@ export class Newcomers {
     const queue = view.queueFor(namespace, label);
     if (!queue?.policy.enforce) return undefined;
     if (firstPods.hasDeadline) return 'its deadline would run while its pods wait';
+    if (view.behind) return 'podgate was too busy to judge it';
 
     const ref = refTo(kind, namespace.name, name, undefined);
     const defaults = { queue: label, priorities: view.parking.priorities };

@@ -1,3 +1,5 @@
+import { LIMITS } from '../limits.ts';
+
 // The kinds of value that a policy's schema is made of.
 // A `title` beside a `pattern` completes the error "… must be <title>".
 
@@ -68,5 +70,17 @@ export const selector = {
         },
       },
     },
+  },
+} as const;
+
+export const toleration = {
+  type: 'object',
+  additionalProperties: false,
+  properties: {
+    key: qualifiedName,
+    operator: { enum: ['Equal', 'Exists'] },
+    value: optionalLabelValue,
+    effect: { enum: ['NoSchedule', 'PreferNoSchedule', 'NoExecute'] },
+    tolerationSeconds: { type: 'integer', minimum: 0, maximum: LIMITS.durationDays * 86_400 },
   },
 } as const;

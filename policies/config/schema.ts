@@ -11,21 +11,10 @@ import {
   qualifiedName,
   selector,
   subdomain,
+  toleration,
 } from './schema-values.ts';
 
 // The one description of a policy: its types, its check and its reference page all come from here.
-
-const toleration = {
-  type: 'object',
-  additionalProperties: false,
-  properties: {
-    key: qualifiedName,
-    operator: { enum: ['Equal', 'Exists'] },
-    value: optionalLabelValue,
-    effect: { enum: ['NoSchedule', 'PreferNoSchedule', 'NoExecute'] },
-    tolerationSeconds: { type: 'integer', minimum: 0, maximum: LIMITS.durationDays * 86_400 },
-  },
-} as const;
 
 const off = { type: 'boolean', default: false } as const;
 

@@ -91,6 +91,8 @@ export async function reviewParking(
   const kind = kindOf(workload);
   if (!kind) return {};
   if (old && hasParkedStamp(old)) return keepParked(kind, workload, old);
+  // After a policy edit, one step is enough for all but a long backlog.
+  if (controller.engine.view().behind) controller.engine.advance(controller.context.client.now());
   const labels = mapOf(templatesOf(workload)[0]?.value, 'labels');
   const surroundings = await surroundingsOf(namespace, { labels }, controller);
   if (!surroundings || !controller.install.hasGates) return {};

@@ -75,7 +75,9 @@ class JudgedStory extends ParkingStory {
   /** Parked work has a reason, and is not left parked beside enough idle quota. */
   judgeParked() {
     const { answers } = this;
-    for (const work of this.open.filter((one) => this.isParked(one) && this.writesLeft === Infinity)) {
+    for (const work of this.open.filter(
+      (one) => this.isParked(one) && !this.isActive(one) && this.writesLeft === Infinity,
+    )) {
       const { reason, figures } = this.answerFor(work.name, answers);
       this.count(reason);
       const isBeingResumed = this.view.groups.members.get(`${work.uid}/0`)?.pod.standIn.isParked !== true;

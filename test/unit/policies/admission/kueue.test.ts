@@ -139,7 +139,7 @@ test.each([
 ])('a suspended Job is resumed with a warning, and its pods are queued: %s', (_, workload, old) => {
   const { spec, warnings } = reviewed(workload, { old });
   expect(spec).toEqual({ suspend: false, template: stamped });
-  expect(warnings).toEqual([expect.stringContaining('spec.suspend is set to false')]);
+  expect(warnings).toEqual([expect.stringContaining('spec.suspend is left to podgate')]);
 });
 
 test('a PyTorchJob is resumed by its run policy', () => {

@@ -67,7 +67,7 @@ const job = (spec = {}) => ({
   metadata: { name: 'j' },
   spec: {
     activeDeadlineSeconds: 60,
-    template: podOf('q/p', { cpu: 9 }, { spec: { restartPolicy: 'Never', ...spec } }),
+    template: podOf('q/p', { cpu: 9 }, { group: 'shared', spec: { restartPolicy: 'Never', ...spec } }),
   },
 });
 

@@ -19,6 +19,7 @@ function stamped(workload) {
 
 const gang = { queue: 'plain', gang: 'true' };
 const urgent = { queue: 'urgent' };
+const [shared, timed] = [{ ...urgent, group: 'shared' }, { activeDeadlineSeconds: 60 }];
 const retried = { template: make.template('OnFailure') };
 const limitsOnly = { spec: { containers: [{ resources: { limits: { 'nvidia.com/gpu': 2 } } }] } };
 
@@ -28,11 +29,9 @@ test.each([
   ['a gang with limits only', make.job(gang, { parallelism: 2, template: limitsOnly }), /gpu: needs 4/],
   ["a Spark driver's reserve", make.sparkApplication(gang), /NeverFits: cpu: needs 3/],
   ['a paused queue', make.deployment({ queue: 'paused' }), /QueuePaused/],
-  ["a Job's deadline", make.job(urgent, { activeDeadlineSeconds: 60 }), /^activeDeadlineSeconds \(60\) also runs/],
-  ["a CronJob's", make.cronJob(urgent, { activeDeadlineSeconds: 60 }), /^activeDeadlineSeconds/],
-  ["a TrainJob's", make.trainJob(urgent, { activeDeadlineSeconds: 60 }), /^activeDeadlineSeconds/],
-  ['a run policy', make.pyTorchJob(urgent, { runPolicy: { activeDeadlineSeconds: 9 } }), /^runPolicy.activeDead/],
-  ["an AppWrapper's grace periods", make.appWrapper(urgent), /admissionGracePeriodDuration/],
+  ['a deadline of a Job that cannot be parked', make.job(shared, timed), /^activeDeadlineSeconds \(60\) also runs/],
+  ['the same in a run policy', make.pyTorchJob(shared, { runPolicy: timed }), /^runPolicy.activeDead/],
+  ["the same of an AppWrapper's grace periods", make.appWrapper(shared), /admissionGracePeriodDuration/],
 ])('the submitter hears of %s', (_, workload, warning) => {
   expect(outlookOf(stamped(workload), surroundings, 0)).toEqual([expect.stringMatching(warning)]);
 });
@@ -41,6 +40,8 @@ test.each([
   ['pods that go one by one', make.job({ queue: 'plain' }, { parallelism: 30 })],
   ['a gang that is smaller than its Job', make.job({ ...gang, 'group-size': '2' }, { parallelism: 30 })],
   ['a Job that restarts in place, and can be preempted', make.job(urgent, retried)],
+  ['a deadline, for which a Job is parked', make.job(urgent, timed)],
+  ["a deadline of a CronJob's Jobs", make.cronJob(urgent, timed)],
   ['a Job in no queue', make.job({}, { activeDeadlineSeconds: 60 })],
 ])('nothing is said of %s', (_, workload) => {
   expect(outlookOf(stamped(workload), surroundings, 0)).toEqual([]);

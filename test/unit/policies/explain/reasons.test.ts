@@ -7,11 +7,27 @@ import { REASONS } from '../../../../policies/published/reasons.ts';
 import { describeWait } from '../../../../policies/published/wait.ts';
 import { given, nodeOf, parent, podOf, policyOf, queue, revision } from '../../../support/engine.ts';
 import { WorkloadStory } from '../../../support/workload-story.ts';
+import { controlledBy } from '../../../support/workload-manifests.ts';
 
 const one = { cpu: 1 };
 const small = (more) => given(queue('q', { cpu: 2 }, more));
 const refusing = (id) =>
   Object.assign(small(), { intercept: (pod) => pod === id && { kind: 'refused', message: 'no entry' } });
+
+/** The pod's Job comes after one with this status. */
+function dependant(status = {}) {
+  const jobNamed = (name, annotations) => ({
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { namespace: 'team', name, uid: name, annotations },
+  });
+  const [own, pod] = [jobNamed('own', { 'podgate.dev/after': 'job/first' }), podOf('q/p', one)];
+  pod.metadata.ownerReferences = controlledBy(own);
+  return new WorkloadStory(policyOf(queue('q', one)))
+    .store(jobNamed('first', {}), { status })
+    .store(own)
+    .create('q/p', pod);
+}
 
 /** Each story leaves the pod `q/p` waiting. Time starts at 2030-01-01T00:00:00Z. */
 const CASES = [
@@ -157,6 +173,14 @@ const CASES = [
       pod.metadata.ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'j', uid: 'j', controller: true }];
       return Object.assign(new WorkloadStory(policyOf(queue('q', one))), { findsMissing: false }).create('q/p', pod);
     },
+  ],
+  [
+    'AwaitingWork: job/first has not succeeded yet. It then joins the line with the age that it has.',
+    () => dependant(),
+  ],
+  [
+    'DependencyFailed: job/first has failed. Submit that again, or edit podgate.dev/after.',
+    () => dependant({ conditions: [{ type: 'Failed', status: 'True' }] }),
   ],
   [
     'Recovering: its gang has been broken since 2030-01-01T00:00:00Z: 1 member is missing or waiting; cpu: needs 1, 0 of 2 free. Its other members keep running until it is whole again, or someone restarts it.',
