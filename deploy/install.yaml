@@ -571,6 +571,8 @@ webhooks:
           values: ["kube-system","podgate-system"]
     objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
     matchConditions:
+      - name: is-not-from-podgate
+        expression: request.userInfo.username != 'system:serviceaccount:podgate-system:podgate'
       - name: has-no-controller-or-a-new-priority
         expression: |-
           !has(object.metadata.ownerReferences) ||
@@ -632,6 +634,8 @@ webhooks:
           values: ["kube-system","podgate-system"]
     objectSelector: {"matchExpressions":[{"key":"podgate.dev/queue","operator":"Exists"}]}
     matchConditions:
+      - name: is-not-from-podgate
+        expression: request.userInfo.username != 'system:serviceaccount:podgate-system:podgate'
       - name: has-no-controller-or-a-new-priority
         expression: |-
           !has(object.metadata.ownerReferences) ||

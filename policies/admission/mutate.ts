@@ -71,7 +71,7 @@ export interface Creation {
   readonly wouldWait?: string | undefined;
   /** Whoever made the pod or its workload, if that is known. */
   readonly user?: string | undefined;
-  /** When its workload began to wait, if that was parked. */
+  /** When its workload began to wait, if stand-ins have kept its place. */
   readonly queuedAtOf?: (workload: WorkloadRef | undefined) => number | undefined;
   /** The id of a named group or a lone pod: the live group's, else a new one. */
   readonly idFor: (group: GroupIdentity, pod: ObjectMeta) => string;

@@ -40,7 +40,8 @@ export class Steps {
       if (!gaveWay) this.#admit(next, round);
       return 'goesOn';
     }
-    if (this.#preempt(root, round) || this.#refill(root, round)) return 'goesOn';
+    if (this.#preempt(root, round) || this.#refill(root, round, budget)) return 'goesOn';
+    if (cache.treeOf(root).short.size > 0) return 'waitsForWriter';
     if (next || !canSend || [...cache.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
     for (const queue of cache.treeOf(root).finishing) cache.endRollouts(queue);
     return 'settled';
@@ -75,9 +76,10 @@ export class Steps {
     return false;
   }
 
-  #refill(root: Queue, { cache, now }: Round): boolean {
+  /** New pods would slow the releases of a large gang down, so they come after those. */
+  #refill(root: Queue, { cache, now }: Round, budget: number): boolean {
     const { short, lines } = cache.treeOf(root);
-    const [queue] = short;
+    const queue = [...short].find((one) => this.releases.writing(one) < budget);
     const standIn = queue && lines.get(queue)?.backlog.toResume(queue.policy.maxWaitingPods);
     if (standIn) this.parking.resume(standIn, now);
     return standIn !== undefined;

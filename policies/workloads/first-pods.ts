@@ -15,7 +15,7 @@ export interface FirstPods {
   readonly owner: Owner;
   readonly templates: readonly { readonly metadata: ObjectMeta; readonly spec: PodSpec; readonly count: number }[];
   readonly hasDeadline: boolean;
-  /** When it was parked. */
+  /** When it was parked, or else the start of the second in which it was created. Unset under review. */
   readonly queuedAt: number | undefined;
 }
 
@@ -74,7 +74,7 @@ export function firstPodsOf(workload: Workload): FirstPods | undefined {
   if (templates.length === 0 || sharesGroup(templates)) return undefined;
   const { name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
   // A tenant can write the stamp, so it makes no workload older than it is.
-  const queuedAt = Math.max(Date.parse(annotations[QUEUED_AT] ?? ''), Date.parse(creationTimestamp));
+  const queuedAt = Math.max(Date.parse(annotations[QUEUED_AT] ?? '') || 0, Date.parse(creationTimestamp));
   return {
     owner: { apiVersion, kind: kind.name, name, uid },
     templates,

@@ -59,7 +59,7 @@ describe('a backlog', () => {
     );
     await until(async () => (await observer.reasons(team)).QuotaFull === 495, 'a reason for every pod');
     const parked = await parkedIn(team);
-    // One runs and one waits. A third can be resumed before podgate has seen the second.
+    // One runs and one waits. A third is resumed if podgate sees it before the second.
     expect([10, 15]).toContain((await team.list()).length);
     expect((await statusOf(cluster)).queues.find(({ name }) => name === team.name)).toMatchObject({
       parked: parked.length,

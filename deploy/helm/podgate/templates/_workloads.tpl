@@ -14,6 +14,7 @@ The second webhook fails open. It sees the updates that must go through while po
   {{- include "podgate.workloadScope" (list . (ternary "CREATE, UPDATE" "CREATE" (not (empty $conditions)))) | nindent 2 }}
   {{- if $conditions }}
   matchConditions:
+    {{- include "podgate.notOwn" .root | nindent 4 }}
     {{- if not .kueue }}
     {{- include "podgate.notDerived" . | nindent 4 }}
     {{- end }}
@@ -36,6 +37,7 @@ The second webhook fails open. It sees the updates that must go through while po
   {{- include "podgate.workloadScope" (list . "UPDATE") | nindent 2 }}
   {{- if $conditions }}
   matchConditions:
+    {{- include "podgate.notOwn" .root | nindent 4 }}
     {{- if not .kueue }}
     {{- include "podgate.notDerived" . | nindent 4 }}
     {{- end }}
@@ -56,6 +58,12 @@ rules:
   {{- end }}
 {{ include "podgate.managedNamespaces" $hook.root }}
 objectSelector: {{ toJson $hook.objectSelector }}
+{{- end }}
+
+{{/* podgate's own writes change no template. */}}
+{{- define "podgate.notOwn" -}}
+- name: is-not-from-podgate
+  expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:podgate'
 {{- end }}
 
 {{/* A TrainJob has no pod template, so its keys are copied in the JobSet that is made for it. */}}

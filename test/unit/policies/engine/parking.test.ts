@@ -32,6 +32,17 @@ describe('a long line', () => {
     expect(cluster.wait('15s').state).toEqual({ b: '4 running', c: '4 waiting' });
   });
 
+  test('keeps its order within one second, though the pods of its head come late', () => {
+    const cluster = full({ maxWaitingPods: 4 });
+    const [wait, { work }] = [cluster.wait.bind(cluster), cluster];
+    cluster.wait = () => wait('10ms');
+    cluster.runUntil(Math.ceil(cluster.now / 1000) * 1000);
+    cluster.isActive = (one) => one !== work.get('a') && !cluster.hasEnded(one) && !one.manifest.spec.suspend;
+    cluster.start('Job', 'q/a', 4, gpu).start('Job', 'q/b', 4, gpu);
+    delete cluster.isActive;
+    expect([wait('5s').state.a, cluster.answerFor('b').place]).toEqual(['4 waiting', 2]);
+  });
+
   test('has estimates for parked work', () => {
     const limited = { maxRuntime: '1h' };
     const cluster = full({}, limited).start('Job', 'q/a', 4, gpu, limited).start('Job', 'q/b', 4, gpu, limited);
