@@ -1,6 +1,5 @@
 import type { Operation } from 'fast-json-patch';
 import { PARKED, QUEUED_AT, SUSPENDED_FIELDS } from '../keys.ts';
-import { formatWorkload } from '../pods/workload.ts';
 import { at, type Workload } from '../workloads/fields.ts';
 import type { Kind } from '../workloads/kind.ts';
 import { isSet } from '../workloads/record.ts';
@@ -52,9 +51,8 @@ const stamp = ({ metadata }: Workload, stamps: Record<string, string | undefined
 /** `because` ends the sentence that `kubectl describe` shows. */
 export function parkPatch(kind: Kind, workload: Workload, because: string, now: number): Operation[] {
   const fields = kind.suspension?.fields.filter((field) => !isSet(workload, field)) ?? [];
-  const name = formatWorkload({ kind: kind.name, name: workload.metadata?.name ?? 'NAME' });
   const stamps = {
-    [PARKED]: `podgate has suspended it until its turn, since ${because}. See: kubectl podgate why ${name}`,
+    [PARKED]: `podgate has suspended it until its turn, since ${because}. For more, run kubectl podgate why on it.`,
     [QUEUED_AT]: new Date(now).toISOString(),
     [SUSPENDED_FIELDS]: fields.length > 1 ? fields.join() : undefined,
   };

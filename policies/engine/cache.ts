@@ -304,7 +304,7 @@ export class Cache {
   #list(group: Group, { queue, candidates, tooLarge, victims, service, backlog }: Entry, line: Line, by: 1 | -1): void {
     const [tree, allVictims] = [this.treeOf(queue), this.#victims.get(queue.root)];
     if (allVictims) ensure(allVictims, queue, () => new Victims()).enter(group, victims, by);
-    line.backlog.enter(backlog, by);
+    line.backlog.enter(backlog, candidates.length === 0 && tooLarge.length > 0, by);
     if (service) tree.services.enter(service, by);
     for (const candidate of tooLarge) include(line.tooLarge, candidate, by > 0);
     for (const candidate of candidates) {

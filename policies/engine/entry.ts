@@ -67,7 +67,7 @@ export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state:
     service: charged.service,
     candidates: trimmed(inLine),
     tooLarge: trimmed(tooLarge),
-    backlog: backlogPartOf(charged.podSets),
+    backlog: backlogPartOf(charged.podSets, inLine.length > 0 ? NONE : tooLarge),
     retryAt,
     victims: hasPreemptors && charged.queue.policy.enforce ? trimmed(victimsIn(charged)) : NONE,
   };

@@ -6,9 +6,9 @@ import type { Groups } from '../groups/groups.ts';
 import { Member } from '../groups/member.ts';
 import { DEFAULT_QUEUE } from '../keys.ts';
 import type { Admitted } from '../order/next.ts';
-import { NOTHING } from '../pods/amounts.ts';
+import { NOTHING, sameAmounts } from '../pods/amounts.ts';
 import { Parts } from '../pods/parts.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { countAll, countOf, type PodRecord } from '../pods/record.ts';
 import { valueOf } from '../pods/selector.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
 import { Timers } from '../timers.ts';
@@ -39,17 +39,30 @@ interface Awaited {
   standIns: Member[];
   /** The groups of real pods that have taken over from stand-ins. */
   readonly arrived: Set<Group>;
+  /** The most members that an incomplete gang of its pods has had. */
+  mostMembers: number;
   refusal: Member['refusal'];
 }
 
-/** More stand-ins of one template would stall other queues, so a larger workload has only a part of its quota kept. */
-const MOST_STAND_INS = 2000;
+/**
+ * More stand-ins would stall other queues and fill the memory, so a larger workload has only a part of its quota kept. Past
+ * the limit for all together, it gets one for each template.
+ */
+const MOST_STAND_INS = { aGang: 2000, aSweep: 250, inAll: 20_000 };
 /** The least time that a controller gets to make its next pod, whatever `replacementGrace` is. */
 const LEAST_PATIENCE_MS = 5000;
 /** Real pods that have not used their placeholders by then cost more or less than their template said. */
 const TAKE_OVER_MS = 2000;
 
 const REFUSED = { base: 5000, max: 300_000 };
+
+/** The stand-in that a lone pod takes over from: one that asks the same if there is one, and of those one that holds quota. */
+function indexFor({ podSets: [own] }: Group, standIns: readonly Member[]): number {
+  const isLike = ({ pod }: Member): boolean => own !== undefined && sameAmounts(pod.requests, own.requests);
+  const holds = ({ reservation }: Member): boolean => reservation?.purpose === 'replacement';
+  const choices = [(one: Member) => isLike(one) && holds(one), isLike, holds];
+  return choices.map((suits) => standIns.findIndex(suits)).find((index) => index >= 0) ?? 0;
+}
 
 /** Keeps parked work in line, and hands its place and what was held for it to its pods. */
 export class Parking {
@@ -68,6 +81,8 @@ export class Parking {
   /** How many workloads are parked, by their queue label. */
   readonly #parkedIn = new Map<string, number>();
   readonly #parts = new Parts();
+  /** The stand-ins that stand for one pod each. */
+  readonly #single = new Set<Member>();
 
   constructor(
     private readonly groups: Groups,
@@ -146,10 +161,14 @@ export class Parking {
     }
   }
 
-  /** Gives up on pods that have not come. A workload that is still parked goes back in line. */
+  /** Gives up on pods that have not come. A workload that is still parked goes back in line, if it has a queue. */
   expire(now: number): void {
     for (let awaited; (awaited = this.timers.takeDue(now));) {
-      const { record, standIns } = awaited;
+      const { record, standIns, isResumed } = awaited;
+      if (!isResumed) {
+        this.#resume(awaited, now);
+        continue;
+      }
       const held = standIns.find(({ reservation }) => reservation?.purpose === 'replacement');
       if (held && !isParked(record)) this.givenUp.add(held.pod);
       this.#end(awaited, now);
@@ -173,14 +192,25 @@ export class Parking {
 
   #begin(record: WorkloadRecord, now: number, refusal?: Member['refusal']): void {
     const { ref, firstPods, submittedAt } = record;
-    const queue = record.queue ?? this.namespaceOf(ref.namespace).labels[DEFAULT_QUEUE];
-    if (!firstPods || queue === undefined || !goesOn(record)) return;
+    const queue = record.queue ?? this.namespaceOf(ref.namespace).labels[DEFAULT_QUEUE] ?? '';
+    if (!firstPods || !goesOn(record)) return;
     if (!isParked(record) && now > submittedAt + this.#patience) return;
     if (!isParked(record) && !this.#parkedIn.has(queue)) return void this.#new.set(ref.key, record);
-    const awaited: Awaited = { record, firstPods, queue, isResumed: false, standIns: [], arrived: new Set(), refusal };
+    const awaited: Awaited = {
+      record,
+      firstPods,
+      queue,
+      isResumed: false,
+      standIns: [],
+      arrived: new Set(),
+      mostMembers: 0,
+      refusal,
+    };
     this.#awaited.set(ref.key, awaited);
     tally(this.#parkedIn, queue, 1);
     this.#put(awaited, standInsOf(record, firstPods, { queue, priorities: this.priorities }, this.#parts), now);
+    // Its namespace may not be known yet.
+    if (queue === '') this.timers.set(awaited, now + this.#patience);
     if (isParked(record)) this.kinds.add(ref.kind);
     else this.#resume(awaited, now);
     const isFirstParked = isParked(record) && this.#parkedIn.get(queue) === 1;
@@ -193,7 +223,14 @@ export class Parking {
     if (isParked(record)) this.toUnpark.delete(record.ref.key);
     this.timers.set(awaited, Infinity);
     if (!isResumed) tally(this.#parkedIn, queue, -1);
-    for (const { pod } of standIns) this.devices.remove(pod.uid, now);
+    this.#remove(standIns, now);
+  }
+
+  #remove(standIns: readonly Member[], now: number): void {
+    for (const member of standIns) {
+      this.#single.delete(member);
+      this.devices.remove(member.pod.uid, now);
+    }
   }
 
   #put(awaited: Awaited, pods: readonly PodRecord[], now: number): void {
@@ -211,10 +248,20 @@ export class Parking {
     const { record, firstPods, queue, isResumed } = awaited;
     const standIn = { count: 1, isParked: !isResumed, hasDeadline: firstPods.hasDeadline };
     const whole = standInsOf(record, firstPods, { queue, priorities: this.priorities }, this.#parts);
-    const pods = whole.flatMap((pod) => oneByOne(pod, standIn, MOST_STAND_INS));
+    const { aGang, aSweep, inAll } = MOST_STAND_INS;
+    const most = this.#single.size >= inAll ? 0 : whole.some(({ groupSize }) => groupSize > 1) ? aGang : aSweep;
+    const share = Math.min(1, most / countAll(whole));
+    const pods = whole.flatMap((pod) => oneByOne(pod, standIn, Math.max(1, Math.floor(share * countOf(pod)))));
+    const old = awaited.standIns;
     this.#put(
       awaited,
       pods.map((pod) => ({ ...pod, groupSize: Math.min(pod.groupSize, pods.length) })),
+      now,
+    );
+    for (const member of awaited.standIns) this.#single.add(member);
+    const kept = new Set(awaited.standIns);
+    this.#remove(
+      old.filter((member) => !kept.has(member)),
       now,
     );
   }
@@ -235,18 +282,20 @@ export class Parking {
     const { standIns, arrived, record } = awaited;
     const isNew = group.podSets.some(({ sample }) => !sample.standIn && sample.deletedAt === undefined);
     if (!isNew || arrived.has(group) || standIns.length === 0) return;
-    this.timers.set(awaited, now + this.#patience);
     const { waiting, blocked, running, succeeded, quorum } = group.census();
-    if (group.kind !== 'lone' && waiting + blocked + running + succeeded < quorum) return;
+    const members = waiting + blocked + running + succeeded;
+    const isWhole = group.kind === 'lone' || members >= quorum;
+    if (isWhole || members > awaited.mostMembers) this.timers.set(awaited, now + this.#patience);
+    awaited.mostMembers = Math.max(awaited.mostMembers, members);
+    if (!isWhole) return;
     arrived.add(group);
-    const held = standIns.findIndex(({ reservation }) => reservation?.purpose === 'replacement');
-    const taken = group.kind === 'lone' ? standIns.splice(Math.max(0, held), 1) : standIns.splice(0);
+    const taken = group.kind === 'lone' ? standIns.splice(indexFor(group, standIns), 1) : standIns.splice(0);
     for (const { pod, reservation } of running === 0 && waiting > 0 ? taken : []) {
       if (reservation?.purpose !== 'replacement') continue;
       const moved = { ...pod, group: { kind: group.kind, key: group.key }, standIn: undefined, reserve: NOTHING };
       this.groups.update(new Member(moved, { ...reservation, until: now + TAKE_OVER_MS }), now);
     }
-    for (const { pod } of taken) this.devices.remove(pod.uid, now);
+    this.#remove(taken, now);
     if (standIns.length === 0 && !isParked(record)) this.#end(awaited, now);
   }
 

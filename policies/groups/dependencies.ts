@@ -37,8 +37,10 @@ export class Dependencies {
   readonly #named = new Map<string, Named>();
   readonly #dependants = new Map<string, Set<string>>();
 
+  /** A reference with no UID finds whichever has that name. */
   named(ref: WorkloadRef): Pick<Named, 'record' | 'outcome'> | undefined {
-    return this.#named.get(nameOf(ref));
+    const found = this.#named.get(nameOf(ref));
+    return (ref.uid ?? found?.uid) === found?.uid ? found : undefined;
   }
 
   /** With no record and no outcome, it is gone. Returns the keys of the workloads whose `unmet` has changed. */

@@ -19,6 +19,7 @@ export interface FirstPods {
   readonly queuedAt: number | undefined;
 }
 
+const MOST_TEMPLATES = 64;
 const DEADLINES = [['activeDeadlineSeconds'], ['runPolicy', 'activeDeadlineSeconds'], ['preRunningDeadlineSeconds']];
 
 /** The fields with which a workload would fail by waiting too long for its pods to start. */
@@ -34,11 +35,14 @@ export function deadlinesOf(workload: Workload): { field: string; seconds: numbe
 }
 
 function firstStageOf(kind: Kind, workload: Workload): { template: unknown; count: number }[] {
-  if (kind.firstPods) return kind.firstPods(workload);
   const templates = new Map(templatesOf(workload).map(({ path, value }) => [path, value]));
   const most = kind.mostPods?.(workload) ?? Infinity;
-  const members = gangsOf(workload)[0]?.members.filter(({ isLate }) => !isLate) ?? [];
-  return members.map(({ path, count }) => ({ template: templates.get(path), count: Math.min(count, most) }));
+  const ofFirstGang = (): ReturnType<typeof firstStageOf> =>
+    (gangsOf(workload)[0]?.members ?? []).flatMap(({ path, count, isLate }) =>
+      isLate ? [] : { template: templates.get(path), count: Math.min(count, most) },
+    );
+  const stage = orRefusal(() => kind.firstPods?.(workload) ?? ofFirstGang());
+  return stage instanceof Refusal ? [] : stage;
 }
 
 function metadataOf(template: unknown): ObjectMeta {
@@ -63,15 +67,14 @@ export function firstPodsOf(workload: Workload): FirstPods | undefined {
   const { apiVersion = '', metadata = {} } = workload;
   const [kind, maker] = [kindOf(workload), controllerOf(metadata)];
   if (!kind?.suspension || (maker && kindOf(maker)?.runs !== 'onSchedule')) return undefined;
-  const stage = orRefusal(() => firstStageOf(kind, workload));
-  const templates = (stage instanceof Refusal ? [] : stage)
+  const templates = firstStageOf(kind, workload)
     .filter(({ template, count }) => template !== undefined && Number.isSafeInteger(count) && count > 0)
     .map(({ template, count }) => ({
       metadata: metadataOf(template),
       spec: { ...constraintsIn(entriesOf(at(template, 'spec'))), ...podSpecOf(template) },
       count,
     }));
-  if (templates.length === 0 || sharesGroup(templates)) return undefined;
+  if (templates.length === 0 || templates.length > MOST_TEMPLATES || sharesGroup(templates)) return undefined;
   const { name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
   // A tenant can write the stamp, so it makes no workload older than it is.
   const queuedAt = Math.max(Date.parse(annotations[QUEUED_AT] ?? '') || 0, Date.parse(creationTimestamp));

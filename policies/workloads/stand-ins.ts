@@ -26,8 +26,14 @@ export function prioritiesOf(classes: Iterable<PriorityClass>): Map<string, PodP
   return priorities;
 }
 
-/** Most GPU clusters let a pod tolerate the taint that is named for a resource that it requests. */
-function tolerationsOf({ containers, initContainers = [], tolerations = [] }: PodSpec): PodSpec['tolerations'] {
+/** Most GPU clusters let a pod tolerate the taint of a resource that it requests. A RuntimeClass can add any toleration. */
+function tolerationsOf({
+  containers,
+  initContainers = [],
+  tolerations = [],
+  runtimeClassName,
+}: PodSpec): PodSpec['tolerations'] {
+  if (runtimeClassName) return [{ operator: 'Exists', effect: 'NoSchedule' }, ...tolerations];
   const requested = [...containers, ...initContainers].flatMap(({ resources }) =>
     Object.keys(resources?.requests ?? {}),
   );

@@ -25,6 +25,7 @@ const betweenPods = affinity(list(podTerm), 'podAffinityTerm', podTerm);
 const FIELDS = {
   activeDeadlineSeconds: number,
   priorityClassName: text,
+  runtimeClassName: text,
   affinity: object({
     nodeAffinity: affinity(object({ nodeSelectorTerms: list(nodeTerm) }, 'nodeSelectorTerms'), 'preference', nodeTerm),
     podAffinity: betweenPods,

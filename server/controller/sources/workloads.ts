@@ -121,7 +121,9 @@ export class WorkloadSource {
     const backoff = new Backoff(50, 2000);
     while (isWatched && !listsNow && (await this.#untilAnswered(() => this.#reads(exists))) && isUnread())
       await sleep(backoff.next(), undefined, { ref: false });
-    if (isUnread()) this.#apply({ kind: 'workload', ref, record: undefined });
+    // A finished Job has no record either.
+    const { outcome } = this.engine.view().workloads.dependencies.named(ref) ?? {};
+    if (isUnread()) this.#apply({ kind: 'workload', ref, record: undefined, outcome });
   }
 
   async #untilAnswered(ask: () => Promise<boolean>): Promise<boolean> {

@@ -43,6 +43,12 @@ describe('a long line', () => {
     expect([wait('5s').state.a, cluster.answerFor('b').place]).toEqual(['4 waiting', 2]);
   });
 
+  test('keeps the next one ready behind work that can never run', () => {
+    const cluster = full({ maxWaitingPods: 4 }).start('Job', 'q/huge', 5, gpu).start('Job', 'q/vast', 500, gpu);
+    cluster.start('Job', 'q/a', 4, gpu).start('Job', 'q/b', 4, gpu).wait('5s');
+    expect([cluster.state.a, cluster.parked]).toEqual(['4 waiting', ['vast', 'b']]);
+  });
+
   test('has estimates for parked work', () => {
     const limited = { maxRuntime: '1h' };
     const cluster = full({}, limited).start('Job', 'q/a', 4, gpu, limited).start('Job', 'q/b', 4, gpu, limited);
@@ -134,6 +140,38 @@ describe('parked work', () => {
     cluster.submit('q/ends', { cpu: 2 }).settle().start('Job', 'q/a', 2, { cpu: 1 }).work.get('a').requests = { cpu };
     cluster.finish('q/ends').wait('10s');
     expect([cluster.state, cluster.used('q')]).toEqual([state, cpu > 1 ? '1' : '2']);
+  });
+
+  test('gains nothing by a template that is cheaper than its pods', () => {
+    const cluster = parking(queue('q', { gpu: 4, cpu: 10 })).start('Job', 'q/first', 2, gpu);
+    cluster
+      .start('Job', 'q/gang', 4, gpu)
+      .wait('20m')
+      .start('Job', 'q/a', 2, { cpu: 1 }, { deadline: 600, after: 'job/none' });
+    cluster.work.get('a').requests = { cpu: 1, gpu: 1 };
+    expect(cluster.annotate('a', 'after', '').wait('10s').whyOf('a').reason).toBe('BehindEarlierWork');
+  });
+
+  test('whose gang stays incomplete gives its quota back, however often it is edited', () => {
+    const cluster = full().start('Job', 'q/a', 4, gpu);
+    cluster.work.get('a').done.add(0);
+    cluster.complete('first');
+    for (const priority of [1, 2, 3]) cluster.wait('40s').annotate('a', 'priority', priority);
+    expect([cluster.state, usedIn(cluster)]).toEqual([{ a: '3 waiting' }, '0']);
+  });
+
+  test('of any size has a bounded number of stand-ins', () => {
+    const cluster = Object.assign(full().start('Job', 'q/a', 50_000, gpu, { gang: false }), { lag: 3600_000 });
+    expect(cluster.cancel('first').wait('31s').view.members.size).toBe(250);
+  });
+
+  test.each([
+    ['comes late stays parked', { 'podgate.dev/default-queue': 'q' }, ['a']],
+    ['has no queue any more is resumed', {}, []],
+  ])('whose namespace %s', (_, labels, parked) => {
+    const cluster = Object.assign(full().start('Job', 'q/a', 4, gpu), { lag: 3600_000 });
+    cluster.patch('a', { spec: { template: { metadata: { labels: { 'podgate.dev/queue': null } } } } }).wait('5s');
+    expect(cluster.label('team', labels).wait('2m').parked).toEqual(parked);
   });
 
   test('that the API server will not resume blocks nobody, and is tried again', () => {
