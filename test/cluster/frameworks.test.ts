@@ -232,11 +232,11 @@ describe('with CRDs installed after podgate', () => {
     const submit = (job) =>
       post(`${server}${pathOf(team, job)}?dryRun=All`, JSON.stringify(job), { ca, headers: { authorization } });
     const { headers } = await submit(make.job(gangIn(team), { parallelism: 3, activeDeadlineSeconds: 60 }));
-    expect(headers.warning).toEqual([
-      expect.stringContaining('NeverFits'),
-      expect.stringContaining('activeDeadlineSeconds'),
-    ]);
-    const isWarned = async () => 'warning' in (await submit(make.job({}, { activeDeadlineSeconds: 60 }))).headers;
+    expect(headers.warning).toEqual([expect.stringContaining('NeverFits')]);
+    const large = {
+      spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'x', resources: { requests: { cpu: 3 } } }] },
+    };
+    const isWarned = async () => 'warning' in (await submit(make.job({}, { template: large }))).headers;
     expect(await isWarned()).toBe(false);
     await cluster.kubectl('label', 'namespace', team.name, `podgate.dev/default-queue=${team.name}`);
     await until(isWarned, 'the default queue to apply');
