@@ -11,7 +11,7 @@ const impure = 'policies/ is pure: take the time, ids and data as arguments.';
 const keepPure = [
   folders('server|tools|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
   {
-    regex: '^(?!\\.|(ajv|yaml|fast-json-patch|fastest-levenshtein|luxon|tinyqueue|node:crypto)$)',
+    regex: '^(?!\\.|(ajv|croner|yaml|fast-json-patch|fastest-levenshtein|luxon|tinyqueue|node:crypto)$)',
     allowTypeImports: true,
     message: impure,
   },
@@ -19,7 +19,9 @@ const keepPure = [
 ];
 
 /** The folders of policies/. Each imports only those before it. */
-const order = 'pods config workloads groups quota nodes order preempt engine published explain admission'.split(' ');
+const order = 'pods config workloads groups quota nodes order preempt engine published record explain admission'.split(
+  ' ',
+);
 const keepOrder = (folder, index) => ({
   files: [`policies/${folder}/**`],
   rules: forbidImports(...keepPure, {

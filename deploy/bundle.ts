@@ -55,7 +55,12 @@ async function bundle(folder: string, name: string, libraries: readonly string[]
 }
 
 await bundle('server', 'main', ['fastest-levenshtein/LICENSE.md']);
-await bundle('tools/commands', 'program', ['commander/LICENSE', 'fastest-levenshtein/LICENSE.md', 'yaml/LICENSE']);
+await bundle('tools/commands', 'program', [
+  'commander/LICENSE',
+  'croner/LICENSE',
+  'fastest-levenshtein/LICENSE.md',
+  'yaml/LICENSE',
+]);
 
 // The script and the style of `podgate ui` and of the simulator's report, with their libraries, so that neither loads
 // anything from the network.

@@ -114,7 +114,7 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get]
-  # Read only while the policy has `placement` or a percentage. Nodes are also read once a gang runs.
+  # Read only while the policy has `placement`, a percentage or a window on nodes. Nodes are also read once a gang runs.
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [list, watch]
@@ -174,6 +174,10 @@ rules:
     resources: [configmaps]
     resourceNames: [podgate-status, podgate-answers, podgate-usage]
     verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podgate-history-0, podgate-history-1, podgate-history-2, podgate-history-3, podgate-history-4, podgate-history-5, podgate-history-6, podgate-history-7, podgate-history-8, podgate-history-9, podgate-history-10, podgate-history-11]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [podgate-policy]

@@ -31,6 +31,7 @@ export const CHARGED_TO = 'podgate.dev/charged-to';
 export const USER = 'podgate.dev/user';
 export const DEVICES = 'podgate.dev/devices';
 export const WOULD_WAIT = 'podgate.dev/would-wait';
+export const AVOIDS = 'podgate.dev/avoids';
 export const EVICTED_FOR = 'podgate.dev/evicted-for';
 
 /** On a workload that podgate has suspended until its turn. It says so in words. */
@@ -70,6 +71,7 @@ export const STAMPS: readonly string[] = [
   USER,
   DEVICES,
   WOULD_WAIT,
+  AVOIDS,
 ];
 
 /**
@@ -89,6 +91,8 @@ export const STATUS_CONFIGMAP = 'podgate-status';
 export const ANSWERS_CONFIGMAP = 'podgate-answers';
 export const USAGE_CONFIGMAP = 'podgate-usage';
 export const USAGE_FILE = 'usage.json';
+export const HISTORY_CONFIGMAP = 'podgate-history';
+export const HISTORY_FILE = 'runs.jsonl.br';
 export const POLICY_FILE = 'policy.yaml';
 export const STATUS_FILE = 'status.json';
 export const WHOLE_STATUS_FILE = 'status.json.br';

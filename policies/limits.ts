@@ -21,6 +21,8 @@ export const LIMITS = {
   /** Levels in a tree of queues, its root included. */
   queueDepth: 16,
   flavors: 64,
+  windows: 200,
+  budgetResources: 4,
   topologyLevels: 16,
   /** A resource, or a resource in a flavor, for each queue that names it or has a descendant that does. */
   quotas: 250_000,

@@ -18,7 +18,7 @@ import { deadlinesOf, firstPodsOf } from '../workloads/first-pods.ts';
 // What the submitter of a new workload should hear now, since the warnings on its pods go to its controller.
 
 /** Waits that no end of running work would end. */
-const LASTING = ['NeverFits', 'NoMatchingFlavor', 'QueuePaused'];
+const LASTING = ['NeverFits', 'NoMatchingFlavor', 'QueuePaused', 'BudgetSpent'];
 /** No label has this value, so no live group has this name. */
 const TRIAL_GROUP = ' ';
 

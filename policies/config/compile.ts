@@ -1,25 +1,17 @@
-import { didYouMean, orRefusal, quote, Refusal } from '../errors.ts';
+import { didYouMean, quote } from '../errors.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { LabelSelector } from '../kubernetes.ts';
-import type { Amounts } from '../pods/amounts.ts';
 import { resourceOfClass } from '../pods/devices.ts';
-import { parseQuantity } from '../pods/quantity.ts';
-import { resourceProblem } from '../pods/resources.ts';
+import { UNIT } from '../pods/quantity.ts';
 import { aliasesOf } from './aliases.ts';
-import { nameOf } from './check.ts';
+import { windowsOf } from './compile-windows.ts';
 import type { Path, Report } from './document.ts';
-import { parseDuration } from '../pods/duration.ts';
 import { parentsFirst } from './family.ts';
 import { leafSettingsOf, observing } from './leaf-settings.ts';
-import { readPause } from './pause.ts';
-import { isPercentage, parsePercentage } from './percentages.ts';
-import type { Allowance, Flavor, Pausable, Policy, QueuePolicy, Toleration, Timeout } from './policy.ts';
-import { limitedIn } from './policy.ts';
+import { limitedIn, type Flavor, type Policy, type QueuePolicy, type Timeout, type Toleration } from './policy.ts';
 import { checkQuotaCount } from './quotas.ts';
-import { type AllowanceFile, type FlavorFile, type PolicyFile, type QueueFile } from './schema.ts';
-
-/** Whether a mistake that is already reported took away something at, in or around this path. `*` is any step. */
-export type HasGap = (path: Path) => boolean;
+import type { FlavorFile, PolicyFile, QueueFile } from './schema.ts';
+import { Values, type HasGap } from './values.ts';
 
 /** What the API server would refuse in a release patch, beyond the spelling of each field. */
 function tolerationProblem({ key, operator, value, effect, tolerationSeconds }: Toleration): string | undefined {
@@ -36,12 +28,13 @@ class Compiler {
   constructor(
     private readonly report: Report,
     private readonly hasGap: HasGap,
+    private readonly values = new Values(report, hasGap),
   ) {}
 
   policy(file: PolicyFile): Policy {
     const backoff = {
-      base: this.#duration(['backoff', 'base'], file.backoff.base),
-      max: this.#duration(['backoff', 'max'], file.backoff.max),
+      base: this.values.duration(['backoff', 'base'], file.backoff.base),
+      max: this.values.duration(['backoff', 'max'], file.backoff.max),
     };
     if (backoff.base <= 0) this.report(['backoff', 'base'], 'backoff.base must be more than 0s.');
     if (backoff.max < backoff.base && !this.hasGap(['backoff']))
@@ -60,11 +53,12 @@ class Compiler {
       flavors: this.#flavors,
       deviceClasses: this.#deviceClasses(queues, file.deviceClasses),
       queues,
+      windows: windowsOf(file, queues, this.values),
       aliases: aliasesOf(file, queues, this.report),
       exempt: file.exempt ?? [],
       priorityClasses: new Map(Object.entries(file.priorityClasses ?? {})),
-      replacementGrace: this.#duration(['replacementGrace'], file.replacementGrace),
-      terminatingGrace: this.#duration(['terminatingGrace'], file.terminatingGrace),
+      replacementGrace: this.values.duration(['replacementGrace'], file.replacementGrace),
+      terminatingGrace: this.values.duration(['terminatingGrace'], file.terminatingGrace),
       backoff,
       ignoreGates: file.ignoreGates,
       logLevel: file.logLevel,
@@ -85,7 +79,7 @@ class Compiler {
       autoscaled: provisioning ? true : autoscaled,
       provisioning: provisioning && {
         className: provisioning.className,
-        timeout: this.#duration(['flavors', name, 'provisioning', 'timeout'], provisioning.timeout ?? '1h'),
+        timeout: this.values.duration(['flavors', name, 'provisioning', 'timeout'], provisioning.timeout ?? '1h'),
         parameters: Object.fromEntries(
           Object.entries(provisioning.parameters ?? {}).map(([key, value]) => [key, String(value)]),
         ),
@@ -134,36 +128,36 @@ class Compiler {
     const path = ['queues', name];
     // With none, fairShare would evict for every small difference in shares.
     const patience = file.preemption.fairShare ? '30s' : '0s';
-    const minRuntime = this.#duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
+    const minRuntime = this.values.duration([...path, 'preemption', 'minRuntime'], file.preemption.minRuntime);
     const timeout = (key: 'startTimeout' | 'recovery'): Timeout => {
-      const after = this.#duration([...path, key, 'after'], file[key].after);
+      const after = this.values.duration([...path, key, 'after'], file[key].after);
       if (after <= 0) this.report([...path, key, 'after'], `${key}.after must be more than 0s.`);
       return { after, evict: file[key].evict };
     };
-    const { paused, pausedBecause } = this.#pause(path, file.paused);
+    const { paused, pausedBecause } = this.values.pause(path, file.paused);
     return {
       name,
       parent,
       isLeaf,
       namespaces: file.namespaces ?? [],
       namespaceSelector: this.#selector([...path, 'namespaceSelector'], file.namespaceSelector),
-      ...this.#allowance(path, file),
+      ...this.values.allowance(path, file),
       flavors: this.#listedFlavors(name, file),
       borrowBeforeNextFlavor: file.borrowBeforeNextFlavor,
       weight: file.weight,
-      rolloutSurge: this.#amounts([...path, 'rolloutSurge'], file.rolloutSurge),
-      backfillFor: this.#duration([...path, 'backfillFor'], file.backfillFor),
+      rolloutSurge: this.values.amounts([...path, 'rolloutSurge'], file.rolloutSurge),
+      backfillFor: this.values.duration([...path, 'backfillFor'], file.backfillFor),
       preemption: {
         ...file.preemption,
         minRuntime,
-        after: this.#duration([...path, 'preemption', 'after'], file.preemption.after ?? patience),
+        after: this.values.duration([...path, 'preemption', 'after'], file.preemption.after ?? patience),
       },
-      maxRuntime: this.#period([...path, 'maxRuntime'], file.maxRuntime) ?? Infinity,
+      maxRuntime: this.values.period([...path, 'maxRuntime'], file.maxRuntime) ?? Infinity,
       maxWaitingPods: file.maxWaitingPods,
       maxPriority: file.maxPriority ?? Infinity,
-      usageHalfLife: this.#period([...path, 'usageHalfLife'], file.usageHalfLife),
+      usageHalfLife: this.values.period([...path, 'usageHalfLife'], file.usageHalfLife),
       users: {
-        limit: this.#amounts([...path, 'users', 'limit'], file.users.limit),
+        limit: this.values.amounts([...path, 'users', 'limit'], file.users.limit),
         fair: file.users.fair,
         label: file.users.label,
       },
@@ -173,12 +167,16 @@ class Compiler {
       enforce: file.enforce ?? parent?.enforce ?? true,
       paused: paused || parent?.paused === true,
       pausedBecause,
+      pausedUntil: paused ? Infinity : undefined,
+      budget: file.budget && this.#budget([...path, 'budget', 'hours'], file.budget),
     };
   }
 
-  #pause(owner: Path, written: boolean | string | undefined): Pausable {
-    const path = [...owner, 'paused'];
-    return readPause(written, (problem) => this.report(path, `${nameOf(path)} ${problem}`));
+  #budget(path: Path, { per, hours }: NonNullable<QueueFile['budget']>): QueuePolicy['budget'] {
+    const amounts = [...this.values.amounts(path, hours)];
+    if (Object.keys(hours).length === 0 && !this.hasGap(path))
+      this.report(path, 'this budget limits nothing. Give it hours, as in { nvidia.com/gpu: 20000 }.', 'key');
+    return { per, hours: new Map(amounts.map(([resource, amount]) => [resource, Number(amount) / Number(UNIT)])) };
   }
 
   #checkRole(queue: QueuePolicy, { namespaces, namespaceSelector }: QueueFile): void {
@@ -213,25 +211,14 @@ class Compiler {
         this.report([...path, 'name'], `${lists}, which does not exist.${hint}`);
       } else if (seen.has(entry.name)) this.report([...path, 'name'], `${lists} twice. Remove one.`);
       seen.add(entry.name);
-      const allowance = this.#allowance(path, entry);
+      const allowance = this.values.allowance(path, entry);
       for (const resource of flavor?.autoscaled ? allowance.percentages.keys() : [])
         this.report(
           [...path, 'quota', resource],
           `${lists}, whose nodes come on demand. Write a quantity, not a percentage of them.`,
         );
-      return flavor ? { flavor, ...allowance, ...this.#pause(path, entry.paused) } : [];
+      return flavor ? { flavor, ...allowance, ...this.values.pause(path, entry.paused) } : [];
     });
-  }
-
-  #allowance(path: Path, file: AllowanceFile): Allowance {
-    const read = (key: keyof AllowanceFile, written = file[key]): Amounts => this.#amounts([...path, key], written);
-    const [quota, percentages] = [{ ...file.quota }, new Map<string, bigint>()];
-    for (const [resource, text] of Object.entries(quota)) {
-      if (!isPercentage(text)) continue;
-      percentages.set(resource, this.#read([...path, 'quota', resource], parsePercentage, text) ?? 0n);
-      quota[resource] = 0;
-    }
-    return { quota: read('quota', quota), percentages, borrowLimit: read('borrowLimit'), lendLimit: read('lendLimit') };
   }
 
   #selector(path: Path, selector: LabelSelector | undefined): LabelSelector | undefined {
@@ -241,36 +228,6 @@ class Compiler {
       this.report([...path, 'matchExpressions', index], `${operator} ${takesValues ? 'needs' : 'takes no'} values.`);
     });
     return selector;
-  }
-
-  #amounts(path: Path, written: Record<string, string | number> = {}): Amounts {
-    const amounts = new Map<string, bigint>();
-    for (const [resource, text] of Object.entries(written)) {
-      const problem = resourceProblem(resource);
-      if (problem) this.report([...path, resource], `${nameOf(path)}: ${problem}`, 'key');
-      if (isPercentage(text))
-        this.report([...path, resource], `${nameOf(path)}: only a quota can be a percentage. Write a quantity.`);
-      else amounts.set(resource, this.#read([...path, resource], parseQuantity, text) ?? 0n);
-    }
-    return amounts;
-  }
-
-  #duration(path: Path, text: string | number): number {
-    return this.#read(path, parseDuration, text) ?? NaN;
-  }
-
-  #period(path: Path, text: string | number | undefined): number | undefined {
-    const period = text === undefined ? undefined : this.#duration(path, text);
-    if (period !== undefined && period < 1000)
-      this.report(path, `${nameOf(path)} must be at least 1s. Remove it for none.`);
-    return period;
-  }
-
-  #read<T>(path: Path, parse: (text: string) => T, text: string | number): T | undefined {
-    const value = orRefusal(() => parse(String(text)));
-    if (!(value instanceof Refusal)) return value;
-    this.report(path, `${nameOf(path)}: ${value.detail}`);
-    return undefined;
   }
 }
 

@@ -5,24 +5,22 @@ import { UNIT } from '../pods/quantity.ts';
 import type { Path, Problem } from './document.ts';
 import type { WrittenPolicy } from './parse.ts';
 import { lineageOf, places, type Allowance, type Policy, type QueuePolicy } from './policy.ts';
-import { inLineOrder, MOST_PROBLEMS } from './problems.ts';
+import { inLineOrder, MOST_PROBLEMS, type Doubt } from './problems.ts';
 import { amountDoubt, nameDoubt, NO_LIMIT } from './resource-doubts.ts';
+import { windowDoubts } from './window-doubts.ts';
+import type { Labels } from '../pods/selector.ts';
 
-/** What is known when a cluster is at hand. */
+/** What is known besides the policy, when a clock or a cluster is at hand. */
 export interface ClusterFacts {
+  readonly now?: number;
+  /** The labels of each node. */
+  readonly nodes?: readonly Labels[] | undefined;
   /** The queues that live pods name. */
   readonly queues?: Iterable<string>;
   /** The `charged-to` of running pods. It differs from the name when that is an alias. */
   readonly chargedTo?: Iterable<string>;
   readonly flavors?: Iterable<string>;
   readonly namespaces?: Iterable<string>;
-}
-
-interface Doubt {
-  readonly path: Path;
-  readonly message: string;
-  /** The key, unless given. */
-  readonly at?: 'value';
 }
 
 /** The resources that each queue, or any of its descendants, has a quota for. */
@@ -68,12 +66,17 @@ function allowancesOf(queue: QueuePolicy): [Path, Allowance][] {
   ];
 }
 
-function* amountsIn({ queues }: Policy): Generator<[Path, Amounts]> {
+function* amountsIn({ queues, windows }: Policy): Generator<[Path, Amounts]> {
+  for (const window of windows)
+    for (const [name, { quota }] of window.queues) yield [['windows', window.name, 'queues', name, 'quota'], quota];
   for (const queue of queues.values()) {
     for (const [path, allowance] of allowancesOf(queue)) {
       for (const key of ['quota', 'borrowLimit', 'lendLimit'] as const) yield [[...path, key], allowance[key]];
     }
     yield [['queues', queue.name, 'rolloutSurge'], queue.rolloutSurge];
+    // Of hours, only the names can be doubted.
+    const budgeted = [...(queue.budget?.hours.keys() ?? [])];
+    yield [['queues', queue.name, 'budget', 'hours'], new Map(budgeted.map((resource) => [resource, 0n]))];
   }
 }
 
@@ -190,6 +193,7 @@ export function doubtsAbout(policy: Policy, facts: ClusterFacts = {}): Doubt[] {
   for (const source of [
     lostNames(policy, facts),
     oddResources(policy),
+    windowDoubts(policy, facts.now ?? 0, facts.nodes),
     observedAmongEnforced(policy),
     unstatedZeros(named),
     absent,

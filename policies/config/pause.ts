@@ -21,6 +21,8 @@ export interface Pause {
   readonly queue: QueuePolicy;
   /** The nearest text on the way there. */
   readonly because: string | undefined;
+  /** When windows end it, or else `Infinity`. */
+  readonly until: number;
 }
 
 /** The pause of a whole queue or, given a flavor, of that flavor alone. An ancestor's counts. */
@@ -28,6 +30,7 @@ export function pauseOf(queue: QueuePolicy, flavor?: string): Pause | undefined 
   const settingOf = (one: QueuePolicy): Pausable | undefined =>
     flavor === undefined ? one : one.flavors.find((entry) => entry.flavor.name === flavor);
   const paused = lineageOf(queue).filter((one) => settingOf(one)?.paused);
-  const highest = paused.at(-1);
-  return highest && { queue: highest, because: paused.map((one) => settingOf(one)?.pausedBecause).find(Boolean) };
+  const [highest, because] = [paused.at(-1), paused.map((one) => settingOf(one)?.pausedBecause).find(Boolean)];
+  const until = flavor === undefined ? Math.max(...paused.map(({ pausedUntil = 0 }) => pausedUntil)) : Infinity;
+  return highest && { queue: highest, because, until };
 }

@@ -1,7 +1,15 @@
-import { ensure } from '../collections.ts';
 import { quote, Refusal } from '../errors.ts';
 import { parseQuantity, UNIT } from '../pods/quantity.ts';
-import type { Allowance, Flavor, Policy, QueuePolicy } from './policy.ts';
+import {
+  allowancesIn,
+  closesNodes,
+  places,
+  withQueues,
+  type Allowance,
+  type Flavor,
+  type Policy,
+  type QueuePolicy,
+} from './policy.ts';
 
 const WHOLE = 100n * UNIT;
 
@@ -16,7 +24,10 @@ export function parsePercentage(text: string): bigint {
 export const hasPercentages = (queue: QueuePolicy): boolean =>
   queue.percentages.size > 0 || queue.flavors.some(({ percentages }) => percentages.size > 0);
 
-export const usesPercentages = ({ queues }: Policy): boolean => [...queues.values()].some(hasPercentages);
+export const usesPercentages = ({ queues, windows }: Policy): boolean =>
+  [...queues.values()].some(hasPercentages) || allowancesIn(windows).some(({ percentages }) => percentages.size > 0);
+
+export const readsNodes = (policy: Policy): boolean => places(policy) || usesPercentages(policy) || closesNodes(policy);
 
 /** How much of a resource the usable nodes have: those of one flavor, or else all. */
 export type Offered = (resource: string, flavor: Flavor | undefined) => bigint;
@@ -31,19 +42,12 @@ export function withPercentages(policy: Policy, offered: Offered): Policy {
     }
     return amounts;
   };
-  const copies = new Map<QueuePolicy, QueuePolicy>();
-  const copyOf = (queue: QueuePolicy): QueuePolicy =>
-    ensure(copies, queue, () => ({
-      ...queue,
-      parent: queue.parent && copyOf(queue.parent),
-      quota: quotaOf(queue),
-      flavors: queue.flavors.map((entry) => ({ ...entry, quota: quotaOf(entry, entry.flavor) })),
-    }));
-  return {
-    ...policy,
-    queues: new Map([...policy.queues].map(([name, queue]) => [name, copyOf(queue)])),
-    aliases: new Map([...policy.aliases].map(([alias, queues]) => [alias, queues.map(copyOf)])),
-  };
+  return withQueues(policy, (queue, parent) => ({
+    ...queue,
+    parent,
+    quota: quotaOf(queue),
+    flavors: queue.flavors.map((entry) => ({ ...entry, quota: quotaOf(entry, entry.flavor) })),
+  }));
 }
 
 /** A text that differs whenever a percentage comes to another amount. */

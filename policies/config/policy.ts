@@ -57,6 +57,31 @@ export interface QueuePolicy extends Allowance, Pausable {
   readonly enforce: boolean;
   /** Also true when an ancestor is paused. */
   readonly paused: boolean;
+  /** Set if the queue itself is paused: when a window ends that, or else `Infinity`. */
+  readonly pausedUntil: number | undefined;
+  readonly budget: HoursBudget | undefined;
+}
+
+export interface HoursBudget {
+  readonly per: 'month' | 'week';
+  /** Core-hours, byte-hours and device-hours. */
+  readonly hours: ReadonlyMap<string, number>;
+}
+
+/** What a window puts in place of a queue's settings. A resource that it leaves out stays as it is. */
+export interface Override extends Allowance {
+  readonly flavors: ReadonlyMap<string, Allowance>;
+  readonly weight: number | undefined;
+  readonly pause: Pausable | undefined;
+}
+
+export interface Window {
+  readonly name: string;
+  /** A time, or a schedule in CronJob's syntax. */
+  readonly starts: number | { readonly schedule: string; readonly timeZone: string };
+  readonly lasts: number;
+  readonly nodes: Labels | undefined;
+  readonly queues: ReadonlyMap<string, Override>;
 }
 
 export interface Backoff {
@@ -70,6 +95,8 @@ export interface Policy {
   readonly flavors: ReadonlyMap<string, Flavor>;
   readonly deviceClasses: ReadonlyMap<string, string>;
   readonly queues: ReadonlyMap<string, QueuePolicy>;
+  /** In file order. */
+  readonly windows: readonly Window[];
   /** By `name` or `namespace/name`, the queues that answer to it, in file order. */
   readonly aliases: ReadonlyMap<string, readonly QueuePolicy[]>;
   readonly exempt: readonly { readonly namespaces?: readonly string[]; readonly selector?: LabelSelector }[];
@@ -197,11 +224,34 @@ export function levelsOf({ topology }: Policy, { flavors }: QueuePolicy): string
 
 export const places = ({ queues }: Policy): boolean => [...queues.values()].some(({ placement }) => placement);
 
+export const closesNodes = ({ windows }: Policy): boolean => windows.some(({ nodes }) => nodes);
+
+/** The quotas and limits that the windows set. */
+export const allowancesIn = (windows: readonly Window[]): Allowance[] =>
+  windows.flatMap(({ queues }) => [...queues.values()].flatMap((one) => [one, ...one.flavors.values()]));
+
+/** A copy of the policy with each queue changed. `change` is given the copy of the queue's parent. */
+export function withQueues(
+  policy: Policy,
+  change: (queue: QueuePolicy, parent: QueuePolicy | undefined) => QueuePolicy,
+): Policy {
+  const copies = new Map<QueuePolicy, QueuePolicy>();
+  const copyOf = (queue: QueuePolicy): QueuePolicy =>
+    ensure(copies, queue, () => change(queue, queue.parent && copyOf(queue.parent)));
+  return {
+    ...policy,
+    queues: new Map([...policy.queues].map(([name, queue]) => [name, copyOf(queue)])),
+    aliases: new Map([...policy.aliases].map(([alias, queues]) => [alias, queues.map(copyOf)])),
+  };
+}
+
 /** The resources that any quota or limit names. */
-export function limitedIn(queues: Policy['queues']): Set<string> {
+export function limitedIn(queues: Policy['queues'], windows: readonly Window[] = []): Set<string> {
   const named = new Set<string>();
-  const note = (amounts: Amounts): void => amounts.forEach((_, resource) => named.add(resource));
-  for (const { quota, users, flavors } of queues.values()) {
+  const note = (amounts: ReadonlyMap<string, unknown>): void => amounts.forEach((_, resource) => named.add(resource));
+  for (const { quota } of allowancesIn(windows)) note(quota);
+  for (const { quota, users, flavors, budget } of queues.values()) {
+    if (budget) note(budget.hours);
     note(quota);
     note(users.limit);
     flavors.forEach((entry) => note(entry.quota));
@@ -210,7 +260,8 @@ export function limitedIn(queues: Policy['queues']): Set<string> {
 }
 
 /** Whether any quota or limit counts devices that come by a claim. */
-export const limitsDevices = ({ queues }: Policy): boolean => [...limitedIn(queues)].some((name) => name.includes('/'));
+export const limitsDevices = ({ queues, windows }: Policy): boolean =>
+  [...limitedIn(queues, windows)].some((name) => name.includes('/'));
 
 export const provisions = ({ queues }: Policy): boolean =>
   [...queues.values()].some(({ flavors }) => flavors.some(({ flavor }) => flavor.provisioning));

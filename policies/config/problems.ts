@@ -1,4 +1,12 @@
-import type { Problem } from './document.ts';
+import type { Path, Problem } from './document.ts';
+
+/** A warning that has no line yet. */
+export interface Doubt {
+  readonly path: Path;
+  readonly message: string;
+  /** The key, unless given. */
+  readonly at?: 'value';
+}
 
 /** Of errors, and of warnings. A short text can hold a hundred thousand, and each takes time to explain. */
 export const MOST_PROBLEMS = 100;

@@ -84,3 +84,23 @@ export const toleration = {
     tolerationSeconds: { type: 'integer', minimum: 0, maximum: LIMITS.durationDays * 86_400 },
   },
 } as const;
+
+export const paused = { type: ['boolean', 'string'], maxLength: 200 } as const;
+
+export const allowance = {
+  quota: {
+    ...amounts,
+    description:
+      "How much of each resource the queue owns. `pods` counts pods. A parent's is a pool for its descendants. `25%` is a part of what the nodes offer.",
+  },
+  borrowLimit: {
+    ...amounts,
+    description: 'The most it may use beyond its quota, in each flavor. A resource left out has no limit.',
+  },
+  lendLimit: {
+    ...amounts,
+    description: 'The most of its idle quota that others may use. A resource left out has no limit.',
+  },
+} as const;
+
+export const weight = { type: 'number', exclusiveMinimum: 0, maximum: LIMITS.weight } as const;

@@ -1,6 +1,8 @@
 import type { FromSchema } from 'json-schema-to-ts';
 import { LIMITS } from '../limits.ts';
+import { budget, window } from './schema-calendar.ts';
 import {
+  allowance,
   amounts,
   duration,
   labels,
@@ -8,17 +10,17 @@ import {
   NAME,
   namespacePatterns,
   optionalLabelValue,
+  paused,
   qualifiedName,
   selector,
   subdomain,
   toleration,
+  weight,
 } from './schema-values.ts';
 
 // The one description of a policy: its types, its check and its reference page all come from here.
 
 const off = { type: 'boolean', default: false } as const;
-
-const paused = { type: ['boolean', 'string'], maxLength: 200 } as const;
 
 const topology = { type: 'array', items: qualifiedName, uniqueItems: true, maxItems: LIMITS.topologyLevels } as const;
 
@@ -56,22 +58,6 @@ const flavor = {
   },
 } as const;
 
-const allowance = {
-  quota: {
-    ...amounts,
-    description:
-      "How much of each resource the queue owns. `pods` counts pods. A parent's is a pool for its descendants. `25%` is a part of what the nodes offer.",
-  },
-  borrowLimit: {
-    ...amounts,
-    description: 'The most it may use beyond its quota, in each flavor. A resource left out has no limit.',
-  },
-  lendLimit: {
-    ...amounts,
-    description: 'The most of its idle quota that others may use. A resource left out has no limit.',
-  },
-} as const;
-
 const queue = {
   type: 'object',
   additionalProperties: false,
@@ -99,13 +85,7 @@ const queue = {
       ...off,
       description: 'Borrow an earlier flavor before using its own quota of a later one.',
     },
-    weight: {
-      type: 'number',
-      exclusiveMinimum: 0,
-      maximum: LIMITS.weight,
-      default: 1,
-      description: 'Its part of what siblings compete to borrow.',
-    },
+    weight: { ...weight, default: 1, description: 'Its part of what siblings compete to borrow.' },
     aliases: {
       type: 'array',
       items: {
@@ -144,6 +124,7 @@ const queue = {
       ...duration,
       description: 'Its children borrow in order of their use over time, which counts half after this long.',
     },
+    budget,
     users: {
       type: 'object',
       additionalProperties: false,
@@ -251,6 +232,13 @@ export const policySchema = {
       additionalProperties: queue,
       description: 'The queues, by name.',
     },
+    windows: {
+      type: 'object',
+      maxProperties: LIMITS.windows,
+      propertyNames: labelValue,
+      additionalProperties: window,
+      description: 'Times at which nodes are kept free, or queues have other settings, by name.',
+    },
     exempt: {
       type: 'array',
       description: 'Pods that a `default-queue` does not apply to. An entry selects those that meet all that it gives.',
@@ -308,3 +296,4 @@ export type PolicyFile = FromSchema<typeof policySchema>;
 export type QueueFile = PolicyFile['queues'][string];
 export type AllowanceFile = Pick<QueueFile, keyof typeof allowance>;
 export type FlavorFile = FromSchema<typeof flavor>;
+export type WindowFile = FromSchema<typeof window>;

@@ -1,5 +1,4 @@
 import { ensure, include, tally } from '../collections.ts';
-import { hasPercentages } from '../config/percentages.ts';
 import {
   hasPreemption,
   mayUse,
@@ -13,7 +12,6 @@ import type { Group } from '../groups/group.ts';
 import type { Groups } from '../groups/groups.ts';
 import { STATES, type Member } from '../groups/member.ts';
 import type { PodSet } from '../groups/pod-set.ts';
-import type { Nodes } from '../nodes/nodes.ts';
 import { isReserving, type Candidate } from '../order/candidate.ts';
 import type { Autoscaler } from '../order/capacity.ts';
 import type { Topic } from '../order/constraint.ts';
@@ -34,10 +32,8 @@ import { emptyIn, entryOf, NONE, type Entry } from './entry.ts';
 import { NodeReservations } from './node-reservations.ts';
 import { QueuesToVisit } from './queues-to-visit.ts';
 import { ShapeIndex } from './shape-index.ts';
-import { DEFAULT_QUEUE } from '../keys.ts';
-import type { PodRecord } from '../pods/record.ts';
-import type { WorkloadRecord } from '../workloads/record.ts';
 import type { Budgets } from '../preempt/budgets.ts';
+import { BudgetIndex } from './budget-index.ts';
 
 const RANKING = { goodFor: 100, atLeastEvery: 60_000 };
 
@@ -53,6 +49,7 @@ export class Cache {
   readonly room: Room;
   readonly nodeReservations: NodeReservations;
   readonly shapes: ShapeIndex;
+  readonly budgeted: BudgetIndex;
   readonly #trees = new Map<Queue, Tree>();
   readonly #placing = new Set<Tree>();
   /** By their roots, for the trees in which some queue preempts. */
@@ -62,15 +59,21 @@ export class Cache {
   constructor(
     public policy: Policy | undefined,
     private readonly groups: Groups,
-    nodes: Nodes,
+    { nodes, closures }: Pick<Room, 'nodes' | 'closures'>,
     history: History,
     private readonly autoscaler: Autoscaler,
     private readonly budgets: Budgets,
   ) {
-    this.timeline = { now: 0, ends: groups.ends, chargeOf: (member) => this.chargeOf(member) };
-    this.room = new Room(nodes, policy?.topology ?? [], this.timeline);
+    this.timeline = {
+      now: 0,
+      ends: groups.ends,
+      spending: history.spending,
+      chargeOf: (member) => this.chargeOf(member),
+    };
+    this.room = new Room(nodes, closures, policy?.topology ?? [], this.timeline);
     this.nodeReservations = new NodeReservations(groups, this.room, this.timeline);
     this.shapes = new ShapeIndex(this.room);
+    this.budgeted = new BudgetIndex(history.spending);
     this.queues = policy ? queuesOf(policy) : new Map();
     this.ranks = new Ranks(history, this.queues.values());
     for (const queue of this.queues.values()) {
@@ -105,13 +108,6 @@ export class Cache {
         ? queueFor(policy, namespace, name)
         : queueAt(policy, charged.chargedTo, namespace, charged.requests));
     return queue && this.queues.get(queue.name);
-  }
-
-  /** The webhook has held a workload to the `maxPriority` of the queue that it names. In any other, the engine does. */
-  priorityCap(namespace: NamespaceRecord, pod: PodRecord, giver: WorkloadRecord): number | undefined {
-    const queue = this.queueFor(namespace, pod.queue);
-    const named = this.queueFor(namespace, giver.queue ?? namespace.labels[DEFAULT_QUEUE] ?? '');
-    return queue === named ? undefined : queue?.policy.maxPriority;
   }
 
   /** The group's members that wait or are charged, by their queue. */
@@ -150,10 +146,7 @@ export class Cache {
       return entryOf(charged, candidates, this.treeOf(queue).state, this.#victims.has(queue.root));
     });
     const all = entries.flatMap(({ candidates, tooLarge }) => [...candidates, ...tooLarge]);
-    this.shapes.enter(
-      group,
-      all.flatMap(({ shape }) => shape ?? []),
-    );
+    this.shapes.enter(group, all);
     const old = this.entriesOf(group);
     if (entries.length > 0) this.#entries.set(group, entries);
     else this.#entries.delete(group);
@@ -165,13 +158,15 @@ export class Cache {
     return Math.min(...entries.map(({ retryAt }) => retryAt));
   }
 
-  /** Takes the quotas of a policy that differs in nothing else. Lines, clocks and reservations stay as they are. */
-  setQuotas(policy: Policy): void {
+  /** Takes the quotas, limits, weights and pauses of the queues that are named. Lines, clocks and reservations stay. */
+  revise(policy: Policy, changed: ReadonlySet<string>): void {
     this.policy = policy;
-    for (const root of this.queues.values()) {
-      if (root.parent || !root.subtree().some((queue) => hasPercentages(queue.policy))) continue;
-      const tree = this.treeOf(root);
+    const toggles = (queue: Queue): boolean => queue.policy.paused !== policy.queues.get(queue.policy.name)?.paused;
+    for (const root of new Set([...changed].flatMap((name) => this.queues.get(name)?.root ?? []))) {
+      const [tree, toggled] = [this.treeOf(root), new Set(root.subtree().filter(toggles))];
       Usage.across([tree.present, tree.planned, tree.services.usage], root, () => root.setQuotas(policy));
+      for (const [group, entries] of toggled.size > 0 ? this.#entries : [])
+        if (entries.some(({ queue }) => toggled.has(queue))) tree.outdated.add(group);
       for (const [queue, line] of tree.lines) {
         for (const { group } of line.misjudged()) tree.outdated.add(group);
         this.wake(queue);
@@ -181,7 +176,7 @@ export class Cache {
     this.ranks.rescale();
   }
 
-  /** Says that the nodes have made a waiting group possible or impossible. */
+  /** Says that a group must be judged again, though it has not changed. */
   outdate(group: Group): void {
     for (const { queue } of this.entriesOf(group)) {
       this.treeOf(queue).outdated.add(group);
@@ -269,6 +264,7 @@ export class Cache {
     const { queue } = after;
     const tree = this.treeOf(queue);
     const line = ensure(tree.lines, queue, () => new Line());
+    this.budgeted.replace(before, after, this.timeline.now);
     if (before.members) this.#list(group, before, line, -1);
     if (after.members) this.#list(group, after, line, 1);
     for (const when of ['present', 'planned'] as const) {

@@ -3,6 +3,7 @@ import type { Cause } from '../pods/causes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { ReleaseDecision } from '../pods/release.ts';
 import type { WorkloadRecord } from '../workloads/record.ts';
+import type { Span } from '../config/windows.ts';
 
 export type { ReleaseDecision };
 
@@ -63,6 +64,18 @@ export interface MissingPods {
   readonly pod: PodRecord;
 }
 
+/** Report a pod that stays on a window's node, since podgate may not interrupt it. It needs no write. */
+export interface InTheWay {
+  readonly kind: 'inTheWay';
+  readonly pod: PodRecord;
+  readonly span: Span;
+}
+
+export type Report = StartTimeout | BrokenGang | MissingPods | InTheWay;
+
+export const isReport = (decision: Decision): decision is Report =>
+  ['startTimeout', 'broken', 'missingPods', 'inTheWay'].includes(decision.kind);
+
 export type WorkloadWrite =
   /** End it for good, since `pod` reached its run limit. */
   | { readonly kind: 'fail'; readonly workload: WorkloadRecord; readonly pod: PodRecord }
@@ -71,8 +84,7 @@ export type WorkloadWrite =
   /** Note on it which of its `after` have succeeded. */
   | { readonly kind: 'annotate'; readonly workload: WorkloadRecord; readonly succeeded: readonly string[] };
 
-export type Decision =
-  ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | StartTimeout | BrokenGang | MissingPods | WorkloadWrite;
+export type Decision = ReleaseDecision | ReadBack | Eviction | Reprieve | Removal | Report | WorkloadWrite;
 
 export const isWorkloadWrite = (decision: Decision): decision is WorkloadWrite => 'workload' in decision;
 

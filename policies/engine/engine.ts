@@ -9,7 +9,6 @@ import { changesAt } from '../order/group-in-queue.ts';
 import { History } from '../order/history.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { BudgetChange } from '../preempt/budgets.ts';
-import type { Queue } from '../quota/queue.ts';
 import { Cache } from './cache.ts';
 import { Preemptions } from './preemptions.ts';
 import { isWorkloadWrite, type Decision, type Failure } from './decision.ts';
@@ -20,13 +19,17 @@ import { Parking } from './parking.ts';
 import { Placements } from './placements.ts';
 import { ProvisioningRequests, type ProvisioningChange } from './provisioning.ts';
 import { Releases } from './releases.ts';
-import { roundOf, STEPS_A_TURN, type Round } from './round.ts';
-import { Steps, type Outcome } from './steps.ts';
+import { roundOf, type Round } from './round.ts';
+import { Steps } from './steps.ts';
 import { Sync } from './sync.ts';
 import { Timeouts } from './timeouts.ts';
 import { Upkeep } from './upkeep.ts';
 import { View } from './view.ts';
 import { WorkloadWrites } from './workload-writes.ts';
+import { InForce } from './in-force.ts';
+import { Loop } from './loop.ts';
+import { DEFAULT_QUEUE } from '../keys.ts';
+import type { WorkloadRecord } from '../workloads/record.ts';
 
 export interface Decided {
   readonly decisions: Decision[];
@@ -37,11 +40,10 @@ export interface Decided {
 /** The quota engine: inputs and the time go in, and decisions come out. */
 export class Engine {
   readonly #placements: Placements = new Placements((name) => this.#namespace(name).labels);
-  readonly #groups: Groups = new Groups(this.#placements, (pod, giver) =>
-    this.#cache.priorityCap(this.#namespace(pod.namespace), pod, giver),
-  );
+  readonly #groups: Groups = new Groups(this.#placements, (pod, giver) => this.#priorityCap(pod, giver));
   readonly #namespaces = new Map<string, NamespaceRecord>();
   readonly #history = new History();
+  readonly #inForce = new InForce(this.#placements.nodes, this.#placements.closures);
   readonly #requests = new ProvisioningRequests(this.#groups, () => this.#cache);
   readonly #devices = new Devices(
     this.#groups,
@@ -58,16 +60,14 @@ export class Engine {
   #cache: Cache = this.#cacheFor(undefined);
   readonly #releases: Releases;
   readonly #preemptions = new Preemptions(this.#groups, this.#evictions, this.#parking, () => this.#cache);
-  readonly #steps: Steps;
-  readonly #timeouts = new Timeouts(this.#groups, this.#evictions);
+  readonly #loop: Loop;
+  readonly #timeouts = new Timeouts(this.#groups, this.#evictions, this.#placements.closures);
   readonly #upkeep = new Upkeep(this.#groups, this.#devices, this.#timeouts, this.#placements.nodes);
   readonly #workloadWrites = new WorkloadWrites(
     this.#groups,
     this.#parking,
     (pod) => this.#queueOf(pod, pod)?.maxRuntime,
   );
-  /** Whether the stamps of an earlier leader's preemptions are still to be read. */
-  #newTerm = true;
   readonly #sync = new Sync(this.#groups, this.#placements.nodes, {
     group: (group, now) => this.#follow(group, now),
     member: (member, now) => this.#wake(member, now),
@@ -75,7 +75,13 @@ export class Engine {
 
   constructor(mintId: () => string) {
     this.#releases = new Releases(this.#groups, mintId, (name) => this.#namespace(name));
-    this.#steps = new Steps(this.#releases, this.#preemptions, this.#requests, this.#parking);
+    this.#loop = new Loop({
+      ...{ groups: this.#groups, sync: this.#sync, placements: this.#placements, inForce: this.#inForce },
+      ...{ releases: this.#releases, preemptions: this.#preemptions, evictions: this.#evictions },
+      ...{ requests: this.#requests, timeouts: this.#timeouts },
+      steps: new Steps(this.#releases, this.#preemptions, this.#requests, this.#parking),
+      follow: (group, now) => this.#follow(group, now),
+    });
   }
 
   apply(input: Input, now: number): void {
@@ -92,7 +98,7 @@ export class Engine {
     } else if (input.kind === 'priorityClasses') this.#parking.setPriorities(input.priorities, now);
     else if (input.kind === 'nodeHealth') groups.downNodes.apply(input);
     else if (input.kind === 'podsListed') this.#upkeep.setListed(input.listed);
-    else if (input.kind === 'policy') this.#setPolicy(this.#placements.adopt(input.policy), now);
+    else if (input.kind === 'policy') this.#setPolicy(this.#inForce.adopt(input.policy, now), now);
     else if (input.kind === 'written') this.#written(input.decision, input.failure, now);
     else if (input.kind === 'newTerm') this.#startTerm(now);
     else if (input.kind === 'usage') {
@@ -103,28 +109,26 @@ export class Engine {
 
   /** Brings the cache up to date and decides nothing, as a follower does. Returns when to call again. */
   advance(now: number): number {
-    return this.#sync.all(this.#begin(now)) ? Math.min(this.#groups.timers.next(), this.#parking.timers.next()) : now;
+    return this.#sync.all(this.#begin(now)) ? this.#outdatedAt : now;
   }
 
   /** `budget` is how many releases the writer can send at once. No more are decided, whole groups apart. */
   decide(now: number, budget: number): Decided {
     const round = this.#begin(now);
-    const isDone = this.#decideAll(round, budget);
+    const isDone = this.#loop.run(round, budget);
     if (round.cache.policy) this.#workloadWrites.decide(round);
     if (!isDone) return { decisions: round.decisions, wakeAt: now };
     const timers = [
-      this.#groups.timers,
       this.#evictions.repeats,
       this.#evictions.patience,
       this.#workloadWrites.timers,
-      this.#parking.timers,
       this.#preemptions.retries,
       this.#cache.nodeReservations.reviews,
       ...this.#placements.timers,
     ];
     return {
       decisions: round.decisions,
-      wakeAt: Math.min(this.#cache.nextRanking(), ...timers.map((timer) => timer.next())),
+      wakeAt: Math.min(this.#outdatedAt, this.#cache.nextRanking(), ...timers.map((timer) => timer.next())),
     };
   }
 
@@ -142,9 +146,16 @@ export class Engine {
       this.#evictions,
       this.#timeouts.watched,
       this.#preemptions.stalled,
-      this.#sync.isBehind || this.#placements.isOutdated,
-      this.#placements.awaitsNodes,
+      this.#sync.isBehind || this.#inForce.isOutdated,
+      this.#inForce.awaitsNodes,
+      this.#inForce.calendar,
     );
+  }
+
+  /** When time alone next changes the cache. */
+  get #outdatedAt(): number {
+    const timers = [this.#groups.timers, this.#parking.timers, this.#cache.budgeted.timers];
+    return Math.min(this.#inForce.calendar?.changesAt ?? Infinity, ...timers.map((timer) => timer.next()));
   }
 
   #applyToPart(input: BudgetChange | DeviceChange | ProvisioningChange | NodeChange, now: number): void {
@@ -160,7 +171,7 @@ export class Engine {
     return new Cache(
       policy,
       this.#groups,
-      this.#placements.nodes,
+      this.#placements,
       this.#history,
       this.#requests.autoscaler,
       this.#evictions.budgets,
@@ -180,6 +191,13 @@ export class Engine {
     return this.#cache.queueFor(this.#namespace(namespace), queue, charged)?.policy;
   }
 
+  /** The webhook has held a workload to the `maxPriority` of the queue that it names. In any other, the engine does. */
+  #priorityCap(pod: PodRecord, giver: WorkloadRecord): number | undefined {
+    const named = giver.queue ?? this.#namespace(pod.namespace).labels[DEFAULT_QUEUE] ?? '';
+    const queue = this.#queueOf(pod);
+    return queue === this.#queueOf({ ...pod, queue: named }) ? undefined : queue?.maxPriority;
+  }
+
   #namespace(name: string): NamespaceRecord {
     return this.#namespaces.get(name) ?? { name, labels: {} };
   }
@@ -189,16 +207,19 @@ export class Engine {
     this.#devices.recount(now);
     this.#placements.catchUp(this.#groups, now);
     for (const member of this.#groups.downNodes.takeChanged(this.#timeouts.watched)) this.#groups.update(member, now);
-    const revised = this.#placements.revised();
+    const { policy, changed } = this.#inForce.revise(now) ?? {};
+    if (policy && !changed) this.#setPolicy(policy, now);
     this.#cache.timeline.now = now;
-    if (revised) this.#cache.setQuotas(revised);
+    if (policy && changed) this.#cache.revise(policy, changed);
+    if (this.#placements.closures.takeChanged()) this.#sync.outdateAll();
     this.#cache.rerank();
     return roundOf(this.#cache, now);
   }
 
   #setPolicy(policy: Policy, now: number): void {
     this.#cache.nodeReservations.dropAll();
-    this.#history.clear(now);
+    this.#placements.setPolicy(policy);
+    this.#history.setPolicy(policy, now);
     this.#cache = this.#cacheFor(policy);
     this.#sync.isBehind = true;
     this.#preemptions.stalled.clear();
@@ -215,7 +236,7 @@ export class Engine {
   }
 
   #startTerm(now: number): void {
-    this.#newTerm = true;
+    this.#loop.isNewTerm = true;
     this.#parking.givenUp.clear();
     this.#evictions.forget(now);
     this.#requests.resumeAll();
@@ -251,70 +272,5 @@ export class Engine {
     if (usable < group.in('reserving').length) groups.dropReservations(group, now);
     times.push(changesAt(group, candidates, now));
     groups.timers.set(group, Math.min(...times.filter((at) => at > now)));
-  }
-
-  /**
-   * The decision loop. It returns false if it had to stop with work left over, and the next call goes on from there.
-   *
-   * 1. Take in what has changed, since no decision may be made on a stale cache.
-   * 2. In a new term, take up what the last leader had begun.
-   * 3. Do what timers ask for: repeats, timeouts, run limits and lost pins.
-   * 4. Drop the reservations that no longer fit, and let their groups look for victims again.
-   * 5. Let the trees take turns. A step is one release or preemption, after which what it changed is taken in.
-   * 6. Give back the pods that are stamped as victims and are none any more.
-   */
-  #decideAll(round: Round, budget: number): boolean {
-    const { cache, now, decisions } = round;
-    if (!(this.#newTerm ? this.#sync.all(round) : this.#sync.changes(round))) return false;
-    if (!cache.policy) return true;
-    if (this.#newTerm && !this.#placements.awaitsNodes) this.#readStamps(round);
-    if (!this.#placements.awaitsNodes) this.#requests.resume(round, (group) => this.#follow(group, now));
-    this.#runTimers(round);
-    if (!this.#preemptions.mend(round, this.#sync) || !this.#takeSteps(round, budget)) return false;
-    this.#evictions.due(now, decisions);
-    return this.#groups.changed.size === 0;
-  }
-
-  #takeSteps(round: Round, budget: number): boolean {
-    const { cache } = round;
-    const waitingForWriter: Queue[] = [];
-    let finished = true;
-    // A tree that goes on is put at the back, so trees take turns.
-    for (const root of cache.unsettled) {
-      const tree = cache.treeOf(root);
-      cache.unsettled.delete(root);
-      // It is woken when its quotas are known.
-      if (this.#placements.awaitsNodes && tree.needsNodes) continue;
-      let outcome: Outcome = 'goesOn';
-      for (const end = round.steps + STEPS_A_TURN; finished && outcome === 'goesOn' && round.steps < end;) {
-        outcome = this.#sync.someOf(tree) ? 'goesOn' : this.#steps.take(root, round, budget);
-        finished = this.#sync.changes(round);
-      }
-      if (outcome === 'goesOn') cache.unsettled.add(root);
-      if (outcome === 'waitsForWriter') waitingForWriter.push(root);
-      if (!finished) break;
-    }
-    for (const root of waitingForWriter) cache.unsettled.add(root);
-    return finished;
-  }
-
-  #runTimers(round: Round): void {
-    const { cache, now } = round;
-    this.#releases.due(round);
-    this.#timeouts.decide(round);
-    this.#placements.pins.decide(round, this.#groups, this.#evictions);
-    this.#placements.catchUp(this.#groups, now);
-    for (let queue; (queue = cache.nodeReservations.reviews.takeDue(now));) cache.wake(queue);
-    this.#preemptions.wakeDue(round);
-  }
-
-  /** Takes up an earlier leader's preemptions from the stamps on their victims. */
-  #readStamps(round: Round): void {
-    const { now, decisions } = round;
-    this.#newTerm = false;
-    this.#preemptions.readStamps();
-    for (const decision of this.#evictions.finishBegun(now)) decisions.push(decision);
-    for (const group of this.#groups.byKey.values())
-      while (group.kind !== 'lone' && this.#steps.finishPlacing(group, round)) this.#follow(group, now);
   }
 }

@@ -10,6 +10,8 @@ import { NOTHING } from '../pods/amounts.ts';
 import { victimsIn, type Victim } from '../preempt/victims.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
+import type { Commitment } from '../order/meter.ts';
+import { waysChangeAt } from '../order/windows.ts';
 
 /** What the cache keeps of a group in one queue. */
 export interface Entry {
@@ -19,12 +21,16 @@ export interface Entry {
   readonly present: Cost;
   readonly planned: Cost;
   readonly use: Use | undefined;
+  /** Set only under a budget. */
+  readonly commitment: Commitment | undefined;
   readonly service: Service | undefined;
   /** Those in line. */
   readonly candidates: readonly Candidate[];
   readonly tooLarge: readonly Candidate[];
+  /** Those in line and all others. */
+  readonly all: readonly Candidate[];
   readonly backlog: BacklogPart;
-  /** When time alone lets another join the line. */
+  /** When time alone changes its candidates. */
   readonly retryAt: number;
   readonly victims: readonly Victim[];
 }
@@ -40,9 +46,11 @@ export const emptyIn = ({ queue }: Entry): Entry => ({
   present: NOTHING,
   planned: NOTHING,
   use: undefined,
+  commitment: undefined,
   service: undefined,
   candidates: NONE,
   tooLarge: NONE,
+  all: NONE,
   backlog: 0,
   retryAt: Infinity,
   victims: NONE,
@@ -50,13 +58,16 @@ export const emptyIn = ({ queue }: Entry): Entry => ({
 
 export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state: State, hasPreemptors: boolean): Entry {
   const [inLine, tooLarge]: [Candidate[], Candidate[]] = [[], []];
+  const { timeline, room } = state.tree;
   let retryAt = Infinity;
   for (const candidate of all) {
     const verdict = check(candidate, state, TO_JOIN_LINE);
     if (!isBlocked(verdict)) inLine.push(candidate);
     else if (verdict.cause === 'ceiling') tooLarge.push(candidate);
     else retryAt = Math.min(retryAt, verdict.retryAt ?? Infinity);
+    retryAt = Math.min(retryAt, waysChangeAt(candidate, room.closures, timeline.now));
   }
+  const candidates = trimmed(inLine);
   return {
     queue: charged.queue,
     members: true,
@@ -65,7 +76,9 @@ export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state:
     planned: charged.planned.total,
     use: charged.use,
     service: charged.service,
-    candidates: trimmed(inLine),
+    commitment: timeline.spending.metersOf(charged.queue).length > 0 ? charged.commitmentAt(timeline.now) : undefined,
+    candidates,
+    all: all.length === inLine.length ? candidates : trimmed(all),
     tooLarge: trimmed(tooLarge),
     backlog: backlogPartOf(charged.podSets, inLine.length > 0 ? NONE : tooLarge),
     retryAt,

@@ -10,6 +10,7 @@ import type { Room } from '../order/room.ts';
 import type { Pin } from '../pods/pin.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { valueOf, type Requirement } from '../pods/selector.ts';
+import type { Closed } from '../nodes/suits.ts';
 
 /** What keeps a pod that is only steered off the nodes that are reserved for other work. */
 function offReserved(target: Node, { reserved }: Room): Requirement[] {
@@ -17,6 +18,19 @@ function offReserved(target: Node, { reserved }: Room): Requirement[] {
   const values = nodes.flatMap((node) => (node === target ? [] : (valueOf(node.record?.labels, HOSTNAME) ?? [])));
   return values.length > 0 ? [{ key: HOSTNAME, operator: 'NotIn', values }] : [];
 }
+
+const offWindows = (closed: Closed | undefined, { closures }: Room): { within: Requirement[]; avoids?: string } => ({
+  within: closures.requirementsFor(closed),
+  ...(closed && { avoids: closed.spans.map(({ window }) => window.name).join() }),
+});
+
+/** What keeps a pod that podgate does not place off the nodes of windows. */
+export const unplaced = ({ windows }: Candidate, room: Room): Pin | undefined =>
+  windows && {
+    node: undefined,
+    ...offWindows(windows.closed, room),
+    prefers: room.closures.requirementsFor(windows.shunned),
+  };
 
 /**
  * A pod is pinned to its node, unless kube-scheduler might refuse that, or it is alone and nobody would make it again. It
@@ -30,20 +44,24 @@ function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room)
   const domain = shape.levels
     .slice(0, depth)
     .map((key) => ({ key, operator: 'In', values: [valueOf(node.record?.labels, key) ?? ''] }));
-  return { ...pin, within: depth > 0 ? domain : offReserved(node, room) };
+  const off = offWindows(pods.rules.closed, room);
+  return { ...pin, ...off, within: [...(depth > 0 ? domain : offReserved(node, room)), ...off.within] };
 }
 
 const byIndex = (a: Member, b: Member): number => (a.pod.index ?? -1) - (b.pod.index ?? -1) || byAge(a, b);
 
 /** Gives the candidate's members their nodes, neighbours in the order of their indexes. */
 export function assignMembers(
-  { parts, queue, shape, group }: Candidate,
+  { parts, queue, shape, group, windows }: Candidate,
   assigned: NodeAssignment | undefined,
   room: Room,
 ): Map<Member, Pin> {
   const pins = new Map<Member, Pin>();
   if (!shape || !assigned) return pins;
-  const [byShape, shapes] = [new Map<string | undefined, Member[]>(), podShapesOf(parts, queue, group)];
+  const [byShape, shapes] = [
+    new Map<string | undefined, Member[]>(),
+    podShapesOf(parts, queue, group, windows?.closed),
+  ];
   for (const [i, { podSet, count }] of parts.entries())
     for (const member of podSet.members.take(count)) ensure(byShape, shapes[i]?.key, () => []).push(member);
   for (const pods of shape.pods) {

@@ -112,7 +112,7 @@ export class NodeReservations {
     const isSpoilt = ([node, amounts]: [Node, Map<string, number>]): boolean =>
       !node.usable || [...amounts].some(([resource]) => atBest(node, resource) < node.row(resource).reserved);
     if ([...reserved.taken.amounts].some(isSpoilt)) return false;
-    return !this.#soonest(reserved.owner.shape, reserved.taken, now + this.room.windowOf(reserved));
+    return !this.#soonest(reserved.owner.shape, reserved.taken, now + this.room.gapBefore(reserved));
   }
 
   /** The nodes that run limits free first, if they do before that time. `open` is reserved room that may be taken. */

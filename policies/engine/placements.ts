@@ -1,5 +1,4 @@
-import { cached, ensure } from '../collections.ts';
-import { outcomeOf, usesPercentages, withPercentages } from '../config/percentages.ts';
+import { cached } from '../collections.ts';
 import { places, type Policy } from '../config/policy.ts';
 import { STATES, type Member, type MemberState } from '../groups/member.ts';
 import type { Groups, Placing } from '../groups/groups.ts';
@@ -19,6 +18,7 @@ import { NodeDevices } from './node-devices.ts';
 import { Outsiders } from './outsiders.ts';
 import { Pins } from './pins.ts';
 import { Volumes } from './volumes.ts';
+import { Closures } from '../nodes/closures.ts';
 
 const COLUMNS = {
   present: ['present'],
@@ -50,9 +50,10 @@ function columnsOf({ pod, reservation }: Member, state: MemberState | undefined)
   return pod.scheduled && !pod.outcome ? FIXED : undefined;
 }
 
-/** Follows the nodes: what they offer, what takes room on them, and what the policy's percentages come to. */
+/** Follows the nodes: what they offer, and what takes room on them. */
 export class Placements implements Placing {
   readonly nodes = new Nodes();
+  readonly closures = new Closures(this.nodes);
   readonly devices = new NodeDevices(this.nodes);
   readonly volumes = new Volumes<Member | string>();
   readonly #avoided = new AvoidedNodes();
@@ -61,8 +62,6 @@ export class Placements implements Placing {
   readonly outsiders = new Outsiders(this.nodes, this.#counters, this.volumes, this.#daemons);
   readonly pins = new Pins(this.nodes, this.#avoided);
   readonly timers = [this.pins.checks, this.#avoided.timers, this.#daemons.timers];
-  /** The policy as it was written, if it has percentages, and what they last came to. */
-  #written: { policy: Policy; layoutVersion?: number; outcome?: string } | undefined;
   /** The members that anything here refers to, each with the rules that it has been counted with. */
   readonly #followed = new Map<Member, readonly PodRule[]>();
   readonly #reaches = new Map<string, Reach>();
@@ -74,20 +73,6 @@ export class Placements implements Placing {
   /** Whether a managed pod has a rule between pods, for which the labels of all others must be known. */
   get needsLabels(): boolean {
     return this.#counters.rules > 0;
-  }
-
-  /** Whether the percentages are still to be worked out. */
-  get awaitsNodes(): boolean {
-    return this.#written !== undefined && this.#written.outcome === undefined && this.nodes.known === false;
-  }
-
-  /** Whether the nodes have changed since the percentages were worked out. */
-  get isOutdated(): boolean {
-    return (
-      this.nodes.known === true &&
-      this.#written !== undefined &&
-      this.#written.layoutVersion !== this.nodes.layoutVersion
-    );
   }
 
   apply(change: NodeChange, groups: Groups, now: number): void {
@@ -158,23 +143,8 @@ export class Placements implements Placing {
     this.pins.follow(member, state);
   }
 
-  /** The policy to put in force for this one. */
-  adopt(policy: Policy): Policy {
+  setPolicy(policy: Policy): void {
     if (!places(policy)) for (const member of this.#followed.keys()) this.follow(member);
-    this.#written = usesPercentages(policy) ? { policy } : undefined;
-    return this.revised() ?? policy;
-  }
-
-  /** The policy with new quotas, if the nodes have changed what its percentages come to. */
-  revised(): Policy | undefined {
-    const [written, { nodes }] = [this.#written, this];
-    if (!written || !this.isOutdated) return undefined;
-    const offered = new Map<string, bigint>();
-    const policy = withPercentages(written.policy, (resource, flavor) =>
-      ensure(offered, `${resource} ${flavor?.name ?? ''}`, () => nodes.offered(resource, flavor)),
-    );
-    this.#written = { policy: written.policy, layoutVersion: nodes.layoutVersion, outcome: outcomeOf(policy) };
-    return this.#written.outcome === written.outcome ? undefined : policy;
   }
 
   #keepRules(member: Member, rules: readonly PodRule[], isFollowed: boolean): void {

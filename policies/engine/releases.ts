@@ -16,7 +16,7 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cache } from './cache.ts';
 import type { Decision, Failure, ReadBack, ReleaseDecision } from './decision.ts';
 import type { Round } from './round.ts';
-import { assignMembers } from './node-assignment.ts';
+import { assignMembers, unplaced } from './node-assignment.ts';
 
 /** The rest of a group whose release was cut short consumes what its first members do. */
 function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part: Part): Provisioned | undefined {
@@ -70,7 +70,7 @@ export class Releases {
 
   decide({ candidate, assignment, assigned }: Admitted, { cache, now, decisions }: Round): void {
     const { group, queue } = candidate;
-    const targets = assignMembers(candidate, assigned, cache.room);
+    const [targets, elsewhere] = [assignMembers(candidate, assigned, cache.room), unplaced(candidate, cache.room)];
     const groupId = (group.id = group.settledId() ?? this.mintId());
     const early = wouldWait(candidate, cache.candidatesOf(group), cache.treeOf(queue).state);
     const chosen = assignment.map((part) => ({
@@ -87,7 +87,7 @@ export class Releases {
       const flavor = given && !steers ? { ...given, nodeLabels: {}, tolerations: [] } : given;
       const [chargedTo, { maxRuntime }] = [queue.path, queue.policy];
       for (const member of members) {
-        const pin = targets.get(member);
+        const pin = targets.get(member) ?? elsewhere;
         const release: ReleaseDecision = {
           kind: 'release',
           pod: member.pod,

@@ -2,6 +2,7 @@ import { ensure } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
 import type { Shape } from '../nodes/shape.ts';
 import type { Room } from '../order/room.ts';
+import type { Candidate } from '../order/candidate.ts';
 
 /** The waiting groups by shape, so that a change of nodes concerns only those for which it changes what is possible. */
 export class ShapeIndex {
@@ -12,7 +13,8 @@ export class ShapeIndex {
 
   constructor(private readonly room: Room) {}
 
-  enter(group: Group, shapes: readonly Shape[]): void {
+  enter(group: Group, candidates: readonly Candidate[]): void {
+    const shapes = candidates.flatMap(({ shape, windows }) => shape ?? windows?.shape ?? []);
     for (const shape of this.#byGroup.get(group) ?? []) {
       const groups = this.#byShape.get(shape)?.groups;
       if (groups?.delete(group) && groups.size === 0) this.#byShape.delete(shape);

@@ -8,6 +8,8 @@ import { isSpent, STEPS_A_CALL, type Round } from './round.ts';
 /** How many of a tree's outdated groups are taken in at one turn, and how many pod sets make a step. */
 const OUTDATED_A_TURN = 32;
 const POD_SETS_A_STEP = 16;
+/** Of groups that are only marked. */
+const GROUPS_A_STEP = 50;
 
 /** Brings the cache up to date with the groups, the nodes and the time, a bounded amount at once. */
 export class Sync {
@@ -15,6 +17,7 @@ export class Sync {
   isBehind = false;
   /** The counters of the nodes and of run limits, as they were when waiting work last heard of them. */
   readonly #seen = { gains: 0, layout: 0, ends: 0, lasting: 0 };
+  #toOutdate: Iterator<Group, undefined> | undefined;
   #untilSweep = STEPS_A_CALL;
 
   constructor(
@@ -23,9 +26,19 @@ export class Sync {
     private readonly follow: { group(group: Group, now: number): void; member(member: Member, now: number): void },
   ) {}
 
+  /** Has every group judged again, as after a change to the nodes that windows close. */
+  outdateAll(): void {
+    this.#toOutdate = this.groups.byKey.values();
+  }
+
   /** Takes in all that any decision depends on. False if the round's work is used up first. */
   changes(round: Round): boolean {
     const { timers, changed } = this.groups;
+    for (; this.#toOutdate && !isSpent(round); round.steps += 1 / GROUPS_A_STEP) {
+      const { value: group } = this.#toOutdate.next();
+      if (group) round.cache.outdate(group);
+      else this.#toOutdate = undefined;
+    }
     do {
       for (let due; !isSpent(round) && (due = timers.takeDue(round.now)); round.steps += 0.25) {
         if (due instanceof Group) changed.add(due);
@@ -42,6 +55,7 @@ export class Sync {
       }
     } while (!isSpent(round) && timers.next() <= round.now);
     this.#tellOfNodes(round);
+    for (const group of round.cache.budgeted.review(round.now)) round.cache.outdate(group);
     this.isBehind = changed.size > 0 && (this.isBehind || changed.size > STEPS_A_CALL);
     return !isSpent(round);
   }

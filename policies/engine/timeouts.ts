@@ -5,25 +5,32 @@ import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import type { Groups } from '../groups/groups.ts';
-import { isIrreplaceable, stoppedWith } from '../groups/stopping.ts';
+import { isInterruptible, isIrreplaceable, stoppedWith } from '../groups/stopping.ts';
 import type { Evictions } from './evictions.ts';
 import { isSpent, type Round } from './round.ts';
 import { StuckPods } from './stuck-pods.ts';
+import type { Span } from '../config/windows.ts';
+import { leadOf, type Closures } from '../nodes/closures.ts';
+import { limitOf } from '../pods/run-limit.ts';
 
 /** How soon a group is looked at again, if it could not be evicted. */
 const RETRY_MS = 10_000;
+/** kube-scheduler binds a pod that has room well within this. */
+const BINDS_MS = 5000;
 /** The cluster autoscaler itself gives up on a node after this long. */
 const NODES_COME_MS = 900_000;
 
 /** When a released group's time is up, and what follows. */
 interface Deadline {
-  readonly cause: 'startTimeout' | 'recovery' | 'runLimit';
+  readonly cause: 'startTimeout' | 'recovery' | 'runLimit' | 'window' | 'pinLost';
   readonly at: number;
   readonly member: Member;
   readonly evicts: boolean;
+  /** The window that its node is to be free for. */
+  readonly span?: Span;
 }
 
-type Rule = (group: Group, queue: QueuePolicy) => Deadline[];
+type Rule = (group: Group, queue: QueuePolicy, closures: Closures, now: number) => Deadline[];
 
 const firstMembers = (group: Group): Member[] => group.in('running').flatMap(({ members }) => members.first ?? []);
 
@@ -55,20 +62,50 @@ const atLimit: Rule = (group) =>
     .filter(requeues)
     .map((member) => ({ cause: 'runLimit', at: member.endsAt, member, evicts: true }));
 
-const RULES = [notScheduled, notRecovered, atLimit];
+/** A pod that its own limit ends in time is left to that. */
+const beforeWindow: Rule = (group, { enforce }, { byNode }) => {
+  const members = enforce && byNode.size > 0 ? membersOf(group.in('running')) : [];
+  const inTheWay = members.flatMap((member) => {
+    const span = byNode.get(member.node ?? '');
+    return span && member.endsAt + member.pod.grace > span.from
+      ? { member, span, at: span.from - leadOf(member.pod) }
+      : [];
+  });
+  const first = firstBy(inTheWay, (a, b) => a.at - b.at);
+  return first ? [{ ...first, cause: 'window', evicts: isInterruptible(group) }] : [];
+};
 
-/** Watches the clocks of released groups: to get nodes, to become whole again, and to be requeued at a run limit. */
+/** A node affinity cannot be widened. So a pod that has no node when a window that it avoids has ended is made again. */
+const afterWindow: Rule = (group, _, closures, now) =>
+  firstMembers(group).flatMap((member) => {
+    const { avoids, scheduled, owner } = member.pod;
+    if (avoids === undefined || scheduled || !owner) return [];
+    const stopsAt = now + leadOf(member.pod) + (isInterruptible(group) ? 0 : limitOf(member.pod));
+    const closed = closures.by(stopsAt)?.spans.map(({ window }) => window.name) ?? [];
+    const isFreed = avoids.split(',').some((name) => !closed.includes(name));
+    return isFreed ? { cause: 'pinLost', at: (member.admittedAt ?? now) + BINDS_MS, member, evicts: true } : [];
+  });
+
+const RULES = [notScheduled, notRecovered, atLimit, beforeWindow, afterWindow];
+
+/** Watches the clocks of released groups: to get nodes, to become whole again, to be requeued, and to make way for a window. */
 export class Timeouts {
   /** The groups that could be interrupted under default settings, and those with a pod that may be stuck. */
   readonly watched = new Set<Group>();
   readonly #due = new Map<Group, { deadlines: Deadline[]; queue: QueuePolicy }>();
   readonly #stuck: StuckPods;
+  readonly #reported = new WeakMap<Member, Span>();
 
   constructor(
     private readonly groups: Groups,
     private readonly evictions: Evictions,
+    private readonly closures: Closures,
   ) {
     this.#stuck = new StuckPods(groups);
+  }
+
+  get areDue(): boolean {
+    return this.#due.size > 0;
   }
 
   /** Notes whether a gang is broken, and since when. Its candidates depend on that. */
@@ -88,14 +125,15 @@ export class Timeouts {
 
   /** Notes whether the group's time is up. Returns when it will next be. */
   follow(group: Group, queue: QueuePolicy | undefined, now: number): number {
-    const all = queue && group.in('running').length > 0 ? RULES.flatMap((rule) => rule(group, queue)) : [];
+    const all =
+      queue && group.in('running').length > 0 ? RULES.flatMap((rule) => rule(group, queue, this.closures, now)) : [];
     const deadlines = all.filter(({ at }) => at <= now);
     if (queue && deadlines.length > 0) this.#due.set(group, { deadlines, queue });
     else this.#due.delete(group);
     const checkAt = this.#stuck.follow(group, now);
     const mayBeInterrupted = group
       .in('running')
-      .some(({ sample }) => sample.groupSize > 1 || sample.requeues || sample.provisioned);
+      .some(({ sample }) => sample.groupSize > 1 || sample.requeues || sample.provisioned || sample.avoids);
     include(this.watched, group, (queue !== undefined && mayBeInterrupted) || this.#stuck.overdue.has(group));
     return all.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), checkAt);
   }
@@ -115,6 +153,7 @@ export class Timeouts {
         round.decisions.push({ kind: 'startTimeout', pod: member.pod, after: queue.startTimeout.after });
       }
       if (!isEvicted) this.#reportBroken(group, deadlines, round);
+      if (!isEvicted) this.#reportInTheWay(deadlines, round);
       const isPutOff = !isEvicted && (evicting ?? member?.release) !== undefined;
       if (!isPutOff) continue;
       const { timers } = this.groups;
@@ -129,9 +168,17 @@ export class Timeouts {
     decisions.push({ kind: 'broken', pod: member.pod, broken });
   }
 
+  #reportInTheWay(deadlines: readonly Deadline[], { decisions }: Round): void {
+    const { member, span } = deadlines.find((deadline) => deadline.span) ?? {};
+    if (!member || !span || this.#reported.get(member) === span || !this.evictions.budgets.known) return;
+    this.#reported.set(member, span);
+    decisions.push({ kind: 'inTheWay', pod: member.pod, span });
+  }
+
   #evict(group: Group, { cause, member }: Deadline, { now, decisions }: Round): boolean {
-    const isAlone = cause === 'runLimit' && group.census().size === 1;
-    const { members } = stoppedWith(group, isAlone ? [member] : membersOf(group.in('running')));
+    const hasNoNode = cause === 'pinLost';
+    const isAlone = hasNoNode || ((cause === 'runLimit' || cause === 'window') && group.census().size === 1);
+    const { members } = stoppedWith(group, isAlone ? [member] : membersOf(group.in('running')), !hasNoNode);
     const isSpared = now < (group.spared?.until ?? 0) || isIrreplaceable(group);
     if (isSpared || members.some(({ release }) => release) || !this.evictions.allow(members)) return false;
     if (cause === 'startTimeout') this.groups.backOff(group, now, member);

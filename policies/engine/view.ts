@@ -1,4 +1,4 @@
-import type { Charged, NamespaceRecord, Policy } from '../config/policy.ts';
+import type { Charged, Flavor, NamespaceRecord, Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Groups } from '../groups/groups.ts';
 import type { Member } from '../groups/member.ts';
@@ -13,6 +13,7 @@ import type { Evictions } from './evictions.ts';
 import type { ProvisioningRequests } from './provisioning.ts';
 import type { Placements } from './placements.ts';
 import type { Parking } from './parking.ts';
+import type { Calendar } from './calendar.ts';
 
 /**
  * What may be read of the engine. Reading changes nothing. Only `explain/` may look into `cache` and `groups`, since it
@@ -23,7 +24,7 @@ export class View {
     readonly cache: Cache,
     readonly groups: Groups,
     readonly namespaces: ReadonlyMap<string, NamespaceRecord>,
-    readonly history: Pick<History, 'version' | 'recordAt'>,
+    readonly history: Pick<History, 'version' | 'recordAt' | 'spending' | 'lostAt'>,
     readonly devices: Pick<Devices, 'charged' | 'chargedAs'>,
     readonly placements: Pick<Placements, 'reachOf' | 'volumes' | 'outsiders' | 'needsLabels'>,
     readonly requests: Pick<ProvisioningRequests, 'wanted' | 'isInUse' | 'settled'>,
@@ -37,8 +38,10 @@ export class View {
     readonly behind: boolean,
     /** Whether the nodes are still to be listed for the policy's percentages. */
     readonly awaitsNodes: boolean,
+    readonly calendar: Pick<Calendar, 'written' | 'spans' | 'spansIn' | 'outlooksOf'> | undefined,
   ) {}
 
+  /** With its open windows, and its percentages worked out. */
   get policy(): Policy | undefined {
     return this.cache.policy;
   }
@@ -57,7 +60,7 @@ export class View {
     return this.groups.byKey;
   }
 
-  get workloads(): Pick<Groups['workloads'], 'inUse' | 'unread' | 'suspended' | 'dependencies'> {
+  get workloads(): Pick<Groups['workloads'], 'inUse' | 'unread' | 'suspended' | 'dependencies' | 'peek'> {
     return this.groups.workloads;
   }
 
@@ -68,6 +71,11 @@ export class View {
   /** Rises with every change to a node, its health or what it holds. */
   get nodesVersion(): number {
     return this.cache.room.nodes.version + this.groups.downNodes.version;
+  }
+
+  /** How much of a resource the usable nodes have: those of one flavor, or else all. */
+  offered(resource: string, flavor: Flavor | undefined): bigint {
+    return this.cache.room.nodes.offered(resource, flavor);
   }
 
   /** One that is not known has no labels. */

@@ -20,6 +20,7 @@ import { headsFirst, type Lines } from './lines.ts';
 import { waitOfMember } from './reasons.ts';
 import { describeBroken } from './recovery.ts';
 import type { Waiting } from './survey.ts';
+import { pauseOf } from '../config/pause.ts';
 
 /** When a pod starts. Nothing, where no run limit exists. */
 export type EstimateOf = (waiting: Waiting, uid: string) => Estimate | 'pending' | undefined;
@@ -92,6 +93,8 @@ class Drafts extends Map<string, Draft> {
     const isNearHead = ++this.#groups <= MOST.ownEntries;
     for (const [index, { said, pods }] of partsOf(waiting, this.view, this.now).entries()) {
       const place = isInLine(said.reason) ? groupsPlace : undefined;
+      const pause = said.reason === 'QueuePaused' && waiting.queue ? pauseOf(waiting.queue.policy) : undefined;
+      const endsByItself = pause !== undefined && pause.until < Infinity;
       const fresh = (): Draft => ({ said, place, waiting, firstStartsAt: Infinity, startsAt: -Infinity });
       for (const pod of pods) {
         const { own, kin, rest } = secretsOf(pod);
@@ -101,7 +104,10 @@ class Drafts extends Map<string, Draft> {
           this.#open(own, said, fresh) ??
           this.#rest(rest, said, fresh);
         if (draft.waiting !== waiting) draft.isShared = true;
-        this.#noteStart(draft, hasEstimate(said.reason) ? this.estimateOf(waiting, pod.uid) : undefined);
+        this.#noteStart(
+          draft,
+          hasEstimate(said.reason) || endsByItself ? this.estimateOf(waiting, pod.uid) : undefined,
+        );
       }
     }
   }

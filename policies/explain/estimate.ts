@@ -1,14 +1,15 @@
-import { ensure } from '../collections.ts';
+import { ensure, largest } from '../collections.ts';
 import { byAge } from '../groups/member.ts';
 import type { Decision, Failure } from '../engine/decision.ts';
 import type { Input } from '../engine/input.ts';
 import type { View } from '../engine/view.ts';
-import { DAY_MS } from '../order/history.ts';
+import { DAY_MS } from '../order/accounts.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { Timers } from '../timers.ts';
 import { VirtualCluster } from '../engine/virtual-cluster.ts';
 import type { Queue } from '../quota/queue.ts';
 import { formatWorkload, workloadOf } from '../pods/workload.ts';
+import { GATE } from '../keys.ts';
 
 export type Estimate =
   | { readonly startsBy: number }
@@ -22,6 +23,8 @@ export type Estimate =
 const NEEDS_AUTOSCALER = { noEstimate: 'it depends on when the autoscaler provides nodes' };
 const NEEDS_DEVICES = { noEstimate: 'it depends on devices on nodes, which an estimate does not count' };
 const MOST_UNLIMITED = 3;
+/** Before the UID of a pod, it makes that of its replacement. */
+const AGAIN = 'again ';
 
 /** Where a pod waits or is charged. */
 const queueOf = (view: View, pod: PodRecord): Queue | undefined =>
@@ -61,10 +64,23 @@ class Future extends VirtualCluster {
       : super.write(decision);
   }
 
+  /** Work that makes way for a window comes back, ahead of the work that is younger. */
+  #putBack(pod: PodRecord): void {
+    const uid = AGAIN + pod.uid;
+    const group = pod.group.kind === 'lone' ? { ...pod.group, key: uid } : pod.group;
+    const unreleased = { gated: true, gates: [GATE], scheduled: false, node: undefined, expectedOn: undefined };
+    const unstamped = { chargedTo: undefined, admittedAt: undefined, startedAt: undefined, avoids: undefined };
+    this.ends.set(pod.uid, Infinity);
+    if (!pod.uid.startsWith(AGAIN))
+      this.apply({ kind: 'pod', pod: { ...pod, ...unreleased, ...unstamped, uid, group } });
+  }
+
   #follow(decision: Decision): void {
+    for (const { rule, pods } of decision.kind === 'evict' ? decision.victims : [])
+      if (rule === 'window') for (const pod of pods) this.#putBack(pod);
     if (decision.kind !== 'release') return;
     const { uid } = decision.pod;
-    this.starts.set(uid, this.now);
+    if (!uid.startsWith(AGAIN)) this.starts.set(uid, this.now);
     const root = queueOf(this.engine.view(), decision.pod)?.root;
     const asks = decision.flavor?.provisioning !== undefined && !decision.wouldWait;
     if (asks) ensure(this.#firstAsked, root, () => this.now);
@@ -93,6 +109,13 @@ function blockedIn(own: Queue | undefined, endless: readonly PodRecord[], view: 
   return { noEstimate: 'work ahead of it has no run limit', unlimited };
 }
 
+/** When the windows that are known have ended, and the budgets have started again. */
+export const lastDateIn = ({ calendar, history }: View, now: number): number =>
+  largest(
+    [...(calendar?.spans ?? []), ...[...history.spending.meters.values()].map(({ period }) => period), { until: now }],
+    ({ until }) => until,
+  );
+
 /**
  * By UID, when each waiting pod starts, if all work ahead of it runs to its limit and nothing new arrives. The engine
  * itself plays that future, so every rule counts. `inputs` are all that an engine needs to know of the cluster.
@@ -103,9 +126,10 @@ export function estimate(inputs: Iterable<Input>, now: number): Map<string, Esti
   const waiting = [...members.values()].flatMap(({ pod }) => (pod.gated ? pod : []));
   const hasDevices = [...members.values()].some(({ pod }) => pod.devices && !pod.outcome);
   // A wait for a timer, such as `preemption.after`, may outlast the last end.
-  for (let next = now, horizon = now + DAY_MS; future.starts.size < waiting.length && next <= horizon;) {
+  const lastDate = lastDateIn(future.engine.view(), now);
+  for (let next = now, horizon = lastDate + DAY_MS; future.starts.size < waiting.length && next <= horizon;) {
     future.step(next);
-    if (future.ends.next() < Infinity) horizon = future.ends.next() + DAY_MS;
+    if (future.ends.next() < Infinity) horizon = Math.max(lastDate, future.ends.next()) + DAY_MS;
     next = Math.min(future.wakeAt, future.ends.next());
   }
   const view = future.engine.view();

@@ -10,6 +10,7 @@ import { Retry } from '../preempt/search.ts';
 import { explainGroup } from './reasons.ts';
 import { wait, type Wait } from '../published/wait.ts';
 import { impossible } from './refusals.ts';
+import { withWindows } from './calendar.ts';
 
 // A pod that does not exist yet is tried, gated, in a copy of its group.
 
@@ -66,6 +67,6 @@ export function forecastNodes(
   if (!charged?.queue.policy.enforce) return undefined;
   const parts = charged.podSets.map((podSet, i) => ({ podSet, count: pods[i]?.count ?? 1, flavor: undefined }));
   const choices = view.cache.candidatesFor(charged, now).for(parts);
-  const found = impossible(choices, charged.queue, view.cache.treeOf(charged.queue).state);
+  const found = withWindows(impossible(choices, charged.queue, view.cache.treeOf(charged.queue).state), choices, view);
   return found?.reason === 'NoSuchNodes' ? found : undefined;
 }

@@ -11,12 +11,16 @@ import type { Stepwise } from '../stepwise.ts';
 import { headsFirst, type Lines } from './lines.ts';
 import { asResumed, oneByOne } from '../workloads/stand-ins.ts';
 
-/** The roots of the trees whose future can be told, because some of their work has a run limit. */
+/** The roots of the trees whose future can be told, because some of their work has a run limit, or waits for a date. */
 export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>> {
   const [waiting, limited] = [new Set<Queue>(), new Set<Queue | undefined>()];
   for (const [queue, { inLine }] of lines) {
     if (queue && inLine.length > 0) waiting.add(queue.root);
-    for (const { candidate } of inLine) if (candidate && candidate.limit < Infinity) limited.add(queue?.root);
+    for (const { candidate, parts } of inLine) {
+      const awaitsDate = parts.some(({ wait }) => wait?.reason === 'Window' || wait?.reason === 'BudgetSpent');
+      if (awaitsDate || (candidate && candidate.limit < Infinity)) limited.add(queue?.root);
+    }
+    if (queue && inLine.length > 0 && view.calendar?.spansIn(queue.root.policy.name).length) limited.add(queue.root);
     yield;
   }
   for (const { member } of waiting.size > 0 ? view.groups.ends.sorted.take(Infinity) : []) {
@@ -43,7 +47,8 @@ function* surroundings(
   now: number,
 ): Generator<Input> {
   yield* budgets.inputs();
-  if (cache.ranks.timed.length > 0) yield { kind: 'usage', record: history.recordAt(now) };
+  if (cache.ranks.timed.length + history.spending.meters.size > 0)
+    yield { kind: 'usage', record: history.recordAt(now) };
   for (const { name, labels } of namespaces.values()) yield { kind: 'namespace', name, labels };
   for (const { ref, record } of groups.workloads.inUse.values())
     yield { kind: 'workload', ref, record: record && asResumed(record) };

@@ -8,11 +8,12 @@ import { secondsBefore } from '../pods/run-limit.ts';
 import { formatDuration } from '../pods/duration.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { formatWorkload, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
-import type { BrokenGang, StartTimeout } from '../engine/decision.ts';
+import type { BrokenGang, InTheWay, Report, StartTimeout } from '../engine/decision.ts';
 import type { View } from '../engine/view.ts';
 import { EVENT_REASONS, type InterruptionReason } from '../published/events.ts';
 import { needsPerson, type Reason } from '../published/reasons.ts';
-import { timeOf, type Wait } from '../published/wait.ts';
+import { timeOf } from '../pods/time.ts';
+import { type Wait } from '../published/wait.ts';
 
 /** What an Event tells the owner of a pod. */
 export interface Notice {
@@ -86,7 +87,7 @@ export function waitingNotice(pod: PodRecord, { reason, figures }: Wait): Worklo
   return owner && { namespace, owner, workload, type, message, ...told };
 }
 
-export function missingPodsNotice({ namespace, owner, ...pod }: PodRecord): WorkloadNotice | undefined {
+function missingPodsNotice({ namespace, owner, ...pod }: PodRecord): WorkloadNotice | undefined {
   const message = 'Its turn came, but not all of its pods did, so podgate keeps no quota for it any more.';
   return (
     owner && { namespace, owner, workload: workloadOf(pod), type: 'Warning', reason: 'NoPods', message, occasion: '' }
@@ -97,7 +98,7 @@ export function waitNotice(pod: PodRecord, { reason, figures, remedy }: Wait): N
   return { pod, type: needsPerson(reason) ? 'Warning' : 'Normal', reason, message: `${figures}. ${remedy}` };
 }
 
-export function lateNotice({ pod, after, lost }: StartTimeout): Notice {
+function lateNotice({ pod, after, lost }: StartTimeout): Notice {
   if (lost !== undefined) {
     const next = pod.owner ? 'podgate has it made again' : 'delete the pod, and create it again';
     const message = `Its node ${pod.node} ${lost}. A pin cannot be undone, so ${next}.`;
@@ -108,12 +109,25 @@ export function lateNotice({ pod, after, lost }: StartTimeout): Notice {
 }
 
 /** For its workload, or else for one of its pods. */
-export function brokenNotice({ pod, broken }: BrokenGang): Notice | WorkloadNotice {
+function brokenNotice({ pod, broken }: BrokenGang): Notice | WorkloadNotice {
   const { namespace, owner, groupId } = pod;
   const { figures, remedy } = describeBroken(broken);
   const told = { type: 'Warning', reason: 'Recovering', message: `${figures}. ${remedy}` } as const;
   const occasion = `${groupId} ${pod.admittedAt}`;
   return owner ? { namespace, owner, workload: workloadOf(pod), occasion, ...told } : { pod, ...told };
+}
+
+function inTheWayNotice({ pod, span }: InTheWay): Notice {
+  const message =
+    `Its node ${pod.node ?? pod.expectedOn} is to be free from ${timeOf(span.from)}, for window ${span.window.name}. podgate does not ` +
+    'interrupt it: it is not preemptible, nothing would make it again, or a disruption budget forbids it. Stop it yourself.';
+  return { pod, type: 'Warning', reason: 'Window', message };
+}
+
+export function noticeOf(report: Report): Notice | WorkloadNotice | undefined {
+  if (report.kind === 'missingPods') return missingPodsNotice(report.pod);
+  if (report.kind === 'inTheWay') return inTheWayNotice(report);
+  return report.kind === 'broken' ? brokenNotice(report) : lateNotice(report);
 }
 
 /** A victim learns the name of work in its own namespace only. */
@@ -137,9 +151,10 @@ export function victimNotice(
   }
   const messages = {
     startTimeout: 'Evicted under the rule startTimeout: a member of its group was not scheduled in time.',
-    pinLost: `Evicted under the rule pinLost: its node ${pod.node} cannot take it.`,
+    pinLost: `Evicted under the rule pinLost: ${pod.node ? `its node ${pod.node} cannot take it` : 'it has no node, and was kept off those of a window that is over'}.`,
     recovery: 'Evicted under the rule recovery: its gang lost a member and did not become whole again in time.',
     runLimit: 'Evicted under the rule runLimit: it reached its run limit, and at-limit is requeue.',
+    window: 'Evicted under the rule window: its group is on a node that a window keeps free.',
     operator: 'Evicted by an operator, with podgate evict.',
   };
   return { pod, type, reason: EVENT_REASONS[rule], message: messages[rule] };

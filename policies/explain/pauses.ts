@@ -4,6 +4,7 @@ import { quote } from '../errors.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Queue } from '../quota/queue.ts';
 import { wait, type Wait } from '../published/wait.ts';
+import { timeOf } from '../pods/time.ts';
 
 /** `name` is what the pod calls the queue, which may be an alias. */
 function describePause(queue: QueuePolicy, name: string, flavor?: string): string | undefined {
@@ -17,11 +18,12 @@ function describePause(queue: QueuePolicy, name: string, flavor?: string): strin
   return `${what} is paused${pause.because ? ` (${pause.because})` : ''}`;
 }
 
-const paused = (figures: string): Wait => wait('QueuePaused', figures, 'An operator must resume it.');
+const paused = (figures: string, until = Infinity): Wait =>
+  wait('QueuePaused', figures, until < Infinity ? `It resumes at ${timeOf(until)}.` : 'An operator must resume it.');
 
 export function pausedQueue(queue: QueuePolicy, name: string): Wait | undefined {
   const figures = queue.enforce && queue.paused ? describePause(queue, name) : undefined;
-  return figures === undefined ? undefined : paused(figures);
+  return figures === undefined ? undefined : paused(figures, pauseOf(queue)?.until);
 }
 
 /** The wait for the paused flavors that these choices could run in, if there are any. */

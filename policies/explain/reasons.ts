@@ -14,7 +14,9 @@ import { pausedFlavors, pausedQueue } from './pauses.ts';
 import { describeBroken } from './recovery.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
-import { timeOf, wait, type Wait } from '../published/wait.ts';
+import { timeOf } from '../pods/time.ts';
+import { wait, type Wait } from '../published/wait.ts';
+import { withWindows } from './calendar.ts';
 
 /** Why nothing of this namespace is released in the group's queue, if that is so. */
 function closedQueue({ cache, awaitsNodes }: View, { queueName }: Group, namespace: NamespaceRecord): Wait | undefined {
@@ -148,7 +150,7 @@ function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueu
   const waits = new Map<Candidate | undefined, Wait | null>();
   const waitOf = (own: readonly Candidate[]): Wait | undefined => {
     if (own[0] && isReserving(own[0])) return awaiting(own[0]);
-    const found = impossible(own, queue, state) ?? refusal(own, state);
+    const found = withWindows(impossible(own, queue, state) ?? refusal(own, state), own, view);
     return found?.reason === 'QuotaFull' && view.stalled.get(queue) === group
       ? STALLED
       : withPatience(found, own[0], now);
@@ -158,7 +160,8 @@ function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueu
     if (isFurtherBack) return waitOf(candidates.for(oneOf(podSet))) ?? BEHIND_PEERS;
     const own = choices.get(podSet) ?? all;
     const isAlone = own[0]?.parts.length === 1 && own[0].parts[0]?.podSet === podSet && own[0].parts[0].count === 1;
-    const early = (isAlone ? undefined : impossible(candidates.for(oneOf(podSet)), queue, state)) ?? ofGroup;
+    const single = isAlone ? undefined : candidates.for(oneOf(podSet));
+    const early = (single && withWindows(impossible(single, queue, state), single, view)) ?? ofGroup;
     return early ?? ensure(waits, own[0], () => waitOf(own) ?? null) ?? undefined;
   };
 }
@@ -188,7 +191,7 @@ function obstaclesIn(view: View, charged: GroupInQueue, now: number): Obstacles 
 }
 
 /** A broken gang's replacement that waits for one of these is told what becomes of the gang. */
-const RECOVERABLE = [...FULL, 'UserLimit', 'BehindEarlierWork', 'NoSuchNodes'];
+const RECOVERABLE = [...FULL, 'UserLimit', 'BehindEarlierWork', 'NoSuchNodes', 'Window'];
 
 /** Why each gated pod set of a group waits. It has no entry for those that are next to be released. */
 export function explainGroup(

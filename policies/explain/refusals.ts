@@ -9,7 +9,9 @@ import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import { pausedQueue } from './pauses.ts';
 import { besideServices, lackOfRoom } from './room.ts';
-import { timeOf, wait, type Wait } from '../published/wait.ts';
+import { timeOf } from '../pods/time.ts';
+import { wait, type Wait } from '../published/wait.ts';
+import { budgetSpent } from './calendar.ts';
 
 // Puts the answers of `check` into words.
 
@@ -155,6 +157,7 @@ function lackOfQuota(all: readonly Refused[], state: State): Wait {
 const WORDS: Record<Blocked['cause'], (one: Refused, state: State, all: readonly Refused[]) => Wait | undefined> = {
   ceiling: ({ candidate }, state) => impossible([candidate], candidate.queue, state),
   paused: ({ candidate: { queue, group } }) => pausedQueue(queue.policy, group.queueName),
+  budget: ({ candidate }, { tree }) => budgetSpent(candidate, tree.timeline),
   backoff: ({ candidate: { group }, retryAt = 0 }) => {
     const figures = `its group lost its reservation or timed out at its start (try ${group.backoff?.tries})`;
     return wait('Backoff', figures, `podgate tries again at ${timeOf(retryAt)}.`);

@@ -17,6 +17,7 @@ import type { Line, Lines } from './lines.ts';
 import type { Waiting } from './survey.ts';
 import { totalsIn, type Totals } from './totals.ts';
 import { unmanagedIn } from './unmanaged.ts';
+import { budgetsOf, calendarOf } from './calendar.ts';
 
 function pauseText({ policy }: Queue, flavor?: string): { pausedBecause?: string } {
   const pausedBecause = pauseOf(policy, flavor)?.because;
@@ -121,6 +122,7 @@ function* queuesIn(view: View): Stepwise<Map<Queue | undefined, QueueStatus>> {
       paused: queue.policy.paused,
       ...pauseText(queue),
       ...(!queue.policy.enforce && { enforce: false, wouldWait: [] }),
+      ...budgetsOf(name, view),
       running: 0,
       waiting: 0,
       reasons: [],
@@ -150,5 +152,6 @@ export function* statusInSteps(view: View, lines: Lines = new Map()): Stepwise<S
     queues: [...queues.values()],
     ...capacityOf(view),
     ...unmanagedIn(view),
+    ...calendarOf(view),
   };
 }

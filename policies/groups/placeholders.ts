@@ -7,7 +7,7 @@ import { Member, type MemberState } from './member.ts';
 import { membersOf, sizeOf, type PodSet } from './pod-set.ts';
 
 /** Nobody waits for what these interruptions free, so it is kept until the group is back in line. */
-const REQUEUEING: readonly (Cause | undefined)[] = ['recovery', 'runLimit', 'operator'];
+const REQUEUEING: readonly (Cause | undefined)[] = ['recovery', 'runLimit', 'window', 'operator'];
 
 /** For a member that has left this pod set. */
 function placeholderFor({ pod, node, cause }: Member, { flavor, chargedTo, sample }: PodSet): Member {

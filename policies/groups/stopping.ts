@@ -2,7 +2,7 @@ import type { PodRecord } from '../pods/record.ts';
 import type { WorkloadRecord } from '../workloads/record.ts';
 import { kindNamed } from '../workloads/kinds.ts';
 import type { Group } from './group.ts';
-import type { Member } from './member.ts';
+import { STATES, type Member } from './member.ts';
 import { membersOf } from './pod-set.ts';
 import type { KnownWorkload } from './workloads.ts';
 
@@ -58,6 +58,11 @@ export function stoppedWith(group: Group, members: readonly Member[], started = 
   }
   return { members: [...all], suspends };
 }
+
+/** Whether podgate may stop it, and it would then come back whole. */
+export const isInterruptible = (group: Group): boolean =>
+  !isIrreplaceable(group) &&
+  group.podSets.every(({ state, sample }) => !STATES[state].alive || (sample.preemptible && sample.owner));
 
 /** Whether its workload would take the end of its pods for its own, so that an interruption would lose their work. */
 export const isIrreplaceable = ({ workloads }: Group): boolean =>

@@ -13,7 +13,7 @@ import type { Nodes } from './nodes.ts';
 import { ANYWHERE, type Tie } from '../groups/reach.ts';
 import { isDevice, takesOf, type Takes } from './records.ts';
 import { cut, sliceToJoin, type Cut } from './slices.ts';
-import type { Rules } from './suits.ts';
+import type { Closed, Rules } from './suits.ts';
 import { addTo, NOTHING } from '../pods/amounts.ts';
 import type { Slice } from '../pods/slices.ts';
 
@@ -95,7 +95,8 @@ function tolerationsToLend(parts: readonly Part[], queue: Queue, group: Group): 
 function podShapeOf(
   { podSet: { sample, reach = ANYWHERE } }: Part,
   flavor: Flavor | undefined,
-  lent?: Toleration[],
+  lent: Toleration[] | undefined,
+  closed: Closed | undefined,
 ): PodShape {
   const { placement, needs, devices } = sample;
   const { tolerations = [], features, preferred = [], slices, unpinnable } = needs ?? {};
@@ -108,12 +109,15 @@ function podShapeOf(
     features,
   };
   const { key: ofDevices, unsuited: withoutDevices } = devices?.onNode ?? {};
-  const [key, takes] = [JSON.stringify([rules, ofDevices]), [...takenByPod(sample), ...reach.counters]];
+  const [key, takes] = [
+    JSON.stringify([rules, ofDevices]) + (closed?.key ?? ''),
+    [...takenByPod(sample), ...reach.counters],
+  ];
   const pinnable = !unpinnable && (!devices || devices.onNode !== undefined) && reach.isPinnable;
   return {
     key: `${takes.join()} ${key} ${JSON.stringify([pinnable, preferred, reach.ties, slices, !flavor])}`,
     takes,
-    rules: { ...rules, withoutDevices, key },
+    rules: { ...rules, withoutDevices, closed, key },
     preferred,
     ties: reach.ties,
     lent: flavor ? undefined : lent,
@@ -122,11 +126,16 @@ function podShapeOf(
 }
 
 /** The shape of each part's pods. Members whose nodes come on demand have none. */
-export function podShapesOf(parts: readonly Part[], queue: Queue, group: Group): (PodShape | undefined)[] {
+export function podShapesOf(
+  parts: readonly Part[],
+  queue: Queue,
+  group: Group,
+  closed?: Closed,
+): (PodShape | undefined)[] {
   const lent = queue.flavors.length > 0 ? tolerationsToLend(parts, queue, group) : undefined;
   return parts.map((part) => {
     const flavor = flavorOf(part, queue);
-    return flavor?.autoscaled ? undefined : podShapeOf(part, flavor, lent);
+    return flavor?.autoscaled ? undefined : podShapeOf(part, flavor, lent, closed);
   });
 }
 
@@ -140,11 +149,11 @@ export class Shapes {
     private readonly levels: readonly string[],
   ) {}
 
-  /** Nothing if quota alone decides. */
-  of(parts: readonly Part[], queue: Queue, group: Group): Shape | undefined {
-    if (!queue.policy.placement || this.nodes.known === undefined) return undefined;
+  /** Nothing if the nodes are not watched, or come on demand. */
+  of(parts: readonly Part[], queue: Queue, group: Group, closed?: Closed): Shape | undefined {
+    if (this.nodes.known === undefined) return undefined;
     const roles = new Map<string, { pod: PodShape; count: number; slices: readonly Slice[] }>();
-    for (const [i, pod] of podShapesOf(parts, queue, group).entries()) {
+    for (const [i, pod] of podShapesOf(parts, queue, group, closed).entries()) {
       const { podSet, count = 0 } = parts[i] ?? {};
       if (pod)
         ensure(roles, pod.key, () => ({ pod, count: 0, slices: podSet?.sample.needs?.slices ?? [] })).count += count;

@@ -5,8 +5,18 @@ import { isEmptyTerm } from '../pods/pin.ts';
 import { meets, selects, type Labels } from '../pods/selector.ts';
 import type { Node } from './node.ts';
 import type { NodeRecord } from './records.ts';
+import type { Span } from '../config/windows.ts';
 
 type Terms = readonly NodeSelectorTerm[];
+
+/** The windows whose nodes some work must stay off. */
+export interface Closed {
+  readonly key: string;
+  readonly spans: readonly Span[];
+}
+
+export const spanOn = ({ labels }: NodeRecord, closed: Closed | undefined): Span | undefined =>
+  closed?.spans.find(({ window }) => selects({ matchLabels: window.nodes }, labels));
 
 /** What a node must be like for a pod, whatever runs there. */
 export interface Rules {
@@ -21,6 +31,7 @@ export interface Rules {
   /** Nodes that have just refused such a pod, and those that lack the devices that it selects. */
   readonly avoided?: readonly string[] | undefined;
   readonly withoutDevices?: ReadonlySet<string> | undefined;
+  readonly closed?: Closed | undefined;
 }
 
 const matches = ({ name, labels }: NodeRecord, terms: Terms): boolean =>
@@ -62,7 +73,9 @@ export function objectionTo(node: NodeRecord, rules: Rules): string | undefined 
   const feature = rules.features?.find((one) => node.features?.includes(one) === false);
   if (feature) return `without the feature ${feature}`;
   if (rules.withoutDevices?.has(node.name)) return 'without the devices that it selects';
-  return rules.volumes.every((terms) => matches(node, terms)) ? undefined : "out of a volume's reach";
+  if (!rules.volumes.every((terms) => matches(node, terms))) return "out of a volume's reach";
+  const span = spanOn(node, rules.closed);
+  return span && `kept free for window ${span.window.name}`;
 }
 
 /** How much a pod's soft rules are for a node. A taint outweighs one preference, and a cordon all of them. */

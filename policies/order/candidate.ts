@@ -7,6 +7,17 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
 import type { Capacity } from './capacity.ts';
 import { compareTurns, type Turn } from './ranks.ts';
+import type { Closed } from '../nodes/suits.ts';
+
+/** How a candidate stays off the nodes of windows. */
+export interface OffWindows {
+  /** Those that it must stay off. */
+  readonly closed: Closed | undefined;
+  /** Without `placement`: those that it should, if others have room. */
+  readonly shunned: Closed | undefined;
+  /** What it asks of the nodes under `closed`, if anything is. */
+  readonly shape: Shape | undefined;
+}
 
 /** Members that would be released together, in one choice of flavors. */
 export interface Candidate {
@@ -28,6 +39,8 @@ export interface Candidate {
   readonly overdue: boolean;
   /** What it asks of the nodes, in a queue with `placement`. */
   readonly shape: Shape | undefined;
+  /** Set while a window on nodes concerns it. */
+  readonly windows: OffWindows | undefined;
   /** In a flavor with `provisioning`. */
   readonly capacity: Capacity | undefined;
   /** False if it would not fit even with the whole tree idle and the nodes empty. */

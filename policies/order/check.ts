@@ -3,9 +3,10 @@ import { isBlocked, type Blocked, type Constraint, type Fit } from './constraint
 import { ceiling, notBackingOff, notPaused, provisionable, quota, roomOnNodes, surgeRepaid } from './limits.ts';
 import { ownerFirst, reservedInQueue, reservedInTree } from './reserved.ts';
 import type { State } from './state.ts';
+import { withinBudget } from './budget.ts';
 
 /** Those that no other work has a part in. A candidate joins its line only once it passes them, so it holds up nobody. */
-export const TO_JOIN_LINE: readonly Constraint[] = [ceiling, notPaused, notBackingOff, provisionable];
+export const TO_JOIN_LINE: readonly Constraint[] = [ceiling, notPaused, withinBudget, notBackingOff, provisionable];
 
 /** Those that do not ask what is free on the nodes. */
 export const BEFORE_PLACING = [...TO_JOIN_LINE, quota, surgeRepaid, reservedInQueue, ownerFirst, reservedInTree];

@@ -34,7 +34,8 @@ export interface Fit {
  * it holds for the whole bucket. A lack of room holds only for those of the same shape.
  */
 export interface Blocked {
-  readonly cause: 'ceiling' | 'paused' | 'backoff' | 'autoscaler' | 'quota' | 'surge' | 'owner' | 'reserved' | 'room';
+  readonly cause:
+    'ceiling' | 'paused' | 'budget' | 'backoff' | 'autoscaler' | 'quota' | 'surge' | 'owner' | 'reserved' | 'room';
   readonly shortfalls: readonly Shortfall[];
   /** The overdue work that it gives way to. The refusal does not hold for work that ends before that could start. */
   readonly blocker?: Candidate | undefined;

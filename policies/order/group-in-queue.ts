@@ -4,21 +4,22 @@ import { demandOf, GroupCharge, wholeOf, type Part, type Price } from '../groups
 import type { Census, Group } from '../groups/group.ts';
 import { STATES } from '../groups/member.ts';
 import { cutShortAt, firstWorkerAt, nextMembers, oneOf } from '../groups/next.ts';
-import { oldestIn, sizeOf, type PodSet } from '../groups/pod-set.ts';
+import { oldestIn, type PodSet } from '../groups/pod-set.ts';
 import type { Shape } from '../nodes/shape.ts';
 import { allOf, raiseTo, type Amounts } from '../pods/amounts.ts';
-import { requestsWithShared } from '../pods/devices.ts';
 import { isService, type PodRecord } from '../pods/record.ts';
-import { limitOf } from '../pods/run-limit.ts';
 import { FlavorChoices } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
-import type { Candidate } from './candidate.ts';
+import type { Candidate, OffWindows } from './candidate.ts';
 import { fitOneRequest, type Autoscaler } from './capacity.ts';
-import { WOULD_HAVE_WAITED } from './history.ts';
+import { WOULD_HAVE_WAITED } from './accounts.ts';
 import type { Turn, Use } from './ranks.ts';
 import type { Room } from './room.ts';
 import type { Service } from './services.ts';
+import { limitFor, waysFor } from './windows.ts';
+import { limitOf } from '../pods/run-limit.ts';
+import type { Commitment } from './meter.ts';
 
 /** A group as one queue sees it at one moment: what it is charged there, and what it could release next. */
 export class GroupInQueue {
@@ -51,18 +52,33 @@ export class GroupInQueue {
     return { queue: this.queue, podSets, cost: demandOf(podSets.map(wholeOf), this.price).cost };
   }
 
-  /** Nothing, unless a member is released. */
+  /** What its released members are charged. Nothing, unless it has one. */
   get use(): Use | undefined {
     const released = this.podSets.filter(({ state }) => state === 'running' || state === 'leaving');
-    const [only] = released;
-    if (!only) return undefined;
-    const sum = (podSets: PodSet[]): Amounts => demandOf(podSets.map(wholeOf), (requests) => requests).requests;
-    const amounts = sizeOf(released) === 1 ? requestsWithShared(only.sample) : sum(released);
-    const early = [...sum(released.filter(({ sample }) => sample.wouldWait))];
+    if (released.length === 0) return undefined;
+    const [amounts, flavors] = [chargeFor(released), new Set(released.flatMap(({ flavor }) => flavor ?? []))];
+    const early = [...chargeFor(released.filter(({ sample }) => sample.wouldWait))];
     const marked = early.map(([resource, amount]) => [WOULD_HAVE_WAITED + resource, amount] as const);
-    return { user: this.user, amounts: marked.length > 0 ? new Map([...amounts, ...marked]) : amounts };
+    const inFlavor = (name: string): Amounts => chargeFor(released.filter(({ flavor }) => flavor === name));
+    return {
+      user: this.user,
+      namespace: this.group.namespace,
+      amounts: marked.length > 0 ? new Map([...amounts, ...marked]) : amounts,
+      byFlavor: flavors.size > 0 ? [...flavors].map((name) => [name, inFlavor(name)]) : undefined,
+    };
+  }
+
+  /** What it holds or has reserved, and when its run limit ends that. Nothing, if it has none. */
+  commitmentAt(now: number): Commitment | undefined {
+    const planned = this.podSets.filter(({ state }) => STATES[state].planned);
+    const until = largest(planned, ({ state, sample, members }) =>
+      state === 'running' ? (members.last?.endsAt ?? 0) : now + limitOf(sample, this.queue.policy.maxRuntime),
+    );
+    return Number.isFinite(until) ? { amounts: chargeFor(planned), until } : undefined;
   }
 }
+
+const chargeFor = (podSets: readonly PodSet[]): Amounts => demandOf(podSets.map(wholeOf), (requests) => requests).cost;
 
 const isZero = (cost: Cost): boolean => allOf(cost, (_, amount) => amount === 0n);
 
@@ -122,21 +138,39 @@ export class Candidates {
         .map(oneOf)
         .flatMap((parts) => {
           const choices = this.for(parts);
-          return choices.length > 0 ? choices : this.#candidate(parts, 0);
+          return choices.length > 0 ? choices : this.#candidate(parts, 0, undefined);
         });
     }
     const canRun = (podSet: PodSet): boolean => this.for(oneOf(podSet)).some(({ possible }) => possible);
     return nextMembers(this.charged.group, this.charged.census, canRun).flatMap((parts) => this.for(parts));
   }
 
-  /** One for each choice of flavors. Members with a reservation keep its flavors. */
+  /** One for each choice of flavors and each way round the windows. Members with a reservation keep its flavors. */
   for(parts: readonly Part[]): Candidate[] {
+    const { queue, group } = this.charged;
+    const choices = this.#choicesFor(parts);
+    return choices.flatMap((choice, index) =>
+      waysFor(choice, queue, group, this.room, this.now).flatMap((way, rank) =>
+        this.#candidate(choice, rank * choices.length + index, way),
+      ),
+    );
+  }
+
+  #choicesFor(parts: readonly Part[]): (readonly Part[])[] {
     const flavors = this.#flavors;
     const isOpen = (choice: readonly Part[]): boolean =>
       choice.length === 1 || fitOneRequest(choice, this.charged.queue);
-    if (parts[0]?.podSet.state !== 'reserving')
-      return (flavors?.for(parts).filter(isOpen) ?? [parts]).flatMap(this.#candidate, this);
-    return parts.every((part) => flavors?.allows(part) ?? part.flavor === undefined) ? this.#candidate(parts, 0) : [];
+    if (parts[0]?.podSet.state !== 'reserving') return flavors?.for(parts).filter(isOpen) ?? [parts];
+    return parts.every((part) => flavors?.allows(part) ?? part.flavor === undefined) ? [parts] : [];
+  }
+
+  /** Without `placement`, nodes matter only where a window's are the only ones that could hold it. */
+  #hasNodes(parts: readonly Part[], shape: Shape | undefined, windows: OffWindows | undefined): boolean {
+    const { room, charged } = this;
+    if (shape) return room.isPossible(shape);
+    if (!windows?.shape || room.isPossible(windows.shape)) return true;
+    const otherwise = room.shapes.of(parts, charged.queue, charged.group);
+    return !otherwise || !room.isPossible(otherwise);
   }
 
   #kindOf(head: PodRecord): Candidate['kind'] {
@@ -157,16 +191,16 @@ export class Candidates {
     );
   }
 
-  #candidate(parts: readonly Part[], choice: number): Candidate[] {
+  #candidate(parts: readonly Part[], choice: number, windows: OffWindows | undefined): Candidate[] {
     const [first] = parts;
     if (!first) return [];
     const { group, census, queue, price, present, planned } = this.charged;
-    const { backfillFor, enforce } = queue.policy;
+    const { backfillFor, enforce, placement } = queue.policy;
     const head = oldestIn(first.podSet);
     const demand = demandOf(parts, price);
     const presentRise = present.riseFor(demand);
     const plannedRise = planned === present ? presentRise : planned.riseFor(demand);
-    const shape = this.room.shapes.of(parts, queue, group);
+    const shape = placement ? (windows?.shape ?? this.room.shapes.of(parts, queue, group)) : undefined;
     const reserved = first.podSet.state === 'reserving' || isCovered(demand.cost, plannedRise, shape);
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
     const kind = this.#kindOf(head);
@@ -179,14 +213,15 @@ export class Candidates {
       // Another replica's clock may have stamped a pod slightly ahead of ours, which must not loosen strict order.
       overdue: enforce && (backfillFor === 0 || kind === 'replacement' || head.queuedAt + backfillFor <= this.now),
       shape,
+      windows,
       capacity: this.autoscaler.capacityFor(parts, queue, group, census, this.now),
-      possible: queue.couldHold(demand.cost) && (!shape || this.room.isPossible(shape)),
+      possible: queue.couldHold(demand.cost) && this.#hasNodes(parts, shape, windows),
       priority: largest(parts, ({ podSet }) => podSet.sample.priority),
       preemptorPriority:
         !reserved && this.#mayPreempt(parts, head)
           ? largest(parts, ({ podSet }) => podSet.sample.specPriority)
           : -Infinity,
-      limit: largest(parts, ({ podSet }) => limitOf(podSet.sample, queue.policy.maxRuntime)),
+      limit: limitFor(parts, queue),
       turn: this.turn,
       age: census.running > 0 && census.missing === 0 ? head.queuedAt : this.#age,
       head,

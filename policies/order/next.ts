@@ -7,7 +7,7 @@ import { check } from './check.ts';
 import { anyChange, isBlocked, type Blocked, type Fit, type Topic } from './constraint.ts';
 import { roomOnNodes } from './limits.ts';
 import type { Bucket, Vector } from './line.ts';
-import { windowBefore } from './reserved.ts';
+import { gapBeforeStart } from './reserved.ts';
 import type { State } from './state.ts';
 
 export interface Admitted extends Fit {
@@ -63,7 +63,7 @@ export function headOf(queue: Queue, state: State, mustStop?: () => boolean): Ad
       if (smaller) left.push({ most: smaller, longest });
       if (!verdict.blocker || bucket.shortest === Infinity) continue;
       wakeOn.push(...anyChange(state));
-      const window = windowBefore(verdict.blocker, state);
+      const window = gapBeforeStart(verdict.blocker, state);
       if (window < candidate.limit) left.push({ most, longest: window });
     }
   }

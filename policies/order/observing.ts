@@ -2,10 +2,12 @@ import { sameMembers, type Candidate } from './candidate.ts';
 import { isBlocked, type Blocked } from './constraint.ts';
 import { ceiling, quota, roomOnNodes } from './limits.ts';
 import type { State } from './state.ts';
+import { withinBudget } from './budget.ts';
 
 function reasonOf({ cause, shortfalls }: Blocked): string {
   if (cause === 'ceiling') return shortfalls.length > 0 ? 'NeverFits' : 'NoSuchNodes';
   if (cause === 'room') return 'NoRoom';
+  if (cause === 'budget') return 'BudgetSpent';
   return shortfalls.some(({ slot }) => slot.user !== undefined) ? 'UserLimit' : 'QuotaFull';
 }
 
@@ -20,7 +22,9 @@ export function wouldWait(candidate: Candidate, choices: readonly Candidate[], s
   const refusals = choices
     .filter((choice) => sameMembers(choice, candidate))
     .map((choice) =>
-      [ceiling, quota, roomOnNodes].map((rule) => rule(choice, state, { assignment: choice.parts })).find(isBlocked),
+      [ceiling, withinBudget, quota, roomOnNodes]
+        .map((rule) => rule(choice, state, { assignment: choice.parts }))
+        .find(isBlocked),
     );
   const refusal = refusals.find((one) => one?.cause !== 'ceiling') ?? refusals[0];
   return refusal && refusals.every(Boolean) ? reasonOf(refusal) : undefined;

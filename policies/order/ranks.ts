@@ -26,10 +26,12 @@ const PASSED_FOR_MS = 600_000;
 export const compareTurns = (a: Turn | undefined, b: Turn | undefined): number =>
   a && b ? a.starvedSince - b.starvedSince || a.past - b.past || a.present - b.present || a.served - b.served : 0;
 
-/** What a group's released pods request, and whose they are. */
+/** What a group's released pods are charged, and whose they are. */
 export interface Use {
   readonly user: string;
+  readonly namespace: string;
   readonly amounts: Amounts;
+  readonly byFlavor: readonly (readonly [flavor: string, amounts: Amounts])[] | undefined;
 }
 
 export const podsIn = (use: Use | undefined): bigint => use?.amounts.get('pods') ?? 0n;
@@ -105,19 +107,24 @@ export class Ranks {
     }
   }
 
-  #record(queue: Queue, { user, amounts }: Use, by: 1n | -1n, now: number): void {
-    const { history } = this;
-    history.add({ queue: queue.policy.name, user, halfLife: halfLifeOfUsers(queue) }, amounts, by, now);
+  #record(queue: Queue, { user, namespace, amounts, byFlavor = [] }: Use, by: 1n | -1n, now: number): void {
+    const [{ users, namespaces, flavors, spending }, { name }] = [this.history, queue.policy];
+    users.add({ queue: name, user, halfLife: halfLifeOfUsers(queue) }, amounts, by, now);
+    namespaces.add({ queue: name, user: namespace }, amounts, by, now);
+    for (const [flavor, part] of byFlavor) flavors.add({ queue: name, user: flavor }, part, by, now);
+    for (const meter of spending.metersOf(queue)) meter.use(amounts, by, now);
     for (const { policy, parent } of queue.lineage) {
       const halfLife = parent?.policy.usageHalfLife;
-      if (halfLife) history.add({ queue: policy.name, halfLife }, amounts, by, now);
+      if (halfLife) users.add({ queue: policy.name, halfLife }, amounts, by, now);
     }
     const turn = this.turnOf(queue, user);
     if (turn) turn.present = this.#presentOf(queue, user);
   }
 
   #presentOf(queue: Queue, user: string): number {
-    return this.#dominant(queue, (resource) => this.history.accountOf(queue.policy.name, user)?.using.get(resource));
+    return this.#dominant(queue, (resource) =>
+      this.history.users.accountOf(queue.policy.name, user)?.using.get(resource),
+    );
   }
 
   /** Says that quotas have changed, of which every rank is a part. */
@@ -142,7 +149,7 @@ export class Ranks {
 
   #pastOf(queue: Queue, user?: string, at = this.refreshedAt): number {
     if (user !== undefined && !halfLifeOfUsers(queue)) return 0;
-    const account = this.history.accountOf(queue.policy.name, user);
+    const account = this.history.users.accountOf(queue.policy.name, user);
     return this.#dominant(queue, (resource) => account?.decayedAt(resource, at));
   }
 

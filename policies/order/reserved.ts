@@ -8,16 +8,16 @@ import { fitsAt } from './timeline.ts';
 
 // The constraints that subtract what is kept for other work.
 
-const windows = oncePerState(() => new Map<Candidate, number>());
+const gaps = oncePerState(() => new Map<Candidate, number>());
 
 /** The longest run limit that ends before an overdue group could start. Work with such a limit cannot delay it. */
-export function windowBefore(owner: Candidate, state: State): number {
+export function gapBeforeStart(owner: Candidate, state: State): number {
   const [{ queue, group }, { planned, timeline, room }] = [owner, state.tree];
   if (state.when === 'planned' || goesFirst(owner) || queue.policy.backfillFor === 0) return 0;
-  const forQuota = windows(state).get(owner) ?? fitsAt(owner, planned, timeline);
-  windows(state).set(owner, forQuota);
+  const forQuota = gaps(state).get(owner) ?? fitsAt(owner, planned, timeline);
+  gaps(state).set(owner, forQuota);
   const onNodes = room.reserved.get(queue);
-  const forRoom = onNodes?.owner.group === group ? room.windowOf(onNodes) : 0;
+  const forRoom = onNodes?.owner.group === group ? room.gapBefore(onNodes) : 0;
   return Math.max(Math.min(forQuota - timeline.now, Number.MAX_SAFE_INTEGER), forRoom);
 }
 
@@ -29,7 +29,7 @@ function givingWay(
   leftOf: (slot: Slot) => bigint | undefined,
 ): Blocked | undefined {
   const shortfalls = shortfallsOf(candidate, leftOf);
-  if (shortfalls.length === 0 || (candidate.limit < Infinity && candidate.limit <= windowBefore(owner, state)))
+  if (shortfalls.length === 0 || (candidate.limit < Infinity && candidate.limit <= gapBeforeStart(owner, state)))
     return undefined;
   // Another queue's work can put a group that must borrow out of reach, and then it holds up nobody.
   const isLocal = owner.queue === candidate.queue && isWithinOwn(owner, state);

@@ -10,6 +10,7 @@ import { Shapes, type Shape } from '../nodes/shape.ts';
 import type { Queue } from '../quota/queue.ts';
 import { compareCandidates, isReserving, goesFirst, type Candidate } from './candidate.ts';
 import type { Timeline } from './timeline.ts';
+import type { Closures } from '../nodes/closures.ts';
 
 /** The nodes of a queue's overdue group. */
 export interface ReservedNodes {
@@ -51,6 +52,7 @@ export class Room {
 
   constructor(
     readonly nodes: Nodes,
+    readonly closures: Closures,
     levels: readonly string[],
     private readonly timeline: Timeline,
   ) {
@@ -66,7 +68,7 @@ export class Room {
   }
 
   /** The longest run limit that ends before the work on these nodes has made way. */
-  windowOf(reserved: ReservedNodes): number {
+  gapBefore(reserved: ReservedNodes): number {
     const { ends, now } = this.timeline;
     const version = this.nodes.version + ends.version;
     let known = this.#clearAt.get(reserved);
@@ -77,6 +79,10 @@ export class Room {
   /** False if not even empty nodes could hold it. */
   isPossible(shape: Shape): boolean {
     return !this.nodes.knowAllFor(shape) || this.#whenEmpty.fits(shape);
+  }
+
+  assignIfEmpty(shape: Shape): NodeAssignment | undefined {
+    return this.#whenEmpty.assign(shape);
   }
 
   assign(candidate: Candidate, shape: Shape, when: 'present' | 'planned'): NodeAssignment | undefined {
@@ -118,7 +124,7 @@ export class Room {
     return [...this.reserved.values()].filter((reserved) => {
       const { owner } = reserved;
       if (owner.queue === queue && (owner.group === group || compareCandidates(candidate, owner) < 0)) return true;
-      return when === 'present' && limit < Infinity && limit <= this.windowOf(reserved);
+      return when === 'present' && limit < Infinity && limit <= this.gapBefore(reserved);
     });
   }
 

@@ -27,7 +27,7 @@ export class Tree {
   readonly finishing = new Set<Queue>();
   /** Queues that have parked work, and room in their backlog for its pods. */
   readonly short = new Set<Queue>();
-  /** Waiting groups that new quotas or nodes have made possible or impossible. They delay no other tree. */
+  /** Groups that new quotas, nodes, windows or budgets judge otherwise. They delay no other tree. */
   readonly outdated = new Set<Group>();
   /** Replaced at every change. */
   state = new State(this);

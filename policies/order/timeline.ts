@@ -5,11 +5,13 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
 import type { Candidate } from './candidate.ts';
+import type { Spending } from './spending.ts';
 
-/** The time, and what is known of the future: when running work reaches its limits. All trees share it. */
+/** The time, and what is known of the future: when running work reaches its limits, and what budgets have left. All trees share it. */
 export interface Timeline {
   now: number;
   readonly ends: Ends;
+  readonly spending: Spending;
   chargeOf(member: Member): { queue: Queue; cost: Cost } | undefined;
 }
 

@@ -1,6 +1,14 @@
 /** The rules of preemption. `interrupted` finishes one that an earlier leader began. */
 export const PREEMPTIONS = ['lowerPriority', 'reclaim', 'fairShare', 'lowerPriorityBorrowers', 'interrupted'] as const;
-export const CAUSES = [...PREEMPTIONS, 'startTimeout', 'pinLost', 'recovery', 'runLimit', 'operator'] as const;
+export const CAUSES = [
+  ...PREEMPTIONS,
+  'startTimeout',
+  'pinLost',
+  'recovery',
+  'runLimit',
+  'window',
+  'operator',
+] as const;
 
 /** Why podgate stops a pod. */
 export type Cause = (typeof CAUSES)[number];

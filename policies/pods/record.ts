@@ -93,6 +93,10 @@ export interface PodRecord extends RunLimit {
   readonly provisioned: Provisioned | undefined;
   /** The reason for which it would have waited, had its queue been enforced. */
   readonly wouldWait: string | undefined;
+  /** The windows whose nodes its release ruled out, by name and with commas between. */
+  readonly avoids: string | undefined;
+  /** Its `terminationGracePeriodSeconds`, in milliseconds. */
+  readonly grace: number;
   readonly gates: readonly string[];
   readonly gated: boolean;
   readonly annotated: boolean;

@@ -1,6 +1,7 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import {
   ADMITTED_AT,
+  AVOIDS,
   CHARGED_TO,
   CONSUME_REQUEST,
   DEVICES,
@@ -118,7 +119,8 @@ function change(release: Release): Operation[] {
   if (wouldWait) stamp(WOULD_WAIT, wouldWait);
   if (provisioned) stamp(CONSUME_REQUEST, provisioned.request);
   if (provisioned) stamp(PROVISIONING_CLASS, provisioned.className);
-  if (pin) stamp(NODE, pin.node);
+  if (pin?.node) stamp(NODE, pin.node);
+  if (pin?.avoids) stamp(AVOIDS, pin.avoids);
   if (deadlineOf(release) !== pod.deadline) patch.push({ op: 'add', path: DEADLINE, value: deadlineOf(release) });
   return [...patch, ...toFlavor(release), ...(pin ? pinPatch(pod, pin) : [])];
 }

@@ -4,6 +4,7 @@ export const EVENT_REASONS = {
   pinLost: 'PinLost',
   recovery: 'Recovering',
   runLimit: 'RunLimitReached',
+  window: 'WindowStarts',
   operator: 'Evicted',
 } as const;
 

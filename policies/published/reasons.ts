@@ -35,6 +35,8 @@ const TRAITS = {
   Recovering: { endedBy: 'time', noEstimate: true },
   AwaitingWork: { endedBy: 'time', outOfLine: true },
   DependencyFailed: { endedBy: 'person', outOfLine: true },
+  Window: { endedBy: 'time' },
+  BudgetSpent: { endedBy: 'time' },
   Held: { endedBy: 'person', outOfLine: true },
 } satisfies Record<string, Traits>;
 

@@ -14,6 +14,17 @@ const listOf = (required: object, optional: object = {}): object => ({
   type: 'array',
   items: { type: 'object', properties: { ...required, ...optional }, required: Object.keys(required) },
 });
+const texts = { type: 'array', items: text };
+const budgets = listOf({
+  resource: text,
+  per: text,
+  hours: number,
+  until: text,
+  left: number,
+  at: text,
+  using: number,
+});
+const windows = listOf({ name: text, from: text, until: text, queues: texts }, { nodes: { type: 'object' } });
 const queues = listOf(
   {
     name: text,
@@ -26,7 +37,7 @@ const queues = listOf(
     reasons: listOf({ reason: text, pods: number }),
     line: listOf({ reason: text, figures: text, remedy: text, place: number, pods: number, since: text }),
   },
-  { parent: text, pausedBecause: text, oldestSince: text, wouldWait: listOf({ reason: text, pods: number }) },
+  { budgets, parent: text, pausedBecause: text, oldestSince: text, wouldWait: listOf({ reason: text, pods: number }) },
 );
 const nodes = listOf(
   { count: number, resources: listOf({ resource: text, offered: text }, { free: text, wholeNodesFree: number }) },
@@ -34,10 +45,19 @@ const nodes = listOf(
 );
 const excessQuotas = listOf({ queue: text, resource: text, quota: text, offered: text }, { flavor: text });
 const unmanaged = listOf({ resource: text, held: text });
-const reservations = listOf({ queue: text, nodes: { type: 'array', items: text } });
+const reservations = listOf({ queue: text, nodes: texts });
 const schema = {
   type: 'object',
-  properties: { version: { const: 1 }, policyProblem: text, queues, nodes, excessQuotas, unmanaged, reservations },
+  properties: {
+    version: { const: 1 },
+    policyProblem: text,
+    queues,
+    nodes,
+    excessQuotas,
+    unmanaged,
+    reservations,
+    windows,
+  },
   required: ['version', 'queues'],
 };
 let isStatus: ValidateFunction<Status> | undefined;

@@ -1,5 +1,6 @@
 import type { Reason } from './reasons.ts';
 import type { Wait } from './wait.ts';
+import type { BudgetStatus, CalendarStatus } from './calendar.ts';
 
 // The format of status.json.
 
@@ -52,12 +53,13 @@ export interface QueueStatus {
   onDownNodes?: number;
   oldestSince?: string | undefined;
   reasons: { readonly reason: Reason; readonly pods: number }[];
+  readonly budgets?: BudgetStatus[];
   /** The head of its line. */
   line: LineEntry[];
 }
 
 /** What every user of the cluster may know. It names no pod. */
-export interface Status extends Capacity {
+export interface Status extends Capacity, CalendarStatus {
   readonly version: 1;
   readonly policyProblem?: string | undefined;
   /** Live pods, waiting or released, that belong to no queue of the policy. */

@@ -1,13 +1,14 @@
 import { Ajv, type ValidateFunction } from 'ajv';
 import { ensure, largest } from '../collections.ts';
-import { KEPT_DAYS, resourceIn, type UsageRecord, type UsageRow } from '../order/history.ts';
+import { KEPT_DAYS, resourceIn, type UsageRow } from '../order/accounts.ts';
+import { type UsageRecord } from '../order/history.ts';
 
 // The text of ConfigMap podgate-usage.
 
 /** Stands for the users, or the queues, that were too small to keep apart. No queue can have this name. */
 export const OTHERS = '(others)';
-/** It leaves room for the ConfigMap's metadata within 512 KiB. */
-const USAGE_BYTES = 500 * 2 ** 10;
+/** For the rows by user, and for each other part of the record. A ConfigMap holds 1 MiB. */
+const [USAGE_BYTES, SPLIT_BYTES] = [500 * 2 ** 10, 150 * 2 ** 10];
 /** A pod may request any name. */
 const MOST_RESOURCES = 16;
 
@@ -27,12 +28,22 @@ const rowSchema = {
   },
   required: ['queue', 'using', 'decayed', 'hours'],
 };
+const rows = { type: 'array', items: rowSchema };
+const budgetSchema = {
+  type: 'object',
+  properties: { queue: text, per: text, spent: byResource({ type: 'array', items: amount }) },
+  required: ['queue', 'per', 'spent'],
+};
 const schema = {
   type: 'object',
   properties: {
     version: { const: 1 },
     at: { type: 'number', minimum: 0, maximum: 1e15 },
-    rows: { type: 'array', items: rowSchema },
+    rows,
+    namespaces: rows,
+    flavors: rows,
+    budgets: { type: 'array', items: budgetSchema },
+    lostAt: amount,
   },
   required: ['version', 'at', 'rows'],
 };
@@ -43,7 +54,9 @@ export function parseUsage(json: string): UsageRecord | undefined {
   isRecord ??= new Ajv({ meta: false, validateSchema: false }).compile<UsageRecord>(schema);
   try {
     const value: unknown = JSON.parse(json);
-    return isRecord(value) ? { at: value.at, rows: value.rows } : undefined;
+    if (!isRecord(value)) return undefined;
+    const { at, rows, namespaces, flavors, budgets, lostAt } = value;
+    return { at, rows, namespaces, flavors, budgets, lostAt };
   } catch {
     return undefined;
   }
@@ -141,15 +154,24 @@ function cutTo(rows: readonly UsageRow[], bytes: number, hasQuota: HasQuota): Us
   return [...subtrees.taken, ...taken, ...[...byQueue(rest)].map(fold)];
 }
 
-/** The record as text of at most `USAGE_BYTES`. */
-export function formatUsage({ at, rows }: UsageRecord, hasQuota: HasQuota): string {
+/** The rows as a list of at most so many bytes. */
+function listOf(rows: readonly UsageRow[], most: number, hasQuota: HasQuota): string {
   const whole = rows.map((row) => withFewResources(row, hasQuota));
-  let kept = take(whole, USAGE_BYTES).taken.size === whole.length ? whole : undefined;
+  let kept = take(whole, most).taken.size === whole.length ? whole : undefined;
   // The size of a folded row is known only once it is made, so a cut can miss.
-  for (let bytes = USAGE_BYTES * 0.95; ; bytes *= 0.8) {
+  for (let bytes = most * 0.95; ; bytes *= 0.8) {
     kept ??= bytes < 1 ? [] : cutTo(whole, bytes, hasQuota);
-    const json = `{"version":1,"at":${at},"rows":[${kept.map(textOf).join()}]}`;
-    if (Buffer.byteLength(json) <= USAGE_BYTES) return json;
+    const json = `[${kept.map(textOf).join()}]`;
+    if (kept.length === 0 || Buffer.byteLength(json) <= most) return json;
     kept = undefined;
   }
+}
+
+/** The record as text. Budgets are kept whole, so many of them leave less room for the rows by user. */
+export function formatUsage(record: UsageRecord, hasQuota: HasQuota): string {
+  const { at, lostAt, rows, namespaces = [], flavors = [] } = record;
+  const budgets = record.budgets?.map((row) => ({ ...row, spent: mapValues(row.spent, (pair) => pair.map(rounded)) }));
+  const head = JSON.stringify({ version: 1, at, lostAt, budgets }).slice(0, -1);
+  const splits = `"namespaces":${listOf(namespaces, SPLIT_BYTES, hasQuota)},"flavors":${listOf(flavors, SPLIT_BYTES, hasQuota)}`;
+  return `${head},"rows":${listOf(rows, USAGE_BYTES - Math.max(0, head.length - SPLIT_BYTES), hasQuota)},${splits}}`;
 }

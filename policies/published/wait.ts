@@ -16,6 +16,3 @@ export const inPublic = ({ reason, figures, remedy, publicFigures = figures }: W
   wait(reason, publicFigures, remedy);
 
 export const describeWait = ({ reason, figures, remedy }: Wait): string => `${reason}: ${figures}. ${remedy}`;
-
-/** A text that depended on the present would change the status while nothing else does. */
-export const timeOf = (time: number): string => `${new Date(time).toISOString().slice(0, 19)}Z`;

@@ -37,7 +37,7 @@ function pausedAmong(flavors: readonly Flavor[], lineage: readonly Queue[]): Rea
   return paused.size === 0 ? NONE_PAUSED : new Set(flavors.filter((one) => paused.has(one)).map(({ name }) => name));
 }
 
-/** A node of a tree: a leaf, which pods go to, or a parent. It holds what the policy says, of which only the quotas can change. */
+/** A node of a tree: a leaf, which pods go to, or a parent. It holds what the policy says, of which only quotas, limits, weight and pause can change. */
 export class Queue {
   /** This queue, then each of its ancestors. */
   readonly lineage: readonly Queue[];
@@ -74,7 +74,7 @@ export class Queue {
     this.pausedFlavors = pausedAmong(this.flavors, this.lineage);
   }
 
-  /** On the root: takes the tree's quotas from a policy that differs in nothing else. */
+  /** On the root: takes those from a policy that differs in nothing else. */
   setQuotas({ queues }: Policy): void {
     this.shared.clear();
     for (const queue of this.subtree()) {

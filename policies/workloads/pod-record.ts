@@ -1,5 +1,6 @@
 import {
   ADMITTED_AT,
+  AVOIDS,
   CHARGED_TO,
   CONSUME_REQUEST,
   DEVICES,
@@ -108,7 +109,7 @@ function withDefaults({ metadata = {}, spec = { containers: [] } }: Pod): Requir
  */
 export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
   const { uid, namespace, name, metadata, spec, annotations, labels, gates } = withDefaults(pod);
-  const { priority: specPriority = 0 } = spec;
+  const { priority: specPriority = 0, terminationGracePeriodSeconds = 30 } = spec;
   const terms = readTerms(annotations, true);
   const { group, workload, workloadRef, replica, revision } = membershipOf(metadata);
   const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
@@ -160,6 +161,8 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     devices: podDevicesOf(pod, requests, annotations[DEVICES]),
     provisioned: provisionedIn(annotations),
     wouldWait: annotations[WOULD_WAIT],
+    avoids: annotations[AVOIDS],
+    grace: 1000 * terminationGracePeriodSeconds,
     gates: parts.gates.share(gates),
     gated,
     annotated: metadata.annotations !== undefined,

@@ -28,6 +28,8 @@ import { HAS_USAGE, KINDS_IN_USE, Publisher } from './report/publisher.ts';
 import { UsageKeeper } from './report/usage.ts';
 import { Writer, WRITES_AT_ONCE, type Activity } from './effects/writer.ts';
 import type { Kind } from '../../policies/workloads/kind.ts';
+import { Recorder } from '../../policies/record/recorder.ts';
+import { HistoryKeeper } from './report/history.ts';
 
 /** `setTimeout` cannot span a month, and does not follow a change of the wall clock. */
 const LONGEST_SLEEP_MS = 60_000;
@@ -56,6 +58,7 @@ export class Controller {
   readonly #publisher: Publisher;
   readonly #estimator: Estimator;
   readonly #usage: UsageKeeper;
+  readonly #history: HistoryKeeper;
   readonly #news: News;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
@@ -92,7 +95,9 @@ export class Controller {
       changed();
     });
     this.install = new Install(context, () => void this.#takeRole().then(changed));
-    this.pods = new Pods(context, engine, this.install, changed, (pod, record) => {
+    this.#history = new HistoryKeeper(context, mayWrite);
+    const recorder = new Recorder(engine, (run, wasFound) => this.#history.add(run, wasFound));
+    this.pods = new Pods(context, engine, this.install, recorder, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
       if (record.devices) void this.devices.needed();
@@ -179,8 +184,12 @@ export class Controller {
   async resign(): Promise<void> {
     const led = this.leading;
     this.#role = 'resigned';
-    const saved = this.#usage.save(() => led && this.#election.holds() && this.#knowsUse());
-    await Promise.race([Promise.all([this.#writer.idle(), saved]), sleep(LAST_WRITES_MS, undefined, { ref: false })]);
+    const stillLeads = (): boolean => led && this.#election.holds();
+    const saved = [this.#usage.save(() => stillLeads() && this.#knowsUse()), this.#history.save(stillLeads)];
+    await Promise.race([
+      Promise.all([this.#writer.idle(), ...saved]),
+      sleep(LAST_WRITES_MS, undefined, { ref: false }),
+    ]);
     await this.#election.stop();
   }
 
@@ -243,6 +252,7 @@ export class Controller {
     const term = ++this.#term;
     this.status = undefined;
     this.#usage.forget();
+    this.#history.forget();
     this.#role = leading ? 'catchingUp' : 'follower';
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
     if (leading) await Promise.all([this.pods.catchUp(), this.#policy.watcher.relist()]);
@@ -281,6 +291,7 @@ export class Controller {
     this.#steps++;
     this.#publisher.touch();
     this.#usage.touch();
+    this.#history.touch();
     clearTimeout(this.#later);
     if (wakeAt <= now) this.#soon = setImmediate(() => this.#step());
     else if (wakeAt < Infinity)

@@ -8,6 +8,7 @@ import { textOf, type Family } from './exposition.ts';
 import { NodeMetrics } from './nodes.ts';
 import { ResourceMetrics } from './resources.ts';
 import { toNumber } from './shares.ts';
+import { leftAt } from '../../policies/published/calendar.ts';
 
 /** A longer gap between samples means that the process was frozen, and another replica may have counted that time. */
 const LONGEST_GAP_MS = 5000;
@@ -66,6 +67,18 @@ export const QUEUE_METRICS = [
     'reason',
   ),
   byQueue('podgate_parked_workloads', 'Workloads that wait without pods.', ({ parked = 0 }) => parked),
+  byQueue(
+    'podgate_budget_hours',
+    "The resource-hours of the queue's budget.",
+    ({ budgets = [] }) => budgets.map(({ resource, hours }) => [resource, hours]),
+    'resource',
+  ),
+  byQueue(
+    'podgate_budget_left_hours',
+    'What is left of those. Work that was running can take it below 0.',
+    ({ budgets = [] }, at) => budgets.map((budget) => [budget.resource, leftAt(budget, at)]),
+    'resource',
+  ),
   byQueue('podgate_oldest_wait_seconds', 'The longest wait that has not ended, or 0.', ({ oldestSince }, at) =>
     oldestSince ? Math.max(0, at - Date.parse(oldestSince)) / 1000 : 0,
   ),
@@ -89,6 +102,12 @@ export class QueueMetrics {
       new Gauge({ name, help, labelNames, registers });
     this.#metrics = {
       unmanaged: gauge('podgate_unmanaged_usage', 'What pods that podgate does not manage hold.', ['resource']),
+      windowStart: gauge(
+        'podgate_window_start_timestamp_seconds',
+        "When a window's present or next occurrence starts.",
+        ['window'],
+      ),
+      windowOpen: gauge('podgate_window_open', '1 while the window lasts.', ['window']),
       strays: gauge('podgate_unknown_queue_pods', 'Waiting pods whose queue is not in the policy.', []),
     };
   }
@@ -104,11 +123,15 @@ export class QueueMetrics {
   /** Sets the registry's series from the last sample. */
   async publish(): Promise<void> {
     const pods = this.#status && (await inSlices(this.#strays()));
-    const { unmanaged, strays } = this.#metrics;
+    const { unmanaged, strays, windowStart, windowOpen } = this.#metrics;
     if (pods === undefined) strays.remove({});
     else strays.set(pods);
     this.#nodes.publish(this.#status?.nodes);
-    unmanaged.reset();
+    for (const gauge of [unmanaged, windowStart, windowOpen]) gauge.reset();
+    for (const { name: window, from, open } of this.#status?.windows ?? []) {
+      windowStart.set({ window }, Date.parse(from) / 1000);
+      windowOpen.set({ window }, Number(open));
+    }
     for (const { resource, held } of this.#status?.unmanaged ?? [])
       unmanaged.set({ resource }, toNumber(parseQuantity(held)));
   }

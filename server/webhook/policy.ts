@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { readConfigMapReview, Verdict } from '../../policies/admission/review.ts';
 import type { ClusterFacts } from '../../policies/config/doubts.ts';
 import type { View } from '../../policies/engine/view.ts';
@@ -5,6 +6,10 @@ import { Refusal } from '../../policies/errors.ts';
 import type { Stepwise } from '../../policies/stepwise.ts';
 import type { Controller } from '../controller/controller.ts';
 import { inSlices } from '../controller/slices.ts';
+import { POLICY_FILE } from '../../policies/keys.ts';
+import type { KubeNode } from '../../policies/kubernetes.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { resourcePath } from '../kube/paths.ts';
 
 function* factsIn({ groupsByKey, namespaces }: View): Stepwise<ClusterFacts> {
   const facts = { queues: new Set<string>(), chargedTo: new Set<string>(), flavors: new Set<string>() };
@@ -20,12 +25,28 @@ function* factsIn({ groupsByKey, namespaces }: View): Stepwise<ClusterFacts> {
   return { ...facts, namespaces: [...namespaces.keys()] };
 }
 
+const NODES_WITHIN_MS = 3000;
+const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+
+/** Nothing, if they cannot be listed in time. They serve only a warning. */
+async function labelsOfNodes(client: KubeClient): Promise<ClusterFacts['nodes']> {
+  const listing = client.request<{ items: KubeNode[] }>({
+    method: 'GET',
+    path: resourcePath('v1/nodes'),
+    accept: METADATA_LIST,
+  });
+  const list = await Promise.race([listing.catch(() => undefined), sleep(NODES_WITHIN_MS, undefined, { ref: false })]);
+  return list?.items.map(({ metadata }) => metadata?.labels ?? {});
+}
+
 /** Reviews a write to a ConfigMap in podgate's namespace. */
 export async function reviewPolicy(
   { object: configMap, oldObject }: ReturnType<typeof readConfigMapReview>,
-  { engine, policyReader }: Controller,
+  { engine, policyReader, context }: Controller,
 ): Promise<Verdict> {
-  const facts = await inSlices(factsIn(engine.view()));
+  const hasWindows = configMap.data?.[POLICY_FILE]?.includes('windows');
+  const nodes = hasWindows ? await labelsOfNodes(context.client) : undefined;
+  const facts = { ...(await inSlices(factsIn(engine.view()))), now: context.client.now(), nodes };
   const { warnings, refusal } = await policyReader.run({
     kind: 'review',
     configMap,

@@ -1,5 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { pino } from 'pino';
+import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
+import { HistoryKeeper } from '../../server/controller/report/history.ts';
+import { runPodgate } from '../support/command.ts';
+import { runNumbered } from '../support/records.ts';
 import { packageRoot } from '../../deploy/sandbox/package-root.ts';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { timeMs } from './meters.ts';
@@ -17,6 +22,16 @@ async function startMs(args: string[], starts: number) {
   const times: number[] = [];
   while (times.length < starts) times.push(await timeMs(() => execFileSync(node, args, { stdio: 'pipe', env })));
   return median(times);
+}
+
+/** `podgate history` over a full record. */
+export async function historyRow({ plane, client }, { rounds, sized, report }: Settings) {
+  const keeper = new HistoryKeeper({ client, namespace: podgateNamespace, log: pino({ level: 'silent' }) }, () => true);
+  for (let i = 0; i < sized(10_000); i++) keeper.add(runNumbered(i), false);
+  await keeper.save(() => true);
+  const samples: number[] = [];
+  while (samples.length < rounds) samples.push(await timeMs(() => runPodgate(plane, ['history'])));
+  report({ name: `podgate history, ${sized(10_000)} runs`, unit: 'ms', samples, target: atMost(1000) });
 }
 
 export async function startUp({ rounds, sized, report }: Settings) {

@@ -5,7 +5,7 @@ import { runInForeground } from '../../deploy/sandbox/foreground.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { startJobController } from '../support/job-controller.ts';
 import { backlog } from './backlog.ts';
-import { startUp } from './commands.ts';
+import { historyRow, startUp } from './commands.ts';
 import { engineRows } from './engine-rows.ts';
 import { evictions } from './evictions.ts';
 import { deepBacklog, jobDrain, parkedBacklog } from './jobs.ts';
@@ -77,6 +77,10 @@ await runInForeground(async (workspace) => {
   if (only.includes('largest')) {
     const own = new Workspace();
     await largest(await stagePodgate(own), settings).finally(() => own.close());
+  }
+  if (only.includes('history')) {
+    const own = new Workspace();
+    await historyRow(await stagePodgate(own), settings).finally(() => own.close());
   }
   if (only.includes('replay')) await replay(settings);
   if (only.includes('evictions')) await evictions(settings);

@@ -12,6 +12,7 @@ const all = [
   'backlog',
   'parked',
   'largest',
+  'history',
   'commands',
   'engine',
   'nodes',

@@ -180,6 +180,33 @@ export const SCENARIOS = {
       return [cluster, (round) => budget(round).settle()];
     },
   },
+  'Three hours of 100 daily windows pass, over queues that each have a budget': {
+    size: 2000,
+    mostMs: 5000,
+    prepare(size: number) {
+      const budget = { per: 'month', hours: { 'nvidia.com/gpu': 100 } };
+      const queues = times(size, (i) => queue(`q${i}`, { gpu: 1 }, { parent: `p${i % 100}`, budget })).slice(size / 20);
+      const parents = times(100, (i) => parent(`p${i}`, { namespaces: ['*'], budget }));
+      const windows = times(100, (i) => ({
+        ...{ schedule: `${i % 60} ${i % 24} * * *`, timeZone: 'Europe/Berlin', for: '1h' },
+        ...(i % 2
+          ? { nodes: { 'kubernetes.io/hostname': `node-${i}` } }
+          : { queues: { [`q${size - 1 - i}`]: { quota: { 'nvidia.com/gpu': 2 } } } }),
+      }));
+      const cluster = new Tenants(
+        { windows: Object.fromEntries(windows.map((one, i) => [`w${i}`, one])) },
+        ...parents,
+        ...queues,
+      ).addNodes(500);
+      for (const name of queues.flatMap((one) => Object.keys(one.queues)))
+        times(3, () => cluster.add(name, { gpu: 1 }));
+      const pass = () => {
+        for (const end = cluster.now + 3 * HOUR_MS; cluster.now < end; cluster.settle())
+          cluster.now = Math.min(cluster.wakeAt, end);
+      };
+      return [cluster, pass];
+    },
+  },
   'Volumes bind where as many pods wait': {
     size: 3000,
     mostMs: 500,

@@ -9,7 +9,7 @@ import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { connect } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { Team, until } from '../support/cluster.ts';
-import { shellFor, steady, stepsOf } from '../support/transcript.ts';
+import { follow, shellFor, stepsOf } from '../support/transcript.ts';
 
 let workspace: Workspace;
 beforeEach(() => {
@@ -78,20 +78,6 @@ test('even a killed demo leaves no process and no file', async () => {
   await until(() => leftovers().length === 0);
 });
 
-/** A command that only reads is repeated until the cluster has caught up with the page. */
-async function follow(page, shell) {
-  const steps = stepsOf(page);
-  expect(steps.length).toBeGreaterThan(5);
-  for (const { file, text, command, output } of steps) {
-    const run = () => shell(command).then((result) => ({ ...result, command, output: steady(result.output) }));
-    const expected = { command, failed: false, output: steady(output ?? '') };
-    if (file) workspace.write(file, text);
-    else if (/^podgate (list|why|status|usage)/.test(command))
-      await expect.poll(run, { timeout: 90_000, interval: 250 }).toEqual(expected);
-    else expect(await run()).toEqual(expected);
-  }
-}
-
 test("the sandbox runs the manual's two paths and the examples, and Ctrl-C cleans up", async () => {
   const { child, output, untilItSays } = launch('sandbox');
   await untilItSays('Ctrl-C');
@@ -100,8 +86,8 @@ test("the sandbox runs the manual's two paths and the examples, and Ctrl-C clean
   workspace.onClose(() => client.close());
 
   const shell = await shellFor(workspace, kubeconfig);
-  await follow('docs/running.md', shell);
-  await follow('docs/submitting.md', shell);
+  await follow(stepsOf('docs/running.md'), workspace, shell);
+  await follow(stepsOf('docs/submitting.md'), workspace, shell);
   await shell('kubectl delete deployment web -n vision --cascade foreground');
   await until(async () => (await client.list(resourcePath('v1/pods', { namespace: 'default' }))).length === 0);
 

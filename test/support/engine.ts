@@ -90,6 +90,8 @@ export class Story extends VirtualCluster {
   late = [];
   /** A pod of each gang that was reported as broken. */
   broken = [];
+  /** The pods that were reported as staying on a window's node. */
+  inTheWay = [];
   /** How long a pod that is evicted or deleted takes to end, in milliseconds. */
   gracePeriod = 0;
   /** Whether a pinned pod is bound at once. */
@@ -342,6 +344,7 @@ export class Story extends VirtualCluster {
     if (decision.kind === 'remove') return void (this.pods.delete(id) && this.show(decision.pod.uid));
     if (decision.kind === 'readBack') return isGated(this.pods.get(id)) ? undefined : { kind: 'unknown' };
     if (decision.kind === 'broken') return void this.broken.push(id);
+    if (decision.kind === 'inTheWay') return void this.inTheWay.push(id);
     if (decision.kind === 'startTimeout') return void this.late.push(id);
     this.writes.push(`${decision.kind} ${id}`);
     const failure = this.intercept(id, decision);

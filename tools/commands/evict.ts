@@ -7,7 +7,7 @@ import { listOf, quote } from '../../policies/errors.ts';
 import type { DisruptionBudget } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { allows, budgetOf, Budgets, type Budget } from '../../policies/preempt/budgets.ts';
-import { drainOf, type Drain, type Scope } from './evict/scope.ts';
+import { drainOf, onNodes, type Drain, type Scope } from './evict/scope.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -21,9 +21,12 @@ import { readPublished } from './cluster/status-source.ts';
 import { workloadsOf } from './cluster/workloads.ts';
 import { interrupterFor, type Outcome, type Result } from './evict/interrupt.ts';
 import { counted, print, warningLines, type OutputOptions } from './terminal/output.ts';
+import { spansAt, withWindows } from '../../policies/config/windows.ts';
+import { nodesNamed } from './cluster/nodes.ts';
 
 export interface EvictOptions extends ClusterChoice, InstallationChoice, OutputOptions, Scope {
   namespace?: string;
+  node?: string;
   dryRun: boolean;
 }
 
@@ -69,9 +72,11 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const home = await homeOf(client, options);
   const { policyText } = await readPublished(client, home);
   if (policyText === undefined) throw new Error('No policy is in force. Apply one, and run the command again.');
-  const policy = parsePolicy(policyText);
+  const [written, now] = [parsePolicy(policyText), Date.now()];
+  const policy = withWindows(written, spansAt(written, now), now);
   const all = await managedPods(client, home, namespace);
-  const found = drainOf(policy, options, all, await namespacesFor(client, policy));
+  const inQueue = drainOf(policy, options, all, await namespacesFor(client, policy));
+  const found = options.node === undefined ? inQueue : onNodes(inQueue, await nodesNamed(client, options.node));
   const chosen = found.pods.map(({ pod }) => pod);
   const workloads = await workloadsOf(client, chosen, [namespace]);
   const victims = interruptionsOf(chosen, all, workloads);
@@ -95,6 +100,9 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const kept = pods.filter(({ result }) => result === 'Kept').length;
   const warnings = [
     ...openWarning(found, options),
+    ...(options.node === undefined
+      ? []
+      : ['new pods may use those nodes, unless they are cordoned or a window keeps them free.']),
     ...(budgets || !dryRun
       ? []
       : ['you may not list PodDisruptionBudgets, so they may keep more pods than this shows.']),
@@ -102,7 +110,7 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const keptLine = `Disruption budgets ${dryRun ? 'would keep' : 'kept'} ${counted(kept, 'pod')}. Run the command again once they allow more.`;
   print(
     {
-      data: { dryRun, paused: found.open.length === 0, pods, warnings },
+      data: { dryRun, paused: inQueue.open.length === 0, pods, warnings },
       lines: [...describeOutcomes('evict', pods, dryRun), ...(kept > 0 ? [keptLine] : []), ...warningLines(warnings)],
       complete: kept === 0 && !pods.some(isFailure),
     },

@@ -10,18 +10,20 @@ import { withAnswers } from '../work/reading.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { managedPods } from './cluster/managed-pods.ts';
 import { ifAllowed } from './cluster/rights.ts';
-import { NoStatus } from './cluster/own-config-map.ts';
+import { unlessHidden } from './cluster/own-config-map.ts';
 import { readPublished } from './cluster/status-source.ts';
 import { SUSPENDABLE, workloadsOf } from './cluster/workloads.ts';
 import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts';
 import { print, printNotes } from './terminal/output.ts';
 import { parkedPodsOf } from '../../policies/workloads/stand-ins.ts';
+import { nodesNamed } from './cluster/nodes.ts';
 
 export interface ListOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;
   allNamespaces?: boolean;
   queue?: string;
   user?: string;
+  node?: string;
   waiting?: boolean;
   running?: boolean;
   output: ListFormat;
@@ -44,11 +46,6 @@ async function workIn(client: KubeClient, home: string, own: string, wantsAll = 
   throw new Error(`You may not list pods in namespace ${quote(own)}. Name yours with --namespace.`);
 }
 
-function unlessHidden(error: unknown): undefined {
-  if (!(error instanceof NoStatus)) throw error;
-  return undefined;
-}
-
 /** A parent stands for all its descendants. A name that the policy has lost still finds the pods that carry it. */
 function inQueue(name: string, items: readonly WorkItem[], status: Status | undefined): WorkItem[] {
   const names = descendantsOf(name, status?.queues ?? []);
@@ -59,7 +56,7 @@ function inQueue(name: string, items: readonly WorkItem[], status: Status | unde
 }
 
 async function report(client: KubeClient, options: ListOptions): Promise<void> {
-  const { namespace = client.namespace, allNamespaces = false, queue, user, waiting, running, output } = options;
+  const { namespace = client.namespace, allNamespaces = false, queue, user, node, waiting, running, output } = options;
   const home = await homeOf(client, options);
   const find = (): Promise<Listed> => workIn(client, home, namespace, allNamespaces);
   const [{ found, answers, notes }, published] = await Promise.all([
@@ -72,14 +69,15 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const isUsers = (name: string): boolean => user === undefined || [name, shortUser(name)].includes(user);
   const pods = found.pods.filter((pod) => isUsers(pod.user));
   const all = workOf(pods, answers, found.workloads).filter((item) => isUsers(item.user));
-  const status = published?.status;
+  const [status, nodes] = [published?.status, node === undefined ? undefined : await nodesNamed(client, node)];
   const rows = (queue === undefined ? all : inQueue(queue, all, status))
     .filter((item) => (!waiting || isWaiting(item)) && (!running || item.running.length > 0))
+    .filter((item) => !nodes || item.running.some((pod) => nodes.has(pod.node ?? '')))
     .map((item) => rowOf(item, running === true && !waiting));
   if (allNamespaces && found.namespace)
     notes.push(`you may not list all pods, so this is namespace ${namespace} only.`);
   if (rows.length === 0 && output !== 'json') {
-    const such = (queue ?? user ?? waiting ?? running) ? 'such ' : '';
+    const such = [queue, user, node, waiting, running].some(Boolean) ? 'such ' : '';
     const where = allNamespaces ? '' : ` in namespace ${namespace}. For all namespaces, add -A`;
     notes.push(`no ${such}work runs or waits${where}.`);
   }

@@ -9,7 +9,7 @@ export async function checkPolicy(path: string, options: OutputOptions): Promise
   if (!written) return;
   const file = nameOfFile(path);
   const { queues } = written.policy;
-  const warnings = warningsAbout(written);
+  const warnings = warningsAbout(written, { now: Date.now() });
   const data = { file, valid: true, queues: [...queues.keys()], problems: [], ...warningFields(warnings) };
   const lines = [
     ...warningLines(warnings.map((warning) => withPlace(written.file, warning))),

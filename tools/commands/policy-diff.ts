@@ -1,6 +1,6 @@
 import { warningsAbout } from '../../policies/config/doubts.ts';
 import type { WrittenPolicy } from '../../policies/config/parse.ts';
-import type { NamespaceRecord, Policy } from '../../policies/config/policy.ts';
+import { closesNodes, type NamespaceRecord, type Policy } from '../../policies/config/policy.ts';
 import { withPlace } from '../../policies/config/problems.ts';
 import type { DisruptionBudget, Namespace, PriorityClass } from '../../policies/kubernetes.ts';
 import { DEFAULT_QUEUE } from '../../policies/keys.ts';
@@ -18,13 +18,14 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { claimsFor } from './cluster/claims.ts';
 import { homeOf, type InstallationChoice } from './cluster/installation.ts';
 import { managedPods } from './cluster/managed-pods.ts';
-import { nodesFor } from './cluster/nodes.ts';
+import { nodesFor, unmanagedPods } from './cluster/nodes.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { SUSPENDABLE, workloadsOf } from './cluster/workloads.ts';
-import { describeChanges } from './policy/changes.ts';
+import { describeChanges, describeWindow } from './policy/changes.ts';
 import { policyInForce } from './policy/stored.ts';
 import { counted, print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
 import { checkedPolicy, warningFields } from './terminal/policy-file.ts';
+import { nextWindows } from '../simulate/diff/windows.ts';
 
 export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
 
@@ -100,6 +101,8 @@ async function effectsOf(
     chargedTo: live.flatMap(({ chargedTo }) => chargedTo ?? []),
     flavors: live.flatMap(({ flavor }) => flavor ?? []),
     namespaces: snapshot.namespaces.map(({ name }) => name),
+    now: snapshot.now,
+    nodes: nodes?.flatMap((change) => (change.kind === 'node' && change.node ? [change.node.labels] : [])),
   });
   const general = [
     ...(current ? [] : [`no policy is in force in ${home}. If podgate is elsewhere, give --podgate-namespace.`]),
@@ -110,11 +113,18 @@ async function effectsOf(
   const shown = [...general, ...doubts.map((doubt) => withPlace(next.file, doubt))];
   const report = reportOf(diffPolicies({ ...snapshot, nodes, claims }, current, next.policy), live.length, shown);
   const { warnings, warningPlaces } = warningFields(doubts);
-  return { ...report, data: { ...report.data, warnings: [...general, ...warnings], warningPlaces } };
+  const windows = closesNodes(next.policy)
+    ? nextWindows({ ...snapshot, nodes }, next.policy, await unmanagedPods(client, home))
+    : undefined;
+  return {
+    ...report,
+    data: { ...report.data, windows, warnings: [...general, ...warnings], warningPlaces },
+    lines: [...(windows ?? []).flatMap(describeWindow), ...report.lines],
+  };
 }
 
 function withoutEffects(next: WrittenPolicy): Report {
-  const doubts = warningsAbout(next);
+  const doubts = warningsAbout(next, { now: Date.now() });
   const general =
     "you may not list all of the cluster's pods, nodes and the like, so this leaves out the effect on pods.";
   const { warnings, warningPlaces } = warningFields(doubts);

@@ -10,14 +10,14 @@ import type { DiffOptions } from './policy-diff.ts';
 import type { GetOptions } from './policy-get.ts';
 import type { SuggestOptions } from './policy-suggest.ts';
 import { addOverrides } from './program/overrides.ts';
+import { addRecords } from './program/records.ts';
 import { addWorkCommands } from './program/work.ts';
 import { DRY_RUN, HOME, outputOption, POLICY_FILE, reportingCommand } from './program/shared.ts';
 import type { SimulateOptions } from './simulate.ts';
 import type { StatusOptions } from './status.ts';
-import { columns, duration, nonEmpty, oneOrTwoPolicies, seconds } from './terminal/flags.ts';
-import { OUTPUT_FORMATS, type OutputOptions } from './terminal/output.ts';
+import { columns, nonEmpty, oneOrTwoPolicies, seconds } from './terminal/flags.ts';
+import type { OutputOptions } from './terminal/output.ts';
 import type { UiOptions } from './ui.ts';
-import type { UsageOptions } from './usage.ts';
 
 // Every command but `serve` is declared here, or in program/. An action imports the file of its command's name only when it runs,
 // so that no command loads another's code.
@@ -31,24 +31,6 @@ function addStatus(podgate: Command): void {
     .action(async (queue: string | undefined, options: StatusOptions) =>
       (await import('./status.ts')).status(queue, options),
     );
-}
-
-function addUsage(podgate: Command): void {
-  clusterCommand(podgate, 'usage')
-    .description('report the resource-hours that each queue or user has held')
-    .option('--podgate-namespace <name>', HOME, nonEmpty)
-    .addOption(
-      new Option('--since <duration>', 'how far back to count, rounded to the start of that day in UTC')
-        .argParser(duration)
-        .default(duration('7d'), '7d'),
-    )
-    .addOption(
-      new Option('--by <what>', 'a row for each queue, or for each user in it')
-        .choices(['queue', 'user'])
-        .default('queue'),
-    )
-    .addOption(outputOption().choices([...OUTPUT_FORMATS, 'csv']))
-    .action(async (options: UsageOptions) => (await import('./usage.ts')).usage(options));
 }
 
 function addUi(podgate: Command): void {
@@ -170,7 +152,7 @@ export function program(): Command {
   const commands = [
     addWorkCommands,
     addStatus,
-    addUsage,
+    addRecords,
     addUi,
     addDoctor,
     addOverrides,

@@ -10,6 +10,7 @@ import { coloured, describeStatus, wantsColour } from './status/view.ts';
 import { EXIT } from '../../server/exit.ts';
 import { plain, render, type OutputOptions } from './terminal/output.ts';
 import { delayOfAnswers, describeDelay } from './cluster/leader.ts';
+import { leftAt } from '../../policies/published/calendar.ts';
 
 export interface StatusOptions extends ClusterChoice, InstallationChoice, OutputOptions {
   watch: boolean;
@@ -19,8 +20,21 @@ export interface StatusOptions extends ClusterChoice, InstallationChoice, Output
 const POLL_MS = 1000;
 const CLEAR_SCREEN = '\x1b[H\x1b[J';
 
+/** The status with what its budgets have left at this time. */
+function asOf(status: Status, now: number): Status {
+  const at = new Date(now).toISOString();
+  const queues = status.queues.map(({ budgets, ...queue }) => ({
+    ...queue,
+    budgets: budgets?.map((budget) => ({ ...budget, left: leftAt(budget, now), at })),
+  }));
+  return { ...status, queues };
+}
+
 function show(status: Status, options: StatusOptions): string {
-  const text = render({ data: status, lines: describeStatus(status, Date.now()), complete: true }, options);
+  const text = render(
+    { data: asOf(status, Date.now()), lines: describeStatus(status, Date.now()), complete: true },
+    options,
+  );
   return options.output === 'text' && wantsColour(process.stdout.isTTY, process.env) ? coloured(text) : text;
 }
 

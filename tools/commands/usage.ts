@@ -1,9 +1,10 @@
 import { quote } from '../../policies/errors.ts';
 import { parseUsage } from '../../policies/published/usage.ts';
-import { usageReport } from './usage/report.ts';
+import { usageReport, type By } from './usage/report.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
-import { KEPT_DAYS, DAY_MS, type UsageRecord } from '../../policies/order/history.ts';
+import { KEPT_DAYS, DAY_MS } from '../../policies/order/accounts.ts';
+import { type UsageRecord } from '../../policies/order/history.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import { hasCode } from '../../server/kube/errors.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
@@ -12,11 +13,12 @@ import { homeOf, IF_ELSEWHERE, UNREADABLE, type InstallationChoice } from './clu
 import { delayOfAnswers } from './cluster/leader.ts';
 import { print, printNotes, type OutputOptions } from './terminal/output.ts';
 import { csvLines, describeSpan, tableLines } from './usage/view.ts';
+import { timeOf } from '../../policies/pods/time.ts';
 
 export interface UsageOptions extends ClusterChoice, InstallationChoice {
-  /** In milliseconds. */
-  since: number;
-  by: 'queue' | 'user';
+  since?: number;
+  until?: number;
+  by: By;
   output: OutputOptions['output'] | 'csv';
 }
 
@@ -37,15 +39,19 @@ async function readRecord(client: KubeClient, home: string): Promise<UsageRecord
 }
 
 export async function usage(options: UsageOptions): Promise<void> {
-  const { since, by, output } = options;
+  const { until, since = (until ?? Date.now()) - 7 * DAY_MS, by, output } = options;
   await withClient(options, async (client) => {
     const home = await homeOf(client, options);
     const record = await readRecord(client, home);
     if (record && (await delayOfAnswers(client, home)).isDown)
       printNotes(['No replica leads, so work that has ended since the last record is still counted.']);
-    if (since > KEPT_DAYS * DAY_MS) printNotes([`Only the last ${KEPT_DAYS} days are kept.`]);
     const now = Date.now();
-    const report = usageReport(record ?? { at: now, rows: [] }, now, since, by);
+    if (since > now) throw new Error('--since is in the future. Give a time that has passed.');
+    const oldest = (Math.floor(now / DAY_MS) - KEPT_DAYS + 1) * DAY_MS;
+    if (since < oldest) printNotes([`Only the last ${KEPT_DAYS} days are kept.`]);
+    if (record?.lostAt && record.lostAt > since)
+      printNotes([`The record of use was lost at ${timeOf(record.lostAt)}, so nothing before that is counted.`]);
+    const report = usageReport(record ?? { at: now, rows: [] }, now, { since, until, by });
     if (output === 'csv') printNotes([describeSpan(report)]);
     const lines = (output === 'csv' ? csvLines : tableLines)(report, by);
     print({ data: report, lines, complete: true }, { output: output === 'json' ? 'json' : 'text' });

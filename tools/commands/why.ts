@@ -1,6 +1,6 @@
 import type { Pod } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { timeOf } from '../../policies/published/wait.ts';
+import { timeOf } from '../../policies/pods/time.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';

@@ -1,5 +1,5 @@
 import { parsePolicy } from '../../policies/config/parse.ts';
-import { places, type Policy } from '../../policies/config/policy.ts';
+import { closesNodes, places, type Policy } from '../../policies/config/policy.ts';
 import { ANSWERS_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
 import { describeExcess, omissionsOf } from '../../policies/published/status-reading.ts';
@@ -13,7 +13,7 @@ import { messageOf } from '../../server/kube/errors.ts';
 import { named, resourcePath } from '../../server/kube/paths.ts';
 import { Watcher } from '../../server/kube/watcher.ts';
 import { answeringFrom } from './answers.ts';
-import type { Evictions, Overview, QueueRow } from './browser/view.ts';
+import type { Evictions, Overview, QueueRow, WindowRow } from './browser/view.ts';
 import { evictionsOf } from './evictions.ts';
 import { Freshness } from './freshness.ts';
 import { History } from './history.ts';
@@ -22,15 +22,19 @@ import { NodeWatch } from './node-watch.ts';
 import { PodWatch } from './pods.ts';
 import { nodeMapOf, type NodeChoices } from './racks.ts';
 import { renamesIn, type NameNow } from './renames.ts';
-import { subtreeOf, totalsOf, treeOf, withAncestors } from './tree.ts';
+import { subtreeOf, totalsOf, treeOf, withAncestors, withBudgets } from './tree.ts';
 import { UseReader } from './use.ts';
 import { Work, type Filter } from './work.ts';
+import { doubtsOfCalendar } from '../../policies/published/calendar.ts';
+import { RunReader } from './runs.ts';
+import { withEnded } from './windows.ts';
 
 /** What the viewer has chosen on the page. */
 export interface Choices extends Omit<Filter, 'queues'>, NodeChoices {
   queue: string;
   workload: string;
   memberPage: number;
+  runPage: number;
   useDays: number | undefined;
   useResource: string;
   by: 'queue' | 'user';
@@ -39,6 +43,8 @@ export interface Choices extends Omit<Filter, 'queues'>, NodeChoices {
 /** A tenant may read the Lease, but not watch it. */
 const LEASE_POLL_MS = 1000;
 const NO_STATUS: Status = { version: 1, queues: [] };
+
+const drawsNodes = (policy: Policy): boolean => places(policy) || closesNodes(policy);
 
 const strayNotice = (pods: number): string =>
   `${pods} ${pods === 1 ? 'pod belongs' : 'pods belong'} to no queue of the policy, and no quota counts ${pods === 1 ? 'it' : 'them'}. ` +
@@ -52,6 +58,8 @@ export class Feed {
   /** In order of first sight. No name leaves, so that no colour moves. */
   readonly #coloured = { queue: new Set<string>(), user: new Set<string>() };
   readonly #use: UseReader;
+  readonly #runs: RunReader;
+  #windows: WindowRow[] = [];
   #status = NO_STATUS;
   #queues: QueueRow[] = [];
   #policy: { text: string; parsed: Policy; nameNow: NameNow } | undefined;
@@ -71,6 +79,7 @@ export class Feed {
     private readonly home: string,
   ) {
     this.#use = new UseReader(client, home);
+    this.#runs = new RunReader(client, home);
   }
 
   /** With no `only`, it lists every namespace if the user may, and else the context's. */
@@ -99,7 +108,7 @@ export class Feed {
       this.#answering.touch();
     });
     if (!(await freshness.startIfAllowed([answers]))) this.#answers = 'forbidden';
-    await Promise.all([this.#followLease(), this.#use.follow()]);
+    await Promise.all([this.#followLease(), this.#use.follow(), this.#runs.read()]);
     const namespace = only ?? client.namespace;
     if (only === undefined && (await follow(undefined))) {
       this.#scope = 'in all namespaces';
@@ -123,7 +132,12 @@ export class Feed {
     this.#checkFreshness();
     return {
       ...{ now: Date.now(), startedAt: this.#startedAt, readAt: this.#freshness.readAt },
-      ...{ cluster: this.client.server, scope: this.#scope, queues: this.#queues, history: this.#history.of(queue) },
+      ...{
+        cluster: this.client.server,
+        scope: this.#scope,
+        queues: withBudgets(this.#queues, this.#status, Date.now()),
+        history: this.#history.of(queue),
+      },
       outage: this.#freshness.outage ?? (this.#interrupted ? 'The API server does not answer.' : undefined),
       noLeader: isDown ? delay : undefined,
       notice: [!isDown && delay, this.#notice, this.#answering.get().notice].filter(Boolean).join(' ') || undefined,
@@ -133,6 +147,8 @@ export class Feed {
       workload: workload ? work.viewOf(workload, search, choices.memberPage) : undefined,
       nodes: this.#nodeMap(work, choices),
       use,
+      windows: this.#windows,
+      runs: this.#runs.list({ ...choices, queues }),
       coloured: { queue: [...this.#coloured.queue], user: [...this.#coloured.user] },
     };
   }
@@ -154,7 +170,7 @@ export class Feed {
 
   #nodeMap(work: Work, choices: Choices): Overview['nodes'] {
     const policy = this.#policy?.parsed;
-    if (!policy || !places(policy)) return undefined;
+    if (!policy || !drawsNodes(policy)) return undefined;
     const seen = this.#nodes?.seen() ?? {
       note: 'Nodes are drawn only when the page shows the pods of all namespaces.',
     };
@@ -166,7 +182,7 @@ export class Feed {
   }
 
   #followPlacement(): void {
-    this.#nodes?.follow(this.#policy !== undefined && places(this.#policy.parsed));
+    this.#nodes?.follow(this.#policy !== undefined && drawsNodes(this.#policy.parsed));
   }
 
   /** A read that fails changes nothing: the watches report an outage of the cluster. */
@@ -182,10 +198,12 @@ export class Feed {
       const status = configMap && json !== undefined ? statusIn(configMap) : NO_STATUS;
       if (!status) throw new Error('it is in another format');
       [this.#status, this.#queues] = [status, treeOf(status)];
+      this.#windows = withEnded(this.#windows, status.windows ?? [], Date.now());
       for (const { name, isLeaf } of this.#queues) if (isLeaf) this.#coloured.queue.add(name);
       if (text !== undefined && text !== this.#policy?.text) this.#followPolicy(text);
       const problem = status.policyProblem ? [`The policy has a problem: ${status.policyProblem}`] : [];
-      const excesses = (status.excessQuotas ?? []).slice(0, 3).map((excess) => `Warning: ${describeExcess(excess)}`);
+      const doubts = [...(status.excessQuotas ?? []).map(describeExcess), ...doubtsOfCalendar(status)];
+      const excesses = doubts.slice(0, 3).map((doubt) => `Warning: ${doubt}`);
       const { stray } = totalsOf([], status);
       this.#notice = [...omissionsOf(status), ...problem, ...excesses, ...(stray ? [strayNotice(stray)] : [])].join(
         ' ',

@@ -2,12 +2,13 @@ import { ensure } from '../../policies/collections.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { isDevice, type NodeRecord } from '../../policies/nodes/records.ts';
 import { untoleratedTaint } from '../../policies/nodes/taints.ts';
-import { valueOf } from '../../policies/pods/selector.ts';
+import { selects, valueOf } from '../../policies/pods/selector.ts';
 import type { Status } from '../../policies/published/status.ts';
 import type { Holder, NodeMap, NodeRow, Room } from './browser/view.ts';
 import { amountIn, holderOf, managedIn, sharesByNode, type PodOnNode } from './node-shares.ts';
 import { Search } from './search.ts';
 import type { Work } from './work.ts';
+import { windowRowOf } from './windows.ts';
 
 const PAGE_NODES = 256;
 const naturally = new Intl.Collator('en', { numeric: true });
@@ -16,7 +17,7 @@ interface Cluster {
   readonly nodes: ReadonlyMap<string, NodeRecord>;
   readonly unmanaged: readonly PodOnNode[];
   readonly policy: Policy;
-  readonly status: Pick<Status, 'reservations'>;
+  readonly status: Pick<Status, 'reservations' | 'windows'>;
   readonly work: Work;
 }
 
@@ -102,10 +103,12 @@ export function nodeMapOf(cluster: Cluster, { nodeResource: wanted, nodePage, se
   const rowOf = (node: NodeRecord): NodeRow => {
     const { name, allocatable, unusable } = node;
     const taint = unusable ? undefined : untoleratedTaint(node, flavors);
+    const window = cluster.status.windows?.find(({ nodes }) => nodes && selects({ matchLabels: nodes }, node.labels));
     return {
+      window: window && windowRowOf(window),
       ...{ name, shortName: shorten(name), rack: rackOf(node, cluster.policy), total: amountIn(allocatable, resource) },
       ...{ shares: shares.get(name) ?? [], reservedFor: reserved.get(name) ?? [], taint },
-      closed: taint === undefined ? unusable : 'tainted',
+      closed: taint === undefined ? (unusable ?? (window?.open ? 'kept free' : undefined)) : 'tainted',
     };
   };
   const all = records.map(rowOf).sort((a, b) => naturally.compare(a.rack, b.rack) || naturally.compare(a.name, b.name));

@@ -1,5 +1,5 @@
 import { fastify, type FastifyInstance } from 'fastify';
-import { KEPT_DAYS } from '../../policies/order/history.ts';
+import { KEPT_DAYS } from '../../policies/order/accounts.ts';
 import { assetOf } from './assets.ts';
 import type { Choices, Feed } from './feed.ts';
 import { SHELL } from './shell.ts';
@@ -25,7 +25,12 @@ function choicesIn(url: string): Choices {
   const days = parseInt(text('useDays'), 10);
   return {
     ...{ search: text('search'), queue: text('queue'), reason: text('reason'), workload: text('workload') },
-    ...{ page: page('page'), runningPage: page('runningPage'), memberPage: page('memberPage') },
+    ...{
+      page: page('page'),
+      runningPage: page('runningPage'),
+      memberPage: page('memberPage'),
+      runPage: page('runPage'),
+    },
     ...{ nodePage: page('nodePage'), nodeResource: text('nodeResource'), useResource: text('useResource') },
     useDays: days > 0 ? Math.min(days, KEPT_DAYS) : undefined,
     by: text('by') === 'user' ? 'user' : 'queue',

@@ -7,7 +7,8 @@ import {
   type Subtree,
 } from '../../policies/published/status-reading.ts';
 import type { QueueStatus, Status } from '../../policies/published/status.ts';
-import type { QueueRow, Totals } from './browser/view.ts';
+import type { Budget, QueueRow, Totals } from './browser/view.ts';
+import { leftAt, type BudgetStatus } from '../../policies/published/calendar.ts';
 
 const amount = (quantity: string): number => Number(parseQuantity(quantity)) / Number(UNIT);
 
@@ -33,13 +34,26 @@ function rowsOf(queue: Subtree, depth: number, own: ReadonlyMap<string, QueueSta
   const { unbound = 0, onDownNodes = 0 } = own.get(name) ?? {};
   const stalled = below.reduce((sum, [child]) => sum + (child?.stalled ?? 0), unbound + onDownNodes);
   const row = { name, depth, paused, observed, usage, usageNote: noteOnRows(queue), stalled, waiting, oldest };
-  return [{ ...row, running: running - stalled, isLeaf: children.length === 0, pausedBecause, full }, ...below.flat()];
+  return [
+    { ...row, running: running - stalled, isLeaf: children.length === 0, pausedBecause, full, budgets: [] },
+    ...below.flat(),
+  ];
 }
 
 /** Each queue followed by its descendants. */
 export function treeOf({ queues }: Status): QueueRow[] {
   const own = new Map(queues.map((queue) => [queue.name, queue]));
   return subtreesOf(queues).flatMap((root) => rowsOf(root, 0, own));
+}
+
+/** The rows with what their budgets have left at this time. */
+export function withBudgets(rows: QueueRow[], { queues }: Status, now: number): QueueRow[] {
+  const byQueue = new Map(queues.map(({ name, budgets }) => [name, budgets]));
+  const shown = ({ resource, per, hours, until, ...rest }: BudgetStatus): Budget => ({
+    ...{ resource, per, hours, until: Date.parse(until) },
+    left: Math.max(0, leftAt(rest, now)),
+  });
+  return rows.map((row) => ({ ...row, budgets: byQueue.get(row.name)?.map(shown) ?? [] }));
 }
 
 export function subtreeOf(rows: readonly QueueRow[], name: string): Set<string> {

@@ -1,5 +1,5 @@
 import { usesPercentages } from '../../policies/config/percentages.ts';
-import { places, type Policy } from '../../policies/config/policy.ts';
+import { closesNodes, places, type Policy, type QueuePolicy } from '../../policies/config/policy.ts';
 import { listOf, Refusal } from '../../policies/errors.ts';
 import type { NodeRecord } from '../../policies/nodes/records.ts';
 import { changesFor } from '../../policies/engine/virtual-cluster.ts';
@@ -53,6 +53,14 @@ export function notesOnNodes(
   const notes = unplaced
     ? [`Under ${file}, topology is not read for queues without placement, as in row ${unplaced.row}.`]
     : [];
+  const isPlaced = ({ isLeaf, placement }: QueuePolicy): boolean => !isLeaf || (placement && nodes !== undefined);
+  if (closesNodes(policy) && ![...policy.queues.values()].every(isPlaced))
+    notes.push(`Under ${file}, a window on nodes is simulated only with --nodes, for queues with placement.`);
+  const ahead = policy.windows.filter(({ starts }) => typeof starts === 'number');
+  if (ahead.length > 0 && trace.jobs.every(({ submit }) => submit < Date.UTC(2000, 0)))
+    notes.push(
+      `The windows of ${file} have dates, and the trace counts seconds from 1970. Give its submit times as dates.`,
+    );
   if (!nodes) return notes;
   const unusable = nodes.filter(({ unusable }) => unusable).length;
   return [

@@ -1,5 +1,5 @@
-import { ensure } from '../../policies/collections.ts';
-import type { Policy, QueuePolicy } from '../../policies/config/policy.ts';
+import { ensure, largest, tally } from '../../policies/collections.ts';
+import { withQueues, type Flavor, type Policy } from '../../policies/config/policy.ts';
 import { GATE } from '../../policies/keys.ts';
 import { isDevice, type NodeRecord } from '../../policies/nodes/records.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
@@ -9,11 +9,13 @@ import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { limitOf } from '../../policies/pods/run-limit.ts';
 import type { Decision } from '../../policies/engine/decision.ts';
 import { explainer } from '../../policies/explain/reasons.ts';
-import type { Wait } from '../../policies/published/wait.ts';
+import { wait, type Wait } from '../../policies/published/wait.ts';
 import { Timers } from '../../policies/timers.ts';
 import { changesFor, VirtualCluster } from '../../policies/engine/virtual-cluster.ts';
 import { leafOf, type Job } from './job.ts';
 import { topologyOf } from './topology.ts';
+import { withPercentages } from '../../policies/config/percentages.ts';
+import { DAY_MS } from '../../policies/order/accounts.ts';
 
 /** One try at a job. An eviction ends it, and the next starts the work from zero. */
 export interface Attempt {
@@ -30,7 +32,7 @@ export interface Attempt {
 }
 
 export interface Replay {
-  /** With its percentages worked out. */
+  /** With its percentages worked out, and no window open. */
   readonly policy: Policy;
   /** In the order in which they were queued. */
   readonly attempts: readonly Attempt[];
@@ -50,18 +52,26 @@ const TEMPLATE = recordOf({
   spec: { containers: [], schedulingGates: [{ name: GATE }] },
 });
 const STEPS_A_REPORT = 1024;
+/** Every budget has started again by then, and every schedule of a month or less has come round. */
+const A_MONTH_MS = 32 * DAY_MS;
+/** A job starts from zero each time, so one that is longer than the time between two windows never ends. */
+const MOST_WINDOWS = 50;
+const NEVER_ENDS = wait(
+  'Window',
+  `windows interrupted it ${MOST_WINDOWS} times`,
+  'Make it shorter than the time between two.',
+);
+
+const attemptAt = (job: Job, queue: string, queuedAt: number): Attempt => ({
+  ...{ job, queue, queuedAt, releasedAt: undefined, endedAt: undefined },
+  ...{ evicted: false, outOfTime: false, stuck: undefined },
+});
 
 /** A row has no namespace, so every queue is opened to all of them. */
-function openToAll(policy: Policy): Policy {
-  const copies = new Map<QueuePolicy, QueuePolicy>();
-  const open = (queue: QueuePolicy): QueuePolicy => {
-    const copy = copies.get(queue) ?? { ...queue, parent: queue.parent && open(queue.parent), namespaces: ['*'] };
-    copies.set(queue, copy);
-    return copy;
-  };
-  const queues = new Map([...policy.queues].map(([name, queue]) => [name, open(queue)]));
-  return { ...policy, queues, aliases: new Map() };
-}
+const openToAll = (policy: Policy): Policy => ({
+  ...withQueues(policy, (queue, parent) => ({ ...queue, parent, namespaces: ['*'] })),
+  aliases: new Map(),
+});
 
 /** What each job in a queue with placement needs of the nodes. Throws for a topology that the policy lacks. */
 export function needsOfJobs(policy: Policy, jobs: readonly Job[]): Map<Job, Needs | undefined> {
@@ -90,6 +100,7 @@ class Owners {
   /** By group key. */
   readonly #live = new Map<string, Live>();
   readonly #finishes = new Timers<string>();
+  readonly #windowsMet = new Map<Job, number>();
 
   constructor(
     policy: Policy,
@@ -101,8 +112,14 @@ class Owners {
     this.#cluster.withNodes(nodes && changesFor(nodes)).apply({ kind: 'policy', policy: openToAll(policy) });
   }
 
-  get policy(): Policy | undefined {
-    return this.#cluster.engine.view().policy;
+  /** Whether anything is left to happen. Windows and budgets would wake the engine for ever. */
+  isBusy(lastDate: number): boolean {
+    const isWaiting = this.#live.size > 0 && this.nextAt <= Math.max(lastDate, this.lastEnd) + A_MONTH_MS;
+    return isWaiting || this.#finishes.next() < Infinity;
+  }
+
+  offered(resource: string, flavor: Flavor | undefined): bigint {
+    return this.#cluster.engine.view().offered(resource, flavor);
   }
 
   get nextAt(): number {
@@ -125,16 +142,7 @@ class Owners {
       const pod = { ...TEMPLATE, uid, name: uid, ...terms, queuedAt: now };
       this.#cluster.apply({ kind: 'pod', pod });
     }
-    const attempt = {
-      job,
-      queue,
-      queuedAt: now,
-      releasedAt: undefined,
-      endedAt: undefined,
-      evicted: false,
-      outOfTime: false,
-      stuck: undefined,
-    };
+    const attempt = attemptAt(job, queue, now);
     this.attempts.push(attempt);
     this.#live.set(group.key, { attempt, uids });
   }
@@ -163,14 +171,15 @@ class Owners {
         this.#finishes.set(key, now + Math.min(attempt.job.duration, limit));
       }
     }
-    for (const {
-      pods: [pod],
-    } of decision.kind === 'evict' ? decision.victims : []) {
+    for (const { pods, rule } of decision.kind === 'evict' ? decision.victims : []) {
+      const [pod] = pods;
       const attempt = pod && this.#end(pod.group.key, now);
       if (!attempt) continue;
       attempt.evicted = true;
       attempt.outOfTime = false;
-      this.submit(attempt.job, attempt.queue, now, pod.owner);
+      if (rule === 'window') tally(this.#windowsMet, attempt.job, 1);
+      if (this.#windowsMet.get(attempt.job) !== MOST_WINDOWS) this.submit(attempt.job, attempt.queue, now, pod.owner);
+      else this.attempts.push({ ...attemptAt(attempt.job, attempt.queue, now), stuck: NEVER_ENDS });
     }
   }
 
@@ -198,8 +207,10 @@ export function replay(
   const arrivals = jobs.map((job) => ({ job, queue: leafOf(job, policy) })).sort((a, b) => a.job.submit - b.job.submit);
   const start = arrivals[0]?.job.submit ?? 0;
   const owners = new Owners(policy, start, nodes, needsOfJobs(policy, nodes ? jobs : []));
+  const ends = policy.windows.flatMap(({ starts, lasts }) => (typeof starts === 'number' ? starts + lasts : []));
+  const lastDate = largest([...ends, arrivals.at(-1)?.job.submit ?? 0], Number);
   let [now, submitted] = [start, 0];
-  for (let step = 1; submitted < arrivals.length || owners.nextAt < Infinity; step++) {
+  for (let step = 1; submitted < arrivals.length || owners.isBusy(lastDate); step++) {
     const next = arrivals[submitted];
     // What ends at an instant makes room before what is submitted then.
     if (next && next.job.submit < owners.nextAt) {
@@ -211,7 +222,7 @@ export function replay(
   }
   owners.explainTheRest(now);
   return {
-    policy: (nodes && owners.policy) ?? policy,
+    policy: nodes ? withPercentages(policy, (resource, flavor) => owners.offered(resource, flavor)) : policy,
     attempts: owners.attempts,
     start,
     end: Math.max(owners.lastEnd, arrivals.at(-1)?.job.submit ?? 0),

@@ -52,7 +52,10 @@ function doubtsOfUnit(jobs: readonly Job[]): string[] {
   return fraction ? refuse(`row ${fraction.row}: ${doubt}`) : [`Seconds are assumed, but ${doubt}`];
 }
 
-/** Every row that is not empty becomes a job, or is refused with its number. Only sacct's output has rows to leave out. */
+/** A leading apostrophe keeps a name as text in a spreadsheet. */
+const asText = (cell: string): string => cell.replace(/^'/, '');
+
+/** Every row that is not empty becomes a job, or is refused with its number. Only sacct and `history` have rows to leave out. */
 export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
   const { header, headerRow } = sheet;
   const named = format.columns ?? columnsNamedBy(header);
@@ -111,12 +114,12 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     );
     return {
       row,
-      queue: read('queue', (cell) => cell),
+      queue: read('queue', asText),
       submit: read('submit', (cell) => cells.time(cell)),
       duration: read('duration', (cell) => cells.duration(cell)),
       limit:
         otherLimit === undefined && cellOf(values, 'limit') ? read('limit', (cell) => cells.limit(cell)) : undefined,
-      user: cellOf(values, 'user'),
+      user: asText(cellOf(values, 'user')),
       size,
       priority: read('priority', (cell) => cells.integer(cell, -(2 ** 31), 2 ** 31 - 1), 0),
       topology: cellOf(values, 'topology') || undefined,
@@ -124,10 +127,12 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     };
   };
 
+  const isRepeated = (values: readonly string[]): boolean => values[header.indexOf('replay')] === 'no';
+  const repeated = rows.filter(isRepeated).length;
   const last = rows.findLastIndex((values) => values.some(Boolean));
   const jobs = rows.flatMap((values, i) => {
     const row = headerRow + 1 + i;
-    const job = values.some(Boolean) ? orRefusal(() => jobOf(values, row)) : [];
+    const job = values.some(Boolean) && !isRepeated(values) ? orRefusal(() => jobOf(values, row)) : [];
     if (!(job instanceof Refusal)) return job;
     if (looksLikeTotals(values, i === last, cellOf(values, 'queue'), cellOf(values, 'submit')))
       refuse(rowOfTotals(row));
@@ -140,6 +145,7 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
   const notes = [
     ...(headerRow > 1 ? [`The header is row ${headerRow}. What stands above it is not read.`] : []),
     ...(dump?.notes ?? []),
+    ...(repeated > 0 ? [`Rows whose replay is "no" are left out: ${repeated}.`] : []),
     ...unread.map((key) => `Column ${key} is not read. To use it, add ${key}=${key} to --columns.`),
     ...(otherLimit === undefined ? [] : [`Column limit is not read, since ${quote(otherLimit)} is not a duration.`]),
     ...blanks.values(),

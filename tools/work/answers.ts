@@ -12,7 +12,7 @@ import {
   type Entry,
   type Explanation,
 } from '../../policies/published/answers.ts';
-import { timeOf } from '../../policies/published/wait.ts';
+import { timeOf } from '../../policies/pods/time.ts';
 import type { Start } from './start.ts';
 
 /** What `list`, `why` and the page say of a pod. */

@@ -7,9 +7,10 @@ import { isAnswers, type Answers } from '../../policies/published/answers.ts';
 import type { KubeClient } from '../../server/kube/client.ts';
 import { UNREADABLE } from '../commands/cluster/installation.ts';
 import { delayOfAnswers, describeDelay } from '../commands/cluster/leader.ts';
-import { NoStatus, readOwnConfigMap, unpack } from '../commands/cluster/own-config-map.ts';
+import { NoStatus, readOwnConfigMap } from '../commands/cluster/own-config-map.ts';
 import { AnswerReader, isHeldBack, type Answer } from './answers.ts';
 import { lastEventsOf, subjectOf } from './events.ts';
+import { unpack } from '../../server/controller/stored-runs.ts';
 
 /** Long enough for the leader's next answers, and the estimates after those. */
 const PATIENCE_MS = 3000;

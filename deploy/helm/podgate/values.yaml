@@ -41,7 +41,7 @@ provisioningRequests: false
 # auto is every authenticated user, except on GKE, where that would be every Google account. So it is nobody there,
 # and wherever the chart cannot see the cluster, as with `helm template` and Argo CD.
 statusReaders: auto
-# Who may run `podgate usage`, which names users: a list of RBAC subjects. Cluster administrators always may.
+# Who may run `podgate usage` and `podgate history`, which name users: a list of RBAC subjects. Cluster administrators always may.
 usageReaders: []
 
 # Build the image from deploy/Dockerfile and push it where your nodes can pull it.

@@ -4,22 +4,18 @@ import type { PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { conditionHolds, releasePatch } from '../../../policies/pods/release.ts';
 import type {
-  BrokenGang,
   Decision,
   Eviction,
   Failure,
-  MissingPods,
   ReleaseDecision,
-  StartTimeout,
+  Report,
   WorkloadWrite,
 } from '../../../policies/engine/decision.ts';
-import { isWorkloadWrite } from '../../../policies/engine/decision.ts';
+import { isReport, isWorkloadWrite } from '../../../policies/engine/decision.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import {
-  brokenNotice,
   endingOf,
-  lateNotice,
-  missingPodsNotice,
+  noticeOf,
   victimNotice,
   type Notice,
   type WorkloadNotice,
@@ -44,13 +40,9 @@ const REPORTS = new Map([
   ['PinLost', "A released pod's node cannot take it"],
   ['StartTimeout', 'A released pod is not scheduled after its startTimeout'],
   ['Recovering', 'A gang has not become whole again'],
+  ['Window', 'A pod that may not be interrupted is on the node of a window'],
   ['NoPods', 'A resumed workload has not made its pods'],
 ]);
-
-function noticeOf(decision: StartTimeout | BrokenGang | MissingPods): Notice | WorkloadNotice | undefined {
-  if (decision.kind === 'missingPods') return missingPodsNotice(decision.pod);
-  return decision.kind === 'broken' ? brokenNotice(decision) : lateNotice(decision);
-}
 
 /** Carries out the engine's decisions, a few at a time and queue by queue in turn, and tells it how each ended. */
 export class Writer {
@@ -102,7 +94,7 @@ export class Writer {
     const { log } = this.context;
     const { namespace, name, queue } = decision.pod;
     if (!this.engine.view().stands(decision)) return undefined;
-    if (decision.kind === 'startTimeout' || decision.kind === 'broken' || decision.kind === 'missingPods') {
+    if (isReport(decision)) {
       this.#report(decision);
       return undefined;
     }
@@ -141,7 +133,7 @@ export class Writer {
     );
   }
 
-  #report(decision: StartTimeout | BrokenGang | MissingPods): void {
+  #report(decision: Report): void {
     const { namespace, name, queue } = decision.pod;
     const notice = noticeOf(decision);
     if (!notice) return;
@@ -177,7 +169,7 @@ export class Writer {
   async #release(release: ReleaseDecision): Promise<boolean> {
     const { client } = this.context;
     const path = resourcePath('v1/pods', release.pod);
-    if (release.pin?.within) await this.#nominate(release.pod, release.pin.node);
+    if (release.pin?.within && release.pin.node) await this.#nominate(release.pod, release.pin.node);
     try {
       await writePod(client, path, {
         method: 'PATCH',

@@ -13,7 +13,7 @@ import { OWN_LABELS } from './own-config-map.ts';
 const EVERY_MS = 60_000;
 const RETRY_MS = 10_000;
 /** How long a new leader's first decisions wait for the record. One that comes later is loaded then. */
-const PATIENCE_MS = 500;
+const PATIENCE_MS = { forOrder: 500, withBudgets: 10_000 };
 
 interface Leader {
   mayWrite(): boolean;
@@ -73,7 +73,10 @@ export class UsageKeeper {
     };
     // A list rejects only at shutdown.
     const loaded = this.watcher.relist().then(load, () => undefined);
-    await Promise.race([loaded, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    await Promise.race([
+      loaded,
+      sleep(this.#hasBudgets ? PATIENCE_MS.withBudgets : PATIENCE_MS.forOrder, undefined, { ref: false }),
+    ]);
   }
 
   /** Says that use may have changed. */
@@ -103,6 +106,10 @@ export class UsageKeeper {
     }));
   }
 
+  get #hasBudgets(): boolean {
+    return this.engine.view().history.spending.meters.size > 0;
+  }
+
   #isUnsaved(): boolean {
     return this.#loaded && this.engine.view().history.version !== this.#savedVersion;
   }
@@ -113,12 +120,13 @@ export class UsageKeeper {
     const isLost = !record && (this.#stored !== undefined || this.expected);
     if (isLost) {
       const problem = this.#stored ? 'is damaged, or of another version' : 'is gone';
-      this.context.log.warn(`ConfigMap ${USAGE_CONFIGMAP} ${problem}, so the history of use starts from zero`);
+      const andBudgets = this.#hasBudgets ? ' and all budgets start' : ' starts';
+      this.context.log.warn(`ConfigMap ${USAGE_CONFIGMAP} ${problem}, so the history of use${andBudgets} from zero`);
     }
     const now = this.context.client.now();
     // A lost record is replaced even if nothing runs, so that the next leader does not report it again.
     this.#savedVersion = isLost ? undefined : this.engine.view().history.version;
-    this.engine.apply({ kind: 'usage', record }, now);
+    this.engine.apply({ kind: 'usage', record: isLost ? { at: now, rows: [], lostAt: now } : record }, now);
     if (record) this.#dueAt = performance.now() + Math.min(EVERY_MS, record.at + EVERY_MS - now);
     this.expected ||= this.#stored !== undefined;
     this.#known = [text];

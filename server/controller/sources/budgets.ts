@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasPreemption, type Policy } from '../../../policies/config/policy.ts';
+import { closesNodes, hasPreemption, type Policy } from '../../../policies/config/policy.ts';
 import type { DisruptionBudget } from '../../../policies/kubernetes.ts';
 import { budgetOf } from '../../../policies/preempt/budgets.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
@@ -8,8 +8,8 @@ import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
 
-const evicts = ({ queues }: Policy): boolean =>
-  [...queues.values()].some((queue) => hasPreemption(queue) || queue.startTimeout.evict);
+const evicts = (policy: Policy): boolean =>
+  closesNodes(policy) || [...policy.queues.values()].some((queue) => hasPreemption(queue) || queue.startTimeout.evict);
 
 const FIRST_LIST_MS = 2000;
 

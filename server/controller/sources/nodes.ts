@@ -1,4 +1,4 @@
-import { usesPercentages } from '../../../policies/config/percentages.ts';
+import { readsNodes } from '../../../policies/config/percentages.ts';
 import { places, type Policy } from '../../../policies/config/policy.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { healthOf } from '../../../policies/groups/down-nodes.ts';
@@ -31,7 +31,7 @@ interface Watched {
 }
 
 /**
- * Watches nodes while the policy has a percentage or `placement`, and with the latter also all else that takes room.
+ * Watches nodes while the policy has a percentage, a window on nodes or `placement`, and with the last also all else that takes room.
  * Otherwise it watches only which nodes are Ready, and only from the first gang that runs or pod that seems to be on
  * a node that is down.
  */
@@ -56,7 +56,7 @@ export class NodeSource {
   follow(policy: Policy): void {
     const placing = places(policy);
     const { watches } = this;
-    this.#isWatching = placing || usesPercentages(policy);
+    this.#isWatching = readsNodes(policy);
     this.#watchHealth();
     watches.set('v1/nodes', this.#isWatching, ({ name }, node) => {
       this.#apply({ kind: 'node', name, node: node && nodeRecordOf(node) });

@@ -15,6 +15,7 @@ import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';
 import { isShort, Overflow } from './overflow.ts';
+import { disruptionIn, type Recorder } from '../../../policies/record/recorder.ts';
 
 /** When to ask after an allowed pod that the watch has not shown. Its creation can still fail after the review. */
 const EXPECT_MS = 10_000;
@@ -42,6 +43,7 @@ export class Pods {
     private readonly context: Context,
     private readonly engine: Engine,
     private readonly install: Install,
+    private readonly recorder: Recorder,
     private readonly changed: () => void,
     private readonly onPod: (pod: Pod, record: PodRecord) => void,
   ) {
@@ -51,17 +53,19 @@ export class Pods {
       path: resourcePath('v1/pods'),
       query: { labelSelector: QUEUE },
       onPut: (pod) => {
-        if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', context.namespace)) this.#put(pod);
+        if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', context.namespace)) this.#putAndRecord(pod);
         else this.#putOutsider(pod.metadata?.uid ?? '', outsiderOf(pod));
         this.#mark.note(pod);
       },
       accepts: (pod) => this.#admit(pod),
       onRemove: ({ uid }) => {
+        recorder.remove(uid, context.client.now());
         this.#remove(uid);
         this.#putOutsider(uid, undefined);
       },
       onCurrent: (current) => {
         engine.apply({ kind: 'podsListed', listed: current }, context.client.now());
+        if (current) recorder.listed(context.client.now());
         if (current) this.#listed();
         changed();
       },
@@ -170,6 +174,15 @@ export class Pods {
     this.#seen(record.uid);
     this.onPod(pod, record);
     return record;
+  }
+
+  /** The engine's copy of a pod also has what its device claims cost. */
+  #putAndRecord(pod: Pod): void {
+    const { members } = this.engine.view();
+    const before = members.get(pod.metadata?.uid ?? '')?.pod;
+    const record = this.#put(pod);
+    const [latest, wasLive] = [members.get(record.uid)?.pod ?? record, before !== undefined && !before.outcome];
+    this.recorder.put(latest, wasLive, disruptionIn(pod), this.context.client.now());
   }
 
   /** A pod with the queue label where podgate manages none. The watch of other pods leaves it out, and has keys of its own. */

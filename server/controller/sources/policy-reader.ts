@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { POLICY_FILE } from '../../../policies/keys.ts';
 import { perform, type Outcome, type PolicyTask } from './policy-tasks.ts';
 
-/** What is read in a few tens of milliseconds. With an anchor, a short text can stand for a long one. */
+/** What is read in a few tens of milliseconds. With an anchor or a schedule, a short text can take long. */
 const SHORT = { plain: 8192, anchored: 2048 };
 
 function isShort(task: PolicyTask): boolean {
@@ -16,7 +16,7 @@ function isShort(task: PolicyTask): boolean {
 
 function areShort(texts: readonly string[]): boolean {
   const length = texts.reduce((sum, text) => sum + text.length, 0);
-  return length <= (texts.some((text) => text.includes('&')) ? SHORT.anchored : SHORT.plain);
+  return length <= (texts.some((text) => /&|schedule/.test(text)) ? SHORT.anchored : SHORT.plain);
 }
 
 async function inThread(task: PolicyTask): Promise<Outcome> {

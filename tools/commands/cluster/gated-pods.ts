@@ -19,6 +19,7 @@ import { printNotes } from '../terminal/output.ts';
 import { homeOf, type InstallationChoice } from './installation.ts';
 import { namespacesFor } from './namespaces.ts';
 import { readPublished } from './status-source.ts';
+import { spansAt, withWindows } from '../../../policies/config/windows.ts';
 
 export type Outcome = PodOutcome<'Released' | 'WouldRelease' | 'NotGated'>;
 
@@ -58,7 +59,8 @@ async function flavorsFor(
 ): Promise<ReturnType<typeof flavorsByHand> | undefined> {
   try {
     const { policyText, status } = await readPublished(client, await homeOf(client, choice));
-    const policy = policyText ? withReportedPercentages(parsePolicy(policyText), status) : undefined;
+    const [written, now] = [policyText ? parsePolicy(policyText) : undefined, Date.now()];
+    const policy = written && withReportedPercentages(withWindows(written, spansAt(written, now), now), status);
     return policy && flavorsByHand(policy, pods, await namespacesFor(client, policy));
   } catch (error) {
     // The way out must stay open whatever else is broken.

@@ -1,5 +1,5 @@
 import { isNeverManaged } from '../../../policies/admission/mutate.ts';
-import { usesPercentages } from '../../../policies/config/percentages.ts';
+import { readsNodes, usesPercentages } from '../../../policies/config/percentages.ts';
 import { places, type Policy } from '../../../policies/config/policy.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
@@ -7,6 +7,12 @@ import { nodeRecordOf, outsiderOf, volumeOf, type NodeChange } from '../../../po
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { resourcePath } from '../../../server/kube/paths.ts';
 import { ifAllowed } from './rights.ts';
+import { quote } from '../../../policies/errors.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
+import { recordOf } from '../../../policies/workloads/pod-record.ts';
+
+const isManaged = (pod: Pod, home: string): boolean =>
+  pod.metadata?.labels?.[QUEUE] !== undefined && !isNeverManaged(pod, pod.metadata.namespace ?? '', home);
 
 /** Each page is trimmed before the next is read. */
 async function changesIn<T>(
@@ -34,8 +40,8 @@ export async function nodesFor(
   policies: readonly Policy[],
 ): Promise<NodeChange[] | undefined> {
   const placing = policies.some(places);
-  if (!placing && !policies.some(usesPercentages)) return undefined;
-  const cause = placing ? 'placement' : 'a percentage';
+  if (!policies.some(readsNodes)) return undefined;
+  const cause = placing ? 'placement' : policies.some(usesPercentages) ? 'a percentage' : 'a window on nodes';
   const nodes = await required(
     'nodes',
     cause,
@@ -58,10 +64,27 @@ export async function nodesFor(
     'the pods of all namespaces',
     cause,
     changesIn(client.pages<Pod>(resourcePath('v1/pods'), { fieldSelector: 'spec.nodeName!=' }), (pod) => {
-      const { uid = '', namespace = '', labels } = pod.metadata ?? {};
-      const isManaged = labels?.[QUEUE] !== undefined && !isNeverManaged(pod, namespace, home);
-      return isManaged ? [] : { kind: 'outsider', uid, pod: outsiderOf(pod) };
+      return isManaged(pod, home) ? [] : { kind: 'outsider', uid: pod.metadata?.uid ?? '', pod: outsiderOf(pod) };
     }),
   );
   return [...nodes, ...volumes, ...outsiders];
+}
+
+/** The unmanaged pods that run on a node, but for those that belong to it. */
+export async function unmanagedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
+  const pods: PodRecord[] = [];
+  const runs = ({ outcome, owner }: PodRecord): boolean =>
+    !outcome && !['DaemonSet', 'Node'].includes(owner?.kind ?? '');
+  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods'), { fieldSelector: 'spec.nodeName!=' }))
+    pods.push(...items.flatMap((pod) => (isManaged(pod, home) ? [] : recordOf(pod))).filter(runs));
+  return pods;
+}
+
+/** What `--node` means: one name, which need not exist any more, or the nodes that a label selector finds. */
+export async function nodesNamed(client: KubeClient, text: string): Promise<Set<string>> {
+  if (/^[a-z0-9][a-z0-9.-]*$/.test(text)) return new Set([text]);
+  const nodes = await ifAllowed(client.list<KubeNode>(resourcePath('v1/nodes'), { labelSelector: text }));
+  if (!nodes) throw new Error("You may not list nodes, which a selector needs. Give --node a node's name.");
+  if (nodes.length === 0) throw new Error(`No node matches ${quote(text)}. See kubectl get nodes --show-labels.`);
+  return new Set(nodes.map(({ metadata }) => metadata?.name ?? ''));
 }

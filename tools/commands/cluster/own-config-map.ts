@@ -1,7 +1,5 @@
-import { brotliDecompressSync } from 'node:zlib';
 import { quote } from '../../../policies/errors.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
-import { MOST_UNPACKED_BYTES } from '../../../policies/limits.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { hasCode } from '../../../server/kube/errors.ts';
 import { resourcePath } from '../../../server/kube/paths.ts';
@@ -10,13 +8,10 @@ import { IF_ELSEWHERE } from './installation.ts';
 /** The cluster answered, but gave no status that this caller can use. */
 export class NoStatus extends Error {}
 
-/** The text of a compressed file in `binaryData`. Nothing, if it is missing or damaged. */
-export function unpack(base64 = ''): string | undefined {
-  try {
-    return brotliDecompressSync(Buffer.from(base64, 'base64'), { maxOutputLength: MOST_UNPACKED_BYTES }).toString();
-  } catch {
-    return undefined;
-  }
+/** For a command that can do without the status. */
+export function unlessHidden(error: unknown): undefined {
+  if (!(error instanceof NoStatus)) throw error;
+  return undefined;
 }
 
 /** One of the two that the chart's `statusReaders` may read. */

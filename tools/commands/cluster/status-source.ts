@@ -5,7 +5,8 @@ import { parseStatus } from '../../../policies/published/status-reading.ts';
 import type { Status } from '../../../policies/published/status.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { UNREADABLE } from './installation.ts';
-import { NoStatus, readOwnConfigMap, unpack } from './own-config-map.ts';
+import { NoStatus, readOwnConfigMap } from './own-config-map.ts';
+import { unpack } from '../../../server/controller/stored-runs.ts';
 
 /** What the leader last wrote. */
 export interface Published {

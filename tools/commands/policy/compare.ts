@@ -1,10 +1,11 @@
 import { compareText, ensure } from '../../../policies/collections.ts';
 import { isRecord } from '../../../policies/config/check.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
-import type { Allowance, Pausable, Policy, QueuePolicy } from '../../../policies/config/policy.ts';
+import type { Allowance, Pausable, Policy, QueuePolicy, Override, Window } from '../../../policies/config/policy.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
 import { formatDuration, parseDuration } from '../../../policies/pods/duration.ts';
 import { formatQuantity, UNIT } from '../../../policies/pods/quantity.ts';
+import { timeOf } from '../../../policies/pods/time.ts';
 
 // Compares what two policies mean, so a comment, an anchor or another spelling of a value is no change.
 
@@ -76,6 +77,8 @@ function settingsOfQueue(queue: QueuePolicy, aliases: readonly string[] = []): M
     ...allowanceOf(queue),
     name: undefined,
     isLeaf: undefined,
+    pausedUntil: undefined,
+    budget: queue.budget && { ...queue.budget, hours: Object.fromEntries(queue.budget.hours) },
     parent: queue.parent?.name,
     aliases: aliases.toSorted(compareText),
     namespaces: queue.namespaces.toSorted(compareText),
@@ -99,6 +102,24 @@ function settingsOfQueue(queue: QueuePolicy, aliases: readonly string[] = []): M
   return settings;
 }
 
+function settingsOfWindow({ starts, lasts, nodes, queues }: Window): object {
+  const amountsOf = (entry: Allowance, pause?: Pausable): object => ({
+    ...allowanceOf({ ...entry, paused: false, pausedBecause: undefined, ...pause }),
+    ...(!pause && { paused: undefined }),
+  });
+  const overrideOf = ({ flavors, pause, ...own }: Override): object => ({
+    ...amountsOf(own, pause),
+    weight: own.weight,
+    flavors: Object.fromEntries([...flavors].map(([name, one]) => [name, amountsOf(one)])),
+  });
+  return {
+    ...(typeof starts === 'number' ? { from: timeOf(starts) } : starts),
+    for: exactly(lasts),
+    nodes,
+    queues: Object.fromEntries([...queues].map(([name, override]) => [name, overrideOf(override)])),
+  };
+}
+
 function settingsOfPolicy(policy: Policy): Map<string, string> {
   const flavors = Object.fromEntries(
     [...policy.flavors].map(([name, flavor]) => [name, { ...flavor, name: undefined }]),
@@ -108,6 +129,7 @@ function settingsOfPolicy(policy: Policy): Map<string, string> {
     queues: undefined,
     aliases: undefined,
     flavors,
+    windows: Object.fromEntries(policy.windows.map((window) => [window.name, settingsOfWindow(window)])),
     deviceClasses: Object.fromEntries(policy.deviceClasses),
     priorityClasses: Object.fromEntries(policy.priorityClasses),
     replacementGrace: exactly(policy.replacementGrace),

@@ -4,7 +4,7 @@ import type { EvictOptions } from '../evict.ts';
 import type { ReleaseOptions } from '../release.ts';
 import { nonEmpty, seconds } from '../terminal/flags.ts';
 import type { UninstallOptions } from '../uninstall.ts';
-import { DRY_RUN, HOME, PODS_NAMESPACE, reportingCommand } from './shared.ts';
+import { DRY_RUN, HOME, NODE, PODS_NAMESPACE, reportingCommand } from './shared.ts';
 
 // The commands with which an operator acts on pods directly, outside their turn.
 
@@ -26,13 +26,17 @@ function addRelease(podgate: Command): void {
 
 function addEvict(podgate: Command): void {
   reportingCommand(podgate, 'evict')
-    .description("drain a queue's running pods through the Eviction API, so that disruption budgets hold")
-    .requiredOption('--queue <name>', 'evict what is charged to this queue or its descendants', nonEmpty)
+    .description('drain a queue or some nodes through the Eviction API, so that disruption budgets hold')
+    .option('--queue <name>', 'evict what is charged to this queue or its descendants', nonEmpty)
+    .option('--node <node>', `evict what runs there, and the rest of its gang: ${NODE}`, nonEmpty)
     .option('--flavor <name>', 'only the pods that hold this flavor', nonEmpty)
     .option('-n, --namespace <name>', "only this namespace's pods (default: all)", nonEmpty)
     .option('--podgate-namespace <name>', HOME, nonEmpty)
     .option('--dry-run', DRY_RUN, false)
-    .action(async (options: EvictOptions) => (await import('../evict.ts')).evict(options));
+    .action(async (options: EvictOptions, command: Command) => {
+      if ((options.queue ?? options.node) === undefined) command.error('error: give --queue, --node or both');
+      await (await import('../evict.ts')).evict(options);
+    });
 }
 
 function addAdopt(podgate: Command): void {

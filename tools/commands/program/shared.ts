@@ -12,3 +12,5 @@ export const outputOption = (): Option =>
 
 export const reportingCommand = (parent: Command, name: string): Command =>
   clusterCommand(parent, name).addOption(outputOption());
+
+export const NODE = "a node's name, or a label selector as in example.com/rack=r7";

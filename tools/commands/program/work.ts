@@ -5,7 +5,7 @@ import type { Target } from '../cluster/target.ts';
 import type { ListOptions } from '../list.ts';
 import { nonEmpty, target } from '../terminal/flags.ts';
 import type { WhyOptions } from '../why.ts';
-import { HOME, outputOption, reportingCommand } from './shared.ts';
+import { HOME, NODE, outputOption, reportingCommand } from './shared.ts';
 import { clusterCommand } from '../../../server/command.ts';
 
 // The commands for people who submit work.
@@ -34,6 +34,7 @@ function addList(podgate: Command): void {
     .addOption(new Option('-A, --all-namespaces', 'list every namespace').conflicts('namespace'))
     .option('--queue <name>', 'only this queue and its descendants', nonEmpty)
     .option('--user <name>', "only this user's work", nonEmpty)
+    .option('--node <node>', `only work with a pod there: ${NODE}`, nonEmpty)
     .addOption(new Option('--waiting', 'only work with a pod that waits').conflicts('running'))
     .option('--running', 'only work with a pod that is released')
     .option('--podgate-namespace <name>', HOME, nonEmpty)

@@ -14,10 +14,19 @@ import type { NodesStatus } from '../../../policies/published/status.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
 import { fitsUnwrapped } from '../terminal/columns.ts';
 import { counted, table, warningLines } from '../terminal/output.ts';
+import {
+  doubtsOfCalendar,
+  formatHours,
+  leftAt,
+  subjectOf,
+  type WindowStatus,
+} from '../../../policies/published/calendar.ts';
 
 const CELLS = 10n;
 const QUOTA_HEADING = ['QUEUE', 'RESOURCE', 'USAGE', 'USED/QUOTA', 'BORROWED', 'LENT', 'CEILING'];
 const WORK_HEADING = ['QUEUE', 'RUNNING', 'WAITING', 'OLDEST', 'REASONS'];
+const BUDGET_HEADING = ['QUEUE', 'BUDGET', 'HOURS', 'LEFT', 'SPENT', 'STARTS AGAIN'];
+const WINDOW_HEADING = ['WINDOW', 'STATE', 'FROM', 'UNTIL', 'ON'];
 const NODES_HEADING = ['FLAVOR', 'NODES', 'RESOURCE', 'OFFERED', 'FREE', 'WHOLE NODES FREE'];
 
 /** Use within the quota, use beyond it, and what is free. Any amount above zero gets a cell. */
@@ -120,6 +129,32 @@ function nodeRows({ flavor = '(all)', count, resources }: NodesStatus): string[]
   return [[flavor, `${count}`, ...first], ...others.map((row) => ['', '', ...row])];
 }
 
+const budgetRows = ({ name, budgets = [] }: QueueStatus, now: number): string[][] =>
+  budgets.map((budget) => {
+    const { resource, hours, per, until } = budget;
+    const left = Math.max(0, leftAt(budget, now));
+    const spent = `${hours > 0 ? Math.floor(100 - (100 * left) / hours) : 100}%`;
+    return [
+      name,
+      resource,
+      `${formatHours(hours, resource)} a ${per}`,
+      formatHours(left, resource),
+      spent,
+      until.slice(0, 10),
+    ];
+  });
+
+function windowRow(window: WindowStatus, now: number): string[] {
+  const { name, open, from, until } = window;
+  return [
+    name,
+    open ? 'open' : `in ${formatDuration(Math.max(0, Date.parse(from) - now))}`,
+    from,
+    until,
+    subjectOf(window),
+  ];
+}
+
 export function describeStatus(status: Status, now: number): string[] {
   const { queues, policyProblem, strayPods, unchargedPods, nodes = [], excessQuotas = [], unmanaged = [] } = status;
   const outside = unmanaged.flatMap(({ resource, held }) => (held === '0' ? [] : `${held} ${resource}`));
@@ -129,13 +164,25 @@ export function describeStatus(status: Status, now: number): string[] {
     unchargedPods &&
       `Released pods that are charged to no queue: ${unchargedPods}. What they use counts against no quota.`,
     ...warningLines(excessQuotas.map(describeExcess)),
+    ...warningLines(doubtsOfCalendar(status)),
     ...omissionsOf(status),
     policyProblem && `Policy problem: ${policyProblem}`,
   ];
   const roots = subtreesOf(queues);
+  const tables = [
+    table(
+      BUDGET_HEADING,
+      queues.flatMap((queue) => budgetRows(queue, now)),
+    ),
+    table(
+      WINDOW_HEADING,
+      (status.windows ?? []).map((window) => windowRow(window, now)),
+    ),
+    table(NODES_HEADING, nodes.flatMap(nodeRows)),
+  ];
   return [
     ...(roots.length > 0 ? [...quotaTable(roots, queues), '', ...workTable(roots, now)] : ['No queue is in force.']),
-    ...(nodes.length > 0 ? ['', ...table(NODES_HEADING, nodes.flatMap(nodeRows))] : []),
+    ...tables.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : [])),
     ...notes.flatMap((note) => (note ? ['', note] : [])),
   ];
 }

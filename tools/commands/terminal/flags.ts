@@ -3,6 +3,7 @@ import { orRefusal, Refusal } from '../../../policies/errors.ts';
 import { parseDuration } from '../../../policies/pods/duration.ts';
 import { parseColumns, type Columns } from '../../simulate/columns.ts';
 import type { Target } from '../cluster/target.ts';
+import { parseTime } from '../../../policies/pods/time.ts';
 
 // Each of these reads the value of a flag or an argument, or refuses it as a mistake in the command line.
 
@@ -17,9 +18,15 @@ export function seconds(text: string): number {
   throw new InvalidArgumentError('Write whole seconds from 0 to 600.');
 }
 
-export function duration(text: string): number {
-  const parsed = orRefusal(() => parseDuration(text));
-  if (parsed instanceof Refusal) throw new InvalidArgumentError(parsed.detail);
+/** A date, a time, or a duration that counts back from now. */
+export function time(text: string): number {
+  const parsed = orRefusal(() =>
+    /^\s*\d+[-/.]\d+[-/.]|:/.test(text) ? parseTime(text).at : Date.now() - parseDuration(text),
+  );
+  if (parsed instanceof Refusal)
+    throw new InvalidArgumentError(
+      'Write a date such as 2030-03-01, a time such as 2030-03-01T08:00:00Z, or a duration such as 7d.',
+    );
   return parsed;
 }
 

@@ -1,10 +1,13 @@
 import { compareText, ensure } from '../../../policies/collections.ts';
-import { advanced, DAY_MS, KEPT_DAYS, resourceIn, type UsageRecord } from '../../../policies/order/history.ts';
+import { DAY_MS, KEPT_DAYS, resourceIn, type UsageRow } from '../../../policies/order/accounts.ts';
+import { advanced, type UsageRecord } from '../../../policies/order/history.ts';
 import { sum } from '../../../policies/published/usage.ts';
 
-export interface HoursRow {
+export type By = 'queue' | 'user' | 'flavor' | 'namespace';
+
+/** It has the one of `user`, `flavor` and `namespace` that the hours are split by. That is empty where they have none. */
+export interface HoursRow extends Partial<Record<By, string>> {
   readonly queue: string;
-  readonly user?: string | undefined;
   /** Core-hours, byte-hours and device-hours. */
   readonly hours: Readonly<Record<string, number>>;
   /** The part of `hours` by pods that would have waited, had their queue been enforced. */
@@ -12,8 +15,9 @@ export interface HoursRow {
 }
 
 export interface UsageReport {
-  /** The midnight in UTC from which it counts, in RFC 3339. */
+  /** The midnights in UTC between which it counts, in RFC 3339. With no `until`, it counts up to now. */
   readonly from: string;
+  readonly until?: string | undefined;
   readonly rows: readonly HoursRow[];
 }
 
@@ -28,25 +32,59 @@ function split(all: ReadonlyMap<string, number>): Pick<HoursRow, 'hours' | 'woul
   };
 }
 
-/** Resource-hours up to `now`. Totals are kept by day, so the whole of the day in which `since` began counts. */
-export function usageReport(stored: UsageRecord, now: number, since: number, by: 'queue' | 'user'): UsageReport {
-  const { at, rows } = advanced(stored, now);
+interface Total {
+  readonly queue: string;
+  readonly label: string;
+  readonly hours: Map<string, number>;
+}
+
+function totalsOf(
+  rows: readonly UsageRow[],
+  labelOf: (row: UsageRow) => string,
+  hoursOf: (daily: readonly number[]) => number,
+): Map<string, Total> {
+  const totals = new Map<string, Total>();
+  for (const row of rows) {
+    const [{ queue }, label] = [row, labelOf(row)];
+    const { hours } = ensure(totals, `${queue} ${label}`, () => ({ queue, label, hours: new Map<string, number>() }));
+    for (const [resource, daily] of Object.entries(row.hours))
+      if (hoursOf(daily) > 0) hours.set(resource, (hours.get(resource) ?? 0) + hoursOf(daily));
+  }
+  return totals;
+}
+
+/** The record rounds to seven digits, so a smaller part of a queue's hours is no remainder. */
+const ROUNDING = 1e-5;
+
+/** Totals are kept by day, so the whole of each day that the span touches counts. */
+export function usageReport(
+  stored: UsageRecord,
+  now: number,
+  asked: { since: number; until?: number; by: By },
+): UsageReport {
+  const [{ at, rows, flavors = [], namespaces = [] }, { since, until = Infinity, by }] = [advanced(stored, now), asked];
   const today = Math.floor(at / DAY_MS);
-  const days = Math.min(KEPT_DAYS, today - Math.floor((at - since) / DAY_MS) + 1);
-  const totals = new Map<string, { queue: string; user: string | undefined; hours: Map<string, number> }>();
-  for (const { queue, hours, ...row } of rows) {
-    const user = by === 'user' ? (row.user ?? '') : undefined;
-    for (const [resource, daily] of Object.entries(hours)) {
-      const used = sum(daily.slice(0, days));
-      if (used === 0) continue;
-      const total = ensure(totals, `${queue} ${user}`, () => ({ queue, user, hours: new Map<string, number>() }));
-      total.hours.set(resource, (total.hours.get(resource) ?? 0) + used);
+  const first = Math.min(today, Math.max(today - KEPT_DAYS + 1, Math.floor(since / DAY_MS)));
+  const end = Math.max(first, Math.min(today + 1, Math.ceil(until / DAY_MS)));
+  const hoursOf = (daily: readonly number[]): number => sum(daily.slice(today + 1 - end, today + 1 - first));
+  const labelled = { queue: [], user: rows, flavor: flavors, namespace: namespaces }[by].filter(({ user }) => user);
+  const [whole, named] = [rows, labelled].map((some) => totalsOf(some, () => '', hoursOf));
+  // What no user, flavor or namespace accounts for is the row that has none.
+  for (const [key, { hours }] of whole ?? []) {
+    for (const [resource, all] of hours) {
+      const rest = all - (named?.get(key)?.hours.get(resource) ?? 0);
+      if (rest > all * ROUNDING) hours.set(resource, rest);
+      else hours.delete(resource);
     }
   }
+  const totals = new Map([...(whole ?? []), ...totalsOf(labelled, ({ user = '' }) => user, hoursOf)]);
+  const midnight = (day: number): string => new Date(day * DAY_MS).toISOString();
   return {
-    from: new Date((today - days + 1) * DAY_MS).toISOString(),
+    from: midnight(first),
+    until: until < Infinity ? midnight(Math.max(first, Math.ceil(until / DAY_MS))) : undefined,
     rows: [...totals.values()]
-      .sort((a, b) => compareText(a.queue, b.queue) || compareText(a.user ?? '', b.user ?? ''))
-      .map((row) => ({ ...row, ...split(row.hours) })),
+      .filter(({ hours }) => hours.size > 0)
+      .sort((a, b) => compareText(a.queue, b.queue) || compareText(a.label, b.label))
+      .map(({ queue, label, hours }) => ({ queue, ...(by !== 'queue' && { [by]: label }), ...split(hours) })),
   };
 }

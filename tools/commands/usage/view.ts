@@ -1,13 +1,8 @@
-import { stringify } from 'csv-stringify/sync';
-import type { HoursRow, UsageReport } from './report.ts';
-import { WOULD_HAVE_WAITED } from '../../../policies/order/history.ts';
-import { plain, table } from '../terminal/output.ts';
-
-type By = 'queue' | 'user';
-
-/** What a spreadsheet would turn into a number, a date or a truth value, or into a formula once it has trimmed it. */
-const READS_AS_VALUE =
-  /^\s|^[$(.]*\d[\d\s.,:/%()e+-]*([ap]m)?$|^(true|false)$|^(\d+[ /-]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ /-]?\d*$(?<=\d.*)/i;
+import { WOULD_HAVE_WAITED } from '../../../policies/order/accounts.ts';
+import { isInBytes } from '../../../policies/published/calendar.ts';
+import { csvOf } from '../terminal/csv.ts';
+import { table } from '../terminal/output.ts';
+import type { By, HoursRow, UsageReport } from './report.ts';
 
 const resourcesOf = ({ rows }: UsageReport): string[] =>
   [...new Set(rows.flatMap(({ hours }) => Object.keys(hours)))].sort();
@@ -15,9 +10,12 @@ const resourcesOf = ({ rows }: UsageReport): string[] =>
 const hoursOf = ({ hours }: HoursRow, resource: string): number =>
   (Object.hasOwn(hours, resource) ? hours[resource] : undefined) ?? 0;
 
-const isInBytes = (resource: string): boolean => /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource);
+export function describeSpan({ from, until }: UsageReport): string {
+  const [start, end] = [from, until].map((time) => time && `${time.slice(0, 10)} 00:00`);
+  return `Resource-hours ${end ? `from ${start} to ${end}` : `since ${start}`} UTC.`;
+}
 
-export const describeSpan = ({ from }: UsageReport): string => `Resource-hours since ${from.slice(0, 10)} 00:00 UTC.`;
+const labelsOf = (by: By): By[] => (by === 'queue' ? [by] : ['queue', by]);
 
 const wouldHaveWaited = (row: HoursRow): HoursRow => ({ ...row, hours: row.wouldHaveWaited ?? {} });
 
@@ -28,12 +26,11 @@ function hoursTable(report: UsageReport, by: By): string[] {
     return hours === 0 ? '-' : hours < 0.01 ? '<0.01' : hours.toFixed(2);
   };
   const heading = [
-    ...(by === 'user' ? ['QUEUE', 'USER'] : ['QUEUE']),
+    ...labelsOf(by).map((label) => label.toUpperCase()),
     ...resources.map((resource) => (isInBytes(resource) ? `${resource} (GiB)` : resource)),
   ];
   const rows = report.rows.map((row) => [
-    row.queue,
-    ...(row.user === undefined ? [] : [row.user === '' ? '(unknown)' : row.user]),
+    ...labelsOf(by).map((label) => row[label] || (by === 'flavor' ? '(none)' : '(unknown)')),
     ...resources.map((resource) => cell(row, resource)),
   ]);
   return table(heading, rows);
@@ -46,23 +43,14 @@ export function tableLines(report: UsageReport, by: By): string[] {
   return [describeSpan(report), '', ...hoursTable(report, by), ...(rows.length > 0 ? observed : [])];
 }
 
-/** A leading apostrophe marks text. The library adds it to formulas. */
 export function csvLines(report: UsageReport, by: By): string[] {
   const resources = resourcesOf(report);
   const observed = resourcesOf({ ...report, rows: report.rows.map(wouldHaveWaited) });
   const columns = [...resources, ...observed.map((resource) => WOULD_HAVE_WAITED + resource)];
   const rows = report.rows.map((row) => [
-    row.queue,
-    ...(row.user === undefined ? [] : [row.user]),
+    ...labelsOf(by).map((label) => row[label] ?? ''),
     ...resources.map((resource) => hoursOf(row, resource)),
     ...observed.map((resource) => hoursOf(wouldHaveWaited(row), resource)),
   ]);
-  const csv = stringify([[...(by === 'user' ? ['queue', 'user'] : ['queue']), ...columns], ...rows], {
-    escape_formulas: true,
-    // In many locales a spreadsheet splits at semicolons.
-    quoted_match: ';',
-    eof: false,
-    cast: { string: (text) => plain(READS_AS_VALUE.test(text) ? `'${text}` : text) },
-  });
-  return csv.split('\n');
+  return csvOf([[...labelsOf(by), ...columns], ...rows]);
 }

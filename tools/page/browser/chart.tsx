@@ -24,6 +24,8 @@ export interface ChartProps {
   xTicks?: number[] | undefined;
   yTicks?: number[] | undefined;
   height?: number;
+  /** Spans of x that are shaded, each with its name. */
+  bands?: { name: string; from: number; until: number }[];
 }
 
 /** In seconds. */
@@ -48,6 +50,21 @@ function dataOf({ xs, lines }: ChartProps): uPlot.AlignedData {
   return [xs, ...stacked.reverse()];
 }
 
+function drawBands(plot: uPlot, { bands = [] }: ChartProps): void {
+  const [{ ctx, bbox }, scale] = [plot, devicePixelRatio];
+  ctx.save();
+  Object.assign(ctx, { font: `${11 * scale}px system-ui, sans-serif`, textAlign: 'left', textBaseline: 'top' });
+  for (const { name, from, until } of bands) {
+    const left = Math.max(bbox.left, plot.valToPos(from, 'x', true));
+    const width = Math.max(scale, Math.min(bbox.left + bbox.width, plot.valToPos(until, 'x', true)) - left);
+    ctx.fillStyle = `${GREY}26`;
+    ctx.fillRect(left, bbox.top, width, bbox.height);
+    ctx.fillStyle = GREY;
+    if (ctx.measureText(name).width < width) ctx.fillText(name, left + 2 * scale, bbox.top);
+  }
+  ctx.restore();
+}
+
 function optionsOf(latest: { current: ChartProps }, width: number, point: (index?: number) => void): uPlot.Options {
   const { lines, xTicks, yTicks, height = 130 } = latest.current;
   const axis = { stroke: GREY, font: '11px system-ui, sans-serif', ticks: { show: false }, gap: 4 };
@@ -70,7 +87,10 @@ function optionsOf(latest: { current: ChartProps }, width: number, point: (index
       },
     ],
     series: [{}, ...lines.map(seriesOf).reverse()],
-    hooks: { setCursor: [({ cursor }) => point(cursor.idx ?? undefined)] },
+    hooks: {
+      drawAxes: [(plot) => drawBands(plot, latest.current)],
+      setCursor: [({ cursor }) => point(cursor.idx ?? undefined)],
+    },
   };
 }
 
@@ -109,7 +129,7 @@ function StackReading({ chart, index, frame }: { chart: ChartProps; index: numbe
 
 /** The one chart of both the page and the simulator's report. It follows its container's width. */
 export function Chart(props: ChartProps): VNode {
-  const { title, summary, lines, height = 130 } = props;
+  const { title, summary, lines, height = 130, bands = [] } = props;
   const frame = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | undefined>(undefined);
   const latest = useRef(props);
@@ -136,7 +156,12 @@ export function Chart(props: ChartProps): VNode {
         <b>{title}</b>
         <span>{pointed === undefined || isStack ? summary : readingAt(props, pointed)}</span>
       </figcaption>
-      <div ref={frame} role="img" aria-label={title} style={{ height: `${height}px` }} />
+      <div
+        ref={frame}
+        role="img"
+        aria-label={[title, ...bands.map(({ name }) => `window ${name}`)].join(', ')}
+        style={{ height: `${height}px` }}
+      />
       {pointed !== undefined && isStack && <StackReading chart={props} index={pointed} frame={frame.current} />}
     </figure>
   );

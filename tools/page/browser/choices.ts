@@ -2,10 +2,10 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 
 /** The lists that start at their first page again when a choice changes. */
 const RESETS = {
-  search: ['page', 'runningPage', 'nodePage'],
-  queue: ['page', 'runningPage'],
+  search: ['page', 'runningPage', 'nodePage', 'runPage'],
+  queue: ['page', 'runningPage', 'runPage'],
   reason: ['page'],
-  workload: ['memberPage'],
+  workload: ['memberPage', 'runPage'],
   nodeResource: ['nodePage'],
 };
 

@@ -31,6 +31,9 @@ export function age(ms: number): string {
 
 export const clock = (at: number): string => new Date(at).toLocaleTimeString();
 
+export const dateAndTime = (at: number): string =>
+  new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });
+
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 /** Short enough for an axis. */

@@ -12,6 +12,8 @@ import { Use } from './use.tsx';
 import type { Overview } from './view.ts';
 import { WorkList } from './work.tsx';
 import { Workload } from './workload.tsx';
+import { Runs } from './runs.tsx';
+import { Windows } from './windows.tsx';
 
 const isOld = ({ view, problem }: Live): boolean => (problem ?? view?.noLeader) !== undefined;
 
@@ -101,21 +103,27 @@ function Main({ view, live, choices }: { view: Overview; live: Live; choices: Ch
           <a href="#running">Released</a>
           {view.nodes && <a href="#nodes">Nodes</a>}
           <a href="#use">Charts</a>
+          <a href="#history">History</a>
         </nav>
       )}
       <Queues {...props} />
       <div class="column">
         {view.workload ? (
-          <Workload key={live.workload} id={live.workload} workload={view.workload} {...props} />
+          <>
+            <Workload key={live.workload} id={live.workload} workload={view.workload} {...props} />
+            <Runs {...props} />
+          </>
         ) : (
           <>
             <WorkList state="waiting" {...props} />
             <WorkList state="running" {...props} />
           </>
         )}
+        <Windows {...props} />
         <Nodes {...props} />
         <Use {...props} />
         <Recent isOld={live.problem !== undefined} {...props} />
+        {!view.workload && <Runs {...props} />}
       </div>
     </main>
   );

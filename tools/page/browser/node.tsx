@@ -6,7 +6,7 @@ import type { NodeRow, Share } from './view.ts';
 
 /** Up to this many, each device of a node has a cell of its own. */
 const MOST_CELLS = 16;
-const TAGS = { cordoned: 'tag warn', 'not Ready': 'tag act', tainted: 'tag' };
+const TAGS = { cordoned: 'tag warn', 'not Ready': 'tag act', tainted: 'tag', 'kept free': 'tag warn' };
 
 function describeShare({ id, title, queue, isPinned, amount: held }: Share, resource: string): string {
   const whose = id ? `${title} in ${queue}` : `unmanaged ${title}`;
@@ -15,13 +15,14 @@ function describeShare({ id, title, queue, isPinned, amount: held }: Share, reso
 
 /** Its name and each share are cells: they take the focus, and `title` says what they are. */
 export function Node({ node, resource, choices, colourOf }: PartProps & { node: NodeRow; resource: string }): VNode {
-  const { name, shortName, total, shares, closed, taint, reservedFor } = node;
+  const { name, shortName, total, shares, closed, taint, reservedFor, window } = node;
   const [queue, workload] = [choices.get('queue'), choices.get('workload')];
   const [holder] = reservedFor;
   const bound = shares.reduce((sum, share) => sum + (share.isPinned ? 0 : share.amount), 0);
   const figures = `${amount(bound, resource)} of ${amount(total, resource)} in use`;
   const states = [
     taint === undefined ? closed : `with the taint ${taint}, which no flavor tolerates`,
+    window && `in window ${window.name}`,
     ...reservedFor.map((one) => `reserved for ${one.title} in ${one.queue}`),
   ];
   const label = [`${name}: ${figures}`, ...states.filter(Boolean)].join(', ');

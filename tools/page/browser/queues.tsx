@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { Swatch, type PartProps } from './controls.tsx';
-import { age, amount, count } from './format.ts';
-import type { QueueRow, Usage } from './view.ts';
+import { age, amount, brief, count, dateAndTime } from './format.ts';
+import type { Budget, QueueRow, Usage } from './view.ts';
 
 function UsageBar({ name, used, quota, borrowed, lent, ceiling, paused }: Usage): VNode {
   const width = (value: number): { width: string } => ({ width: `${(100 * value) / (Math.max(used, quota) || 1)}%` });
@@ -27,6 +27,23 @@ function UsageBar({ name, used, quota, borrowed, lent, ceiling, paused }: Usage)
   );
 }
 
+function BudgetBar({ resource, per, hours, left, until }: Budget): VNode {
+  const spent = hours > 0 ? 1 - left / hours : 1;
+  return (
+    <span class="usage budget" title={`It starts again on ${dateAndTime(until)}.`}>
+      <span class="soft">
+        {resource} budget {spent >= 0.9 && <span class="tag act">{left > 0 ? 'nearly spent' : 'spent'}</span>}
+      </span>
+      <span>
+        {brief(left, resource)} of {brief(hours, resource)} hours left this {per}
+      </span>
+      <span class="bar">
+        <i class="own" style={{ width: `${100 * spent}%` }} />
+      </span>
+    </span>
+  );
+}
+
 function Figures({ queue, colour, now }: { queue: QueueRow; colour: string; now: number }): VNode {
   const { name, isLeaf, paused, pausedBecause, full, observed, usage, usageNote, running, waiting, oldest } = queue;
   // Each resource of a paused flavor carries the same text.
@@ -46,6 +63,9 @@ function Figures({ queue, colour, now }: { queue: QueueRow; colour: string; now:
       </span>
       {usage.map((each) => (
         <UsageBar key={each.name} {...each} />
+      ))}
+      {queue.budgets.map((budget) => (
+        <BudgetBar key={budget.resource} {...budget} />
       ))}
       {[...pauses, usageNote, observed].map((note) => note && <span class="soft note">{note}</span>)}
     </>

@@ -3,7 +3,8 @@ import { useState } from 'preact/hooks';
 import { Link, Pager, Select, Swatch, type PartProps } from './controls.tsx';
 import { amount, count, counted } from './format.ts';
 import { Node } from './node.tsx';
-import type { NodeMap, Room } from './view.ts';
+import type { NodeMap, Room, WindowRow } from './view.ts';
+import { WindowTag } from './windows.tsx';
 
 /** A search that finds no more nodes than this is about nodes, so they come before the work. */
 const FEW_NODES = 16;
@@ -65,6 +66,8 @@ function Racks({ map, ...props }: PartProps & { map: NodeMap }): VNode {
   const { rows, racks, resource } = map;
   const [said, say] = useState('');
   const [isInside, setInside] = useState(false);
+  const windowsIn = (name: string): Map<string, WindowRow> =>
+    new Map(rows.flatMap(({ rack, window }) => (rack === name && window ? [[window.name, window]] : [])));
   const tell = ({ target }: Event): void => {
     if (target instanceof HTMLElement && 'cell' in target.dataset) say(target.title);
   };
@@ -88,6 +91,11 @@ function Racks({ map, ...props }: PartProps & { map: NodeMap }): VNode {
           <div key={name} class={racks.length === 1 ? 'rack only' : 'rack'}>
             <h3>{name || 'No rack'}</h3>
             <p class="soft">{describeRoom(room, resource)}</p>
+            {[...windowsIn(name).values()].map((window) => (
+              <p key={window.name} class="window">
+                <WindowTag window={window} now={props.view.now} />
+              </p>
+            ))}
             {rows
               .filter(({ rack }) => rack === name)
               .map((node) => (

@@ -3,7 +3,7 @@ import { Chart, TIME_TICKS, type Line } from './chart.tsx';
 import { colourAt, GREY } from './colours.ts';
 import { Select, type PartProps } from './controls.tsx';
 import { age, amount, brief, clock, ticksFor } from './format.ts';
-import type { Point, Series } from './view.ts';
+import type { Point, Series, WindowRow } from './view.ts';
 
 const RANGES = new Map([
   ['15m', 900_000],
@@ -29,7 +29,8 @@ function RecentChart({
   steps,
   from,
   now,
-}: Pick<Series, 'name'> & { steps: Step[]; from: number; now: number }): VNode {
+  windows,
+}: Pick<Series, 'name'> & { steps: Step[]; from: number; now: number; windows: WindowRow[] }): VNode {
   // Each step has a point at both ends, so that a gap starts and ends where it should.
   const points = steps.flatMap((step) => [step, { ...step, at: step.until - 1 }]);
   const lines: Line[] = [{ name: '', colour: colourAt(0), shape: 'steps', values: points.map(({ used }) => used) }];
@@ -52,6 +53,7 @@ function RecentChart({
       xText={(x) => new Date(x * 1000).toLocaleTimeString([], time)}
       yText={(y) => brief(y, name)}
       height={110}
+      bands={windows.map((one) => ({ name: one.name, from: one.from / 1000, until: one.until / 1000 }))}
     />
   );
 }
@@ -64,6 +66,7 @@ export function Recent({ view, choices, isOld }: PartProps & { isOld: boolean })
     name,
     steps: stepsOf(points, from, now, isOld ? view.readAt : undefined),
   }));
+  const windows = view.windows.filter((window) => window.from < now && window.until > from);
   const gaps = charts.at(-1)?.steps.filter(({ used }) => used === null) ?? [];
   return (
     <section id="charts">
@@ -78,7 +81,7 @@ export function Recent({ view, choices, isOld }: PartProps & { isOld: boolean })
       </div>
       <div class="charts">
         {charts.map((chart) => (
-          <RecentChart key={chart.name} {...chart} from={from} now={now} />
+          <RecentChart key={chart.name} {...chart} from={from} now={now} windows={windows} />
         ))}
       </div>
       {charts.length === 0 && <p class="empty">No usage yet.</p>}

@@ -15,6 +15,48 @@ export interface Usage {
   pausedBecause: string | undefined;
 }
 
+/** One resource of a queue's budget, in resource-hours. */
+export interface Budget {
+  resource: string;
+  per: string;
+  hours: number;
+  left: number;
+  /** When it starts again. */
+  until: number;
+}
+
+/** One occurrence of a window. */
+export interface WindowRow {
+  name: string;
+  from: number;
+  until: number;
+  /** What it is about, in words. */
+  subject: string;
+}
+
+export interface RunRow {
+  /** Its workload's, as in `WorkRow`. */
+  id: string;
+  title: string;
+  namespace: string;
+  queue: string;
+  user: string;
+  pods: number;
+  nodes: string[];
+  submittedAt: number;
+  startedAt: number;
+  endedAt: number;
+  outcome: string;
+  /** The outcome, and what interrupted it. */
+  ending: string;
+}
+
+/** The last to end is first. */
+export interface RunList extends Paged<RunRow> {
+  /** Set if some are not kept. */
+  dropped: string | undefined;
+}
+
 export interface QueueRow {
   name: string;
   depth: number;
@@ -28,6 +70,7 @@ export interface QueueRow {
   usage: Usage[];
   /** Set if `usage` is empty or incomplete. */
   usageNote: string | undefined;
+  budgets: Budget[];
   /** These four cover the queue's subtree. A stalled pod is released, but has no node that is Ready. */
   running: number;
   stalled: number;
@@ -158,9 +201,11 @@ export interface NodeRow {
   total: number;
   shares: Share[];
   /** Why it takes no new work, and for `tainted` the key of the taint. */
-  closed: 'cordoned' | 'not Ready' | 'tainted' | undefined;
+  closed: 'cordoned' | 'not Ready' | 'tainted' | 'kept free' | undefined;
   taint: string | undefined;
   reservedFor: Holder[];
+  /** The first of the windows that keep it free, now or later. */
+  window: WindowRow | undefined;
 }
 
 /** Of nodes on all pages, whatever the search. Closed ones count only in `closedNodes`. */
@@ -226,9 +271,12 @@ export interface Overview {
   waiting: Paged<WorkRow>;
   running: Paged<WorkRow>;
   workload: WorkloadView | undefined;
-  /** Only if the policy uses `placement`. */
+  /** Only if the policy has `placement` or a window on nodes. */
   nodes: NodeMap | Absent | undefined;
   use: UseByDay | Absent;
+  /** Those that are open or next, and those that have ended since the command started. */
+  windows: WindowRow[];
+  runs: RunList | Absent;
   /** A name's position gives its colour, and stays for as long as the command runs. */
   coloured: { queue: string[]; user: string[] };
 }

@@ -55,3 +55,9 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "A pod in queue {{ $labels.queue }} has waited for more than a day. Run podgate status."
+      - alert: PodgateBudgetNearlySpent
+        expr: podgate_budget_left_hours <= 0.1 * podgate_budget_hours
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Queue {{ $labels.queue }} has spent 90% of its budget of {{ $labels.resource }}. Run podgate status."

@@ -37,7 +37,7 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get]
-  # Read only while the policy has `placement` or a percentage. Nodes are also read once a gang runs.
+  # Read only while the policy has `placement`, a percentage or a window on nodes. Nodes are also read once a gang runs.
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [list, watch]
@@ -90,6 +90,10 @@ rules:
     resources: [configmaps]
     resourceNames: [podgate-status, podgate-answers, podgate-usage]
     verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ range until 12 }}{{ if . }}, {{ end }}podgate-history-{{ . }}{{ end }}]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [podgate-policy]

@@ -5,7 +5,7 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [podgate-usage]
+    resourceNames: [podgate-usage{{ range until 12 }}, podgate-history-{{ . }}{{ end }}]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

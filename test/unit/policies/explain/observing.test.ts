@@ -45,7 +45,10 @@ test('the status, its table, the page and the metrics say what would have waited
 
 test('usage gives their hours apart, in each format', () => {
   const { view, now } = overQuota().wait('2h');
-  const report = usageReport(parseUsage(formatUsage(view.history.recordAt(now), () => true)), now, 1, 'queue');
+  const report = usageReport(parseUsage(formatUsage(view.history.recordAt(now), () => true)), now, {
+    since: now - 1,
+    by: 'queue',
+  });
   expect(report.rows[0].wouldHaveWaited).toEqual({ cpu: 2, pods: 2 });
   expect(squeezed(tableLines(report, 'queue')).slice(2).filter(Boolean)).toEqual([
     'QUEUE cpu pods',

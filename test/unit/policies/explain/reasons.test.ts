@@ -125,6 +125,17 @@ const CASES = [
     () => small({ placement: true }).addNodes(nodeOf('n', one)).outsider('o', 'n', one).submit('q/p', one),
   ],
   [
+    'Window: its queue can hold it only once window "w" opens. It joins the line at 2030-02-01T00:00:00Z.',
+    () =>
+      given(queue('q', one), {
+        windows: { w: { from: '2030-02-01', for: '1d', queues: { q: { quota: { cpu: 2 } } } } },
+      }).submit('q/p', { cpu: 2 }),
+  ],
+  [
+    'BudgetSpent: the budget of queue "q" (0 hours of cpu a month) is spent. It starts again at 2030-02-01T00:00:00Z, or when an operator raises it.',
+    () => small({ budget: { per: 'month', hours: { cpu: 0 } } }).submit('q/p', one),
+  ],
+  [
     "UserLimit: cpu for each user: needs 1, 0 of 1 free. It runs when enough of its user's work in this queue ends.",
     () =>
       small({ users: { limit: one } })

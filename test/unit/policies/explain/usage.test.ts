@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { formatUsage, OTHERS, parseUsage, sum } from '../../../../policies/published/usage.ts';
 import { usageReport } from '../../../../tools/commands/usage/report.ts';
-import { DAY_MS } from '../../../../policies/order/history.ts';
+import { DAY_MS } from '../../../../policies/order/accounts.ts';
 import { csvLines } from '../../../../tools/commands/usage/view.ts';
 
 const at = Date.parse('2030-03-10T06:00Z');
@@ -55,11 +55,13 @@ test.each([
 
 test('a report counts whole days, and what is still held up to now', () => {
   const record = { at, rows: [row('a', 'ben', [1, 10, 100], { using: { cpu: 2 } }), row('a', 'ann', [0, 0, 5])] };
-  expect(usageReport(record, at + 3_600_000, DAY_MS, 'user')).toEqual({
+  expect(usageReport(record, at + 3_600_000, { since: at + 3_600_000 - DAY_MS, by: 'user' })).toEqual({
     from: '2030-03-09T00:00:00.000Z',
     rows: [{ queue: 'a', user: 'ben', hours: { cpu: 13 } }],
   });
-  expect(usageReport(record, at, 900 * DAY_MS, 'queue').rows).toEqual([{ queue: 'a', hours: { cpu: 116 } }]);
+  expect(usageReport(record, at, { since: at - 900 * DAY_MS, by: 'queue' }).rows).toEqual([
+    { queue: 'a', hours: { cpu: 116 } },
+  ]);
 });
 
 test.each([

@@ -237,6 +237,8 @@ describe('with promtool and Helm', () => {
     'podgate_oldest_wait_seconds{queue="a"}': '90000x60',
     'podgate_queue_paused{queue="a"}': '1x60',
     podgate_unknown_queue_pods: '0x60',
+    'podgate_budget_hours{queue="a"}': '100x60',
+    'podgate_budget_left_hours{queue="a"}': '11x60',
     ...buckets(100),
   };
   const faults = [
@@ -251,6 +253,7 @@ describe('with promtool and Helm', () => {
     ['PodgateReviewsFailing', { 'podgate_review_seconds_count{code="500"}': '0+50x60' }],
     ['PodgatePodsStuck', { 'podgate_waiting_pods{queue="a",reason="NeverFits"}': '1x60' }],
     ['PodgateUnknownQueue', { podgate_unknown_queue_pods: '2x60' }],
+    ['PodgateBudgetNearlySpent', { 'podgate_budget_left_hours{queue="a"}': '10x60' }],
     ['PodgateLongWait', { 'podgate_queue_paused{queue="a"}': '0x60' }],
   ];
 

@@ -17,7 +17,7 @@ test.each([
   ['policy apply policy.yaml ', ''],
   ['status -o ', 'text json'],
   ['usage --output=c', 'csv'],
-  ['usage --by =', 'queue user'],
+  ['usage --by =', 'queue user flavor namespace'],
   ['usage --by = u', 'user'],
   ['status --kubeconfig ', 'files'],
   ['evict --queue ', ''],
