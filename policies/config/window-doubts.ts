@@ -4,10 +4,7 @@ import { selects, valueOf, type Labels } from '../pods/selector.ts';
 import { timeOf } from '../pods/time.ts';
 import type { Allowance, Policy, Window } from './policy.ts';
 import type { Doubt } from './problems.ts';
-import { spanAt, type Span } from './windows.ts';
-
-/** How many occurrences of a schedule are compared with another's: a week of nights. */
-const OCCURRENCES = 8;
+import { spanAt, spansFrom, type Span } from './windows.ts';
 
 const amountsIn = (allowance: Allowance, of: string): string[] =>
   (['quota', 'borrowLimit', 'lendLimit'] as const).flatMap((key) =>
@@ -33,18 +30,12 @@ function shareNodes({ nodes: a }: Window, { nodes: b }: Window, selected: Map<La
 
 function* overlaps(windows: readonly Window[], now: number, selected: Map<Labels, Set<Labels>>): Generator<Doubt> {
   const known = new Map<Window, Span[]>();
-  const spansOf = (window: Window, from: number): Span[] => {
-    const first = spanAt(window, from);
-    const spans = first ? [first] : [];
-    for (let last = first; last && spans.length < OCCURRENCES && (last = spanAt(window, last.until));) spans.push(last);
-    return spans;
-  };
   const firstShared = (a: Window, b: Window): number | undefined => {
     // A single occurrence may be far ahead, so a schedule is looked at from there.
     const once = [a.starts, b.starts].find((starts) => typeof starts === 'number');
     const [ours = [], theirs = []] = [a, b].map((window) =>
       once === undefined
-        ? ensure(known, window, () => spansOf(window, now))
+        ? ensure(known, window, () => spansFrom(window, now))
         : [spanAt(window, Math.max(now, once)) ?? []].flat(),
     );
     const starts = ours.flatMap((one) =>

@@ -24,6 +24,27 @@ export function spanAt(window: Window, now: number): Span | undefined {
   return from !== undefined && now < from + lasts ? { window, from, until: from + lasts } : undefined;
 }
 
+/** A week of nights. */
+const OCCURRENCES = 8;
+
+/** The first few occurrences from this time on. */
+export function spansFrom(window: Window, time: number): Span[] {
+  const spans: Span[] = [];
+  for (let next = spanAt(window, time); next && spans.length < OCCURRENCES; next = spanAt(window, next.until))
+    spans.push(next);
+  return spans;
+}
+
+const gaps = new WeakMap<Span, number>();
+
+/** The longest time between two of the next occurrences, or `Infinity` if there is no other. */
+export function longestGapAfter(span: Span): number {
+  const between = (): number[] =>
+    spansFrom(span.window, span.from).flatMap(({ from }, i, all) => (i > 0 ? from - (all[i - 1]?.until ?? from) : []));
+  if (!gaps.has(span)) gaps.set(span, typeof span.window.starts === 'number' ? Infinity : Math.max(0, ...between()));
+  return gaps.get(span) ?? Infinity;
+}
+
 export const spansAt = ({ windows }: Policy, now: number): Span[] => windows.flatMap((one) => spanAt(one, now) ?? []);
 
 function merged<Base extends Allowance>(base: Base, over: Allowance | undefined): Base {

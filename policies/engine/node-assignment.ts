@@ -36,7 +36,7 @@ export const unplaced = ({ windows }: Candidate, room: Room): Pin | undefined =>
  * A pod is pinned to its node, unless kube-scheduler might refuse that, or it is alone and nobody would make it again. It
  * is then steered there, and kept in any domain that it requires.
  */
-function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room): Pin {
+function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room, closed?: Closed): Pin {
   const pin = { node: node.name, tolerations: pods.lent };
   const depth = Math.max(depthOf(shape, shape.require), ...pods.slices.map((slice) => slice.depth));
   const isSure = pods.pinnable && !pod.devices?.onNode?.doubtful.has(node.name);
@@ -44,7 +44,7 @@ function pinTo(node: Node, pod: PodRecord, pods: Pods, shape: Shape, room: Room)
   const domain = shape.levels
     .slice(0, depth)
     .map((key) => ({ key, operator: 'In', values: [valueOf(node.record?.labels, key) ?? ''] }));
-  const off = offWindows(pods.rules.closed, room);
+  const off = offWindows(closed, room);
   return { ...pin, ...off, within: [...(depth > 0 ? domain : offReserved(node, room)), ...off.within] };
 }
 
@@ -67,7 +67,7 @@ export function assignMembers(
   for (const pods of shape.pods) {
     for (const [i, member] of (byShape.get(pods.key) ?? []).sort(byIndex).entries()) {
       const node = assigned.get(pods.key)?.[i];
-      if (node) pins.set(member, pinTo(node, member.pod, pods, shape, room));
+      if (node) pins.set(member, pinTo(node, member.pod, pods, shape, room, windows?.least));
     }
   }
   return pins;

@@ -57,7 +57,9 @@ export class Preemptions {
       tried.add(preemptor.head.uid);
       const choices = cache.candidatesOf(preemptor.group).filter((other) => sameMembers(other, preemptor));
       const inLine = choices.filter(
-        (other) => other === preemptor || !isBlocked(check(other, input.planned, BEFORE_PREEMPTING)),
+        (other) =>
+          other === preemptor ||
+          (other.preemptorPriority > -Infinity && !isBlocked(check(other, input.planned, BEFORE_PREEMPTING))),
       );
       if ((outcome = this.#reserve(inLine, input, retry, round))) break;
     }

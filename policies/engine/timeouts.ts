@@ -1,4 +1,4 @@
-import { firstBy, include } from '../collections.ts';
+import { firstBy, include, largest } from '../collections.ts';
 import type { QueuePolicy } from '../config/policy.ts';
 import { damageTo, startsAgain } from '../groups/broken.ts';
 import type { Group } from '../groups/group.ts';
@@ -75,18 +75,35 @@ const beforeWindow: Rule = (group, { enforce }, { byNode }) => {
   return first ? [{ ...first, cause: 'window', evicts: isInterruptible(group) }] : [];
 };
 
+const unbound = (group: Group): Member[] => firstMembers(group).filter(({ pod }) => !pod.scheduled && pod.owner);
+
+const madeAgain = (member: Member, at: number): Deadline => ({
+  cause: 'pinLost',
+  at: Math.max(at, (member.admittedAt ?? 0) + BINDS_MS),
+  member,
+  evicts: true,
+});
+
 /** A node affinity cannot be widened. So a pod that has no node when a window that it avoids has ended is made again. */
 const afterWindow: Rule = (group, _, closures, now) =>
-  firstMembers(group).flatMap((member) => {
-    const { avoids, scheduled, owner } = member.pod;
-    if (avoids === undefined || scheduled || !owner) return [];
-    const stopsAt = now + leadOf(member.pod) + (isInterruptible(group) ? 0 : limitOf(member.pod));
+  unbound(group).flatMap((member) => {
+    if (member.pod.avoids === undefined) return [];
+    const pods = group.in('running').map(({ sample }) => sample);
+    const stopsAt = now + largest(pods, leadOf) + (isInterruptible(group) ? 0 : largest(pods, (pod) => limitOf(pod)));
     const closed = closures.by(stopsAt)?.spans.map(({ window }) => window.name) ?? [];
-    const isFreed = avoids.split(',').some((name) => !closed.includes(name));
-    return isFreed ? { cause: 'pinLost', at: (member.admittedAt ?? now) + BINDS_MS, member, evicts: true } : [];
+    const isFreed = member.pod.avoids.split(',').some((name) => !closed.includes(name));
+    return isFreed ? madeAgain(member, 0) : [];
   });
 
-const RULES = [notScheduled, notRecovered, atLimit, beforeWindow, afterWindow];
+/** So is one that cannot be interrupted, once kube-scheduler could start it too late for a window that it does not avoid. */
+const lateForWindow: Rule = (group, { enforce }, closures) =>
+  (enforce && closures.spans.length > 0 && !isInterruptible(group) ? unbound(group) : []).flatMap((member) => {
+    const runs = leadOf(member.pod) + limitOf(member.pod);
+    const at = closures.nextAfter((member.admittedAt ?? Infinity) + runs) - runs;
+    return member.node === undefined && Number.isFinite(at) ? madeAgain(member, at) : [];
+  });
+
+const RULES = [notScheduled, notRecovered, atLimit, beforeWindow, afterWindow, lateForWindow];
 
 /** Watches the clocks of released groups: to get nodes, to become whole again, to be requeued, and to make way for a window. */
 export class Timeouts {

@@ -1,12 +1,16 @@
+import { firstBy } from '../collections.ts';
+import { longestGapAfter, type Span } from '../config/windows.ts';
 import { quote } from '../errors.ts';
 import type { View } from '../engine/view.ts';
 import { demandOf } from '../groups/charge.ts';
+import { isInterruptible } from '../groups/stopping.ts';
 import { spanOn } from '../nodes/suits.ts';
 import { lackOfHours } from '../order/budget.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { inUnits } from '../order/meter.ts';
 import type { Room } from '../order/room.ts';
 import type { Timeline } from '../order/timeline.ts';
+import { windowAround } from '../order/windows.ts';
 import { formatDuration } from '../pods/duration.ts';
 import { timeOf } from '../pods/time.ts';
 import { formatHours, type BudgetStatus, type CalendarStatus } from '../published/calendar.ts';
@@ -14,19 +18,30 @@ import { wait, type Wait } from '../published/wait.ts';
 
 // Windows and budgets, in words and for the status.
 
-/** Set if it would have nodes but for a window: now, or where it has none at all, once they are empty. */
-function forNodes(candidate: Candidate, room: Room): Wait | undefined {
-  const { windows: { closed } = {}, parts, possible, queue, group, cost, shape, limit } = candidate;
+/** The window to wait for, if it would have nodes but for that: now, or where it has none at all, once they are empty. */
+function inTheWay(candidate: Candidate, room: Room): Span | undefined {
+  const { windows: { closed } = {}, parts, possible, queue, group, shape } = candidate;
   const otherwise = closed && room.shapes.of(parts, queue, group);
-  if (!otherwise || !queue.couldHold(cost) || !room.nodes.knowAllFor(otherwise)) return undefined;
+  if (!otherwise) return windowAround(parts, queue, closed);
+  if (!room.nodes.knowAllFor(otherwise)) return undefined;
   const assigned = possible ? shape && room.assign(candidate, otherwise, 'present') : room.assignIfEmpty(otherwise);
   const spans = [...(assigned?.values() ?? [])]
     .flat()
     .flatMap(({ record }) => (record && spanOn(record, closed)) ?? []);
-  const [span] = spans.sort((a, b) => b.until - a.until);
+  return firstBy(spans, (a, b) => b.until - a.until) ?? (shape ? undefined : windowAround(parts, queue, closed));
+}
+
+function forNodes(candidate: Candidate, room: Room): Wait | undefined {
+  const { queue, group, cost, limit } = candidate;
+  const span = queue.couldHold(cost) ? inTheWay(candidate, room) : undefined;
   if (!span) return undefined;
   const { window, from, until } = span;
   const figures = `window ${quote(window.name)} keeps the nodes that it needs free from ${timeOf(from)} to ${timeOf(until)}`;
+  const gap = longestGapAfter(span);
+  if (gap < Infinity && gap <= limit && !isInterruptible(group)) {
+    const remedy = `The window repeats, so it runs on those nodes only with a run limit below ${formatDuration(gap)}.`;
+    return wait('Window', figures, remedy);
+  }
   const sooner = limit < Infinity ? `a run limit below its ${formatDuration(limit)}` : 'a run limit';
   const remedy = `It runs after that, or when other nodes have room. Before that, it needs ${sooner} that ends in time.`;
   return wait('Window', figures, remedy);

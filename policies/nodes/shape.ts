@@ -6,7 +6,7 @@ import type { PreferredNodes } from '../kubernetes.ts';
 import { classAskedAs } from '../pods/devices.ts';
 import type { Flavor, Toleration } from '../pods/flavor.ts';
 import type { PodRecord } from '../pods/record.ts';
-import { valueOf } from '../pods/selector.ts';
+import { valueOf, type Labels } from '../pods/selector.ts';
 import { isSteered } from '../quota/flavors.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Nodes } from './nodes.ts';
@@ -74,6 +74,11 @@ function bySize(a: PodShape, b: PodShape): number {
 
 const flavorOf = ({ podSet, flavor }: Part, queue: Queue): Flavor | undefined =>
   isSteered(podSet.sample, queue) ? queue.flavors.find(({ name }) => name === flavor) : undefined;
+
+export const selectorOf = (part: Part, queue: Queue): Labels => ({
+  ...part.podSet.sample.placement?.nodeSelector,
+  ...flavorOf(part, queue)?.nodeLabels,
+});
 
 /** What a pod takes of a node, besides counters. */
 export function takenByPod({ requests, devices, needs }: PodRecord): Takes {

@@ -10,7 +10,7 @@ const SOME_HOURS = 1e-6;
 /** The resource-hours that a candidate must find in a budget. Work that has begun needs none, since nothing is killed. */
 export function hoursFor(candidate: Candidate, { budget }: Meter): [resource: string, hours: number][] {
   const { kind, parts, limit } = candidate;
-  if (kind !== 'new' || goesFirst(candidate)) return [];
+  if ((kind !== 'new' && kind !== 'firstWorker') || goesFirst(candidate)) return [];
   const { cost } = demandOf(parts, (requests) => requests);
   return [...budget.hours.keys()].flatMap((resource) => {
     const amount = inUnits(cost.get(resource));

@@ -11,8 +11,10 @@ import type { Closed } from '../nodes/suits.ts';
 
 /** How a candidate stays off the nodes of windows. */
 export interface OffWindows {
-  /** Those that it must stay off. */
+  /** Those that this candidate stays off. */
   readonly closed: Closed | undefined;
+  /** Those that its pods must stay off, whichever candidate releases them. */
+  readonly least: Closed | undefined;
   /** Without `placement`: those that it should, if others have room. */
   readonly shunned: Closed | undefined;
   /** What it asks of the nodes under `closed`, if anything is. */

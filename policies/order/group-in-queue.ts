@@ -17,7 +17,7 @@ import { WOULD_HAVE_WAITED } from './accounts.ts';
 import type { Turn, Use } from './ranks.ts';
 import type { Room } from './room.ts';
 import type { Service } from './services.ts';
-import { limitFor, waysFor } from './windows.ts';
+import { limitFor, waysFor, windowAround } from './windows.ts';
 import { limitOf } from '../pods/run-limit.ts';
 import type { Commitment } from './meter.ts';
 
@@ -168,6 +168,7 @@ export class Candidates {
   #hasNodes(parts: readonly Part[], shape: Shape | undefined, windows: OffWindows | undefined): boolean {
     const { room, charged } = this;
     if (shape) return room.isPossible(shape);
+    if (windowAround(parts, charged.queue, windows?.closed)) return false;
     if (!windows?.shape || room.isPossible(windows.shape)) return true;
     const otherwise = room.shapes.of(parts, charged.queue, charged.group);
     return !otherwise || !room.isPossible(otherwise);
@@ -204,6 +205,8 @@ export class Candidates {
     const reserved = first.podSet.state === 'reserving' || isCovered(demand.cost, plannedRise, shape);
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
     const kind = this.#kindOf(head);
+    const limit = limitFor(parts, queue);
+    const runsIntoWindow = shape !== undefined && windows?.shunned !== undefined && limit < Infinity;
     const candidate: Candidate = {
       group,
       queue,
@@ -218,10 +221,10 @@ export class Candidates {
       possible: queue.couldHold(demand.cost) && this.#hasNodes(parts, shape, windows),
       priority: largest(parts, ({ podSet }) => podSet.sample.priority),
       preemptorPriority:
-        !reserved && this.#mayPreempt(parts, head)
+        !reserved && !runsIntoWindow && this.#mayPreempt(parts, head)
           ? largest(parts, ({ podSet }) => podSet.sample.specPriority)
           : -Infinity,
-      limit: limitFor(parts, queue),
+      limit,
       turn: this.turn,
       age: census.running > 0 && census.missing === 0 ? head.queuedAt : this.#age,
       head,

@@ -24,6 +24,8 @@ export interface Run extends Owned {
   /** The most pods that it had, and the most that it was charged, as quantities. */
   readonly pods: number;
   readonly resources: Readonly<Record<string, string>>;
+  /** The most of those pods that had a device. */
+  readonly devicePods?: number | undefined;
   /** Core-hours, byte-hours and device-hours. */
   readonly hours: Readonly<Record<string, number>>;
   readonly nodes: readonly string[];
@@ -72,7 +74,14 @@ const run = objectOf(
     hours: { type: 'object', additionalProperties: number },
     ...{ submittedAt: text, startedAt: text, endedAt: text, outcome: text },
   },
-  { flavor: text, limitSeconds: number, topology: text, interruptedBy: text, preemptor: objectOf(owned) },
+  {
+    devicePods: number,
+    flavor: text,
+    limitSeconds: number,
+    topology: text,
+    interruptedBy: text,
+    preemptor: objectOf(owned),
+  },
 );
 const schema = objectOf({ version: { const: 1 }, serial: number, before: number, runs: { type: 'array', items: run } });
 let isPart: ValidateFunction<Part> | undefined;

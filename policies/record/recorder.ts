@@ -79,7 +79,7 @@ export class Recorder {
     }));
     for (const { stint, at, isEnd } of [...starts, ...ends].sort((a, b) => a.at - b.at)) {
       if (isEnd) this.#end(stint, at, true);
-      else this.#begin(stint);
+      else this.#begin(stint, true);
     }
     for (const stint of live) this.#follow(stint, now);
   }
@@ -95,11 +95,11 @@ export class Recorder {
   }
 
   /** A gang that comes back while its old pods are still leaving is a new run. */
-  #begin(stint: Stint): void {
+  #begin(stint: Stint, wasListed = false): void {
     const { pod } = stint;
     const latest = this.#latest.get(pod.group.key);
     stint.run = latest?.staying.size ? latest : new OpenRun(pod);
-    stint.run.add(pod);
+    stint.run.add(pod, wasListed);
     if (pod.group.kind !== 'lone') this.#latest.set(pod.group.key, stint.run);
   }
 

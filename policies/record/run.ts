@@ -1,3 +1,4 @@
+import { isDevice } from '../nodes/records.ts';
 import { HOUR_MS } from '../order/accounts.ts';
 import { inUnits } from '../order/meter.ts';
 import { addTo, raiseTo, type Amounts } from '../pods/amounts.ts';
@@ -36,6 +37,7 @@ export class OpenRun {
   readonly live = new Set<string>();
   readonly staying = new Set<string>();
   readonly #charges = new Map<string, Amounts>();
+  readonly #withDevices = new Set<string>();
   readonly #claims = new Set<string>();
   readonly #reserves = new Map<string, Amounts>();
   readonly #requests = new Map<string, bigint>();
@@ -43,6 +45,8 @@ export class OpenRun {
   readonly #hours = new Map<string, number>();
   readonly #nodes = new Set<string>();
   readonly #flavors = new Set<string>();
+  #members = 0;
+  #devicePods = 0;
   #at: number;
   #submittedAt = Infinity;
   #startedAt = Infinity;
@@ -53,8 +57,10 @@ export class OpenRun {
     this.#at = startOf(first);
   }
 
-  add(pod: PodRecord): void {
-    const [{ uid, reserve, flavor, devices }, at] = [pod, startOf(pod)];
+  /** `wasListed` says that it was released before this replica started, so the member that it replaced may be gone unseen. */
+  add(pod: PodRecord, wasListed: boolean): void {
+    const [{ uid, reserve, flavor, devices, groupSize }, at] = [pod, startOf(pod)];
+    const since = wasListed && this.#members++ < groupSize ? Math.min(at, this.#startedAt) : at;
     const charge = new Map(pod.requests);
     for (const [claim, cost] of devices?.shared ?? []) {
       if (!this.#claims.has(claim)) addTo(charge, cost);
@@ -62,11 +68,13 @@ export class OpenRun {
     }
     this.#advance(at);
     // A pod can be seen later than it was released.
-    if (this.#reserves.size === 0) this.#spend(charge, this.#at - at);
+    if (this.#reserves.size === 0) this.#spend(charge, this.#at - since);
     for (const pods of [this.live, this.staying]) pods.add(uid);
     this.#charges.set(uid, charge);
     addTo(this.#requests, charge);
     if (reserve.size > 0) this.#reserves.set(uid, reserve);
+    if ([...charge.keys()].some(isDevice)) this.#withDevices.add(uid);
+    this.#devicePods = Math.max(this.#devicePods, this.#withDevices.size);
     raiseTo(this.#peak, this.#charged());
     if (flavor !== undefined) this.#flavors.add(flavor);
     this.#submittedAt = Math.min(this.#submittedAt, pod.queuedAt);
@@ -76,7 +84,7 @@ export class OpenRun {
 
   remove({ uid, node, scheduled }: PodRecord, { outcome }: Ending, at: number): void {
     this.#advance(at);
-    for (const pods of [this.live, this.staying, this.#reserves]) pods.delete(uid);
+    for (const pods of [this.live, this.staying, this.#withDevices, this.#reserves]) pods.delete(uid);
     addTo(this.#requests, this.#charges.get(uid) ?? new Map(), -1n);
     this.#charges.delete(uid);
     if (node !== undefined && scheduled && this.#nodes.size < MOST.nodes) this.#nodes.add(node);
@@ -93,6 +101,7 @@ export class OpenRun {
       ...{ id: idOf(last.uid), group: idOf(first.groupId ?? first.uid), ...ownedBy(first) },
       flavor: [...this.#flavors].join() || undefined,
       pods: inUnits(this.#peak.get('pods')),
+      devicePods: this.#devicePods || undefined,
       resources: Object.fromEntries(used.map(([name, amount]) => [name, formatQuantity(amount, name)])),
       hours: Object.fromEntries(used.map(([name]) => [name, Number((this.#hours.get(name) ?? 0).toPrecision(5))])),
       ...{ nodes: [...this.#nodes].sort(), priority: first.priority, topology: topologyOf(first) },

@@ -149,9 +149,9 @@ export class Story extends VirtualCluster {
   }
 
   #estimates(roots) {
-    const { view, lines, now, policy } = this;
+    const { view, lines, now } = this;
     const inputs = atOnce(futureInputs(view, lines, roots, { mostPods: Infinity, now }));
-    return estimate([{ kind: 'policy', policy }, ...structuredClone(inputs)], now);
+    return estimate([{ kind: 'policy', policy: view.calendar.written }, ...structuredClone(inputs)], now);
   }
 
   /** What `podgate why` reads for a pod. */

@@ -48,6 +48,10 @@ export async function usage(options: UsageOptions): Promise<void> {
     const now = Date.now();
     if (since > now) throw new Error('--since is in the future. Give a time that has passed.');
     const oldest = (Math.floor(now / DAY_MS) - KEPT_DAYS + 1) * DAY_MS;
+    if ((until ?? now) <= oldest)
+      throw new Error(
+        `Nothing is known of that time: only the last ${KEPT_DAYS} days are kept, from ${timeOf(oldest)}.`,
+      );
     if (since < oldest) printNotes([`Only the last ${KEPT_DAYS} days are kept.`]);
     if (record?.lostAt && record.lostAt > since)
       printNotes([`The record of use was lost at ${timeOf(record.lostAt)}, so nothing before that is counted.`]);

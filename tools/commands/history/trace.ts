@@ -9,9 +9,12 @@ import { csvOf } from '../terminal/csv.ts';
 /** The interruptions that a replay makes again by itself. */
 const REPLAYED: readonly (string | undefined)[] = [...PREEMPTIONS, 'window'];
 
+/** A job of a trace has equal pods. So a launcher counts as part of its workers, which keep their whole devices. */
+const sizeOf = ({ pods, devicePods = pods }: Run): number => Math.max(1, devicePods);
+
 /** Never with three decimals, which a reader could take for thousands. */
-function quantityOf({ resources, pods }: Run, resource: string): string | number {
-  const amount = lenientQuantity(valueOf(resources, resource) ?? '0') / BigInt(Math.max(1, pods));
+function quantityOf(run: Run, resource: string): string | number {
+  const amount = lenientQuantity(valueOf(run.resources, resource) ?? '0') / BigInt(sizeOf(run));
   const text = formatQuantity(amount, resource);
   if (text.includes('.')) return amount % (UNIT / 1000n) === 0n ? `${amount / (UNIT / 1000n)}m` : `${amount}n`;
   return /^\d{1,15}$/.test(text) ? Number(text) : text;
@@ -35,7 +38,7 @@ export function traceLines(runs: readonly Run[]): string[] {
     ['queue', (run) => run.queue],
     ['submit', (run) => submits.get(run)],
     ['duration', (run) => Math.round((Date.parse(run.endedAt) - Date.parse(run.startedAt)) / 10) / 100],
-    ['size', (run) => run.pods],
+    ['size', sizeOf],
     ['priority', (run) => run.priority],
     ['limit', (run) => run.limitSeconds],
     ['user', (run) => run.user],

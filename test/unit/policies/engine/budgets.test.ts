@@ -118,3 +118,11 @@ test('usage takes dates, counts reserve, and splits by flavor and namespace', ()
     { queue: 'q', namespace: 'team', ...gpu },
   ]);
 });
+
+test("a driver's first worker does not pass a budget that is spent", () => {
+  const cluster = given(queue('q', gpus(9), { budget: { per: 'month', hours: { 'nvidia.com/gpu': 1 } } }));
+  cluster.submit('q/spends', gpus(1)).wait('2h').finish('q/spends');
+  cluster.submit('q/driver', { cpu: 1 }, { group: 'g' }).wait('10s').submit('q/first', gpus(8), { group: 'g' });
+  expect(cluster.wait('1h').why('q/first').reason).toBe('BudgetSpent');
+  expect(cluster.submit('q/second', gpus(1), { group: 'g' }).running()).toEqual(['q/driver']);
+});

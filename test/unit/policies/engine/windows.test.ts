@@ -44,6 +44,50 @@ describe('a window on nodes', () => {
     expect(cluster.wait('3h')).toMatchObject({ evictions: [], inTheWay: ['q/there'] });
   });
 
+  test('leaves a steered pod time to bind while it is far off', () => {
+    const cluster = racks();
+    cluster.binds = false;
+    const spec = { volumes: [{ name: 'scratch', ephemeral: { volumeClaimTemplate: { spec: {} } } }] };
+    expect(cluster.submit('q/p', gpus(1), job('p', { spec })).wait('5m').evictions).toEqual([]);
+  });
+
+  test('says what limit would do, if it repeats too often for the work', () => {
+    const weekly = { windows: { patch: { schedule: '0 2 * * 0', for: '1d', nodes: { [RACK]: 'a' } } } };
+    const cluster = racks({}, weekly).submit('q/b', gpus(8)).submit('q/bare', gpus(8));
+    expect(cluster.why('q/bare').remedy).toContain('only with a run limit below 6d');
+  });
+
+  test.each([true, false])('keeps work waiting whose autoscaled flavor it covers; placement: %s', (placement) => {
+    const cluster = given(
+      { flavors: { f: { nodeLabels: { [RACK]: 'a' }, autoscaled: true } } },
+      repair,
+      queue('q', {}, { placement, flavors: [{ name: 'f', quota: { 'nvidia.com/gpu': 8 } }] }),
+    ).addNodes(...rack('b', 1));
+    expect(cluster.submit('q/bare', gpus(8)).why('q/bare').reason).toBe('Window');
+    expect(cluster.wait('8h').running()).toEqual(['q/bare']);
+    expect(cluster.pods.get('q/bare').spec.affinity).toBeUndefined();
+  });
+
+  test('lets a protected gang that runs there have its replacement', () => {
+    const terms = job('g', { preemptible: false, maxRuntime: '90m' });
+    const cluster = racks().submitGroup('q/g', 2, gpus(8), terms).wait('1h');
+    const lost = cluster.nodesOf('q/g-0')[0] === 'b-0' ? 'q/g-0' : 'q/g-1';
+    cluster.delete(lost).addNodes(...rack('a', 2), nodeOf('b-0', gpus(0), { [RACK]: 'b' }));
+    expect(cluster.submit('q/again', gpus(8), { ...terms, group: 'g', groupSize: 2 }).nodesOf('q/again')).toEqual([
+      'a-1',
+    ]);
+  });
+
+  test('preempts nobody for work whose limit would take it into the window', () => {
+    const cluster = racks({ preemption: { lowerPriority: true } }).submit(
+      'q/keep',
+      gpus(8),
+      job('keep', { priority: 9 }),
+    );
+    cluster.submit('q/low', gpus(8), job('low', { maxRuntime: '1h' }));
+    expect(cluster.submit('q/high', gpus(8), job('high', { priority: 5, maxRuntime: '10h' })).evictions).toEqual([]);
+  });
+
   test('interrupts a gang whole', () => {
     const cluster = racks().submitGroup('q/gang', 2, gpus(8), job('gang')).wait('2h');
     expect(cluster.terminating()).toEqual(['q/gang-0', 'q/gang-1']);
@@ -109,6 +153,22 @@ describe('without placement, a window on nodes', () => {
     const cluster = racks({ placement: false }).submit('q/p', gpus(1), { spec: { nodeSelector: { [RACK]: 'a' } } });
     expect(cluster.why('q/p').reason).toBe('Window');
     expect([cluster.wait('8h').running(), affinityOf(cluster, 'q/p')]).toEqual([['q/p'], undefined]);
+  });
+
+  test('leaves a gang alone whose members have different limits', () => {
+    const terms = job('g', { groupSize: 2, preemptible: false });
+    const cluster = racks({ placement: false }).submit('q/launcher', {}, { ...terms, maxRuntime: '1h' });
+    expect(cluster.submit('q/worker', gpus(1), terms).wait('1m').evictions).toEqual([]);
+  });
+
+  test('has a protected pod made again that has no node when it is too late for the window', () => {
+    const cluster = racks({ placement: false }).submit(
+      'q/p',
+      gpus(1),
+      job('p', { maxRuntime: '1h', preemptible: false }),
+    );
+    expect(cluster.wait('59m').evictions).toEqual([]);
+    expect(cluster.wait('1m').evictions).toMatchObject([{ victims: [{ ids: ['q/p'], rule: 'pinLost' }] }]);
   });
 
   test('has a pod made again that found no node, once it is over', () => {

@@ -67,6 +67,20 @@ test.each([
   expect(end(recorded().submitGroup('q/g', 2, gpus(1), { maxRuntime: '1h' })).runs).toMatchObject([{ outcome }]);
 });
 
+test('a new replica counts the hours of a member that was replaced before it started', () => {
+  const cluster = recorded().submitGroup('q/g', 2, gpus(1), { owner: 'g' }).wait('10h').delete('q/g-0');
+  cluster.submit('q/g-2', gpus(1), { group: 'g', groupSize: 2, owner: 'g' }).wait('1h');
+  cluster.recorder = cluster.newRecorder(cluster.runs);
+  expect(cluster.wait('1h').finish('q/g-1').finish('q/g-2').runs).toMatchObject([{ hours: { [GPU]: 24 } }]);
+});
+
+test('a launcher does not split the GPUs of its workers in a trace', () => {
+  const [cluster, terms] = [recorded(), { group: 'g', groupSize: 3 }];
+  cluster.submit('q/launcher', { cpu: 1 }, terms).submit('q/a', gpus(4), terms).submit('q/b', gpus(4), terms);
+  const [job] = traceIn(cluster.wait('1h').finish('q/launcher').finish('q/a').finish('q/b').runs).jobs;
+  expect([job.size, job.requests.get(GPU)]).toEqual([2, 4_000_000_000n]);
+});
+
 test('a victim says who took its place, and work that never started leaves nothing', () => {
   const cluster = recorded(queue('q', gpus(1), { preemption: { lowerPriority: true } })).submit('q/low', gpus(1));
   cluster.submit('q/never', gpus(1)).submit('q/high', gpus(1), { priority: 1, user: 'bo' }).delete('q/never', 'q/low');
