@@ -6,6 +6,7 @@ import { realControllers, runChaos } from './support/chaos.ts';
 import { Cluster } from './support/cluster.ts';
 import { startFrameworks } from './support/frameworks/index.ts';
 import { checkProperty, properties } from './support/model/properties.ts';
+import { fuzz, readers } from './support/fuzz.ts';
 
 /** The time limit is for shrinking a history that has failed. */
 const EACH_SEED = { numRuns: 20, interruptAfterTimeLimit: 60_000 };
@@ -25,7 +26,8 @@ const [firstSeed, minutes, pods, length] = Object.keys(defaults).map((name) => {
   if (!/^\d+$/.test(values[name])) throw new Error(`--${name} takes a whole number.`);
   return Number(values[name]);
 });
-if (![undefined, 'engine', 'cluster'].includes(values.only)) throw new Error('--only takes engine or cluster.');
+const parts = ['engine', 'cluster', ...Object.keys(readers)];
+if (![undefined, ...parts].includes(values.only)) throw new Error(`--only takes one of ${parts.join(', ')}.`);
 
 const began = performance.now();
 const report = (line) => console.log(`${Math.round((performance.now() - began) / 1000)} s: ${line}`);
@@ -84,6 +86,14 @@ async function soakCluster(seed) {
   }
 }
 
+function soakReader(name) {
+  const seen = fuzz(name, { seed: firstSeed, numRuns: 2 ** 30, interruptAfterTimeLimit: minutes * 60_000 });
+  report(`Passed ${name} from seed ${firstSeed}: ${JSON.stringify(seen)}`);
+  return true;
+}
+
 const passed =
-  (values.only === 'cluster' || soakEngine()) && (values.only === 'engine' || (await soakCluster(firstSeed)));
+  values.only in readers
+    ? soakReader(values.only)
+    : (values.only === 'cluster' || soakEngine()) && (values.only === 'engine' || (await soakCluster(firstSeed)));
 process.exitCode = passed ? 0 : 1;

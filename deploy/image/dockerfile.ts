@@ -33,23 +33,26 @@ const COPY = /^(?:--from=(\w+) )?((?:[\w./][\w./-]* )+)([\w./-]+)$/;
 
 const unreadable = (line: string): Error => new Error(`The build without an engine cannot carry out "${line}".`);
 
-function argumentsIn(text: string, line: string): string[] {
-  const words: unknown = text.startsWith('[') ? JSON.parse(text) : undefined;
-  if (Array.isArray(words) && words.every((word) => typeof word === 'string')) return words;
-  throw unreadable(line);
-}
+/** An engine would expand a variable, so these take only plain words. */
+const [WORKDIR, USER] = [/^\/[\w./-]*$/, /^\w+(:\w+)?$/];
+/** Nor is a command read that has flags, a list, a here-document or a further line. */
+const NO_PLAIN_COMMAND = /^\s*(--|\[)|<<|\\\s*$/;
+const WORDS = /^\[("[^"\\\p{Cc}]*"(, ?"[^"\\\p{Cc}]*")*)?\]$/u;
 
-function addTo(stage: Stage, line: string): void {
-  const [, instruction, text = ''] = /^(\w+) (.*[^\\])$/.exec(line) ?? [];
+const wordsIn = (list: string): string[] => list.split('"').filter((_, index) => index % 2 === 1);
+
+function addTo(stage: Stage, line: string, earlier: readonly Stage[]): void {
+  const [, instruction, text = ''] = /^(\w+) (.+)$/.exec(line) ?? [];
   const [, from, sources, target] = COPY.exec(text) ?? [];
-  if (instruction === 'WORKDIR' && stage.steps.length === 0) stage.workdir = text;
-  else if (instruction === 'USER') stage.user = text;
+  const isSourceKnown = from === undefined || earlier.some(({ name }) => name === from);
+  if (instruction === 'WORKDIR' && WORKDIR.test(text) && stage.steps.length === 0) stage.workdir = text;
+  else if (instruction === 'USER' && USER.test(text)) stage.user = text;
   else if (instruction === 'ENV' && /^\w+=\w+$/.test(text)) stage.environment.push(text);
-  else if (instruction === 'ENTRYPOINT') stage.entrypoint = argumentsIn(text, line);
-  else if (instruction === 'CMD') stage.command = argumentsIn(text, line);
-  else if (instruction === 'RUN' && !text.startsWith('--') && stage.environment.length === 0)
+  else if (instruction === 'ENTRYPOINT' && WORDS.test(text)) stage.entrypoint = wordsIn(text);
+  else if (instruction === 'CMD' && WORDS.test(text)) stage.command = wordsIn(text);
+  else if (instruction === 'RUN' && !NO_PLAIN_COMMAND.test(text) && stage.environment.length === 0)
     stage.steps.push({ kind: 'run', command: text });
-  else if (instruction === 'COPY' && sources && target) {
+  else if (instruction === 'COPY' && sources && target && isSourceKnown) {
     stage.steps.push({ kind: 'copy', stage: from, sources: sources.trim().split(' '), target });
   } else throw unreadable(line);
 }
@@ -61,7 +64,7 @@ export function readDockerfile(text = readFileSync(join(packageRoot, 'deploy', '
     const current = stages.at(-1);
     if (nodeVersion)
       stages.push({ name, nodeVersion, workdir: '/', steps: [], environment: [], entrypoint: [], command: [] });
-    else if (current) addTo(current, line);
+    else if (current) addTo(current, line, stages.slice(0, -1));
     else throw unreadable(line);
   }
   const image = stages.at(-1);

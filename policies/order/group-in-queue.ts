@@ -86,6 +86,10 @@ const isZero = (cost: Cost): boolean => allOf(cost, (_, amount) => amount === 0n
 const isCovered = (cost: Cost, plannedRise: Cost, shape: Shape | undefined): boolean =>
   isZero(plannedRise) && (!shape || shape.isOwn || !isZero(cost));
 
+/** Work whose limit would take it into a window evicts nobody for that window's nodes. */
+const runsIntoWindow = (shape: Shape | undefined, windows: OffWindows | undefined, limit: number): boolean =>
+  shape !== undefined && windows?.shunned !== undefined && limit < Infinity;
+
 /** Candidates with the same cost share its values. A WeakMap would lengthen each garbage collection. */
 const VECTORS = new Map<Cost, readonly bigint[]>();
 const VECTORS_KEPT = 256;
@@ -206,7 +210,7 @@ export class Candidates {
     const rise = reserved || planned === present ? presentRise : raiseTo(new Map(presentRise), plannedRise);
     const kind = this.#kindOf(head);
     const limit = limitFor(parts, queue);
-    const runsIntoWindow = shape !== undefined && windows?.shunned !== undefined && limit < Infinity;
+    const mayPreempt = !reserved && this.#mayPreempt(parts, head) && !runsIntoWindow(shape, windows, limit);
     const candidate: Candidate = {
       group,
       queue,
@@ -220,10 +224,7 @@ export class Candidates {
       capacity: this.autoscaler.capacityFor(parts, queue, group, census, this.now),
       possible: queue.couldHold(demand.cost) && this.#hasNodes(parts, shape, windows),
       priority: largest(parts, ({ podSet }) => podSet.sample.priority),
-      preemptorPriority:
-        !reserved && !runsIntoWindow && this.#mayPreempt(parts, head)
-          ? largest(parts, ({ podSet }) => podSet.sample.specPriority)
-          : -Infinity,
+      preemptorPriority: mayPreempt ? largest(parts, ({ podSet }) => podSet.sample.specPriority) : -Infinity,
       limit,
       turn: this.turn,
       age: census.running > 0 && census.missing === 0 ? head.queuedAt : this.#age,

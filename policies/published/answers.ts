@@ -43,8 +43,6 @@ export interface Answers {
   readonly downNodes: readonly string[];
   /** The queue that a `charged-to` stamp or a queue label means now, where that is not the one that it names. */
   readonly renamed: Readonly<Record<string, string>>;
-  /** Set while memory is full, and some waiting pods have no entry. */
-  readonly omitsPods?: true | undefined;
 }
 
 const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;

@@ -130,13 +130,11 @@ export function describeWouldWait({ wouldWait = [] }: QueueStatus): string | und
 }
 
 /** A line for each kind of thing that did not fit in the status. */
-export function omissionsOf({ omittedQueues, omitsPods, queues }: Status): string[] {
+export function omissionsOf({ omittedQueues, queues }: Status): string[] {
   const rows = queues.reduce((sum, { omittedResources = 0 }) => sum + omittedResources, 0);
-  const notes = Object.entries({ Queues: omittedQueues, 'Resource rows': rows }).flatMap(([what, count]) =>
+  return Object.entries({ Queues: omittedQueues, 'Resource rows': rows }).flatMap(([what, count]) =>
     count ? `${what} left out, since the status is full: ${count}. The metrics have them all.` : [],
   );
-  if (omitsPods) notes.push("podgate's memory is full, so some waiting pods are left out. Raise its memory limit.");
-  return notes;
 }
 
 export const describeExcess = (excess: ExcessQuota): string =>

@@ -66,8 +66,6 @@ export interface Status extends Capacity, CalendarStatus {
   readonly strayPods?: number;
   /** Released pods that are charged to no queue, because none of their path is left in the policy. */
   readonly unchargedPods?: number;
-  /** Set while memory is full, and some waiting pods are in no figure. */
-  readonly omitsPods?: true | undefined;
   /** How many queues did not fit in the ConfigMap. */
   readonly omittedQueues?: number;
   readonly unmanaged?: Unmanaged[];

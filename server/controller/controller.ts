@@ -128,11 +128,8 @@ export class Controller {
       mayWrite: () => mayWrite() && this.#knowsUse(),
       read: async () => {
         const { text: policy, problem: policyProblem } = this.#policy;
-        const [report, omitsPods] = [await reporter.report(), this.pods.leavesPodsOut || undefined];
-        const [status, answers] = [
-          { ...report.status, policyProblem, omitsPods },
-          { ...report.answers, omitsPods },
-        ];
+        const { answers, ...report } = await reporter.report();
+        const status = { ...report.status, policyProblem };
         if (this.leading) this.status = status;
         return { policy, status, answers, hasUsage: this.#usage.expected };
       },

@@ -15,8 +15,6 @@ interface WatcherOptions<T> {
   log: Log;
   onPut: (object: T) => void;
   onRemove: (identity: Identity) => void;
-  /** Asked of an object that the cache lacks. One that is declined is offered again when it changes or is listed. */
-  accepts?: (object: T) => boolean;
   onCurrent?: (current: boolean) => void;
   /** Hears of each failed list or watch, before it is tried again. It may stop the watcher. */
   onFailure?: (error: unknown) => void;
@@ -107,8 +105,7 @@ export class Watcher<T extends KubeObject> {
     return listed;
   }
 
-  /** Takes an object out of the caller's cache. If it still exists, it is offered again as a declined one is. */
-  remove(identity: Identity): void {
+  private remove(identity: Identity): void {
     this.known.delete(identity);
     this.deliver(identity, () => this.options.onRemove(identity));
   }
@@ -278,7 +275,6 @@ export class Watcher<T extends KubeObject> {
     const isKnown = before?.uid === identity.uid;
     if (!isOlder(version, this.witness?.version)) this.witness = { ...identity, version };
     if (before && !isKnown) this.remove({ ...identity, uid: before.uid });
-    if (!isKnown && this.options.accepts?.(object) === false) return;
     const isNew = !isKnown || before.version !== version;
     this.known.set(identity, version);
     if (isNew) this.deliver(identity, () => this.options.onPut(object));

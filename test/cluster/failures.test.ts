@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { releasePatch } from '../../policies/pods/release.ts';
 import { explainRefusal } from '../../tools/commands/cluster/gated-pods.ts';
-import { failureOf, writePod } from '../../server/controller/effects/failure.ts';
+import { failureOf } from '../../server/controller/effects/failure.ts';
 import { connect, jsonPatchType } from '../../server/kube/client.ts';
 import { hasCause } from '../../server/kube/errors.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -18,7 +18,7 @@ async function waitingPod() {
   const team = await cluster.team({ paused: true });
   const patch = releasePatch({ pod: recordOf(await team.submit('pod')), groupId: 'id', at: 0 });
   const release = ({ name = 'pod', also = [], client = cluster.client } = {}) =>
-    writePod(client, team.path(name), {
+    client.send({
       method: 'PATCH',
       path: team.path(name),
       query: { dryRun: 'All' },
@@ -111,7 +111,7 @@ test('an eviction is refused under one budget that allows none, and under two', 
   await team.bind('pod');
   await team.run('pod');
   const evict = (uid = metadata.uid) =>
-    writePod(cluster.client, team.path('pod'), {
+    cluster.client.send({
       method: 'POST',
       path: team.path('pod', 'eviction'),
       body: {

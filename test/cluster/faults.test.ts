@@ -80,7 +80,7 @@ test('a release waits out Retry-After, then backs off from a 500, and keeps its 
   const team = await fullQueue();
   const busy = relay.inject({ code: 429, retryAfter: 2 }, isRelease, 1);
   const broken = relay.inject({ code: 500 }, isRelease, 1);
-  const repeated = relay.inject(undefined, (call) => isRelease(call) && !call.url.includes('dryRun'), 1);
+  const repeated = relay.inject(undefined, isRelease, 1);
   await team.finish('running');
   await expectNextAlone(team);
   const [first, second] = pauses({ hits: [busy, broken, repeated].flatMap(({ hits }) => hits) });

@@ -3,7 +3,6 @@ import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { byCreators } from '../bench/run.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
-import { statusOf } from '../support/observer.ts';
 import { isPodList, startRelay } from '../support/relay.ts';
 
 // What podgate does only when it has many pods.
@@ -18,7 +17,6 @@ const heavy = (index) => {
   const values = Array.from({ length: 250 }, (_, i) => `${index}-${i}-`.padEnd(60, 'x'));
   const nodeSelectorTerms = [{ matchExpressions: [{ key: 'pool', operator: 'NotIn', values }] }];
   return {
-    labels: { stays: `${index < 300}` },
     spec: { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } } },
   };
 };
@@ -78,45 +76,19 @@ test("one tenant leaves more finished pods than memory holds, and others' pods a
   await Promise.all([cluster.podgate.stop('SIGINT'), sloppy.clear(), other.clear()]);
 }, 300_000);
 
-test('with more pods than its memory holds, podgate refuses new ones and goes on releasing', async () => {
-  await cluster.podgate.startReplica();
-  // A list shows them in this order.
-  const [team, busy, idle] = [
-    await cluster.team({ quota: { cpu: 1 } }),
-    await cluster.team(),
-    await cluster.team({ quota: { cpu: 0 } }),
-  ];
-  const free = { requests: { memory: '1Mi' }, labels: { stays: 'false' } };
-  const member = { ...free, group: 'x', groupSize: 3 };
-  for (const name of ['x-0', 'x-1', 'x-2']) await team.submit(name, member);
-  // One pod of each sweep runs, and that must not make podgate keep all the others.
-  const sweeps = Array.from({ length: 28 }, (_, index) => `sweep-${index}`);
-  for (const group of sweeps) await team.submit(group, { ...free, group });
-  await team.untilReleased('x-0', 'x-1', 'x-2', ...sweeps);
-  await byCreators(1400, (index) => team.submit(`pod-${index}`, { ...heavy(index), group: sweeps[index % 28] }));
-  await byCreators(350, (index) => busy.submit(`pod-${index}`, heavy(10_000 + index)));
-  await idle.submit('small');
-  const queue = async ({ name }) => (await statusOf(cluster)).queues.find((one) => one.name === name);
-  await until(async () => (await queue(busy))?.running === 350, 'the releases');
-  // This replacement is listed when memory is already full, and before the members that run.
-  await cluster.setQueue(team.name, { paused: true });
-  await team.delete('x-0');
-  await team.submit('x-0', member);
-
-  await cluster.podgate.stop('SIGINT');
+test('when its memory is full, podgate refuses new pods and goes on releasing', async () => {
   const small = await cluster.podgate.startReplica(withSmallHeap);
-  await until(async () => (await statusOf(cluster)).omitsPods, 'the status to say that pods are left out');
-  expect((await queue(busy)).running).toBe(350);
-  expect((await runPodgate(cluster.plane, ['status'])).stdout).toContain('some waiting pods are left out');
+  const [team, idle] = [await cluster.team({ quota: { cpu: 1 } }), await cluster.team({ quota: { cpu: 0 } })];
+  const member = { requests: { memory: '1Mi' }, group: 'x', groupSize: 3 };
+  for (const name of ['x-0', 'x-1', 'x-2']) await team.submit(name, member);
+  await team.untilReleased('x-0', 'x-1', 'x-2');
+  await idle.submit('small');
+  const fill = async (from) => {
+    for (let index = from; index < from + 2000; index++) await team.submit(`pod-${index}`, heavy(index));
+  };
+  expect(await refusalOf(fill(0))).toMatch(/\[TooManyPods].*resources.limits.memory/);
   await cluster.setQueue(idle.name, { quota: { cpu: 1 } });
   await idle.untilReleased('small');
-  await cluster.setQueue(team.name, { paused: false });
-  await team.untilReleased('x-0');
-  // Pods that gave way may have left a little room.
-  const fill = async (from) => {
-    for (let index = from; index < from + 1000; index++) await team.submit(`pod-${index}`, heavy(index));
-  };
-  expect(await refusalOf(fill(2000))).toMatch(/\[TooManyPods].*resources.limits.memory/);
   await team.submit('unmanaged', { queue: undefined });
   await team.delete('x-1');
   await refusalOf(fill(3000));
@@ -125,12 +97,7 @@ test('with more pods than its memory holds, podgate refuses new ones and goes on
   const doctor = await runPodgate(cluster.plane, ['doctor', '--namespace', team.name]);
   expect(doctor.stdout).toMatch(/admission +fail.*memory is full/i);
 
-  for (const one of [team, busy])
-    await cluster.client.delete(one.path(), { labelSelector: 'stays=false', gracePeriodSeconds: 0 });
-  await until(async () => {
-    const [{ omitsPods }, { running, waiting }] = [await statusOf(cluster), await queue(team)];
-    return !omitsPods && running + waiting === 300;
-  }, 'the pods that were left out');
-  await team.submit('again');
+  await team.clear();
+  await until(() => team.submit('again').then(Boolean, () => false), 'a new pod to be accepted');
   expect(small.process.running).toBe(true);
 }, 300_000);

@@ -12,7 +12,7 @@ import { settledIds } from '../../policies/pods/forced.ts';
 import type { GroupIdentity } from '../../policies/pods/identity.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { Labels } from '../../policies/pods/selector.ts';
-import { failureOf, writePod } from '../../server/controller/effects/failure.ts';
+import { failureOf } from '../../server/controller/effects/failure.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import { messageOf } from '../../server/kube/errors.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
@@ -119,7 +119,7 @@ async function adoptPods(client: KubeClient, names: Set<string>, options: AdoptO
       ({ queue } = adoption);
       if (gates.length > 0) return report('Skipped', `It waits at the gate ${gates.join(', ')}. Create it again.`);
       const path = resourcePath('v1/pods', { namespace, name });
-      await writePod(client, path, {
+      await client.send({
         method: 'PATCH',
         path,
         query: { dryRun: options.dryRun ? 'All' : undefined },

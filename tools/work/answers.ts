@@ -29,11 +29,6 @@ export interface Answer extends Start, Pick<Explanation, 'queue' | 'reason' | 'f
 const answer = (reason: string, figures: string, remedy = ''): Answer => ({ reason, figures, remedy });
 
 const UNANSWERED = answer('Unknown', 'podgate has not answered for it yet', 'If this lasts, check that podgate runs.');
-const LEFT_OUT = answer(
-  'Unknown',
-  "podgate's memory is full, and it leaves some waiting pods out",
-  "It is taken up once other pods have gone, or an operator raises podgate's memory limit.",
-);
 const NONE: Answers = { version: 1, explanations: [], entries: {}, waiting: 0, downNodes: [], renamed: {} };
 
 export const isHeldBack = ({ gated, outcome, deletedAt }: PodRecord): boolean =>
@@ -74,7 +69,7 @@ export class AnswerReader {
     if (outcome) return answer('Finished', `it has ${outcome === 'outOfTime' ? 'run out of time' : outcome}`);
     if (deletedAt !== undefined)
       return answer('Terminating', (evictedFor ?? interruptedBy) ? 'podgate evicted it' : 'it is being deleted');
-    if (gated) return this.#waitOf(pod) ?? this.otherwise?.(pod) ?? (this.published.omitsPods ? LEFT_OUT : UNANSWERED);
+    if (gated) return this.#waitOf(pod) ?? this.otherwise?.(pod) ?? UNANSWERED;
     return this.#brokenGangOf(pod) ?? this.stateOf(pod);
   }
 
@@ -91,7 +86,7 @@ export class AnswerReader {
   isFinal(pod: PodRecord): boolean {
     if (!isHeldBack(pod) || this.otherwise) return true;
     const found = this.#waitOf(pod);
-    return found ? found.noEstimate !== NOT_YET && found.reason !== 'Releasing' : this.published.omitsPods === true;
+    return found !== undefined && found.noEstimate !== NOT_YET && found.reason !== 'Releasing';
   }
 
   /** The queue that it waits in or is charged to, by its name in the policy. */

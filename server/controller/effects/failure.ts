@@ -1,4 +1,3 @@
-import { jsonPatchType, type KubeClient, type KubeRequest } from '../../kube/client.ts';
 import { ApiError, hasCause } from '../../kube/errors.ts';
 
 /**
@@ -11,18 +10,17 @@ import { ApiError, hasCause } from '../../kube/errors.ts';
 export type WriteFailure =
   { readonly kind: 'conflict' | 'unknown' } | { readonly kind: 'refused'; readonly message: string };
 
-/** An answer that an outage could also have given, and that `writePod` has traced to a refusal. */
-class ConfirmedRefusal extends ApiError {}
-
 /** The API server gives these only before it stores anything. An admission webhook may choose any code. */
 const REFUSING_CODES = [400, 403, 404, 409, 413, 422];
 
-/** Goes by the answer's code, reason and details. Its message is only passed on. */
+/** A webhook that denies with 500, and a pod under two disruption budgets, differ from a timeout of etcd only in these words. */
+const REFUSING_WORDS = /^admission webhook ".*" denied the request|^This pod has more than one PodDisruptionBudget/;
+
 export function failureOf(error: unknown): WriteFailure {
   if (!(error instanceof ApiError) || !error.status) return { kind: 'unknown' };
   if (isConflict(error)) return { kind: 'conflict' };
   const refused =
-    error instanceof ConfirmedRefusal ||
+    REFUSING_WORDS.test(error.status.message ?? '') ||
     REFUSING_CODES.includes(error.code) ||
     hasCause(error, 'DisruptionBudget') ||
     isAdmissionFault(error);
@@ -47,35 +45,4 @@ function isConflict({ code, status }: ApiError): boolean {
 export function isAdmissionFault(error: unknown): boolean {
   const status = error instanceof ApiError ? error.status : undefined;
   return status?.reason === 'InternalError' && Boolean(status.details?.causes?.length);
-}
-
-/**
- * Sends a write to the pod at `podPath`, or to a subresource of it, and throws an error for `failureOf`.
- *
- * A webhook that denies with 500, a pod under two disruption budgets and a write that timed out in etcd all give the
- * same bare Status. It counts as a refusal only if a dry run, which stores nothing, gets the very same answer, while
- * requests just before and after it show that storage works.
- */
-export async function writePod(client: KubeClient, podPath: string, request: KubeRequest): Promise<void> {
-  const tryOut = (tried: KubeRequest): Promise<unknown> =>
-    client.send({ ...tried, query: { ...tried.query, dryRun: 'All' } }).catch((error: unknown) => error);
-  // This test fails once the pod has been read from etcd, and before any webhook is called.
-  const body = [{ op: 'test', path: '/metadata/uid', value: '' }];
-  const storageWorks = async (): Promise<boolean> =>
-    failureOf(await tryOut({ method: 'PATCH', path: podPath, contentType: jsonPatchType, body })).kind === 'conflict';
-
-  try {
-    await client.send(request);
-  } catch (error) {
-    if (!isDoubtful(error) || !(await storageWorks())) throw error;
-    const again = await tryOut(request);
-    if (!(again instanceof ApiError) || again.message !== error.message || !(await storageWorks())) throw error;
-    throw new ConfirmedRefusal(error.message, error.code, error.status);
-  }
-}
-
-/** A server that asks for a pause gets no further requests. */
-function isDoubtful(error: unknown): error is ApiError {
-  if (!(error instanceof ApiError)) return false;
-  return error.status !== undefined && error.retryAfterMs === undefined && failureOf(error).kind === 'unknown';
 }

@@ -10,7 +10,7 @@ import { hasCode, messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { readPod } from '../read-pod.ts';
 import type { WorkloadApi } from '../workload-api.ts';
-import { failureOf, writePod } from './failure.ts';
+import { failureOf } from './failure.ts';
 import { Unanswered } from './unanswered.ts';
 import { WorkloadEdits } from './workload-edits.ts';
 
@@ -163,7 +163,7 @@ export class Interrupter {
       metadata: { name: pod.name, namespace: pod.namespace },
       deleteOptions: { preconditions: { uid: pod.uid }, ...options },
     };
-    return writePod(this.api.client, pathOf(pod), { method: 'POST', path: pathOf(pod, 'eviction'), body });
+    return this.api.client.send({ method: 'POST', path: pathOf(pod, 'eviction'), body });
   }
 
   /** False if the pod has finished or gone by itself, and so is to be left alone. */
@@ -202,7 +202,7 @@ export class Interrupter {
 
   #patch(pod: PodRecord, body: unknown): Promise<void> {
     const path = pathOf(pod);
-    return writePod(this.api.client, path, {
+    return this.api.client.send({
       method: 'PATCH',
       path,
       body,

@@ -27,7 +27,7 @@ import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { readPod } from '../read-pod.ts';
 import type { WorkloadApi } from '../workload-api.ts';
-import { failureOf, writePod } from './failure.ts';
+import { failureOf } from './failure.ts';
 import { Interrupter, VictimError } from './interrupter.ts';
 import { Turns } from './turns.ts';
 import { WorkloadEdits } from './workload-edits.ts';
@@ -171,7 +171,7 @@ export class Writer {
     const path = resourcePath('v1/pods', release.pod);
     if (release.pin?.within && release.pin.node) await this.#nominate(release.pod, release.pin.node);
     try {
-      await writePod(client, path, {
+      await client.send({
         method: 'PATCH',
         path,
         body: releasePatch(release),

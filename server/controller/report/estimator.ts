@@ -11,6 +11,7 @@ import { messageOf } from '../../kube/errors.ts';
 import type { Context } from '../context.ts';
 import { inSlices } from '../slices.ts';
 import { heapToSpare } from '../sources/memory.ts';
+import { ask } from '../thread.ts';
 import type { Order, Reply } from './estimate-thread.ts';
 
 const A_MESSAGE = { inputs: 250, estimates: 1000 };
@@ -114,11 +115,6 @@ export class Estimator {
   }
 
   #ask(order: Order): Promise<Reply> {
-    const worker = (this.#worker ??= new Worker(new URL('estimate-thread.js', import.meta.url)));
-    worker.postMessage(order);
-    return new Promise<Reply>((resolve, reject) => {
-      worker.on('message', resolve).on('error', reject).unref();
-      worker.on('exit', () => reject(new Error('the thread was stopped')));
-    }).finally(() => worker.removeAllListeners('message').removeAllListeners('error').removeAllListeners('exit'));
+    return ask((this.#worker ??= new Worker(new URL('estimate-thread.js', import.meta.url))), order);
   }
 }

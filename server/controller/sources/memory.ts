@@ -1,7 +1,7 @@
 import { getHeapStatistics } from 'node:v8';
 
 /** Parts of the heap. Each leaves room for garbage, for the next step, and at last for a second cache. */
-const SHARE = { roomy: 0.6, full: 0.7, overflowing: 0.8 };
+const SHARE = { roomy: 0.6, full: 0.7, most: 0.8 };
 /** With fewer, a full heap is not the pods' doing, and passes: it holds a large review or policy. */
 const LEAST_PODS = 200;
 /** V8's limit includes its young generation, where nothing stays. */
@@ -13,7 +13,7 @@ function heapShare(): number {
 }
 
 /** The bytes that a thread may take. They come out of the heap's allowance, since both share the container's limit. */
-export const heapToSpare = (): number => (SHARE.overflowing - heapShare()) * getHeapStatistics().heap_size_limit;
+export const heapToSpare = (): number => (SHARE.most - heapShare()) * getHeapStatistics().heap_size_limit;
 
 /**
  * How many pods the heap holds. Pods differ too much in size to work that out, so it is the count at which the heap
@@ -22,22 +22,12 @@ export const heapToSpare = (): number => (SHARE.overflowing - heapShare()) * get
 export class PodMemory {
   #pods = 0;
   #most = Infinity;
-  #share = 0;
 
   constructor(private readonly measure = heapShare) {}
 
   /** Whether new pods must be refused. */
   get full(): boolean {
     return this.#pods >= this.#most;
-  }
-
-  /** Whether waiting pods that exist already must be left out, as after a restart with less memory. */
-  get overflowing(): boolean {
-    return this.full && this.#share > SHARE.overflowing;
-  }
-
-  get roomy(): boolean {
-    return this.#share < SHARE.roomy;
   }
 
   get pods(): number {
@@ -47,10 +37,11 @@ export class PodMemory {
   /** Says how many pods are kept now. */
   update(pods: number): void {
     const grew = pods > this.#pods;
-    [this.#pods, this.#share] = [pods, this.measure()];
+    const share = this.measure();
+    this.#pods = pods;
     // The count falls again if heavier pods take the place of lighter ones.
-    const isPast = this.#most === Infinity ? this.#share > SHARE.full : grew && this.#share > SHARE.overflowing;
-    if (this.roomy) this.#most = Infinity;
+    const isPast = this.#most === Infinity ? share > SHARE.full : grew && share > SHARE.most;
+    if (share < SHARE.roomy) this.#most = Infinity;
     else if (isPast && pods >= LEAST_PODS) this.#most = Math.min(this.#most, pods);
   }
 }

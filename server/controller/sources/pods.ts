@@ -14,7 +14,6 @@ import { readPod } from '../read-pod.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';
-import { isShort, Overflow } from './overflow.ts';
 import { disruptionIn, type Recorder } from '../../../policies/record/recorder.ts';
 
 /** When to ask after an allowed pod that the watch has not shown. Its creation can still fail after the review. */
@@ -23,19 +22,14 @@ const EXPECT_MS = 10_000;
 const QUIET_MS = 600_000;
 /** A heap that was full of garbage empties with no pod's doing. */
 const MEASURE_AGAIN_MS = 1000;
-/** Pods that were left out are looked for once this part of the others is left, and else after this long. */
-const LIST_AGAIN = { below: 0.9, afterMs: 600_000 };
 
 /** Keeps the engine's pods the same as the cluster's managed ones. */
 export class Pods {
   readonly watcher: Watcher<Pod>;
   readonly memory = new PodMemory();
   readonly #mark: Mark;
-  /** Set while waiting pods are left out, with how many were kept then. */
-  #leftOut: { readonly overflow: Overflow; readonly since: number; kept: number } | undefined;
   #measureAgain: NodeJS.Timeout | undefined;
   #quietUntil = 0;
-  #isSecondList = false;
   readonly #parts = new Parts();
   readonly #expected = new Map<string, NodeJS.Timeout>();
 
@@ -57,7 +51,6 @@ export class Pods {
         else this.#putOutsider(pod.metadata?.uid ?? '', outsiderOf(pod));
         this.#mark.note(pod);
       },
-      accepts: (pod) => this.#admit(pod),
       onRemove: ({ uid }) => {
         recorder.remove(uid, context.client.now());
         this.#remove(uid);
@@ -66,14 +59,9 @@ export class Pods {
       onCurrent: (current) => {
         engine.apply({ kind: 'podsListed', listed: current }, context.client.now());
         if (current) recorder.listed(context.client.now());
-        if (current) this.#listed();
         changed();
       },
     });
-  }
-
-  get leavesPodsOut(): boolean {
-    return this.#leftOut !== undefined;
   }
 
   /**
@@ -82,12 +70,14 @@ export class Pods {
    */
   async catchUp(): Promise<void> {
     const pod = this.#toMark();
-    if (!pod || !(await this.#mark.comesBack(pod)) || this.#mayLackMembers()) await this.watcher.relist();
+    if (!pod || !(await this.#mark.comesBack(pod))) await this.watcher.relist();
   }
 
   /** While memory is full, the only new pods that come in are those that a running group lacks. */
   hasRoomFor(pod: Pod): boolean {
-    return !this.memory.full || isShort(this.engine.view().groupsByKey.get(recordOf(pod).group.key));
+    if (!this.memory.full) return true;
+    const census = this.engine.view().groupsByKey.get(recordOf(pod).group.key)?.census();
+    return census !== undefined && census.running > 0 && census.running + census.waiting + census.blocked < census.quorum;
   }
 
   /** Charges a pod that a review has just let through without a gate, so that the next review counts it. */
@@ -117,35 +107,6 @@ export class Pods {
     return last;
   }
 
-  /** A member may have been left out before its group was seen to run. A list offers it again. */
-  #mayLackMembers(): boolean {
-    return this.leavesPodsOut && [...this.engine.view().groupsByKey.values()].some((group) => isShort(group));
-  }
-
-  #listed(): void {
-    this.#isSecondList = !this.#isSecondList && this.#mayLackMembers();
-    if (this.#isSecondList) this.watcher.relist().catch(() => undefined);
-  }
-
-  #admit(pod: Pod): boolean {
-    const { overflowing, pods } = this.memory;
-    if (!overflowing) {
-      this.#leftOut?.overflow.add(recordOf(pod));
-      return true;
-    }
-    if (!this.#leftOut) {
-      this.context.log.warn({ pods }, 'Memory is full, so some waiting pods are left out until others have gone');
-      // The view itself would keep the cache of an old policy alive.
-      const { members, groupsByKey } = this.engine.view();
-      this.#leftOut = { overflow: new Overflow({ members, groupsByKey }), since: performance.now(), kept: pods };
-      this.changed();
-    }
-    this.#leftOut.kept = pods;
-    const displaced = this.#leftOut.overflow.displacedBy(recordOf(pod));
-    for (const other of displaced ?? []) this.watcher.remove(other);
-    return displaced !== undefined;
-  }
-
   #measure(): void {
     const wasFull = this.memory.full;
     this.memory.update(this.engine.view().members.size);
@@ -154,18 +115,11 @@ export class Pods {
       this.#quietUntil = performance.now() + QUIET_MS;
       this.context.log.warn({ pods }, "Memory is full, so new managed pods are refused. Raise podgate's memory limit");
     }
-    if ((full || this.#leftOut) && !this.#measureAgain)
-      this.#measureAgain = setTimeout(() => this.#review(), MEASURE_AGAIN_MS).unref();
-  }
-
-  #review(): void {
-    this.#measureAgain = undefined;
-    this.#measure();
-    if (!this.#leftOut || !this.watcher.current) return;
-    const [{ kept, since }, { pods, roomy }] = [this.#leftOut, this.memory];
-    if (!roomy && pods >= kept * LIST_AGAIN.below && performance.now() < since + LIST_AGAIN.afterMs) return;
-    this.#leftOut = undefined;
-    this.watcher.relist().catch(() => undefined);
+    const again = (): void => {
+      this.#measureAgain = undefined;
+      this.#measure();
+    };
+    if (full) this.#measureAgain ??= setTimeout(again, MEASURE_AGAIN_MS).unref();
   }
 
   #put(pod: Pod): PodRecord {

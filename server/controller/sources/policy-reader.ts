@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { POLICY_FILE } from '../../../policies/keys.ts';
+import { ask } from '../thread.ts';
 import { perform, type Outcome, type PolicyTask } from './policy-tasks.ts';
 
 /** What is read in a few tens of milliseconds. With an anchor or a schedule, a short text can take long. */
@@ -21,11 +22,7 @@ function areShort(texts: readonly string[]): boolean {
 
 async function inThread(task: PolicyTask): Promise<Outcome> {
   const worker = new Worker(new URL('policy-thread.js', import.meta.url));
-  worker.postMessage(task);
-  const outcome = await new Promise<Outcome>((resolve, reject) => {
-    worker.on('message', resolve).on('error', reject).on('messageerror', reject).unref();
-    worker.on('exit', () => reject(new Error('the thread that reads the policy was stopped')));
-  }).finally(() => void worker.terminate());
+  const outcome = await ask<Outcome>(worker, task).finally(() => void worker.terminate());
   // Taking in a large policy is a long step, and so is what the caller does with it.
   await nextTurn();
   return outcome;

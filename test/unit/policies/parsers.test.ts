@@ -11,6 +11,7 @@ import { orRefusal, Refusal } from '../../../policies/errors.ts';
 import { LIMITS } from '../../../policies/limits.ts';
 import { formatQuantity, parseQuantity } from '../../../policies/pods/quantity.ts';
 import { Engine } from '../../../policies/engine/engine.ts';
+import { fuzz, readers } from '../../support/fuzz.ts';
 
 /** Any other error fails the property. Both outcomes must occur, or the input never got past the first check. */
 function givesValueOrRefusal(input, read, numRuns, checkRefusal) {
@@ -99,6 +100,10 @@ test('any text is a policy, or is refused with a line that it has', () => {
     expect(code).toBe('InvalidPolicy');
     expect(problems[0].line).toSatisfy((line) => line >= 1 && line <= text.split(/\r\n?|\n/).length);
   });
+});
+
+test.each(Object.keys(readers))('damaged %s are read soundly, or refused', (name) => {
+  expect(Object.values(fuzz(name, { seed: 3, numRuns: 300 }))).not.toContain(0);
 });
 
 const reviewOf = (object) => ({

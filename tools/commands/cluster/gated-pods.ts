@@ -6,7 +6,7 @@ import { settledIds } from '../../../policies/pods/forced.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { forcedReleasePatch } from '../../../policies/pods/release.ts';
-import { failureOf, isAdmissionFault, writePod } from '../../../server/controller/effects/failure.ts';
+import { failureOf, isAdmissionFault } from '../../../server/controller/effects/failure.ts';
 import { jsonPatchType, type KubeClient, type Query } from '../../../server/kube/client.ts';
 import { hasCause, messageOf } from '../../../server/kube/errors.ts';
 import { named, resourcePath } from '../../../server/kube/paths.ts';
@@ -87,7 +87,7 @@ export async function forceRelease(
     const path = resourcePath('v1/pods', { namespace: pod.namespace, name: pod.name });
     const release = { pod, groupId: ids.get(pod.group.key) ?? randomUUID(), flavor: flavorOf?.(pod), at: Date.now() };
     const write = (stamped: boolean): Promise<void> =>
-      writePod(client, path, {
+      client.send({
         method: 'PATCH',
         path,
         query: { dryRun: dryRun ? 'All' : undefined },

@@ -1,4 +1,5 @@
 // Lays out a table within a fixed width, so that it reads the same in a terminal, a log and a ticket.
+// The libraries that wrap cells spoil names that someone must type: table breaks a long one, and cli-table3 cuts it.
 
 export const WIDTH = 100;
 
