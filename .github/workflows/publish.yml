@@ -1,5 +1,5 @@
 # A tag vX.Y.Z publishes REGISTRY/podgate:X.Y.Z and the chart oci://REGISTRY/charts/podgate.
-# docs/operations.md lists the variable and the secrets.
+# docs/contributing.md lists the variable and the secrets.
 name: publish
 
 on:

@@ -20,6 +20,11 @@ const BINDS_MS = 5000;
 /** The cluster autoscaler itself gives up on a node after this long. */
 const NODES_COME_MS = 900_000;
 
+/** Kubernetes evicts a dead node's pods after this long, and their Job counts that. */
+const TOLERATED_MS = 300_000;
+
+const aheadOfKubernetes = (after: number): number => (after > TOLERATED_MS ? after : Math.min(after, TOLERATED_MS - 15_000));
+
 /** When a released group's time is up, and what follows. */
 interface Deadline {
   readonly cause: 'startTimeout' | 'recovery' | 'runLimit' | 'window' | 'pinLost';
@@ -134,7 +139,7 @@ export class Timeouts {
     group.broken = damage && {
       ...damage,
       since,
-      until: since + after,
+      until: since + (damage.onDownNodes > 0 ? aheadOfKubernetes(after) : after),
       evicts: evict && startsAgain(group),
       isReported,
     };

@@ -40,7 +40,7 @@ export function readOptions() {
   const kueueHelp = 'drive a Kueue that already runs, in place of podgate';
   const command = new Command('make bench')
     .usage("BENCH='[options]'")
-    .description('Measures podgate against the least that a scheduling gate can cost. See docs/performance.md.')
+    .description('Measures podgate against the least that a scheduling gate can cost. See test/bench/README.md.')
     .option('--only <a,b>', `some of ${all.join(', ')}`, scenarios)
     .option('--rounds <n>', 'how often to measure each figure', rounds, 3)
     .option('--scale <fraction>', "shrink every scenario but the engine's, for a smoke test", scale, 1)

@@ -12,7 +12,8 @@ const read = (path) => readFileSync(path, 'utf8');
 const docs = readdirSync('docs')
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`);
-const pages = ['README.md', ...docs];
+const guides = ['deploy/sandbox', 'test', 'test/bench', 'tools/kueue', 'tools/simulate', 'tools/suggest'];
+const pages = ['README.md', 'CHANGELOG.md', ...docs, ...guides.map((folder) => `${folder}/README.md`)];
 const choicesOf = (command) => command.registeredArguments.flatMap(({ argChoices }) => argChoices?.[0] ?? []);
 const leavesOf = (parent, prefix = '') =>
   parent.commands.flatMap((command) =>

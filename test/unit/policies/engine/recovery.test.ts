@@ -48,6 +48,11 @@ describe('a broken gang', () => {
     expect(causes(cluster.start('Job', 'q/train', 2, gpu).wait('301s'))).toEqual(['recovery']);
   });
 
+  test('on a dead node is interrupted before Kubernetes would evict its pod', () => {
+    const cluster = onNodes('abc').start('Job', 'q/train', 2, gpu).setReady('a', false);
+    expect([causes(cluster.wait('284s')), causes(cluster.wait('1s'))]).toEqual([[], ['recovery']]);
+  });
+
   test('whose node comes back in time is left alone', () => {
     const cluster = onNodes('ab').start('Job', 'q/train', 2, gpu).setReady('a', false).wait('4m');
     expect(causes(cluster.setReady('a', true).wait('1h'))).toEqual([]);
