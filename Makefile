@@ -1,4 +1,4 @@
-.PHONY: manifests build demo sandbox image test test-unit test-image test-package test-e2e soak bench lint dependencies browser linux-root
+.PHONY: manifests build demo sandbox image test test-all test-slow test-unit test-image test-package test-e2e soak bench lint dependencies browser linux-root
 
 build: dependencies
 	npm run --silent build
@@ -17,7 +17,12 @@ lint: dependencies
 
 test:
 	@$(MAKE) --no-print-directory -j3 browser lint build
-	npx vitest run
+	npx vitest run --project unit --project cluster
+
+test-all: test test-slow test-package test-e2e
+
+test-slow: dependencies browser
+	npx vitest run --project slow
 
 test-unit: dependencies
 	npx vitest run --project unit

@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -31,7 +31,7 @@ jobs:
           path: ~/.cache/podgate
           key: programs-${{ runner.os }}-${{ hashFiles('deploy/sandbox/programs/catalog.ts') }}
       - run: make test
-      - run: make test-package
+      - run: make test-slow test-package
 
   image:
     runs-on: ubuntu-24.04

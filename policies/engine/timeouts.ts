@@ -23,7 +23,8 @@ const NODES_COME_MS = 900_000;
 /** Kubernetes evicts a dead node's pods after this long, and their Job counts that. */
 const TOLERATED_MS = 300_000;
 
-const aheadOfKubernetes = (after: number): number => (after > TOLERATED_MS ? after : Math.min(after, TOLERATED_MS - 15_000));
+const aheadOfKubernetes = (after: number): number =>
+  after > TOLERATED_MS ? after : Math.min(after, TOLERATED_MS - 15_000);
 
 /** When a released group's time is up, and what follows. */
 interface Deadline {

@@ -125,7 +125,7 @@ test('adopt takes a workload in each spelling', async () => {
 
 test('bash completes with the script that podgate prints', async () => {
   const tab = 'COMP_WORDS=(podgate usage --by ""); COMP_CWORD=3; _podgate; echo "${COMPREPLY[@]}"';
-  expect((await bash(`eval "$(podgate completion bash)"; ${tab}`)).stdout).toBe('queue user\n');
+  expect((await bash(`eval "$(podgate completion bash)"; ${tab}`)).stdout).toBe('queue user flavor namespace\n');
 });
 
 test('policy apply refuses while Helm owns the ConfigMap, and with no replica it gives up waiting', async () => {

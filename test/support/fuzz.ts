@@ -36,7 +36,20 @@ const POLICIES = [
   /```yaml\n([^]*?)```/.exec(read('docs/planning.md'))[1],
   'version: 1\nwindows: { n: { schedule: "0 20 * * 1-5", timeZone: UTC, for: 1h, nodes: { a: b } } }\nqueues:\n  a: &a { namespaces: [x] }\n  b: { <<: *a }\n',
 ];
-const YAML = [...'[]{},:?-#|>"\'\\%!\t\n\r\0 a1*/', ': ', '- ', '\n  ', '&a ', '*a ', '<<: ', '\n---\n', '!!set ', '__proto__', '\ufeff', '\u00a0'];
+const YAML = [
+  ...'[]{},:?-#|>"\'\\%!\t\n\r\0 a1*/',
+  ': ',
+  '- ',
+  '\n  ',
+  '&a ',
+  '*a ',
+  '<<: ',
+  '\n---\n',
+  '!!set ',
+  '__proto__',
+  '\ufeff',
+  '\u00a0',
+];
 
 /** podgate reads every scalar as text, and the library does so under this schema. */
 const asText = (text) => parse(text, { schema: 'failsafe', merge: true, logLevel: 'silent' });
@@ -99,6 +112,9 @@ export const readers = { policies, traces, dockerfiles };
 /** Returns how many inputs were read, and how many refused. */
 export function fuzz(name, options) {
   const seen = { read: 0, refused: 0 };
-  fc.assert(readers[name]((outcome) => void seen[outcome]++), options);
+  fc.assert(
+    readers[name]((outcome) => void seen[outcome]++),
+    options,
+  );
   return seen;
 }

@@ -7,7 +7,7 @@ export type DecimalMark = (typeof DECIMAL_MARKS)[number];
 
 const spelling = (decimal: string, thousands: string): RegExp =>
   new RegExp(
-    `^[+-]?(?=\\D?\\d)(?:\\d*|[1-9]\\d{0,2}(?:[${thousands}'’\\s]\\d{3})+)(?:[${decimal}]\\d*)?(?:e[+-]?\\d+)?$`,
+    `^[+-]?(?=[${decimal}]?\\d)(?:\\d*|[1-9]\\d{0,2}(?:[${thousands}'’\\s]\\d{3})+)(?:[${decimal}]\\d*)?(?:e[+-]?\\d+)?$`,
     'i',
   );
 

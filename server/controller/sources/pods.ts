@@ -77,7 +77,9 @@ export class Pods {
   hasRoomFor(pod: Pod): boolean {
     if (!this.memory.full) return true;
     const census = this.engine.view().groupsByKey.get(recordOf(pod).group.key)?.census();
-    return census !== undefined && census.running > 0 && census.running + census.waiting + census.blocked < census.quorum;
+    return (
+      census !== undefined && census.running > 0 && census.running + census.waiting + census.blocked < census.quorum
+    );
   }
 
   /** Charges a pod that a review has just let through without a gate, so that the next review counts it. */

@@ -43,6 +43,7 @@ test('another row or a flag settles an ambiguous cell', () => {
 test.each([
   ['a,01/02/2030,1,1', /row 2, column "submit": .* Give --dates/],
   ['a,2030-02-30,1,1', /row 2, column "submit": "2030-02-30" is not a time/],
+  ['a,E10,1,1', /row 2, column "submit": "E10" is not a time/],
   ['a,0,1,1\n\na,2030-01-01,1,1', /row 4, .* which hold seconds/],
   ['a,1893456000000,1,1', /too large for seconds/],
   ['a,0,"1,234",1', /could be 1234 or 1.234. Give --decimal/],
