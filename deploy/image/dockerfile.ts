@@ -33,28 +33,33 @@ const COPY = /^(?:--from=(\w+) )?((?:[\w./][\w./-]* )+)([\w./-]+)$/;
 
 const unreadable = (line: string): Error => new Error(`The build without an engine cannot carry out "${line}".`);
 
-/** An engine would expand a variable, so these take only plain words. */
-const [WORKDIR, USER] = [/^\/[\w./-]*$/, /^\w+(:\w+)?$/];
-/** Nor is a command read that has flags, a list, a here-document or a further line. */
-const NO_PLAIN_COMMAND = /^\s*(--|\[)|<<|\\\s*$/;
+/** What may follow each instruction. An engine would expand a variable, and read flags, a here-document or a further line. */
 const WORDS = /^\[("[^"\\\p{Cc}]*"(, ?"[^"\\\p{Cc}]*")*)?\]$/u;
+const FORMS = new Map([
+  ['WORKDIR', /^\/[\w./-]*$/],
+  ['USER', /^\w+(:\w+)?$/],
+  ['ENV', /^\w+=\w+$/],
+  ['ENTRYPOINT', WORDS],
+  ['CMD', WORDS],
+  ['RUN', /^(?!\s*(--|\[)|.*<<|.*\\\s*$)/],
+  ['COPY', COPY],
+]);
 
 const wordsIn = (list: string): string[] => list.split('"').filter((_, index) => index % 2 === 1);
 
 function addTo(stage: Stage, line: string, earlier: readonly Stage[]): void {
-  const [, instruction, text = ''] = /^(\w+) (.+)$/.exec(line) ?? [];
-  const [, from, sources, target] = COPY.exec(text) ?? [];
-  const isSourceKnown = from === undefined || earlier.some(({ name }) => name === from);
-  if (instruction === 'WORKDIR' && WORKDIR.test(text) && stage.steps.length === 0) stage.workdir = text;
-  else if (instruction === 'USER' && USER.test(text)) stage.user = text;
-  else if (instruction === 'ENV' && /^\w+=\w+$/.test(text)) stage.environment.push(text);
-  else if (instruction === 'ENTRYPOINT' && WORDS.test(text)) stage.entrypoint = wordsIn(text);
-  else if (instruction === 'CMD' && WORDS.test(text)) stage.command = wordsIn(text);
-  else if (instruction === 'RUN' && !NO_PLAIN_COMMAND.test(text) && stage.environment.length === 0)
-    stage.steps.push({ kind: 'run', command: text });
-  else if (instruction === 'COPY' && sources && target && isSourceKnown) {
+  const [, instruction = '', text = ''] = /^(\w+) (.+)$/.exec(line) ?? [];
+  if (!FORMS.get(instruction)?.test(text)) throw unreadable(line);
+  const [, from, sources = '', target = ''] = COPY.exec(text) ?? [];
+  if (instruction === 'WORKDIR' && stage.steps.length === 0) stage.workdir = text;
+  else if (instruction === 'USER') stage.user = text;
+  else if (instruction === 'ENV') stage.environment.push(text);
+  else if (instruction === 'ENTRYPOINT') stage.entrypoint = wordsIn(text);
+  else if (instruction === 'CMD') stage.command = wordsIn(text);
+  else if (instruction === 'RUN' && stage.environment.length === 0) stage.steps.push({ kind: 'run', command: text });
+  else if (instruction === 'COPY' && (!from || earlier.some(({ name }) => name === from)))
     stage.steps.push({ kind: 'copy', stage: from, sources: sources.trim().split(' '), target });
-  } else throw unreadable(line);
+  else throw unreadable(line);
 }
 
 export function readDockerfile(text = readFileSync(join(packageRoot, 'deploy', 'Dockerfile'), 'utf8')): Dockerfile {

@@ -121,7 +121,7 @@ export class Pods {
       this.#measureAgain = undefined;
       this.#measure();
     };
-    if (full) this.#measureAgain ??= setTimeout(again, MEASURE_AGAIN_MS).unref();
+    if (full && !this.#measureAgain) this.#measureAgain = setTimeout(again, MEASURE_AGAIN_MS).unref();
   }
 
   #put(pod: Pod): PodRecord {
