@@ -1,5 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
-import type { FastifyInstance } from 'fastify';
+import { type FastifyInstance, fastify } from 'fastify';
 import { pino } from 'pino';
 import { startCertificateFiles } from './certs/files.ts';
 import { startCertificates, type Certificates } from './certs/certificates.ts';
@@ -9,9 +9,16 @@ import { messageOf } from './kube/errors.ts';
 import type { ClusterChoice } from './kube/kubeconfig.ts';
 import { resourcePath } from './kube/paths.ts';
 import { Metrics, SAMPLE_MS } from './metrics/metrics.ts';
-import { healthServer } from './webhook/health.ts';
 import { addReviewRoutes } from './webhook/routes.ts';
 import { WebhookServer } from './webhook/server.ts';
+
+function healthServer(isReady: () => boolean, metrics: Metrics): FastifyInstance {
+  const app = fastify({ forceCloseConnections: true, requestTimeout: 10_000, connectionTimeout: 120_000 });
+  app.get('/healthz', () => 'ok\n');
+  app.get('/readyz', (_, reply) => (isReady() ? 'ok\n' : reply.code(503).send('not ready\n')));
+  app.get('/metrics', async (_, reply) => reply.type(metrics.registry.contentType).send(await metrics.scrape()));
+  return app;
+}
 
 export interface ServeOptions extends ClusterChoice {
   namespace: string;

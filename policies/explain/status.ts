@@ -8,7 +8,7 @@ import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import { atOnce, type Stepwise } from '../stepwise.ts';
 import { REASONS, type Reason } from '../published/reasons.ts';
-import type { LineEntry, QueueStatus, ResourceStatus, Status } from '../published/status.ts';
+import type { LineEntry, QueueStatus, ResourceStatus, Status, Unmanaged } from '../published/status.ts';
 import { describeWait, inPublic } from '../published/wait.ts';
 import { capacityOf } from './capacity.ts';
 import { countPods, type PodCounts } from './counts.ts';
@@ -16,8 +16,29 @@ import { lentIn } from './lent.ts';
 import type { Line, Lines } from './lines.ts';
 import type { Waiting } from './survey.ts';
 import { totalsIn, type Totals } from './totals.ts';
-import { unmanagedIn } from './unmanaged.ts';
 import { budgetsOf, calendarOf } from './calendar.ts';
+import { places } from '../config/policy.ts';
+import { unitOf } from '../nodes/records.ts';
+
+/** It keeps the status small, whatever the policy limits. */
+const MOST_ROWS = 64;
+
+/** A row for each resource that a queue limits. Only `placement` makes podgate watch those pods. */
+function unmanagedIn({ policy, cache }: View): { unmanaged?: Unmanaged[] } {
+  const { known, unmanaged } = cache.room.nodes;
+  if (!policy || !known || !places(policy)) return {};
+  const limited = new Set<string>();
+  for (const queue of cache.queues.values()) {
+    for (const { resource } of queue.parent ? [] : queue.named.keys()) limited.add(resource);
+    for (const resource of queue.policy.users.limit.keys()) limited.add(resource);
+  }
+  return {
+    unmanaged: [...limited].slice(0, MOST_ROWS).map((resource) => ({
+      resource,
+      held: formatQuantity((unmanaged.get(resource) ?? 0n) * unitOf(resource), resource),
+    })),
+  };
+}
 
 function pauseText({ policy }: Queue, flavor?: string): { pausedBecause?: string } {
   const pausedBecause = pauseOf(policy, flavor)?.because;

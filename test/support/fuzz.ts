@@ -7,8 +7,8 @@ import { readDocument } from '../../policies/config/document.ts';
 import { warningsAbout } from '../../policies/config/doubts.ts';
 import { readPolicy } from '../../policies/config/parse.ts';
 import { orRefusal, Refusal } from '../../policies/errors.ts';
-import { sheetOf } from '../../tools/simulate/report/sheet.ts';
-import { traceOf } from '../../tools/simulate/trace.ts';
+import { sheetOf } from '../../tools/simulate/trace/sheet.ts';
+import { traceOf } from '../../tools/simulate/trace/trace.ts';
 
 // Properties of the readers that parse text by hand. Each calls `count` with what became of an input.
 

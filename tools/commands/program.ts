@@ -1,6 +1,6 @@
 import { Argument, Option, type Command } from 'commander';
-import { DATE_ORDERS, TIME_UNITS } from '../simulate/date-choices.ts';
-import { DECIMAL_MARKS } from '../simulate/numbers.ts';
+import { DATE_ORDERS, TIME_UNITS } from '../simulate/trace/date-choices.ts';
+import { DECIMAL_MARKS } from '../simulate/trace/numbers.ts';
 import { clusterCommand, port, program as serverProgram } from '../../server/command.ts';
 import type { Shell } from './completion.ts';
 import type { DoctorOptions } from './doctor.ts';

@@ -2,7 +2,7 @@ import { ensure } from '../../policies/collections.ts';
 import { queueFor, type Policy } from '../../policies/config/policy.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../../policies/errors.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
-import { isLabelOfTotals, rowOfTotals } from './totals.ts';
+import { isLabelOfTotals, rowOfTotals } from './trace/totals.ts';
 
 /** One row of a trace. Times are milliseconds. */
 export interface Job {

@@ -6,7 +6,7 @@ import { changesFor } from '../../policies/engine/virtual-cluster.ts';
 import { leafOf } from './job.ts';
 import { readNodes } from './nodes.ts';
 import { excessUnder } from './diff/preview.ts';
-import type { Trace } from './trace.ts';
+import type { Trace } from './trace/trace.ts';
 import { nameOfFile, readInput } from '../commands/terminal/input.ts';
 import { counted } from '../commands/terminal/output.ts';
 

@@ -1,6 +1,6 @@
+import pLimit from 'p-limit';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pLimit from 'p-limit';
 import type { Pod } from '../../../policies/kubernetes.ts';
 import { settledIds } from '../../../policies/pods/forced.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
@@ -14,12 +14,46 @@ import { Backoff } from '../../../server/kube/retry.ts';
 import type { PodOutcome } from './outcomes.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
 import { withReportedPercentages } from '../../../policies/published/status-reading.ts';
-import { flavorsByHand } from './flavors.ts';
 import { printNotes } from '../terminal/output.ts';
 import { homeOf, type InstallationChoice } from './installation.ts';
 import { namespacesFor } from './namespaces.ts';
 import { readPublished } from './status-source.ts';
 import { spansAt, withWindows } from '../../../policies/config/windows.ts';
+import { queueFor, type NamespaceRecord, type Policy } from '../../../policies/config/policy.ts';
+import { allOf } from '../../../policies/pods/amounts.ts';
+import type { Flavor } from '../../../policies/pods/flavor.ts';
+import { suits } from '../../../policies/pods/placement.ts';
+import { isSteered } from '../../../policies/quota/flavors.ts';
+import { queuesOf } from '../../../policies/quota/queue.ts';
+
+/**
+ * The flavor for a pod that is released whatever the quota, since it may run nowhere without one. It takes the flavor of
+ * a running member of its group, or else the first that suits it. Flavors that are paused or too small come last.
+ */
+function flavorsByHand(
+  policy: Policy,
+  pods: readonly PodRecord[],
+  namespaceOf: (name: string) => NamespaceRecord,
+): (pod: PodRecord) => Flavor | undefined {
+  const queues = queuesOf(policy);
+  const running = new Set(
+    pods.flatMap(({ group, flavor, gated, outcome }) => (gated || outcome ? [] : `${group.key} ${flavor}`)),
+  );
+  return (pod) => {
+    const queue = queues.get(queueFor(policy, namespaceOf(pod.namespace), pod.queue)?.name ?? '');
+    if (!queue?.policy.enforce || !isSteered(pod, queue)) return undefined;
+    const suitable = queue.flavors.filter(({ nodeLabels }) => suits(pod.placement, nodeLabels));
+    const open = suitable.filter(({ name }) => !queue.pausedFlavors.has(name));
+    const holds = ({ name }: Flavor): boolean =>
+      allOf(
+        queue.costOf(pod.requests, name, true, ''),
+        (slot, amount) => !slot.flavor || amount <= queue.ceiling(slot),
+      );
+    return (
+      suitable.find(({ name }) => running.has(`${pod.group.key} ${name}`)) ?? open.find(holds) ?? open[0] ?? suitable[0]
+    );
+  };
+}
 
 export type Outcome = PodOutcome<'Released' | 'WouldRelease' | 'NotGated'>;
 

@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import { orRefusal, Refusal } from '../../../policies/errors.ts';
 import { parseDuration } from '../../../policies/pods/duration.ts';
-import { parseColumns, type Columns } from '../../simulate/columns.ts';
+import { parseColumns, type Columns } from '../../simulate/trace/columns.ts';
 import type { Target } from '../cluster/target.ts';
 import { parseTime } from '../../../policies/pods/time.ts';
 

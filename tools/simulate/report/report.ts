@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Attempt } from '../replay.ts';
 import { byQueue, percentile, quotaOf, sortedWaits } from '../summary.ts';
-import { usageOver, waitingOver, type Axis } from '../timeline.ts';
-import type { Trace } from '../trace.ts';
+import { usageOver, waitingOver, type Axis } from './timeline.ts';
+import type { Trace } from '../trace/trace.ts';
 import { assetOf } from '../../page/assets.ts';
 import type { Plot } from '../../page/browser/plot.ts';
 import { counted } from '../../commands/terminal/output.ts';

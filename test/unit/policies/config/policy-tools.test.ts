@@ -5,7 +5,7 @@ import { Ajv } from 'ajv';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { warningsAbout } from '../../../../policies/config/doubts.ts';
-import { editorSchema } from '../../../../policies/config/editor-schema.ts';
+import { editorSchema } from '../../../../tools/commands/policy-schema.ts';
 import { readPolicyOrConfigMap } from '../../../../policies/config/manifest.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';

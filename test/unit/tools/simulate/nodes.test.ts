@@ -4,9 +4,9 @@ import { stringify } from 'yaml';
 import { readNodes } from '../../../../tools/simulate/nodes.ts';
 import { replay } from '../../../../tools/simulate/replay.ts';
 import { summarise } from '../../../../tools/simulate/summary.ts';
-import { traceOf } from '../../../../tools/simulate/trace.ts';
+import { traceOf } from '../../../../tools/simulate/trace/trace.ts';
 import { notesOnNodes } from '../../../../tools/simulate/nodes-flag.ts';
-import { sheetOf } from '../../../../tools/simulate/report/sheet.ts';
+import { sheetOf } from '../../../../tools/simulate/trace/sheet.ts';
 import { policyOf, queue } from '../../../support/engine.ts';
 
 const [pools] = /pools:[^`]*/.exec(readFileSync('docs/simulate.md', 'utf8'));

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { formatQuantity } from '../../../../policies/pods/quantity.ts';
-import { parseColumns } from '../../../../tools/simulate/columns.ts';
-import { sheetOf } from '../../../../tools/simulate/report/sheet.ts';
-import { traceOf } from '../../../../tools/simulate/trace.ts';
+import { parseColumns } from '../../../../tools/simulate/trace/columns.ts';
+import { sheetOf } from '../../../../tools/simulate/trace/sheet.ts';
+import { traceOf } from '../../../../tools/simulate/trace/trace.ts';
 
 const AT = '2030-01-07T09:00:00';
 const BY_HAND = 'queue=Account,submit=Submit,duration=Elapsed';

@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import { checkQueues } from '../../../../tools/simulate/job.ts';
 import { replay } from '../../../../tools/simulate/replay.ts';
 import { summarise } from '../../../../tools/simulate/summary.ts';
-import { usageOver, waitingOver } from '../../../../tools/simulate/timeline.ts';
-import { traceOf } from '../../../../tools/simulate/trace.ts';
+import { usageOver, waitingOver } from '../../../../tools/simulate/report/timeline.ts';
+import { traceOf } from '../../../../tools/simulate/trace/trace.ts';
 import { progressOn } from '../../../../tools/simulate/report/progress.ts';
-import { sheetOf } from '../../../../tools/simulate/report/sheet.ts';
+import { sheetOf } from '../../../../tools/simulate/trace/sheet.ts';
 import { verdictOf } from '../../../../tools/simulate/report/verdict.ts';
 import { parent, policyOf, queue } from '../../../support/engine.ts';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { parseColumns } from '../../../../tools/simulate/columns.ts';
-import { traceOf } from '../../../../tools/simulate/trace.ts';
-import { sheetOf } from '../../../../tools/simulate/report/sheet.ts';
+import { parseColumns } from '../../../../tools/simulate/trace/columns.ts';
+import { traceOf } from '../../../../tools/simulate/trace/trace.ts';
+import { sheetOf } from '../../../../tools/simulate/trace/sheet.ts';
 
 const read = (text, format = {}) => traceOf(sheetOf(text, format.columns), format);
 const HEADER = 'queue,submit,duration,cpu\n';

@@ -1,6 +1,6 @@
-import { quote, Refusal } from '../../policies/errors.ts';
-import { parseDuration } from '../../policies/pods/duration.ts';
-import { parseQuantity } from '../../policies/pods/quantity.ts';
+import { quote, Refusal } from '../../../policies/errors.ts';
+import { parseDuration } from '../../../policies/pods/duration.ts';
+import { parseQuantity } from '../../../policies/pods/quantity.ts';
 import type { DateOrder, TimeUnit } from './date-choices.ts';
 import { parseDate } from './dates.ts';
 import { plainNumber, type DecimalMark } from './numbers.ts';

@@ -1,4 +1,4 @@
-import { quote, Refusal } from '../../policies/errors.ts';
+import { quote, Refusal } from '../../../policies/errors.ts';
 
 // Written by hand: @internationalized/number reads 1,5 as 15 where it should refuse, and rounds a quantity to a float.
 

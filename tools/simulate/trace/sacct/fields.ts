@@ -1,5 +1,5 @@
 import { folded, REQUIRED, type Columns } from '../columns.ts';
-import type { Sheet } from '../report/sheet.ts';
+import type { Sheet } from '../sheet.ts';
 
 export type Row = readonly string[];
 

@@ -1,8 +1,8 @@
-import { quote, Refusal } from '../../../policies/errors.ts';
-import { UNIT } from '../../../policies/pods/quantity.ts';
+import { quote, Refusal } from '../../../../policies/errors.ts';
+import { UNIT } from '../../../../policies/pods/quantity.ts';
 import type { Cells } from '../cells.ts';
 import { folded, type Columns } from '../columns.ts';
-import type { Sheet } from '../report/sheet.ts';
+import type { Sheet } from '../sheet.ts';
 import { columnsOfDump, CPUS, ELAPSED, isOneOf, NODES, readerOf, TIMELIMIT, TRES, type Row } from './fields.ts';
 import { jobRowsOf } from './rows.ts';
 

@@ -1,5 +1,5 @@
-import { didYouMean, quote, Refusal } from '../../policies/errors.ts';
-import { resourceProblem } from '../../policies/pods/resources.ts';
+import { didYouMean, quote, Refusal } from '../../../policies/errors.ts';
+import { resourceProblem } from '../../../policies/pods/resources.ts';
 
 export const REQUIRED = ['queue', 'submit', 'duration'];
 export const OPTIONAL = ['size', 'priority', 'topology', 'limit', 'user'];

@@ -1,5 +1,5 @@
-import { Refusal } from '../../../policies/errors.ts';
-import type { Sheet } from '../report/sheet.ts';
+import { Refusal } from '../../../../policies/errors.ts';
+import type { Sheet } from '../sheet.ts';
 import { ELAPSED, ID, readerOf, type Row } from './fields.ts';
 
 /** `123.batch`, `123_4.0` and `123+1.extern` are steps of `123`, `123_4` and `123+1`. */

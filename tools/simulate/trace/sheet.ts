@@ -1,6 +1,6 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { Refusal } from '../../../policies/errors.ts';
-import { folded, REQUIRED, type Columns } from '../columns.ts';
+import { folded, REQUIRED, type Columns } from './columns.ts';
 
 /** A table of trimmed cells. Rows are numbered from 1, as a spreadsheet shows them. */
 export interface Sheet {

@@ -1,6 +1,6 @@
 import { DateTime, type TokenParser } from 'luxon';
-import { ensure } from '../../policies/collections.ts';
-import { quote, Refusal } from '../../policies/errors.ts';
+import { ensure } from '../../../policies/collections.ts';
+import { quote, Refusal } from '../../../policies/errors.ts';
 import type { DateOrder } from './date-choices.ts';
 
 // Luxon does the calendar, the clock and the zone, but must be told the format, which is chosen here. Parsers that guess

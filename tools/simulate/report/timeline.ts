@@ -1,5 +1,5 @@
-import type { Attempt } from './replay.ts';
-import { demandOf } from './summary.ts';
+import type { Attempt } from '../replay.ts';
+import { demandOf } from '../summary.ts';
 
 /** A stretch of time, cut into equal steps. */
 export interface Axis {
