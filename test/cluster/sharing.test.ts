@@ -206,8 +206,7 @@ describe('preemption', () => {
 
       expect(await victims(team)).toEqual(['free']);
       const refused = (await writesIn(team)).filter((write) => /^eviction (twice|spent)/.test(write));
-      // The answer for two budgets is one that an outage could give, so it is asked for again.
-      expect(refused).toEqual(lags ? ['eviction twice', 'eviction twice', 'eviction spent'] : []);
+      expect(refused).toEqual(lags ? ['eviction twice', 'eviction spent'] : []);
       await team.delete('free');
       await team.untilReleased('urgent');
     },
