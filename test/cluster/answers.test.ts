@@ -84,6 +84,7 @@ test('answers that were deleted or damaged are written again', async () => {
 });
 
 test('answers say so while the leader keeps its Lease but cannot list pods', async () => {
+  cluster.renewAfterwards();
   const team = await cluster.team({ quota: { cpu: 0 } });
   await team.submit('pod');
   const relay = await startRelay(cluster);

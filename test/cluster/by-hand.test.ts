@@ -1,4 +1,4 @@
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { addNode } from '../../deploy/sandbox/nodes.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
@@ -6,13 +6,13 @@ import { onSigterm, submit, tfJob, useFrameworks } from '../support/frameworks/i
 import { gpu } from '../support/pool.ts';
 import { gangIn } from '../support/runs.ts';
 
-// What is let go by hand must be able to run. The tests run in order, and the last uninstalls podgate.
+// What is let go by hand must be able to run.
 
 const cluster = useCluster({ scheduler: true, kubelet: { defaultSeconds: Infinity } });
 useFrameworks(cluster);
 let team;
 
-beforeAll(async () => {
+cluster.setUp(async () => {
   const taint = { key: 'example.com/gpu', effect: 'NoSchedule' };
   await addNode(cluster.client, 'tainted', { labels: { pool: 'h100' }, taints: [taint] });
   const tolerations = [{ key: taint.key, operator: 'Exists' }];
@@ -35,6 +35,7 @@ test("release gives a pod its flavor, so that it runs on that flavor's tainted n
 });
 
 test("so does uninstall, with the hook's rights and podgate down, and it resumes what podgate has suspended", async () => {
+  cluster.renewAfterwards();
   const other = await cluster.team({ quota: { cpu: 3 }, preemption: { lowerPriority: true } });
   const run = await submit(other, tfJob(gangIn(other), { pod: { command: onSigterm(0, 5) } }));
   const victims = await run.untilRunning(3);

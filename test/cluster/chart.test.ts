@@ -197,8 +197,8 @@ describe('with no replica up', () => {
     for (const nobody of [[], null]) expect(await readers({ statusReaders: nobody }, program)).toEqual([]);
   });
 
-  // Last, because the cluster then looks like GKE for good.
   test('on GKE, only a value binds a reader, however Helm asks the cluster', async () => {
+    cluster.renewAfterwards();
     const live = ['--namespace', podgateNamespace, '--dry-run=server'];
     expect(await readers({}, helm, ...live, '--validate')).toMatchObject([{ name: 'system:authenticated' }]);
     await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {

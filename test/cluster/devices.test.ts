@@ -1,4 +1,4 @@
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { addNode } from '../../deploy/sandbox/nodes.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { until, useCluster } from '../support/cluster.ts';
@@ -30,7 +30,7 @@ const untilReason = (team, reason) =>
 const untilBound = (team, name) =>
   until(async () => ((await team.get(name)).spec.nodeName ? team.get(name) : undefined), `${name} to bind`);
 
-beforeAll(async () => {
+cluster.setUp(async () => {
   const ofDriver = `device.driver == "${DRIVER}"`;
   const classes = { [GPU]: ofDriver, [LARGE]: `${ofDriver} && device.attributes["${DRIVER}"].large`, [NIC]: 'false' };
   for (const [name, expression] of Object.entries(classes))
@@ -49,8 +49,8 @@ beforeAll(async () => {
   }
 });
 
-// This comes first: the audit log holds every request since the start.
 test("with a quota of GPUs no claim is read until a pod has one, and one on NVIDIA's class pays", async () => {
+  await cluster.renew();
   const team = await cluster.team({ quota: { [gpu]: 2 } });
   await observer.settle();
   expect((await cluster.requests()).filter(({ requestURI }) => requestURI.includes('resource.k8s.io'))).toEqual([]);

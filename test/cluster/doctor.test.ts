@@ -9,7 +9,6 @@ import { podgateNamespace, Team, until, useCluster } from '../support/cluster.ts
 import { runPodgate } from '../support/command.ts';
 import { tenantOf } from '../support/tenant.ts';
 
-// The tests run in order, from an install with no policy to none at all.
 const cluster = useCluster({ helm: helm4 });
 const own = (resource, name?) => resourcePath(resource, { namespace: podgateNamespace, name });
 const [mutating, validating] = ['mutating', 'validating'].map((phase) =>
@@ -42,6 +41,7 @@ function untilPodGets(outcome: RegExp) {
 }
 
 test('a fresh install lacks only a policy', async () => {
+  await cluster.renew();
   expect(await doctor()).toMatchObject({
     healthy: false,
     leader: { result: 'ok' },
@@ -67,6 +67,8 @@ test('a healthy install passes in a restricted namespace, and no pod is stored',
 });
 
 test('what the caller may not see is unknown, and a selector that Helm 4 has lost is a warning', async () => {
+  await cluster.team();
+  cluster.renewAfterwards();
   const tenant = await tenantOf(cluster, await cluster.namespace());
   const selector = { op: 'add', path: '/webhooks/0/namespaceSelector', value: {} };
   await cluster.client.patch(validating, [selector], { fieldManager: 'admissionsenforcer' });
@@ -84,6 +86,7 @@ test('what the caller may not see is unknown, and a selector that Helm 4 has los
 });
 
 test('a port that swallows calls points to the values that get past a firewall', async () => {
+  cluster.renewAfterwards();
   const port = await freePort();
   const silent = createServer((socket) => socket.resume().on('error', () => socket.destroy())).listen(port, loopback);
   onTestFinished(() => void silent.close());
@@ -95,6 +98,8 @@ test('a port that swallows calls points to the values that get past a firewall',
 });
 
 test('a holder that does not renew is no leader, however long its Lease; and each other fault is named', async () => {
+  await cluster.team();
+  cluster.renewAfterwards();
   await cluster.podgate.stop('SIGKILL');
   const renewTime = new Date(Date.now() - 120_000).toISOString().replace('Z', '000Z');
   await cluster.client.mergePatch(own('coordination.k8s.io/v1/leases', 'podgate'), {
@@ -102,7 +107,10 @@ test('a holder that does not renew is no leader, however long its Lease; and eac
   });
   await cluster.podgate.writePolicy('version: 1\nqueus: {}');
   const otherCa = readFileSync(cluster.plane.workspace.path('certs', 'apiserver.crt'), 'base64');
-  await editWebhook({ 'clientConfig/caBundle': otherCa }, /connection refused/);
+  await editWebhook(
+    { 'clientConfig/caBundle': otherCa, 'clientConfig/service/port': await freePort() },
+    /connection refused/,
+  );
   expect(await doctor()).toMatchObject({
     leader: { result: 'failed', detail: expect.stringMatching(/^gone holds .* last did 1\d\d s ago$/) },
     certificates: { result: 'failed', detail: has('not signed by a valid CA in the caBundle of pods.podgate.dev') },
@@ -112,6 +120,7 @@ test('a holder that does not renew is no leader, however long its Lease; and eac
 });
 
 test('with the webhooks gone, a pod that is let in unqueued is a failure', async () => {
+  cluster.renewAfterwards();
   for (const path of [mutating, validating]) await cluster.client.delete(path);
   await cluster.client.delete(own('v1/services', 'podgate'));
   await untilPodGets(/accepted/);
@@ -123,9 +132,11 @@ test('with the webhooks gone, a pod that is let in unqueued is a failure', async
 });
 
 test("the Deployment's trouble is traced to the value that mends it", async () => {
+  cluster.renewAfterwards();
   const { client } = cluster;
   const check = () => checkReplicas({ client, home: podgateNamespace }, false);
   const deployment = own('apps/v1/deployments', 'podgate');
+  await client.delete(own('v1/services', 'podgate'));
   await client.create(own('v1/services'), { metadata: { name: 'podgate' }, spec: { ports: [{ port: 443 }] } });
   const { template } = (await client.get(deployment)).spec;
   await client.create(own('v1/pods'), { metadata: { ...template.metadata, name: 'replica' }, spec: template.spec });

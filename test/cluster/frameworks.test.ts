@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
@@ -51,7 +51,7 @@ describe('with CRDs installed after podgate', () => {
   const cluster = useCluster({
     values: { kueueLabels: true, extraWorkloads: [{ group: 'example.test', resource: 'things' }] },
   });
-  beforeAll(() => Promise.all(CUSTOM.map((build) => defineKind(cluster.client, build({})))));
+  cluster.setUp(() => Promise.all(CUSTOM.map((build) => defineKind(cluster.client, build({})))));
 
   test("a JobSet's pods start together, though several Jobs own them", async () => {
     const team = await cluster.team();
@@ -272,6 +272,7 @@ describe('with CRDs installed after podgate', () => {
   });
 
   test('while podgate is down, workloads scale and go away, but their templates and keys do not change', async () => {
+    cluster.renewAfterwards();
     const team = await cluster.team();
     const keys = { queue: team.name };
     const [deployment, job, ray, pyTorch] = await Promise.all(

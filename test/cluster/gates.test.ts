@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { groupId, isGated, refusalOf, until, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';
 import { startRelay } from '../support/relay.ts';
@@ -6,7 +6,7 @@ import { addWebhook } from '../support/webhook.ts';
 
 const cluster = useCluster({ replicas: 0, audit: true });
 let relay;
-beforeAll(async () => {
+cluster.setUp(async () => {
   relay = await startRelay(cluster);
   await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
 });
@@ -196,6 +196,7 @@ test('races and conflicts log no warning', () => {
 });
 
 test('a pod whose release another webhook refuses steps aside, and is tried again', async () => {
+  cluster.renewAfterwards();
   const team = await cluster.team({ quota: { cpu: 1 }, backfillFor: '0s' });
   let refusing = true;
   const deny = { code: 409, message: 'not this one' };
@@ -215,6 +216,7 @@ test('a pod whose release another webhook refuses steps aside, and is tried agai
 });
 
 test('one slot goes to one pod, though the leader dies just after its patch and its successor watched late', async () => {
+  cluster.renewAfterwards();
   const team = await cluster.team({ quota: { cpu: 1 } });
   const [leader] = cluster.podgate.ready;
   await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });

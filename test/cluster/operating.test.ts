@@ -30,6 +30,7 @@ function bash(script) {
 }
 
 test('policy apply makes the ConfigMap, past the size that kubectl apply takes, and get gives the same text', async () => {
+  await cluster.renew();
   const text = `${`# ${'é'.repeat(49)}\n`.repeat(5000)}${small(1)}`;
   expect(await json('policy', 'apply', file(text))).toMatchObject({
     code: 0,
@@ -43,6 +44,7 @@ test('policy apply makes the ConfigMap, past the size that kubectl apply takes, 
 });
 
 test('a dry run shows what changes for each queue, and a stale ConfigMap is not written', async () => {
+  await cluster.renew();
   await cluster.setPolicy(small(1));
   const saved = await cluster.client.get(policyPath);
   expect((await podgate('policy', 'apply', file(small(2)), '--dry-run')).stdout).toMatch(
@@ -129,6 +131,7 @@ test('bash completes with the script that podgate prints', async () => {
 });
 
 test('policy apply refuses while Helm owns the ConfigMap, and with no replica it gives up waiting', async () => {
+  cluster.renewAfterwards();
   await cluster.podgate.stop();
   await cluster.client.delete(policyPath);
   await applyChart(cluster.plane, { values: { policy: small(4) } });

@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
@@ -22,8 +22,8 @@ async function untilEvent(team, name, reason) {
 
 const namesIn = async (team) => (await team.list()).map(({ metadata }) => metadata.name);
 
-// This comes first: the audit log holds every request since the start.
 test('only a percentage or placement makes podgate read nodes, and a percentage follows them', async () => {
+  await cluster.renew();
   async function read() {
     const kinds = (await cluster.requests()).flatMap(({ objectRef, requestURI }) => {
       if (['nodes', 'persistentvolumes'].includes(objectRef?.resource)) return objectRef.resource;
@@ -71,9 +71,9 @@ test('of two groups that the nodes hold one of, one goes, also with a failover b
 });
 
 describe('with racks and blocks', () => {
-  /** A node counts as lost after 30 s, which pass while the other tests run. The last test looks at the outcome. */
+  /** A node counts as lost after 30 s, which pass while the other tests run. One test looks at the outcome. */
   let stranded: Pool;
-  beforeAll(async () => {
+  cluster.setUp(async () => {
     const flavors = { spot: { nodeLabels: { pool: 'spot' }, autoscaled: true } };
     await cluster.setSettings({ topology: [block, rack], flavors });
     stranded = new Pool(cluster, await cluster.team({ placement: true }));

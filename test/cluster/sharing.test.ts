@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterEach, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, refusalOf, until, useCluster } from '../support/cluster.ts';
@@ -15,7 +15,7 @@ const lowerPriority = { preemption: { lowerPriority: true } };
 // The nodes have no kubelet, so a victim stays terminating until a test deletes it.
 const cluster = useCluster({ replicas: 0, scheduler: true, controllerManager: true, audit: true });
 let relay;
-beforeAll(async () => {
+cluster.setUp(async () => {
   relay = await startRelay(cluster);
   await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
   const allocatable = { cpu: '1000', pods: '1000', [gpu]: '8' };
@@ -28,6 +28,7 @@ beforeAll(async () => {
   }
 });
 const observer = useObserver(cluster);
+afterEach(() => expect(cluster.problems()).toEqual([]));
 
 /** Puts these queues in force beside the observer's. */
 function setQueues(queues, settings = {}) {
@@ -290,8 +291,8 @@ describe('preemption', () => {
     expect(evictedFor(await team.get('placed'))).toBe('startTimeout');
   });
 
-  // Last, since it ends the replica behind the relay.
   test('a new leader finishes a preemption with the same victims, and keeps the claim', async () => {
+    cluster.renewAfterwards();
     const team = await teamWith({ quota: { cpu: 3 }, ...lowerPriority });
     const [leader] = cluster.podgate.ready;
     await cluster.podgate.startReplica();
@@ -323,10 +324,6 @@ describe('preemption', () => {
     expect(await writesIn(team)).not.toContain('eviction cheapest');
     expect(await team.gated()).toEqual(['small']);
   });
-});
-
-test('none of this logs a warning', () => {
-  expect(cluster.problems()).toEqual([]);
 });
 
 test('Events say why a pod waits, once for each reason, and who took the place of a victim', async () => {

@@ -9,7 +9,6 @@ import { resourcePath } from '../../server/kube/paths.ts';
 import { isGated, minorVersion, podgateNamespace, until, useCluster, type Team } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
 
-// The tests form one story: podgate is up, then uninstalled, then back but down, then removed by Helm.
 const cluster = useCluster();
 const podgate = (...args: string[]) => runPodgate(cluster.plane, args);
 const results = ({ stdout }) => Object.fromEntries(JSON.parse(stdout).pods.map(({ name, result }) => [name, result]));
@@ -123,6 +122,7 @@ test('uninstall changes nothing in a dry run, for another install, or without th
 });
 
 test('uninstalling with 100 gated pods, and more on their way, leaves no gate and no webhook', async () => {
+  cluster.renewAfterwards();
   const team = await cluster.team(full);
   await submitMany(team, 100);
   await team.submit('restored', restored);
@@ -140,18 +140,27 @@ test('uninstalling with 100 gated pods, and more on their way, leaves no gate an
   expect(await team.list()).toHaveLength(102 + created);
 });
 
-let stranded: Team;
+/** Stops podgate, and lets `create` store pods that no webhook has seen. */
+async function whileDown(create: () => Promise<unknown>) {
+  await cluster.podgate.stop();
+  await cluster.kubectl('delete', 'mutatingwebhookconfigurations,validatingwebhookconfigurations', 'podgate');
+  const team = await cluster.namespace();
+  const probe = () => cluster.client.create(team.path(), team.pod('probe'), { dryRun: 'All' });
+  await until(() => probe().then(Boolean, () => false), 'the API server to forget the webhooks');
+  await create();
+  const { service } = JSON.parse(await helmRun('get', 'values', 'podgate', '-o', 'json'));
+  await applyChart(cluster.plane, { values: { service, uninstallHook: { settleSeconds: 1 } } });
+  expect(await webhooks()).toHaveLength(2);
+}
 
 test('with podgate down, release settles one id for a group, and needs the right to release', async () => {
-  await cluster.podgate.stop();
+  cluster.renewAfterwards();
   const team = await cluster.namespace();
   const member = (id: string) => ({
     group: 'run',
     annotations: { 'podgate.dev/group-id': id },
     spec: { schedulingGates: [gate] },
   });
-  await Promise.all([team.submit('a', member('one')), team.submit('b', member('two'))]);
-  await submitMany((stranded = await cluster.namespace()), 100, { spec: { schedulingGates: [gate] } });
   const tenant = await account(team, 'tenant');
   const operator = await account(team, 'operator');
   await cluster.client.create(resourcePath('rbac.authorization.k8s.io/v1/clusterroles'), {
@@ -163,9 +172,7 @@ test('with podgate down, release settles one id for a group, and needs the right
     roleRef: { kind: 'ClusterRole', name: 'releaser' },
     subjects: [{ kind: 'ServiceAccount', name: 'operator', namespace: team.name }],
   });
-  const { service } = JSON.parse(await helmRun('get', 'values', 'podgate', '-o', 'json'));
-  await applyChart(cluster.plane, { values: { service, uninstallHook: { settleSeconds: 1 } } });
-  expect(await webhooks()).toHaveLength(2);
+  await whileDown(() => Promise.all([team.submit('a', member('one')), team.submit('b', member('two'))]));
 
   const args = ['release', '--all', '-n', team.name];
   const refused = await runPodgate(cluster.plane, args, tenant);
@@ -180,6 +187,9 @@ test('with podgate down, release settles one id for a group, and needs the right
 const helmRun = (...args: string[]) => cluster.plane.run(helm, [...args, '--namespace', podgateNamespace]);
 
 test("helm uninstall, with podgate down, leaves no gate, no webhook and none of the chart's objects", async () => {
+  cluster.renewAfterwards();
+  const stranded = await cluster.namespace();
+  await whileDown(() => submitMany(stranded, 100, { spec: { schedulingGates: [gate] } }));
   expect(await stranded.gated()).toHaveLength(100);
   const uninstalling = helmRun('uninstall', 'podgate');
 

@@ -253,8 +253,8 @@ test('work without a run limit is named only to someone who may list it', async 
   expect(await why(own, 'mine')).toMatchObject([{ unlimited: [{ kind: 'Pod', name: 'secret' }] }]);
 });
 
-// Last, because the cluster then looks like GKE for good.
 test('on GKE an upgrade unbinds the readers and says whom to add, and why answers from Events', async () => {
+  cluster.renewAfterwards();
   const team = await cluster.team({ quota: { cpu: 1 } });
   const tenant = await tenantOf(cluster, team);
   await cluster.client.create(resourcePath('apiextensions.k8s.io/v1/customresourcedefinitions'), {

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { afterAll, beforeAll, beforeEach } from 'vitest';
+import { afterAll, beforeAll, beforeEach, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
 import { readAudit } from '../../deploy/sandbox/audit.ts';
 import { podgateNamespace } from '../../deploy/sandbox/chart.ts';
@@ -43,7 +43,8 @@ export function useCluster(options: ClusterOptions = {}) {
   const cluster = new Cluster();
   beforeAll(() => cluster.start(options));
   afterAll(() => cluster.stop());
-  beforeEach(({ onTestFailed }) => {
+  beforeEach(({ onTestFailed, onTestFinished }) => {
+    onTestFinished(() => void (cluster.isUsed = true));
     onTestFailed(() => {
       for (const { process, logs } of cluster.podgate.replicas.slice(-3)) {
         console.error(
@@ -55,11 +56,17 @@ export function useCluster(options: ClusterOptions = {}) {
   return cluster;
 }
 
+const hasYetToRun = (task) => (task.tasks ? task.tasks.some(hasYetToRun) : task.mode === 'run' && !task.result);
+
 export class Cluster {
   plane!: ControlPlane;
   podgate!: Installation;
   /** Needs the option `kubelet`. */
   kubelet!: Kubelet;
+  /** Whether a test has run on it. */
+  isUsed = false;
+  #options: ClusterOptions = {};
+  #setUps = new Set<() => unknown>();
   #workspace?: Workspace;
   #queues = new Map<string, Fields>();
   #settings: Fields = {};
@@ -68,6 +75,7 @@ export class Cluster {
   #inTurn = pLimit(1);
 
   async start(options: ClusterOptions = {}) {
+    this.#options = options;
     this.plane = await startControlPlane((this.#workspace = new Workspace()), options);
     if (options.kubelet) {
       await addRoomyNode(this.client);
@@ -78,6 +86,32 @@ export class Cluster {
 
   async stop() {
     await this.#workspace?.close();
+  }
+
+  /** A `beforeAll` that is repeated if the cluster is renewed. */
+  setUp(work: () => unknown) {
+    beforeAll(async () => {
+      this.#setUps.add(work);
+      await work();
+      return () => void this.#setUps.delete(work);
+    });
+  }
+
+  /** For a test that needs a cluster on which no other has run. */
+  async renew() {
+    if (!this.isUsed) return;
+    await this.stop();
+    [this.isUsed, this.#queues, this.#settings] = [false, new Map(), {}];
+    await this.start(this.#options);
+    for (const work of this.#setUps) await work();
+  }
+
+  /** For a test that leaves the cluster unfit for others, as when it stops podgate. */
+  renewAfterwards() {
+    onTestFinished(async ({ task }) => {
+      this.isUsed = true;
+      if (hasYetToRun(task.file)) await this.renew();
+    }, 180_000);
   }
 
   /** An administrator's client. */

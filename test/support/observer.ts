@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { request, type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { beforeAll } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, until, type Cluster, type Team } from './cluster.ts';
 
@@ -37,7 +36,7 @@ export function usageIn({ queues }) {
 export function useObserver(cluster: Cluster) {
   let markers: Team;
   let count = 0;
-  beforeAll(async () => void (markers = await cluster.team()), 60_000);
+  cluster.setUp(async () => void (markers = await cluster.team()));
 
   async function queue({ name }: Team) {
     return (await statusOf(cluster)).queues.find((queue) => queue.name === name);

@@ -1,4 +1,4 @@
-import { beforeAll, beforeEach } from 'vitest';
+import { beforeEach } from 'vitest';
 import { jobSets } from './job-set.ts';
 import { defineKind } from './kinds.ts';
 import { pyTorchJobs, tfJobs } from './kubeflow.ts';
@@ -36,7 +36,7 @@ export async function startFrameworks(cluster) {
  */
 export function useFrameworks(cluster) {
   let errors;
-  beforeAll(async () => {
+  cluster.setUp(async () => {
     errors = await startFrameworks(cluster);
   });
   beforeEach(({ onTestFailed }) => {
