@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
@@ -129,6 +129,8 @@ describe('the Lease', () => {
   // Longer than any test, so only a handover can explain a new leader.
   const endless = { durationMs: 900_000, deadlineMs: 600_000, renewEveryMs: 300_000 };
 
+  beforeEach(async () => void ((await admin.find(lease)) && (await admin.delete(lease))));
+
   async function race(timings) {
     const { log, warnings } = recordingLog();
     const all = [];
@@ -170,7 +172,9 @@ describe('the Lease', () => {
   });
 
   test('a Lease that names an unknown holder for a day is taken in the usual time, with a warning', async () => {
-    await admin.mergePatch(lease, { spec: { holderIdentity: 'nobody', leaseDurationSeconds: 86_400 } });
+    const renewTime = new Date().toISOString().replace('Z', '000Z');
+    const spec = { holderIdentity: 'nobody', leaseDurationSeconds: 86_400, renewTime };
+    await admin.create(path('coordination.k8s.io/v1/leases'), { metadata: { name: 'podgate' }, spec });
     expect(await delayOfAnswers(admin, namespace)).toMatchObject({ isDown: true });
     const { warnings } = await race(brief);
     expect(warnings()[0]).toMatchObject({ holder: 'nobody', msg: expect.stringContaining('within 4 s') });

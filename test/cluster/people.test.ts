@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { parse as parseCsv } from 'csv-parse/sync';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { connect } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -32,13 +32,14 @@ const queues = {
   hub: { quota: { cpu: 1 }, users: { label: 'hub/name' } },
   fair: { quota: { cpu: 2 }, users: { fair: true } },
   limited: { ...roomy, users: { limit: { cpu: 1 } } },
+  reported: roomy,
   pool: { quota: { cpu: 1 } },
   greedy: { quota: { cpu: 0 }, parent: 'root' },
   modest: { quota: { cpu: 0 }, parent: 'root' },
 };
 const teams = {};
 
-beforeAll(async () => {
+cluster.setUp(async () => {
   const policy = { root: { quota: { cpu: 1 }, usageHalfLife: '7d' } };
   for (const [name, queue] of Object.entries(queues)) {
     const team = (teams[name] = await cluster.namespace());
@@ -275,7 +276,15 @@ describe('the record of use', () => {
   });
 
   test('usage reports it to those who may read it', async () => {
-    const team = teams.limited;
+    const team = teams.reported;
+    for (const [pod, user] of [
+      ['one', '=alice'],
+      ['two', 'bob'],
+    ])
+      await (await as(user, team)).submit(pod);
+    await team.untilReleased('one', 'two');
+    // A leader saves the record as it stops.
+    await cluster.podgate.restart();
     const [json, csv, text, tenant] = await Promise.all([
       usage(['--by', 'user', '-o', 'json'], (await as('auditor', team)).kubeconfig),
       usage(['--by', 'user', '-o', 'csv']),
@@ -294,6 +303,8 @@ describe('the record of use', () => {
     ['damaged', () => cluster.client.mergePatch(own('podgate-usage'), { data: { 'usage.json': '{"version":1,' } })],
     ['gone', () => cluster.client.delete(own('podgate-usage'))],
   ])('a record that is %s is reported once and replaced, and work goes on', async (word, spoil) => {
+    await teams.spark.submit(`before-${word}`);
+    await teams.spark.untilReleased(`before-${word}`);
     await cluster.podgate.stop();
     await spoil();
     const replica = await cluster.podgate.startReplica();
@@ -301,9 +312,11 @@ describe('the record of use', () => {
     await teams.spark.untilReleased(word);
     await until(async () => (await usage([])).stdout.includes(teams.spark.name), 'a new record');
     expect(replica.problems()).toMatchObject([{ msg: expect.stringContaining(word) }]);
+    replica.logs.length = 0;
   });
 
   test('without the right to the record, work is still released', async () => {
+    cluster.renewAfterwards();
     await cluster.podgate.stop();
     const path = resourcePath('rbac.authorization.k8s.io/v1/roles', { namespace: podgateNamespace, name: 'podgate' });
     await cluster.client.replace(

@@ -1,4 +1,4 @@
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { startKubelet } from '../../deploy/sandbox/kubelet.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { groupId, isGated, Team, until, useCluster } from '../support/cluster.ts';
@@ -6,7 +6,7 @@ import { runPodgate } from '../support/command.ts';
 import { startJobController } from '../support/job-controller.ts';
 import { fixturesOf, restore, settle } from '../support/upgrade.ts';
 
-// The Jobs of version 2 go on under the real Job controller. The tests run in order, and share the queue `line`.
+// The Jobs of version 2 go on under the real Job controller.
 
 const cluster = useCluster({ replicas: 0, scheduler: true });
 const eventually = (read) => expect.poll(read, { timeout: 30_000 });
@@ -54,7 +54,7 @@ async function expectGangToComeBack(team) {
   await runToCompletion(team, 'train', 2);
 }
 
-beforeAll(async () => {
+cluster.setUp(async () => {
   old = fixturesOf(2);
   [line, preempting, halfway] = ['line', 'preempting', 'halfway'].map((name) => new Team(cluster.client, name));
   await restore(cluster, old);
@@ -74,6 +74,7 @@ beforeAll(async () => {
 });
 
 test('a Job can be edited, and its manifest applied again, with no change to its spec', async () => {
+  await cluster.renew();
   for (const { metadata } of old.jobs) {
     const { name, namespace, annotations } = metadata;
     const team = new Team(cluster.client, namespace);
@@ -105,22 +106,22 @@ test('a Job that was half evicted comes back whole, with nothing counted', async
   await expectGangToComeBack(halfway);
 });
 
-test('a running Job keeps its run limit, and fails once when it reaches it', async () => {
+async function expectLimitToEndRunningJob() {
   const [{ metadata, spec }] = await podsOf(line, 'limited');
   expect(spec.activeDeadlineSeconds).toBe(2 * 3600);
   const startTime = new Date(Date.now() - 1000 * spec.activeDeadlineSeconds).toISOString();
   await cluster.client.mergePatch(line.path(metadata.name, 'status'), { status: { startTime } });
   await untilJobIs(line, 'limited', 'Failed');
-});
+}
 
-test('waiting Jobs run by the priority that they were given, and get the run limit that they asked for', async () => {
+async function expectPrioritiesAndLimits() {
   await runToCompletion(line, 'bumped');
   await runToCompletion(line, 'created-urgent');
   const [pod] = await runToCompletion(line, 'plain');
   expect(pod.spec.activeDeadlineSeconds).toBe(3600);
-});
+}
 
-test.each(['held', 'created-held'])('the Job %s waits until `podgate unhold`', async (name) => {
+async function expectToWaitForUnhold(name) {
   const target = [`job/${name}`, '--namespace', line.name];
   await settle(cluster);
   expect((await podsOf(line, name)).map(isGated)).toEqual([true]);
@@ -133,9 +134,12 @@ test.each(['held', 'created-held'])('the Job %s waits until `podgate unhold`', a
   await podgate('evict', '--queue', line.name);
   await until(async () => !(await cluster.client.find(line.path(metadata.name))), 'the evicted pod to go');
   await runToCompletion(line, name);
-});
+}
 
-test('a Job that its owner suspended stays so, and runs once it is resumed', async () => {
+test('a line of Jobs keeps its run limits, priorities, holds and suspensions', async () => {
+  await expectLimitToEndRunningJob();
+  await expectPrioritiesAndLimits();
+  for (const name of ['held', 'created-held']) await expectToWaitForUnhold(name);
   expect((await getJob(line, 'suspended')).spec.suspend).toBe(true);
   await cluster.kubectl('patch', '--namespace', line.name, 'job/suspended', '--patch', '{"spec":{"suspend":false}}');
   await runToCompletion(line, 'suspended');

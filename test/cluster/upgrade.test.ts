@@ -13,7 +13,6 @@ const linesIn = ({ queues }) =>
     line.map(({ place, groupId, pods, since, priority }) => ({ name, place, groupId, pods, since, priority })),
   );
 
-// The tests of a block run in order: the first ones only read, and each later one changes a queue of its own.
 describe.each([
   [1, 'present'],
   [1, 'missing'],
@@ -21,7 +20,7 @@ describe.each([
   [2, 'missing'],
 ])('an upgrade from version %i, with the policy ConfigMap %s', (version, policy) => {
   const cluster = useCluster({ replicas: 0 });
-  let old, oldStatus, status;
+  let old, oldStatus, status, pods;
   let vision, speech, batch, training;
   const teamNamed = (name) => new Team(cluster.client, name);
   const oldPod = (name) => old.pods.find(({ metadata }) => metadata.name === name);
@@ -39,6 +38,7 @@ describe.each([
       const status = await statusOf(cluster);
       return status.queues.some(({ name, running }) => name === 'markers' && running === 2) && status;
     }, 'a new status');
+    pods = await Promise.all(old.pods.map(({ metadata }) => teamNamed(metadata.namespace).get(metadata.name)));
   });
 
   test('the same policy is in force', async () => {
@@ -57,20 +57,16 @@ describe.each([
     expect(status.unchargedPods ?? 0).toBe(0);
   });
 
-  test('waiting pods still wait, in the same places', async () => {
+  test('waiting pods still wait, in the same places', () => {
     expect(linesIn(status)).toEqual(linesIn(oldStatus));
-    for (const pod of old.pods) {
-      const { namespace, name } = pod.metadata;
-      expect(await teamNamed(namespace).isGated(name), name).toBe(isGated(pod));
-    }
+    expect(pods.map(isGated)).toEqual(old.pods.map(isGated));
   });
 
-  test('every pod keeps its stamps', async () => {
-    for (const { metadata } of old.pods) {
+  test('every pod keeps its stamps', () => {
+    for (const [index, { metadata }] of old.pods.entries()) {
       // That stamp holds a UID, which is new.
       const stamps = Object.entries(metadata.annotations).filter(([key]) => key !== 'podgate.dev/evicted-for');
-      const pod = await teamNamed(metadata.namespace).get(metadata.name);
-      expect(pod.metadata.annotations, metadata.name).toMatchObject(Object.fromEntries(stamps));
+      expect(pods[index].metadata.annotations, metadata.name).toMatchObject(Object.fromEntries(stamps));
     }
   });
 
@@ -158,7 +154,7 @@ describe.each([
 
     test('a held pod is let go by its command', async () => {
       const people = teamNamed('people');
-      expect(await people.gated()).toEqual(['held']);
+      expect(await people.isGated('held')).toBe(true);
       const result = await runPodgate(cluster.plane, ['unhold', 'pod/held', '--namespace', people.name]);
       expect(result).toMatchObject({ code: 0 });
       await people.untilReleased('held');
@@ -180,6 +176,7 @@ describe.each([
       }
       const { stdout } = await runPodgate(cluster.plane, ['usage', '--by', 'user', '--output', 'json']);
       expect(JSON.parse(stdout).rows).toContainEqual(expect.objectContaining({ queue: 'people', user: 'carol' }));
+      await cluster.podgate.startReplica();
     });
   }
 
