@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { groupId, isGated, podgateNamespace, refusalOf, Team, until, useCluster } from '../support/cluster.ts';
 import { post, useObserver } from '../support/observer.ts';
@@ -48,7 +48,7 @@ describe('a pod is denied, with a code and the remedy, for', () => {
 
 describe('a pod is accepted with a warning', () => {
   let team;
-  beforeAll(async () => {
+  beforeEach(async () => {
     team = await cluster.team({ quota: { cpu: 4 } });
     await team.submit('running', { requests: { cpu: 3 } });
     await team.submit('member', { group: 'trio', groupSize: 3 });

@@ -75,14 +75,16 @@ async function startSlowLink() {
   };
 }
 
-let link;
-let replicas;
+/** Three replicas that start together on a new install. The last is behind the link. */
+async function startThree() {
+  await cluster.renew();
+  const link = await startSlowLink();
+  const start = (options) => cluster.podgate.startReplica(options);
+  return { link, replicas: await Promise.all([{}, {}, { kubeconfig: link.kubeconfig }].map(start)) };
+}
 
 test('three replicas that start together agree on one CA', async () => {
-  link = await startSlowLink();
-  replicas = await Promise.all(
-    [{}, {}, { kubeconfig: link.kubeconfig }].map((options) => cluster.podgate.startReplica(options)),
-  );
+  const { replicas } = await startThree();
   const material = await stored();
   expect(await bundles()).toEqual([material.caBundle]);
   expect(readCertificates(material.caBundle)).toHaveLength(1);
@@ -91,6 +93,7 @@ test('three replicas that start together agree on one CA', async () => {
 });
 
 test('the CA rotates under load with one replica late, and no call fails', async () => {
+  const { link, replicas } = await startThree();
   const team = await cluster.team({ quota: { cpu: 1 } });
   const [first, second, late] = replicas;
   const before = await stored();
@@ -131,6 +134,7 @@ test('the CA rotates under load with one replica late, and no call fails', async
 });
 
 test("a third party's selector causes no write, and a cleared caBundle is all that is restored", async () => {
+  await startThree();
   await cluster.podgate.restart('SIGINT');
   const writes = (await certificateWrites()).length;
   const passes = async () => (await certificateRequests()).filter(({ objectRef }) => objectRef.resource === 'secrets');

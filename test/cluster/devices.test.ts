@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { addNode } from '../../deploy/sandbox/nodes.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { until, useCluster } from '../support/cluster.ts';
@@ -92,6 +92,7 @@ test('claims cost what ResourceQuota counts for them, also after their template 
 
 test('one quota covers both ways to ask, and why knows what a claim costs', async () => {
   const team = await cluster.team({ quota: { [gpu]: 2 } });
+  onTestFinished(() => cluster.setSettings({}));
   await cluster.setSettings({ deviceClasses: { [GPU]: gpu, [NIC]: gpu } });
   await addTemplate(team, 'two', exactly(NIC, 2));
   await team.submit('plain', { requests: { [gpu]: 1 } });

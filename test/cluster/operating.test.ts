@@ -132,6 +132,7 @@ test('bash completes with the script that podgate prints', async () => {
 
 test('policy apply refuses while Helm owns the ConfigMap, and with no replica it gives up waiting', async () => {
   cluster.renewAfterwards();
+  await cluster.setPolicy(small(1));
   await cluster.podgate.stop();
   await cluster.client.delete(policyPath);
   await applyChart(cluster.plane, { values: { policy: small(4) } });

@@ -357,7 +357,7 @@ describe('with podgate disturbed', () => {
   );
 
   test('uninstall leaves nothing parked, and resumes nothing else', async () => {
-cluster.renewAfterwards();
+    cluster.renewAfterwards();
     const team = await fullTeam();
     const parked = await submit(team, job({ queue: team.name }));
     const own = await submit(team, job({ queue: team.name }, { name: 'own', suspend: true }));

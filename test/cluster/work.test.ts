@@ -106,7 +106,10 @@ test('list has a row a workload in order of turn, and shows a tenant nothing of 
     JSON.parse((await runPodgate(cluster.plane, ['list', '--queue', queue, '-o', 'json', ...args])).stdout).items;
 
   const startsBy = expect.stringMatching(/^\d{4}-.*Z$/);
-  const all = await list('-A');
+  const all = await until(async () => {
+    const items = await list('-A');
+    return items[0].startsBy && items[1].startsBy && items;
+  }, 'the estimates');
   expect(all).toMatchObject([
     { kind: 'Job', name: 'secret-job', namespace: team.name, queue, waiting: 1, running: 0, place: 1, startsBy },
     { kind: 'Pod', name: 'old', namespace: tenant.name, reason: 'QuotaFull', place: 2, resources: { cpu: '1' } },
