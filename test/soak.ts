@@ -81,7 +81,7 @@ async function soakCluster(seed) {
     return passed;
   } finally {
     for (const record of passed ? [] : (cluster.podgate?.replicas.flatMap(({ logs }) => logs) ?? []))
-      console.error(JSON.stringify(record));
+      if (!record.run) console.error(JSON.stringify(record));
     await cluster.stop();
   }
 }

@@ -95,7 +95,7 @@ export class Controller {
       changed();
     });
     this.install = new Install(context, () => void this.#takeRole().then(changed));
-    this.#history = new HistoryKeeper(context, mayWrite);
+    this.#history = new HistoryKeeper(context, mayWrite, () => this.#role === 'follower');
     const recorder = new Recorder(engine, (run, wasFound) => this.#history.add(run, wasFound));
     this.pods = new Pods(context, engine, this.install, recorder, changed, (pod, record) => {
       const news = newsIn(pod, record, engine.view());

@@ -18,6 +18,8 @@ const RETRY_MS = 10_000;
 const MOST_BYTES = 1_000_000;
 /** The runs that a replica keeps until they are known to be stored. */
 const MOST_PENDING = 10_000;
+/** A follower keeps a run this long. By then the leader has stored it, or has been replaced. */
+const FOLLOWER_KEEPS_MS = 60_000;
 
 const pack = (part: Part): Promise<Buffer> =>
   promisify(brotliCompress)(formatPart(part), { params: { [constants.BROTLI_PARAM_QUALITY]: 5 } });
@@ -25,6 +27,7 @@ const pack = (part: Part): Promise<Buffer> =>
 interface Pending {
   readonly run: Run;
   readonly wasFound: boolean;
+  readonly seenAt: number;
   isLogged: boolean;
 }
 
@@ -48,12 +51,15 @@ export class HistoryKeeper {
   constructor(
     private readonly context: Context,
     private readonly mayWrite: () => boolean,
+    private readonly isFollower: () => boolean,
   ) {
     this.#outage = new OutageReporter(context.log, `write ${HISTORY_CONFIGMAP}`);
   }
 
   add(run: Run, wasFound: boolean): void {
-    const pending = { run, wasFound, isLogged: false };
+    const pending = { run, wasFound, seenAt: this.context.client.now(), isLogged: false };
+    const oldest = this.isFollower() ? pending.seenAt - FOLLOWER_KEEPS_MS : -Infinity;
+    while ((this.#pending[0]?.seenAt ?? Infinity) < oldest) this.#pending.shift();
     if (this.#pending.push(pending) > MOST_PENDING && this.#pending.shift()?.isLogged) this.#lost++;
     if (this.mayWrite() && !wasFound) this.#log(pending);
   }
