@@ -26,7 +26,11 @@ async function startMs(args: string[], starts: number) {
 
 /** `podgate history` over a full record. */
 export async function historyRow({ plane, client }, { rounds, sized, report }: Settings) {
-  const keeper = new HistoryKeeper({ client, namespace: podgateNamespace, log: pino({ level: 'silent' }) }, () => true);
+  const keeper = new HistoryKeeper(
+    { client, namespace: podgateNamespace, log: pino({ level: 'silent' }) },
+    () => true,
+    () => false,
+  );
   for (let i = 0; i < sized(10_000); i++) keeper.add(runNumbered(i), false);
   await keeper.save(() => true);
   const samples: number[] = [];

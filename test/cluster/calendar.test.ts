@@ -215,7 +215,11 @@ describe('the record', () => {
 
   test('is bounded under a flood, and says what was dropped', async () => {
     const { name: namespace } = await cluster.namespace();
-    const keeper = new HistoryKeeper({ client: cluster.client, namespace, log: pino({ level: 'silent' }) }, () => true);
+    const keeper = new HistoryKeeper(
+      { client: cluster.client, namespace, log: pino({ level: 'silent' }) },
+      () => true,
+      () => false,
+    );
     for (let i = 0; i < 13_500; i++) {
       keeper.add(runNumbered(i), false);
       if (i % 4500 === 4499) await keeper.save(() => true);
