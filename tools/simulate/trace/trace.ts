@@ -127,7 +127,8 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
     };
   };
 
-  const isRepeated = (values: readonly string[]): boolean => values[header.indexOf('replay')] === 'no';
+  const replay = header.map(folded).indexOf('replay');
+  const isRepeated = (values: readonly string[]): boolean => values[replay]?.toLowerCase() === 'no';
   const repeated = rows.filter(isRepeated).length;
   const last = rows.findLastIndex((values) => values.some(Boolean));
   const jobs = rows.flatMap((values, i) => {

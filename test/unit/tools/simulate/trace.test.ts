@@ -105,3 +105,7 @@ test.each(['Total,,30,2', 'Grand Total:,,30,2', 'a Total,,30,2', 'SUM,-,30,', ',
 test('a last job that only lacks its time is not called a row of totals', () => {
   expect(() => read(`${HEADER}a,0,10,1\na,,20,1`)).toThrow('row 3, column "submit": the cell is empty');
 });
+
+test('a row that is not to be replayed is left out, in any case', () => {
+  expect(read('Queue,Submit,Duration,Replay\na,1,1,No\nb,2,1,yes\n').jobs).toMatchObject([{ queue: 'b' }]);
+});
