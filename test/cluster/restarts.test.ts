@@ -202,9 +202,9 @@ describe('priority and hold live on the workload', () => {
     const { spec } = await cluster.client.create(path, make.sparkApplication({ queue: team.name }));
     const labels = { 'sparkoperator.k8s.io/app-name': 'run' };
     await team.submit('driver', { labels });
+    await team.untilReleased('driver');
     await team.submit('other');
     await team.submit('executor', { labels });
-    await team.untilReleased('driver');
     expect((await podgate(team, 'prioritize', 'sparkapp/run', '7')).code).toBe(0);
     expect((await cluster.client.get(`${path}/run`)).spec).toEqual(spec);
     await until(async () => (await statusOf(cluster)).queues.some(({ line }) => line?.[0]?.priority === 7), 'the line');
