@@ -11,7 +11,7 @@ const impure = 'policies/ is pure: take the time, ids and data as arguments.';
 const keepPure = [
   folders('server|tools|certs|test|deploy', 'Imports point from server/ to policies/, never back.'),
   {
-    regex: '^(?!\\.|(ajv|croner|yaml|fast-json-patch|fastest-levenshtein|luxon|tinyqueue|node:crypto)$)',
+    regex: '^(?!\\.|(ajv|croner|yaml|fast-json-patch|fastest-levenshtein|tinyqueue|node:crypto)$)',
     allowTypeImports: true,
     message: impure,
   },

@@ -11,6 +11,25 @@ export function include<Item>(set: Set<Item>, item: Item, included: boolean): vo
   else set.delete(item);
 }
 
+/** `include` for the set under a key. No empty set is kept. */
+export function includeUnder<Key, Item>(sets: Map<Key, Set<Item>>, key: Key, item: Item, included: boolean): void {
+  if (included) ensure(sets, key, () => new Set()).add(item);
+  else if (sets.get(key)?.delete(item) && sets.get(key)?.size === 0) sets.delete(key);
+}
+
+/** Sets a key, or with no value deletes it. */
+export function store<Key, Value>(map: Map<Key, Value>, key: Key, value: Value | undefined): void {
+  if (value === undefined) map.delete(key);
+  else map.set(key, value);
+}
+
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) ensure(groups, keyOf(item), () => []).push(item);
+  return groups;
+}
+
 /** Empties a set, and returns what it held. */
 export function drain<Item>(set: Set<Item>): Item[] {
   const items = [...set];

@@ -44,6 +44,12 @@ export function orRefusal<T>(read: () => T): T | Refusal {
   }
 }
 
+/** Runs `read`, and returns `fallback` if it refuses. */
+export function orElse<T>(read: () => T, fallback: T): T {
+  const value = orRefusal(read);
+  return value instanceof Refusal ? fallback : value;
+}
+
 /**
  * Text from the cluster is written by its tenants. Whatever would move a terminal's cursor, start a line or reorder
  * one becomes a `\u` escape, which inside a JSON string means the same character.

@@ -36,5 +36,8 @@ export const LIMITS = {
   durationDays: 3650,
 } as const;
 
+/** The API server gives up on a request after this long, by default, so an older write can no longer land. */
+export const REQUEST_LIFETIME_MS = 60_000;
+
 /** The most JSON that a compressed file holds, and so the most that a reader unpacks. */
 export const MOST_UNPACKED_BYTES = 64 * 2 ** 20;

@@ -38,6 +38,11 @@ export class Timers<Key> {
     return this.#heap.peek()?.at ?? Infinity;
   }
 
+  /** Takes each key whose time has come, including any that is set meanwhile. */
+  *due(now: number): Generator<Key> {
+    for (let key = this.takeDue(now); key !== undefined; key = this.takeDue(now)) yield key;
+  }
+
   takeDue(now: number): Key | undefined {
     const key = this.next() <= now ? this.#heap.pop()?.key : undefined;
     if (key !== undefined) this.#byKey.delete(key);

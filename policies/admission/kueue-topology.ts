@@ -4,7 +4,7 @@ import { GANG, GROUP_SIZE, QUEUE, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
 import { without, type Labels } from '../pods/selector.ts';
 import { checkSliceSize, KUEUE_TOPOLOGY, topologyFromKueue } from './kueue.ts';
 import { planFor, type Keys } from './plan.ts';
-import { gangsOf, templatesOf } from '../workloads/kinds.ts';
+import { countableGangsOf, templatesOf } from '../workloads/kinds.ts';
 import { checkTopology } from './topology.ts';
 import { at, mapOf, typeOf, valuesOf, type Workload } from '../workloads/fields.ts';
 import { jobPods } from '../workloads/job.ts';
@@ -54,8 +54,7 @@ function slicesByTemplate(workload: Workload): Map<string, Labels> {
   const templates = templatesOf(workload).filter(({ makes }) => makes === 'pods');
   const [first, ...others] = annotationsIn(workload).map((annotations) => annotations[POD_SET_GROUP]);
   const isOneSet = others.every((name) => name !== undefined && name === first);
-  const gangs = orRefusal(() => gangsOf(workload));
-  const members = gangs instanceof Refusal ? [] : gangs.flatMap((gang) => gang.members);
+  const members = countableGangsOf(workload).flatMap((gang) => gang.members);
   return new Map(
     templates.flatMap(({ path, value }) => {
       const kueues = without(mapOf(value, 'annotations') ?? {}, SLICES);

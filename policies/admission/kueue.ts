@@ -1,5 +1,6 @@
 import type { Policy } from '../config/policy.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../errors.ts';
+import { parseJson } from '../json-schema.ts';
 import {
   GROUP,
   GROUP_BY,
@@ -102,18 +103,11 @@ export function podFromKueue(meta: ObjectMeta, policy: Policy | undefined): Obje
 }
 
 function layersIn(text: string): string {
-  const refusal = new Refusal(
-    'InvalidValue',
-    `${SLICE_LAYERS} is ${quote(text)}. Write it as in [{"topology": "example.com/rack", "size": 16}].`,
-  );
-  let layers: unknown[];
-  try {
-    layers = valuesOf(JSON.parse(text));
-  } catch {
-    throw refusal;
+  const layers = valuesOf(parseJson(text));
+  if (layers.length === 0 || !layers.every((layer) => textAt(layer, 'topology') && numberAt(layer, 'size'))) {
+    const remedy = 'Write it as in [{"topology": "example.com/rack", "size": 16}].';
+    throw new Refusal('InvalidValue', `${SLICE_LAYERS} is ${quote(text)}. ${remedy}`);
   }
-  if (layers.length === 0 || !layers.every((layer) => textAt(layer, 'topology') && numberAt(layer, 'size')))
-    throw refusal;
   return layers.map((layer) => `${textAt(layer, 'topology')}=${numberAt(layer, 'size')}`).join();
 }
 

@@ -1,4 +1,3 @@
-import { orRefusal, Refusal } from '../errors.ts';
 import { forecast, forecastNodes } from '../explain/forecast.ts';
 import { describeWait } from '../published/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
@@ -10,7 +9,7 @@ import { sizeOf } from '../workloads/kind.ts';
 import { podKeysOf, type Surroundings } from './surroundings.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import { runLimitWarnings } from './run-limits.ts';
-import { gangsOf, kindOf, templatesOf } from '../workloads/kinds.ts';
+import { countableGangsOf, kindOf, templatesOf } from '../workloads/kinds.ts';
 import { podSpecOf } from '../workloads/template-pod.ts';
 import { at, mapOf, type Workload } from '../workloads/fields.ts';
 import { deadlinesOf, firstPodsOf } from '../workloads/first-pods.ts';
@@ -42,9 +41,8 @@ interface Replicas {
 
 /** The sets of pods that are released together: each gang that waits for all of its members, and one pod of each template. */
 function unitsOf(workload: Workload): (readonly Replicas[])[] {
-  const gangs = orRefusal(() => gangsOf(workload));
   const templates = new Map(templatesOf(workload).map(({ path, value }) => [path, value]));
-  const whole = (gangs instanceof Refusal ? [] : gangs).flatMap((gang) => {
+  const whole = countableGangsOf(workload).flatMap((gang) => {
     const members = gang.members.flatMap(({ path, count }) =>
       count > 0 ? { template: templates.get(path), count } : [],
     );

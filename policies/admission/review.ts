@@ -1,6 +1,6 @@
-import { Ajv, type ValidateFunction } from 'ajv';
 import type { Operation } from 'fast-json-patch';
 import { Refusal } from '../errors.ts';
+import { list, map, object, text, validatorOf } from '../json-schema.ts';
 import type { ConfigMap, KubeObject, Pod } from '../kubernetes.ts';
 import type { Workload } from '../workloads/fields.ts';
 
@@ -42,43 +42,44 @@ export interface Verdict {
   readonly warnings?: readonly string[];
 }
 
-const text = { type: 'string' };
-const texts = { type: 'object', additionalProperties: text };
-const object = (properties: object, required: string[] = []): object => ({ type: 'object', properties, required });
-const list = (items: object): object => ({ type: 'array', items });
+const texts = map(text);
+/** An object that may lack any of these. */
+const some = (fields: object = {}): object => object({}, fields);
 
 // These schemas cover the fields that podgate reads. The API server has not validated an object under mutation, but
 // it has decoded it, so a review that fails them did not come from an API server.
-const metadata = object({
+const metadata = some({
   name: text,
   namespace: text,
   uid: text,
   labels: texts,
   annotations: texts,
-  ownerReferences: list(object({ uid: text, kind: text, name: text })),
+  ownerReferences: list(some({ uid: text, kind: text, name: text })),
 });
-const userInfo = object({ username: text, groups: list(text) });
-const resources = object({ requests: texts });
-const containers = { ...list(object({ resources, ports: list(object({})) })), nullable: true };
-const statuses = list(object({ resources, allocatedResources: texts }));
-const claims = list(object({ name: text, resourceClaimName: text, resourceClaimTemplateName: text }));
+const userInfo = some({ username: text, groups: list(text) });
+const resources = some({ requests: texts });
+const containers = { ...list(some({ resources, ports: list(some()) })), nullable: true };
+const statuses = list(some({ resources, allocatedResources: texts }));
+const claims = list(some({ name: text, resourceClaimName: text, resourceClaimTemplateName: text }));
 const pod = object(
   {
     metadata,
-    spec: object({
+    spec: some({
       containers,
       initContainers: containers,
       resources,
       overhead: texts,
-      tolerations: list(object({})),
-      volumes: list(object({})),
+      tolerations: list(some()),
+      volumes: list(some()),
       resourceClaims: claims,
       activeDeadlineSeconds: { type: 'integer' },
       priority: { type: 'integer' },
-      schedulingGates: list(object({ name: text }, ['name'])),
+      schedulingGates: list(object({ name: text })),
     }),
-    status: object({
-      conditions: list(object({})),
+  },
+  {
+    status: some({
+      conditions: list(some()),
       resourceClaimStatuses: claims,
       resources,
       allocatedResources: texts,
@@ -86,21 +87,21 @@ const pod = object(
       initContainerStatuses: statuses,
     }),
   },
-  ['metadata', 'spec'],
 );
 
 export type ReviewReader<Request> = (body: unknown) => Request;
 
 /** `fields` are the schemas of what the request must have, besides its `uid`. */
 function reader<Request>(fields: object, optional: object = {}): ReviewReader<Request> {
-  let validate: ValidateFunction<{ request: Request }> | undefined;
   const request = object(
-    { uid: text, namespace: text, dryRun: { type: 'boolean' }, userInfo, ...optional, ...fields },
-    ['uid', ...Object.keys(fields)],
+    { uid: text, ...fields },
+    { namespace: text, dryRun: { type: 'boolean' }, userInfo, ...optional },
   );
-  const review = object({ apiVersion: { const: 'admission.k8s.io/v1' }, request }, ['apiVersion', 'request']);
+  const validator = validatorOf<{ request: Request }>(
+    object({ apiVersion: { const: 'admission.k8s.io/v1' }, request }),
+  );
   return (body) => {
-    validate ??= new Ajv({ meta: false, validateSchema: false }).compile<{ request: Request }>(review);
+    const validate = validator();
     if (validate(body)) return body.request;
     const { instancePath = '', message = '' } = validate.errors?.[0] ?? {};
     const cause = `${instancePath.slice(0, 200) || 'the body'} ${message}`;
@@ -114,18 +115,18 @@ export const readUpdateReview = reader<UpdateRequest>({
   oldObject: pod,
   userInfo,
 });
-const workload = object({ apiVersion: text, kind: text, metadata });
+const workload = some({ apiVersion: text, kind: text, metadata });
 export const readWorkloadReview = reader<WorkloadRequest>({
   object: workload,
   oldObject: { ...workload, nullable: true },
 });
 export const readScaleReview = reader<ScaleRequest>({
   name: text,
-  resource: object({ group: text, version: text, resource: text }, ['group', 'version', 'resource']),
-  object: object({ spec: object({ replicas: { type: 'integer' } }) }),
+  resource: object({ group: text, version: text, resource: text }),
+  object: some({ spec: some({ replicas: { type: 'integer' } }) }),
 });
-export const readObjectReview = reader<AdmissionRequest<KubeObject>>({ object: object({ metadata }) });
-const configMap = object({ metadata, data: texts, binaryData: texts }, ['metadata']);
+export const readObjectReview = reader<AdmissionRequest<KubeObject>>({ object: some({ metadata }) });
+const configMap = object({ metadata }, { data: texts, binaryData: texts });
 export const readConfigMapReview = reader<AdmissionRequest<ConfigMap> & { readonly oldObject?: ConfigMap | null }>(
   { object: configMap },
   {

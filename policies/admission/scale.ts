@@ -1,9 +1,9 @@
 import fastJsonPatch from 'fast-json-patch';
-import { orRefusal, Refusal } from '../errors.ts';
+import { Refusal } from '../errors.ts';
 import { GROUP_SIZE } from '../keys.ts';
 import { readTerms } from '../pods/terms.ts';
 import { sizeOf } from '../workloads/kind.ts';
-import { gangsOf, templatesOf } from '../workloads/kinds.ts';
+import { countableGangsOf, templatesOf } from '../workloads/kinds.ts';
 import { waitsForSiblings, keysOf } from './plan.ts';
 import { at, type Workload } from '../workloads/fields.ts';
 
@@ -11,8 +11,8 @@ import { at, type Workload } from '../workloads/fields.ts';
 export function checkScale(workload: Workload, field: readonly string[], replicas: number): void {
   if (at(workload, ...field) === undefined) return;
   const set = { op: 'add', path: `/${field.join('/')}/replicas`, value: replicas } as const;
-  const gangs = orRefusal(() => gangsOf(fastJsonPatch.applyOperation(workload, set, false, false).newDocument));
-  for (const gang of gangs instanceof Refusal ? [] : gangs) {
+  const scaled = fastJsonPatch.applyOperation(workload, set, false, false).newDocument;
+  for (const gang of countableGangsOf(scaled)) {
     const keys = keysOf(templatesOf(workload).find(({ path }) => path === gang.members[0]?.path)?.value);
     const [pods, { groupSize }] = [sizeOf(gang), readTerms(keys.annotations, true)];
     if (pods === 0 || pods >= groupSize || !waitsForSiblings(keys)) continue;

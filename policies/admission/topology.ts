@@ -1,11 +1,11 @@
 import { levelsOf, type Policy, type QueuePolicy } from '../config/policy.ts';
-import { listOf, orRefusal, quote, Refusal } from '../errors.ts';
+import { listOf, quote, Refusal } from '../errors.ts';
 import { PREFER_TOPOLOGY, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
 import type { Labels } from '../pods/selector.ts';
 import { parseSlices, type Slice } from '../pods/slices.ts';
 import type { Workload } from '../workloads/fields.ts';
 import { sizeOf } from '../workloads/kind.ts';
-import { gangsOf, templatesOf } from '../workloads/kinds.ts';
+import { countableGangsOf, templatesOf } from '../workloads/kinds.ts';
 import { KUEUE_TOPOLOGY } from './kueue.ts';
 import { podSpecOf } from '../workloads/template-pod.ts';
 
@@ -47,13 +47,13 @@ function checkNesting(slices: readonly Slice[], levels: readonly string[]): void
 
 /** Refuses a size that does not divide a template's pods, with those of its gang's other templates that ask for the same. */
 export function checkSliceSizes(workload: Workload, path: string, text: string | undefined): void {
-  const gangs = text === undefined ? [] : orRefusal(() => gangsOf(workload));
+  if (text === undefined) return;
   const asks = new Map(templatesOf(workload).map((one) => [one.path, JSON.stringify(podSpecOf(one.value))]));
-  for (const { members } of gangs instanceof Refusal ? [] : gangs) {
+  for (const { members } of countableGangsOf(workload)) {
     const { count = 0 } = members.find((member) => member.path === path) ?? {};
     const alike = sizeOf({ members: members.filter((member) => asks.get(member.path) === asks.get(path)) });
     const isUneven = ({ size }: Slice): boolean => count > size && count % size > 0 && alike % size > 0;
-    const { size } = parseSlices(text ?? '').find(isUneven) ?? {};
+    const { size } = parseSlices(text).find(isUneven) ?? {};
     if (size !== undefined)
       throw new Refusal(
         'InvalidValue',

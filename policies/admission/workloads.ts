@@ -1,6 +1,6 @@
 import fastJsonPatch, { type Operation } from 'fast-json-patch';
 import { queueFor, type NamespaceRecord, type Policy } from '../config/policy.ts';
-import { orRefusal, quote, Refusal } from '../errors.ts';
+import { orElse, quote, Refusal } from '../errors.ts';
 import {
   AFTER,
   AFTER_SUCCEEDED,
@@ -59,8 +59,8 @@ const same = (a: unknown, b: unknown): boolean => fastJsonPatch.compare([a], [b]
 
 /** An old object that podgate would have refused got in without it, so it was given nothing. */
 function earlierPlan(old: Workload | undefined, keys: Keys, isQueued: boolean): Plan {
-  const plan = old && orRefusal(() => planFor(old, keys, settledSizes(old, keys), isQueued));
-  return plan && !(plan instanceof Refusal) ? plan : new Map();
+  const none: Plan = new Map();
+  return old ? orElse(() => planFor(old, keys, settledSizes(old, keys), isQueued), none) : none;
 }
 
 /** A template's own keys, less those that the workload has dropped, under those that it has now. */

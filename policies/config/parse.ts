@@ -54,7 +54,7 @@ export function policyFrom(document: SourceDocument, file: string): WrittenPolic
   return { policy, file, problem: (...place) => document.problem(...place) };
 }
 
-/** Decodes a file as editors save it: UTF-8, UTF-16 with a byte order mark, or else a Windows code page. */
+/** UTF-8, UTF-16 with a byte order mark, or else Windows-1252. A stored policy can be in any of these. */
 export function decodeText(bytes: Uint8Array): string {
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return new TextDecoder('utf-16le').decode(bytes);
   if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16be').decode(bytes);

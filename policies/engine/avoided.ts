@@ -32,7 +32,7 @@ export class AvoidedNodes {
   /** A test for the pods whose nodes have changed since the last call, if there are any. */
   takeChanged(now: number): ((pod: PodRecord) => boolean) | undefined {
     this.#now = now;
-    for (let sort; (sort = this.timers.takeDue(now));) this.#changed.add(sort);
+    for (const sort of this.timers.due(now)) this.#changed.add(sort);
     if (this.#changed.size === 0) return undefined;
     const changed = new Set(this.#changed);
     this.#changed.clear();

@@ -71,7 +71,7 @@ export class BudgetIndex {
   /** The groups that a budget now judges otherwise. */
   review(now: number): Group[] {
     const { changed } = this.spending;
-    for (let meter; (meter = this.timers.takeDue(now));) changed.add(meter);
+    for (const meter of this.timers.due(now)) changed.add(meter);
     return drain(changed).flatMap((meter) => {
       if (now >= meter.period.until) meter.advance(now);
       const judged = this.#judged.get(meter);

@@ -1,4 +1,4 @@
-import { drain } from '../collections.ts';
+import { drain, store } from '../collections.ts';
 import type { DaemonSet } from '../kubernetes.ts';
 import { QUEUE } from '../keys.ts';
 import { FIXED, type Node } from '../nodes/node.ts';
@@ -52,13 +52,12 @@ export class Daemons {
 
   set(uid: string, daemon: Daemon | undefined): void {
     if (JSON.stringify(this.#sets.get(uid)) === JSON.stringify(daemon)) return;
-    if (daemon) this.#sets.set(uid, daemon);
-    else this.#sets.delete(uid);
+    store(this.#sets, uid, daemon);
     for (const name of this.nodes.byName.keys()) this.changed.add(name);
   }
 
   review(now: number): void {
-    for (let name; (name = this.timers.takeDue(now));) this.changed.add(name);
+    for (const name of this.timers.due(now)) this.changed.add(name);
     for (const name of drain(this.changed)) {
       const [node, before] = [this.nodes.byName.get(name), this.#missing.get(name)];
       const missing = new Map((node ? this.#missingOn(node) : []).map((uid) => [uid, before?.get(uid) ?? now]));

@@ -1,4 +1,4 @@
-import { ensure, firstBy } from '../collections.ts';
+import { ensure, firstBy, include, includeUnder, store } from '../collections.ts';
 import { limitedIn, type Policy } from '../config/policy.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
@@ -143,8 +143,7 @@ export class Devices {
 
   #setClaim(key: string, claim: ClaimRecord | undefined, now: number): void {
     const old = this.#claims.get(key);
-    if (claim) this.#claims.set(key, claim);
-    else this.#claims.delete(key);
+    store(this.#claims, key, claim);
     this.onNodes.allocate(key, claim?.allocated);
     if (
       !old ||
@@ -219,13 +218,8 @@ export class Devices {
   }
 
   #index(member: Member, is: boolean): void {
-    if (is) this.#members.add(member);
-    else this.#members.delete(member);
-    for (const key of keysOf(member.pod)) {
-      const users = ensure(this.#users, key, () => new Set<Member>());
-      if (is) users.add(member);
-      else if (users.delete(member) && users.size === 0) this.#users.delete(key);
-    }
+    include(this.#members, member, is);
+    for (const key of keysOf(member.pod)) includeUnder(this.#users, key, member, is);
   }
 
   /** Unless the payer has stopped, only `newcomer` can have become a better one. */
@@ -238,8 +232,7 @@ export class Devices {
     const choices = payer && !is('running')(payer) ? [...(users ?? [])] : [payer ?? [], newcomer ?? []].flat();
     const next = firstBy(choices.filter(is('running')), byStanding) ?? choices.findLast(is('leaving'));
     if (next === payer) return;
-    if (next) this.#payers.set(key, next);
-    else this.#payers.delete(key);
+    store(this.#payers, key, next);
     this.#chargeAgain(users ?? [], now);
   }
 

@@ -132,11 +132,11 @@ export class Evictions {
       else this.patience.set(member, Math.min(this.patience.get(member), now + OPERATOR_MS));
     }
     const abandoned: Member[] = [];
-    for (let member; (member = this.patience.takeDue(now));)
+    for (const member of this.patience.due(now))
       if (member.isLeftStamped && this.groups.podSetOf(member)) abandoned.push(member);
     for (const decision of this.#finish(abandoned, now)) decisions.push(decision);
     for (const { isLeftStamped, pod } of abandoned) if (isLeftStamped) decisions.push({ kind: 'reprieve', pod });
-    for (let decision; (decision = this.repeats.takeDue(now));) decisions.push(decision);
+    for (const decision of this.repeats.due(now)) decisions.push(decision);
   }
 
   /** A gang that is partly evicted cannot run, and a workload that is suspended loses its pods anyway. */

@@ -88,7 +88,7 @@ export class Loop {
     timeouts.decide(round);
     placements.pins.decide(round, groups, evictions);
     placements.catchUp(groups, now);
-    for (let queue; (queue = cache.nodeReservations.reviews.takeDue(now));) cache.wake(queue);
+    for (const queue of cache.nodeReservations.reviews.due(now)) cache.wake(queue);
     preemptions.wakeDue(round);
   }
 

@@ -1,3 +1,4 @@
+import { store } from '../collections.ts';
 import type { Member } from '../groups/member.ts';
 import type { ClassRecord, SliceRecord, TaintRuleRecord } from '../nodes/device-records.ts';
 import { Inventory } from '../nodes/inventory.ts';
@@ -11,11 +12,6 @@ export type InventoryChange =
   | { readonly kind: 'resourceSlice'; readonly name: string; readonly slice: SliceRecord | undefined }
   | { readonly kind: 'deviceClass'; readonly name: string; readonly record: ClassRecord | undefined }
   | { readonly kind: 'deviceTaintRule'; readonly name: string; readonly rule: TaintRuleRecord | undefined };
-
-function store<T>(map: Map<string, T>, key: string, value: T | undefined): void {
-  if (value === undefined) map.delete(key);
-  else map.set(key, value);
-}
 
 /** Adds devices and limits of volumes to what the nodes offer, and allocates those that claims have been given. */
 export class NodeDevices {

@@ -163,7 +163,7 @@ export class Parking {
 
   /** Gives up on pods that have not come. A workload that is still parked goes back in line, if it has a queue. */
   expire(now: number): void {
-    for (let awaited; (awaited = this.timers.takeDue(now));) {
+    for (const awaited of this.timers.due(now)) {
       const { record, standIns, isResumed } = awaited;
       if (!isResumed) {
         this.#resume(awaited, now);

@@ -38,7 +38,7 @@ export class Pins {
   decide({ cache, now, decisions }: Round, groups: Groups, evictions: Evictions): void {
     for (const member of this.#fresh) this.checks.set(member, now + CHECK_MS);
     this.#fresh.clear();
-    for (let member; (member = this.checks.takeDue(now));) {
+    for (const member of this.checks.due(now)) {
       this.checks.set(member, now + CHECK_MS);
       const lost = this.nodes.known ? this.#lossOf(member, now) : undefined;
       const group = groups.groupOf(member);

@@ -71,7 +71,7 @@ export class Preemptions {
   }
 
   wakeDue({ cache, now }: Round): void {
-    for (let queue; (queue = this.retries.takeDue(now));)
+    for (const queue of this.retries.due(now))
       if (cache.queues.get(queue.policy.name) === queue) cache.toPreempt.wake(queue);
   }
 

@@ -1,4 +1,4 @@
-import { drain, include } from '../collections.ts';
+import { drain, include, store } from '../collections.ts';
 import { lengthened, REPEAT } from '../groups/backoff.ts';
 import { wholeOf } from '../groups/charge.ts';
 import type { Group } from '../groups/group.ts';
@@ -98,8 +98,7 @@ export class ProvisioningRequests {
     const { group: groupKey = '' } = change.status ?? known ?? {};
     const group = groups.byKey.get(groupKey);
     if (!known || !change.status) include(this.#toResume, groupKey, change.status !== undefined);
-    if (change.status) autoscaler.requests.set(key, change.status);
-    else autoscaler.requests.delete(key);
+    store(autoscaler.requests, key, change.status);
     if (group) groups.changed.add(group);
   }
 

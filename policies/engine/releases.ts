@@ -5,6 +5,7 @@ import type { Part } from '../groups/charge.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
 import type { Groups } from '../groups/groups.ts';
+import { REQUEST_LIFETIME_MS } from '../limits.ts';
 import type { Candidate } from '../order/candidate.ts';
 import { provisionedIn } from '../order/capacity.ts';
 import type { Admitted } from '../order/next.ts';
@@ -28,8 +29,7 @@ function provisionedFor({ capacity, kind, group, queue, parts }: Candidate, part
 
 /** As many as the writer sends at once, so an outage lets no more past a pause than a healthy API server does. */
 const MOST_UNDER_WAY = 32;
-/** The API server gives up on a request after this long, so an older write can no longer land. */
-const REQUEST_LIFETIME_MS = 60_000;
+
 /** How often a release that is kept back is judged again. */
 const JUDGE_MS = 2000;
 

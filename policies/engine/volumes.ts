@@ -1,4 +1,4 @@
-import { ensure, include, tally } from '../collections.ts';
+import { includeUnder, tally } from '../collections.ts';
 import type { Reach } from '../groups/reach.ts';
 import { volumesOfDriver, type Volume } from '../nodes/records.ts';
 
@@ -21,11 +21,7 @@ export class Volumes<User> {
   }
 
   follow(user: User, namespace: string, claims: readonly string[], uses: boolean): void {
-    for (const claim of claims.map((name) => `${namespace}/${name}`)) {
-      const users = ensure(this.#users, claim, () => new Set<User>());
-      include(users, user, uses);
-      if (users.size === 0) this.#users.delete(claim);
-    }
+    for (const claim of claims) includeUnder(this.#users, `${namespace}/${claim}`, user, uses);
   }
 
   /** Returns the users that it concerns. */

@@ -49,7 +49,7 @@ class Future extends VirtualCluster {
 
   step(to: number): void {
     this.now = Math.max(this.now, to);
-    for (let uid; (uid = this.ends.takeDue(this.now));) {
+    for (const uid of this.ends.due(this.now)) {
       const pod = this.engine.view().groups.members.get(uid)?.pod;
       if (pod) this.apply({ kind: 'pod', pod: { ...pod, outcome: 'outOfTime' } }).apply({ kind: 'podGone', uid });
     }

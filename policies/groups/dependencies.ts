@@ -1,4 +1,4 @@
-import { ensure } from '../collections.ts';
+import { includeUnder, store } from '../collections.ts';
 import type { Unmet } from '../pods/record.ts';
 import { formatWorkload, type WorkloadRef } from '../pods/workload.ts';
 import { kindAwaitedAs } from '../workloads/after.ts';
@@ -63,8 +63,7 @@ export class Dependencies {
   }
 
   #replace(name: string, old: Named | undefined, next: Named | undefined): void {
-    if (next) this.#named.set(name, next);
-    else this.#named.delete(name);
+    store(this.#named, name, next);
     this.#link(name, old?.record, false);
     this.#link(name, next?.record, true);
     if (old?.record && !(next?.record?.after && next.uid === old.uid)) this.#forget(old.record);
@@ -73,9 +72,7 @@ export class Dependencies {
   #link(name: string, record: WorkloadRecord | undefined, is: boolean): void {
     for (const other of record?.after?.all ?? []) {
       const [key, kind] = [`${record?.ref.namespace}/${other}`, kindAwaitedAs(other)?.name];
-      const dependants = ensure(this.#dependants, key, () => new Set<string>());
-      if (is) dependants.add(name);
-      else if (dependants.delete(name) && dependants.size === 0) this.#dependants.delete(key);
+      includeUnder(this.#dependants, key, name, is);
       if (kind !== undefined && !this.#listed.has(kind)) this.unlisted.add(kind);
     }
   }
@@ -94,8 +91,7 @@ export class Dependencies {
       const { key } = named.record.ref;
       const [before, after] = [this.unmet.get(key), this.#judge(name, named, named.record)];
       if (before?.cause === after?.cause && before?.name === after?.name) continue;
-      if (after) this.unmet.set(key, after);
-      else this.unmet.delete(key);
+      store(this.unmet, key, after);
       changed.push(key);
       if (before?.cause === 'cycle' || after?.cause === 'cycle')
         for (const other of this.#dependants.get(name) ?? []) toJudge.add(other);

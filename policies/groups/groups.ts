@@ -1,4 +1,4 @@
-import { ensure, include } from '../collections.ts';
+import { include, includeUnder } from '../collections.ts';
 import { places, type Policy } from '../config/policy.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { conditionHolds } from '../pods/release.ts';
@@ -174,8 +174,7 @@ export class Groups {
     this.byKey.delete(group.key);
     this.places.close(group);
     for (const workload of group.workloads) if (workload.groups.delete(group)) this.workloads.release(workload);
-    const neighbours = this.#byNamespace.get(group.namespace);
-    if (neighbours?.delete(group) && neighbours.size === 0) this.#byNamespace.delete(group.namespace);
+    includeUnder(this.#byNamespace, group.namespace, group, false);
   }
 
   /** Their queues may have changed, and with those the cap on the priority that a workload gives. */
@@ -218,7 +217,7 @@ export class Groups {
     const group = new Group(pod);
     if (this.#backoffs.size > 0) group.backoff = this.#backoffs.get(originOf(pod));
     this.byKey.set(group.key, group);
-    ensure(this.#byNamespace, pod.namespace, () => new Set()).add(group);
+    includeUnder(this.#byNamespace, pod.namespace, group, true);
     const predecessor = pod.gated && group.kind === 'lone' ? this.places.openTo(pod.owner?.uid) : undefined;
     if (predecessor) {
       this.placeholders.handOver(predecessor, group, now);

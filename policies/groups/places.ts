@@ -1,4 +1,4 @@
-import { ensure } from '../collections.ts';
+import { includeUnder } from '../collections.ts';
 import type { Group } from './group.ts';
 import type { Member } from './member.ts';
 
@@ -22,7 +22,7 @@ export class Places {
     if (!isLone) return;
     group.idleSince = now;
     this.#owners.set(group, pod.owner.uid);
-    ensure(this.#open, pod.owner.uid, () => new Set()).add(group);
+    includeUnder(this.#open, pod.owner.uid, group, true);
   }
 
   /** Gives a lone group's place to its replacement. */
@@ -42,7 +42,6 @@ export class Places {
     const owner = this.#owners.get(group);
     if (owner === undefined) return;
     this.#owners.delete(group);
-    const others = this.#open.get(owner);
-    if (others?.delete(group) && others.size === 0) this.#open.delete(owner);
+    includeUnder(this.#open, owner, group, false);
   }
 }

@@ -1,4 +1,4 @@
-import { ensure, include } from '../collections.ts';
+import { ensure, include, includeUnder } from '../collections.ts';
 import { addTo, NOTHING, type Amounts } from '../pods/amounts.ts';
 import type { Revision } from '../pods/identity.ts';
 import type { Group } from './group.ts';
@@ -67,9 +67,7 @@ export class Rollouts<Key> {
       waiting: new Map<string, Set<Group>>(),
     }));
     const { charges, waiting } = rollout;
-    const peers = ensure(waiting, template, () => new Set<Group>());
-    include(peers, group, waits);
-    if (peers.size === 0) waiting.delete(template);
+    includeUnder(waiting, template, group, waits);
     if (!waits) this.finishing.delete(group);
     const held = charges.has(template);
     const charge = addTo(addTo(charges.get(template) ?? new Map<Key, bigint>(), old, -1n), next);

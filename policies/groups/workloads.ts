@@ -1,4 +1,4 @@
-import { ensure, include } from '../collections.ts';
+import { ensure, include, store } from '../collections.ts';
 import { gangNameIn } from '../pods/identity.ts';
 import type { PodRecord, Unmet } from '../pods/record.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
@@ -200,10 +200,8 @@ export class Workloads<Group> {
   }
 
   #store({ key }: WorkloadRef, old: WorkloadRecord | undefined, record: WorkloadRecord | undefined): void {
-    if (record) this.#records.set(key, record);
-    else this.#records.delete(key);
-    if (record?.interruptedBy) this.suspended.set(key, record);
-    else this.suspended.delete(key);
+    store(this.#records, key, record);
+    store(this.suspended, key, record?.interruptedBy && record);
     this.#count(old?.gang, -1);
     this.#count(record?.gang, 1);
   }

@@ -1,4 +1,4 @@
-import { ensure } from '../collections.ts';
+import { ensure, groupBy } from '../collections.ts';
 import type { Span } from '../config/windows.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { PodRecord } from '../pods/record.ts';
@@ -74,18 +74,12 @@ export class Closures {
 
   /** Windows are filed under their first label, so that a node costs one look for each such key. */
   #select(): void {
-    const filed = new Map<string, Map<string | undefined, Span[]>>();
-    for (const span of this.spans) {
-      const [key = '', value] = Object.entries(span.window.nodes ?? {})[0] ?? [];
-      ensure(
-        ensure(filed, key, () => new Map<string | undefined, Span[]>()),
-        value,
-        () => [],
-      ).push(span);
-    }
+    const firstLabel = ({ window }: Span): string[] => Object.entries(window.nodes ?? {})[0] ?? [];
+    const byKey = groupBy(this.spans, (span) => firstLabel(span)[0] ?? '');
+    const filed = [...byKey].map(([key, spans]) => ({ key, byValue: groupBy(spans, (span) => firstLabel(span)[1]) }));
     const selecting = (labels: Labels): Span[] =>
-      [...filed]
-        .flatMap(([key, byValue]) => byValue.get(valueOf(labels, key)) ?? [])
+      filed
+        .flatMap(({ key, byValue }) => byValue.get(valueOf(labels, key)) ?? [])
         .filter(({ window }) => selects({ matchLabels: window.nodes }, labels));
     const [byNode, counts] = [new Map<string, Span>(), new Map<Span, number>()];
     for (const [name, { record }] of this.nodes.byName) {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { cached, compareText, ensure, tally } from '../collections.ts';
+import { cached, compareText, ensure, groupBy, tally } from '../collections.ts';
 import { addTo } from '../pods/amounts.ts';
 import type { DeviceRequest, DevicesOnNode } from '../pods/devices.ts';
 import { UNIT } from '../pods/quantity.ts';
@@ -31,8 +31,7 @@ function meeting(devices: readonly Device[], expressions: readonly string[]): re
 
 /** A pool that is still being published offers nothing yet. */
 function currentOf(slices: Iterable<SliceRecord>): SliceRecord[] {
-  const pools = new Map<string, SliceRecord[]>();
-  for (const slice of slices) ensure(pools, `${slice.driver}/${slice.pool}`, () => []).push(slice);
+  const pools = groupBy(slices, ({ driver, pool }) => `${driver}/${pool}`);
   return [...pools.values()].flatMap((all) => {
     const newest = Math.max(...all.map(({ generation }) => generation));
     const current = all.filter(({ generation }) => generation === newest);

@@ -1,4 +1,4 @@
-import { ensure } from '../collections.ts';
+import { ensure, groupBy } from '../collections.ts';
 import { valueOf } from '../pods/selector.ts';
 import type { Node } from './node.ts';
 import type { Suitability } from './suits.ts';
@@ -30,10 +30,9 @@ export const domainsAt = (domain: Domain, depth: number): Domain[] =>
 
 function divide(domain: Domain, levels: readonly string[], hosts: Map<Node, Domain>): void {
   const level = levels[domain.depth];
-  const parts = new Map<string, Node[]>();
-  for (const node of domain.nodes) {
-    ensure(parts, level === undefined ? node.name : (valueOf(node.record?.labels, level) ?? ''), () => []).push(node);
-  }
+  const parts = groupBy(domain.nodes, ({ name, record }) =>
+    level === undefined ? name : (valueOf(record?.labels, level) ?? ''),
+  );
   for (const [value, nodes] of level === undefined ? parts : [...parts].sort(([a], [b]) => compareNames(a, b))) {
     const child = { depth: domain.depth + 1, value, parent: domain, children: [], nodes };
     domain.children.push(child);

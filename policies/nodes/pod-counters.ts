@@ -1,4 +1,4 @@
-import { ensure, include, tally } from '../collections.ts';
+import { ensure, includeUnder, tally } from '../collections.ts';
 import { repels, type PodRule, type PodSelector } from '../pods/pod-rules.ts';
 import { selects, type Labels } from '../pods/selector.ts';
 import type { Tie } from '../groups/reach.ts';
@@ -142,10 +142,6 @@ export class PodCounters {
     const isInUse = entry.rules + entry.repelling.size > 0;
     if (entry.rules === 0) this.attracting.delete(entry.counter);
     if (!isInUse) this.#inUse.delete(pods.key);
-    for (const label of isInUse === wasInUse ? [] : labelsFor(pods)) {
-      const filed = ensure(this.#byLabel, label, () => new Set<InUse>());
-      include(filed, entry, isInUse);
-      if (filed.size === 0) this.#byLabel.delete(label);
-    }
+    if (isInUse !== wasInUse) for (const label of labelsFor(pods)) includeUnder(this.#byLabel, label, entry, isInUse);
   }
 }

@@ -1,4 +1,4 @@
-import { ensure, largest } from '../collections.ts';
+import { ensure, groupBy, largest } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
 import { STATES, type Member } from '../groups/member.ts';
 import { membersOf, type PodSet } from '../groups/pod-set.ts';
@@ -98,9 +98,8 @@ export function sliceToJoin(
   function mateIn(slice: Slice): string[] | undefined {
     const runOf = (member: Member): number => Math.floor((rank?.(member) ?? 0) / slice.size);
     if (rank && next) return placed.find(({ member }) => runOf(member) === runOf(next))?.place;
-    const byDomain = new Map<string, string[][]>();
-    for (const { place } of placed) ensure(byDomain, domainOf(place, slice), () => []).push(place);
-    return [...byDomain.values()].find(({ length }) => length % slice.size > 0)?.[0];
+    const byDomain = groupBy(placed, ({ place }) => domainOf(place, slice));
+    return [...byDomain.values()].find(({ length }) => length % slice.size > 0)?.[0]?.place;
   }
 
   let count = 1;

@@ -1,4 +1,4 @@
-import { orRefusal, Refusal } from '../errors.ts';
+import { orElse } from '../errors.ts';
 import { PREFER_TOPOLOGY, REQUIRE_TOPOLOGY, SLICES } from '../keys.ts';
 import type { ObjectMeta, Pod, PodSpec, PreferredNodes } from '../kubernetes.ts';
 import type { Toleration } from './flavor.ts';
@@ -72,10 +72,7 @@ function unpinnableBy({ volumes = [] }: Partial<PodSpec>, rules: readonly PodRul
   return volumes.flatMap(Object.keys).find(isInTreeDisk);
 }
 
-function slicesIn(text: string | undefined): Slice[] {
-  const slices = text === undefined ? [] : orRefusal(() => parseSlices(text));
-  return slices instanceof Refusal ? [] : slices;
-}
+const slicesIn = (text: string | undefined): Slice[] => (text === undefined ? [] : orElse(() => parseSlices(text), []));
 
 /** Nothing, for most pods. */
 export function needsOf({ metadata = {}, spec = { containers: [] } }: Pod): Needs | undefined {

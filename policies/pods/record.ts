@@ -1,5 +1,5 @@
 import { cached } from '../collections.ts';
-import { orRefusal, Refusal } from '../errors.ts';
+import { orElse } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
 import type { Cause } from './causes.ts';
@@ -118,10 +118,7 @@ const PARSED = new Map<string, bigint>();
 const PARSED_KEPT = 256;
 
 export function lenientQuantity(text: string): bigint {
-  return cached(PARSED, PARSED_KEPT, text, () => {
-    const amount = orRefusal(() => parseQuantity(text));
-    return amount instanceof Refusal ? BEYOND_ANY_QUOTA : amount;
-  });
+  return cached(PARSED, PARSED_KEPT, text, () => orElse(() => parseQuantity(text), BEYOND_ANY_QUOTA));
 }
 
 /** How many pods a record stands for. */

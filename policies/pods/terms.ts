@@ -1,4 +1,4 @@
-import { orRefusal, quote, Refusal } from '../errors.ts';
+import { orElse, orRefusal, quote, Refusal } from '../errors.ts';
 import { AT_LIMIT, GROUP_SIZE, HOLD, MAX_RUNTIME, PREEMPTIBLE, PRIORITY, RESERVE } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
@@ -73,10 +73,7 @@ function requeuesAt(text = 'fail'): boolean {
 
 /** With `lenient`, a malformed value falls back by itself, to what is safest. Otherwise it throws a `Refusal`. */
 export function readTerms(annotations: Labels, lenient = false): Terms {
-  const read = <T>(term: () => T, fallback: T): T => {
-    const value = lenient ? orRefusal(term) : term();
-    return value instanceof Refusal ? fallback : value;
-  };
+  const read = <T>(term: () => T, fallback: T): T => (lenient ? orElse(term, fallback) : term());
   return {
     groupSize: read(() => integer(annotations, GROUP_SIZE, 1, LIMITS.groupSize) ?? 1, LIMITS.groupSize),
     priority: read(() => priorityIn(annotations), undefined),

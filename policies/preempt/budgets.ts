@@ -1,4 +1,4 @@
-import { ensure, firstBy, include, tally } from '../collections.ts';
+import { firstBy, includeUnder, tally } from '../collections.ts';
 import type { DisruptionBudget, LabelSelector } from '../kubernetes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { selects } from '../pods/selector.ts';
@@ -81,9 +81,7 @@ export class Budgets {
     const keys = Object.entries(selector?.matchLabels ?? {}).map((label) => keyOf(namespace, label));
     const usersOf = (key: string): number => this.#byLabel.get(key)?.size ?? 0;
     const key = this.#byUid.get(uid)?.key ?? firstBy(keys, (a, b) => usersOf(a) - usersOf(b)) ?? keyOf(namespace);
-    const filed = ensure(this.#byLabel, key, () => new Set<Budget>());
-    include(filed, budget, exists);
-    if (filed.size === 0) this.#byLabel.delete(key);
+    includeUnder(this.#byLabel, key, budget, exists);
     if (exists) this.#byUid.set(uid, { budget, key });
     else this.#byUid.delete(uid);
   }

@@ -1,4 +1,4 @@
-import { ensure, include, tally } from '../collections.ts';
+import { ensure, includeUnder, tally } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import type { Candidate } from '../order/candidate.ts';
@@ -110,10 +110,6 @@ export class Selection {
     if (queue === this.candidate.queue) return;
     this.later.add(queue, frees, by === 1 ? -1 : 1);
     const key = `${queue.path} ${specPriority} ${[...frees].map(([{ id }, amount]) => `${id}:${amount}`).join()}`;
-    include(
-      ensure(this.#alike, key, () => new Set<Victim>()),
-      victim,
-      by > 0,
-    );
+    includeUnder(this.#alike, key, victim, by > 0);
   }
 }

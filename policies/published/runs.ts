@@ -1,4 +1,4 @@
-import { Ajv, type ValidateFunction } from 'ajv';
+import { list, map, number, object, parseJson, text, validatorOf } from '../json-schema.ts';
 import { HISTORY_CONFIGMAP } from '../keys.ts';
 
 // The record of what ran: a ring of ConfigMaps, each with one part. A part is a line of `PartHead` and a line for each run.
@@ -60,18 +60,12 @@ export const [PARTS, RUNS_A_PART] = [12, 1000];
 
 export const nameOfPart = (serial: number): string => `${HISTORY_CONFIGMAP}-${serial % PARTS}`;
 
-const [text, number] = [{ type: 'string' }, { type: 'number' }];
-const objectOf = (required: object, optional: object = {}): object => ({
-  type: 'object',
-  properties: { ...required, ...optional },
-  required: Object.keys(required),
-});
 const owned = { kind: text, name: text, namespace: text, queue: text, user: text };
-const run = objectOf(
+const run = object(
   {
-    ...{ ...owned, id: text, group: text, pods: number, priority: number, nodes: { type: 'array', items: text } },
-    resources: { type: 'object', additionalProperties: text },
-    hours: { type: 'object', additionalProperties: number },
+    ...{ ...owned, id: text, group: text, pods: number, priority: number, nodes: list(text) },
+    resources: map(text),
+    hours: map(number),
     ...{ submittedAt: text, startedAt: text, endedAt: text, outcome: text },
   },
   {
@@ -80,25 +74,20 @@ const run = objectOf(
     limitSeconds: number,
     topology: text,
     interruptedBy: text,
-    preemptor: objectOf(owned),
+    preemptor: object(owned),
   },
 );
-const schema = objectOf({ version: { const: 1 }, serial: number, before: number, runs: { type: 'array', items: run } });
-let isPart: ValidateFunction<Part> | undefined;
+const validator = validatorOf<Part>(object({ version: { const: 1 }, serial: number, before: number, runs: list(run) }));
 
 export const formatPart = ({ runs, ...head }: Part): string =>
   [head, ...runs].map((line) => JSON.stringify(line)).join('\n');
 
 /** Nothing, if the text is damaged or of another version. */
 export function parsePart(lines: string): Part | undefined {
-  isPart ??= new Ajv({ meta: false, validateSchema: false }).compile<Part>(schema);
-  try {
-    const [head, ...runs] = lines.split('\n').map((line): unknown => JSON.parse(line));
-    const part = Object.assign({}, head, { runs });
-    return isPart(part) ? part : undefined;
-  } catch {
-    return undefined;
-  }
+  const [head, ...runs] = lines.split('\n').map(parseJson);
+  const part = Object.assign({}, head, { runs });
+  const isPart = validator();
+  return isPart(part) ? part : undefined;
 }
 
 /** How it ended, in a few words. */

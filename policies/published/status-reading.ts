@@ -1,20 +1,16 @@
-import { Ajv, type ValidateFunction } from 'ajv';
-import { ensure } from '../collections.ts';
+import { groupBy } from '../collections.ts';
 import { usesPercentages, withPercentages } from '../config/percentages.ts';
 import type { Policy } from '../config/policy.ts';
 import { NO_LIMIT } from '../config/resource-doubts.ts';
+import { list, number, object, parseJson, text, validatorOf } from '../json-schema.ts';
 import { LIMITS } from '../limits.ts';
 import { parseQuantity } from '../pods/quantity.ts';
 import type { ExcessQuota, QueueStatus, ResourceStatus, Status } from './status.ts';
 
 // For the commands and the page, which read what the leader has published.
 
-const [text, number] = [{ type: 'string' }, { type: 'number' }];
-const listOf = (required: object, optional: object = {}): object => ({
-  type: 'array',
-  items: { type: 'object', properties: { ...required, ...optional }, required: Object.keys(required) },
-});
-const texts = { type: 'array', items: text };
+const listOf = (required: object, optional?: object): object => list(object(required, optional));
+const texts = list(text);
 const budgets = listOf({
   resource: text,
   per: text,
@@ -46,21 +42,12 @@ const nodes = listOf(
 const excessQuotas = listOf({ queue: text, resource: text, quota: text, offered: text }, { flavor: text });
 const unmanaged = listOf({ resource: text, held: text });
 const reservations = listOf({ queue: text, nodes: texts });
-const schema = {
-  type: 'object',
-  properties: {
-    version: { const: 1 },
-    policyProblem: text,
-    queues,
-    nodes,
-    excessQuotas,
-    unmanaged,
-    reservations,
-    windows,
-  },
-  required: ['version', 'queues'],
-};
-let isStatus: ValidateFunction<Status> | undefined;
+const validator = validatorOf<Status>(
+  object(
+    { version: { const: 1 }, queues },
+    { policyProblem: text, nodes, excessQuotas, unmanaged, reservations, windows },
+  ),
+);
 
 /** Whether each name stands once, and each queue reaches a root within the depth that a policy allows. */
 function isForest(queues: readonly QueueStatus[]): boolean {
@@ -71,14 +58,10 @@ function isForest(queues: readonly QueueStatus[]): boolean {
 }
 
 /** Nothing, if the text is damaged or in the format of another release. */
-export function parseStatus(text: string): Status | undefined {
-  isStatus ??= new Ajv({ meta: false, validateSchema: false, code: { optimize: false } }).compile<Status>(schema);
-  try {
-    const status: unknown = JSON.parse(text);
-    return isStatus(status) && isForest(status.queues) ? status : undefined;
-  } catch {
-    return undefined;
-  }
+export function parseStatus(json: string): Status | undefined {
+  const status = parseJson(json);
+  const isStatus = validator();
+  return isStatus(status) && isForest(status.queues) ? status : undefined;
 }
 
 /** A queue whose `running`, `waiting`, `parked` and `oldestSince` cover its whole subtree, as its usage does. */
@@ -88,8 +71,7 @@ export interface Subtree extends QueueStatus {
 
 /** The queues that have no parent, each with its descendants. */
 export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
-  const families = new Map<string | undefined, QueueStatus[]>();
-  for (const queue of queues) ensure(families, queue.parent, () => []).push(queue);
+  const families = groupBy(queues, ({ parent }) => parent);
   const below = (parent: string | undefined): Subtree[] =>
     (families.get(parent) ?? []).map((queue) => {
       const children = below(queue.name);
@@ -108,10 +90,9 @@ export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
 
 /** The names of a queue and its descendants. */
 export function descendantsOf(name: string, queues: readonly Pick<QueueStatus, 'name' | 'parent'>[]): Set<string> {
-  const families = new Map<string | undefined, string[]>();
-  for (const queue of queues) ensure(families, queue.parent, () => []).push(queue.name);
+  const families = groupBy(queues, ({ parent }) => parent);
   const names = new Set([name]);
-  for (const one of names) for (const child of families.get(one) ?? []) names.add(child);
+  for (const one of names) for (const child of families.get(one) ?? []) names.add(child.name);
   return names;
 }
 

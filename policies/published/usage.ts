@@ -1,5 +1,5 @@
-import { Ajv, type ValidateFunction } from 'ajv';
-import { ensure, largest } from '../collections.ts';
+import { ensure, groupBy, largest } from '../collections.ts';
+import { list, map, object, parseJson, text, validatorOf } from '../json-schema.ts';
 import { KEPT_DAYS, resourceIn, type UsageRow } from '../order/accounts.ts';
 import { type UsageRecord } from '../order/history.ts';
 
@@ -12,54 +12,27 @@ const [USAGE_BYTES, SPLIT_BYTES] = [500 * 2 ** 10, 150 * 2 ** 10];
 /** A pod may request any name. */
 const MOST_RESOURCES = 16;
 
-const text = { type: 'string' };
 /** Far above any real amount, and low enough that no sum overflows. */
 const amount = { type: 'number', minimum: 0, maximum: 1e200 };
-const byResource = (value: object): object => ({ type: 'object', additionalProperties: value });
-const rowSchema = {
-  type: 'object',
-  properties: {
-    queue: text,
-    user: text,
-    using: byResource(amount),
-    decayed: byResource(amount),
-    halfLife: amount,
-    hours: byResource({ type: 'array', items: amount, maxItems: KEPT_DAYS }),
-  },
-  required: ['queue', 'using', 'decayed', 'hours'],
-};
-const rows = { type: 'array', items: rowSchema };
-const budgetSchema = {
-  type: 'object',
-  properties: { queue: text, per: text, spent: byResource({ type: 'array', items: amount }) },
-  required: ['queue', 'per', 'spent'],
-};
-const schema = {
-  type: 'object',
-  properties: {
-    version: { const: 1 },
-    at: { type: 'number', minimum: 0, maximum: 1e15 },
-    rows,
-    namespaces: rows,
-    flavors: rows,
-    budgets: { type: 'array', items: budgetSchema },
-    lostAt: amount,
-  },
-  required: ['version', 'at', 'rows'],
-};
-let isRecord: ValidateFunction<UsageRecord> | undefined;
+const days = { ...list(amount), maxItems: KEPT_DAYS };
+const rows = list(
+  object({ queue: text, using: map(amount), decayed: map(amount), hours: map(days) }, { user: text, halfLife: amount }),
+);
+const budgets = list(object({ queue: text, per: text, spent: map(list(amount)) }));
+const validator = validatorOf<UsageRecord>(
+  object(
+    { version: { const: 1 }, at: { ...amount, maximum: 1e15 }, rows },
+    { namespaces: rows, flavors: rows, budgets, lostAt: amount },
+  ),
+);
 
 /** Nothing, if the text is damaged or of another version. */
 export function parseUsage(json: string): UsageRecord | undefined {
-  isRecord ??= new Ajv({ meta: false, validateSchema: false }).compile<UsageRecord>(schema);
-  try {
-    const value: unknown = JSON.parse(json);
-    if (!isRecord(value)) return undefined;
-    const { at, rows, namespaces, flavors, budgets, lostAt } = value;
-    return { at, rows, namespaces, flavors, budgets, lostAt };
-  } catch {
-    return undefined;
-  }
+  const value = parseJson(json);
+  const isRecord = validator();
+  if (!isRecord(value)) return undefined;
+  const { at, rows, namespaces, flavors, budgets, lostAt } = value;
+  return { at, rows, namespaces, flavors, budgets, lostAt };
 }
 
 const mapValues = <From, To>(map: Readonly<Record<string, From>>, change: (value: From) => To): Record<string, To> =>
@@ -122,11 +95,7 @@ function largestFirst(rows: readonly UsageRow[]): UsageRow[] {
     .map(({ row }) => row);
 }
 
-function byQueue(rows: readonly UsageRow[]): Map<string, UsageRow[]> {
-  const queues = new Map<string, UsageRow[]>();
-  for (const row of rows) ensure(queues, row.queue, (): UsageRow[] => []).push(row);
-  return queues;
-}
+const byQueue = (rows: readonly UsageRow[]): Map<string, UsageRow[]> => groupBy(rows, ({ queue }) => queue);
 
 /** The leading rows that fit, and the bytes that they leave. */
 function take(rows: readonly UsageRow[], bytes: number): { taken: Set<UsageRow>; left: number } {

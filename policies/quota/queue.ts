@@ -1,4 +1,4 @@
-import { cached, ensure } from '../collections.ts';
+import { cached, groupBy } from '../collections.ts';
 import { pathOf, type Flavor, type Policy, type QueuePolicy } from '../config/policy.ts';
 import { eachNamedBy } from '../config/quotas.ts';
 import { allOf, max, min, type Amounts } from '../pods/amounts.ts';
@@ -188,8 +188,7 @@ export class Queue {
 
 /** Every queue of a policy, by name and in its order. */
 export function queuesOf(policy: Policy): Map<string, Queue> {
-  const families = new Map<QueuePolicy | undefined, QueuePolicy[]>();
-  for (const queue of policy.queues.values()) ensure(families, queue.parent, () => []).push(queue);
+  const families = groupBy(policy.queues.values(), ({ parent }) => parent);
   const childrenOf = (parent?: QueuePolicy): QueuePolicy[] => families.get(parent) ?? [];
   const built = childrenOf().flatMap((root) => new Queue(root, undefined, childrenOf).subtree());
   const places = new Map([...policy.queues.values()].map((queue, place) => [queue, place]));

@@ -1,5 +1,5 @@
-import { Ajv, type ValidateFunction } from 'ajv';
-import { orRefusal, Refusal } from '../errors.ts';
+import { orElse } from '../errors.ts';
+import { list, map, number, object, text, validatorOf } from '../json-schema.ts';
 import { GROUP, QUEUED_AT, USER_ANNOTATIONS } from '../keys.ts';
 import type { ObjectMeta, PodSpec } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
@@ -10,49 +10,36 @@ import type { Kind } from './kind.ts';
 import { gangsOf, kindOf, partsOf, templatesOf } from './kinds.ts';
 import { podSpecOf } from './template-pod.ts';
 
-const [text, number] = [{ type: 'string' }, { type: 'number' }];
-const object = (properties: object, ...required: string[]): object => ({ type: 'object', properties, required });
-const list = (items: object): object => ({ type: 'array', items });
-
-const requirements = list(object({ key: text, operator: text, values: list(text) }, 'key', 'operator'));
-const selector = object({
-  matchLabels: { type: 'object', additionalProperties: text },
-  matchExpressions: requirements,
-});
-const nodeTerm = object({ matchExpressions: requirements, matchFields: requirements });
-const selecting = { topologyKey: text, labelSelector: selector, matchLabelKeys: list(text) };
-const podTerm = object({ ...selecting, namespaceSelector: selector, namespaces: list(text) }, 'topologyKey');
-const affinity = (required: object, field: string, preferred: object): object =>
-  object({
-    requiredDuringSchedulingIgnoredDuringExecution: required,
-    preferredDuringSchedulingIgnoredDuringExecution: list(
-      object({ weight: number, [field]: preferred }, 'weight', field),
-    ),
-  });
-const betweenPods = affinity(list(podTerm), 'podAffinityTerm', podTerm);
-
+const requirements = list(object({ key: text, operator: text }, { values: list(text) }));
+const selector = object({}, { matchLabels: map(text), matchExpressions: requirements });
+const nodeTerm = object({}, { matchExpressions: requirements, matchFields: requirements });
+const selecting = { labelSelector: selector, matchLabelKeys: list(text) };
+const podTerm = object({ topologyKey: text }, { ...selecting, namespaceSelector: selector, namespaces: list(text) });
+const affinity = (required: object, preferred: object): object =>
+  object(
+    {},
+    {
+      requiredDuringSchedulingIgnoredDuringExecution: required,
+      preferredDuringSchedulingIgnoredDuringExecution: list(object({ weight: number, ...preferred })),
+    },
+  );
+const nodeAffinity = affinity(object({ nodeSelectorTerms: list(nodeTerm) }), { preference: nodeTerm });
+const podAffinity = affinity(list(podTerm), { podAffinityTerm: podTerm });
 const FIELDS = {
   activeDeadlineSeconds: number,
   priorityClassName: text,
   runtimeClassName: text,
-  affinity: object({
-    nodeAffinity: affinity(object({ nodeSelectorTerms: list(nodeTerm) }, 'nodeSelectorTerms'), 'preference', nodeTerm),
-    podAffinity: betweenPods,
-    podAntiAffinity: betweenPods,
-  }),
-  topologySpreadConstraints: list(
-    object({ ...selecting, maxSkew: number, minDomains: number }, 'topologyKey', 'maxSkew'),
-  ),
-  tolerations: list(object({ key: text, operator: text, value: text, effect: text })),
-  resourceClaims: list(object({ name: text, resourceClaimName: text, resourceClaimTemplateName: text }, 'name')),
-  volumes: list(object({ name: text, persistentVolumeClaim: object({ claimName: text }, 'claimName') })),
+  affinity: object({}, { nodeAffinity, podAffinity, podAntiAffinity: podAffinity }),
+  topologySpreadConstraints: list(object({ topologyKey: text, maxSkew: number }, { ...selecting, minDomains: number })),
+  tolerations: list(object({}, { key: text, operator: text, value: text, effect: text })),
+  resourceClaims: list(object({ name: text }, { resourceClaimName: text, resourceClaimTemplateName: text })),
+  volumes: list(object({}, { name: text, persistentVolumeClaim: object({ claimName: text }) })),
 };
-
-let validate: ValidateFunction<Partial<PodSpec>> | undefined;
+const validator = validatorOf<Partial<PodSpec>>(object({}, FIELDS));
 
 /** What decides when and where a template's pods run, besides their requests. A custom resource may hold anything there. */
 function constraintsIn(fields: readonly [string, unknown][]): Partial<PodSpec> {
-  validate ??= new Ajv({ meta: false, validateSchema: false }).compile<Partial<PodSpec>>(object(FIELDS));
+  const validate = validator();
   const chosen: unknown = Object.fromEntries(fields.filter(([name]) => Object.hasOwn(FIELDS, name)));
   return validate(chosen) ? chosen : {};
 }
@@ -88,8 +75,7 @@ function firstStageOf(kind: Kind, workload: Workload): { template: unknown; coun
     (gangsOf(workload)[0]?.members ?? []).flatMap(({ path, count, isLate }) =>
       isLate ? [] : { template: templates.get(path), count: Math.min(count, most) },
     );
-  const stage = orRefusal(() => kind.firstPods?.(workload) ?? ofFirstGang());
-  return stage instanceof Refusal ? [] : stage;
+  return orElse(() => kind.firstPods?.(workload) ?? ofFirstGang(), []);
 }
 
 function metadataOf(template: unknown): ObjectMeta {

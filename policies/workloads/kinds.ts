@@ -1,4 +1,4 @@
-import { listOf, quote, Refusal } from '../errors.ts';
+import { listOf, orElse, quote, Refusal } from '../errors.ts';
 import { GANG, GROUP_BY, GROUP_SIZE } from '../keys.ts';
 import { appWrapper } from './app-wrapper.ts';
 import { cronJob } from './cron-job.ts';
@@ -89,3 +89,6 @@ export function gangsOf(workload: Workload): Gang[] {
   );
   return kind.gangs(workload, wrapped);
 }
+
+/** None, where `gangsOf` would refuse. */
+export const countableGangsOf = (workload: Workload): Gang[] => orElse(() => gangsOf(workload), []);

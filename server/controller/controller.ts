@@ -7,7 +7,7 @@ import { newsIn } from '../../policies/explain/notices.ts';
 import { ANSWERS_LAG } from '../../policies/keys.ts';
 import type { Status } from '../../policies/published/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
-import { OutageReporter } from '../kube/retry.ts';
+import { orLate, OutageReporter } from '../kube/retry.ts';
 import { Budgets } from './sources/budgets.ts';
 import type { Context } from './context.ts';
 import { DeviceSource } from './sources/devices.ts';
@@ -183,10 +183,7 @@ export class Controller {
     this.#role = 'resigned';
     const stillLeads = (): boolean => led && this.#election.holds();
     const saved = [this.#usage.save(() => stillLeads() && this.#knowsUse()), this.#history.save(stillLeads)];
-    await Promise.race([
-      Promise.all([this.#writer.idle(), ...saved]),
-      sleep(LAST_WRITES_MS, undefined, { ref: false }),
-    ]);
+    await orLate(Promise.all([this.#writer.idle(), ...saved]), LAST_WRITES_MS);
     await this.#election.stop();
   }
 
@@ -197,7 +194,7 @@ export class Controller {
     this.devices.stop();
     this.#requests.stop();
     this.#estimator.stop();
-    const kept = [this.#usage, this.#publisher.status, this.#publisher.answers];
+    const kept = [this.#usage.configMap, this.#publisher.status, this.#publisher.answers];
     for (const { watcher } of [...kept, this.#policy, this.namespaces, this.pods, this.install, this.#budgets])
       watcher.stop();
   }

@@ -10,11 +10,12 @@ function segment(text: string): string {
   return encodeURIComponent(text);
 }
 
+export const apiPath = (apiVersion: string): string => `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+
 /** The URL path of a resource written as `v1/pods` or `coordination.k8s.io/v1/leases`. */
 export function resourcePath(resource: string, { namespace, name, subresource }: Target = {}): string {
   const cut = resource.lastIndexOf('/');
-  const apiVersion = resource.slice(0, cut);
-  let path = `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+  let path = apiPath(resource.slice(0, cut));
   if (namespace !== undefined) path += `/namespaces/${segment(namespace)}`;
   path += resource.slice(cut);
   if (name !== undefined) path += `/${segment(name)}`;

@@ -53,6 +53,10 @@ export async function whileBusy<T>(
   }
 }
 
+/** The work's result, or nothing if that takes longer. The work goes on. */
+export const orLate = <Result>(work: Promise<Result> | undefined, ms: number): Promise<Result | undefined> =>
+  Promise.race([work, sleep(ms, undefined, { ref: false })]);
+
 const outageAfterMs = 2000;
 
 interface Outage {

@@ -1,4 +1,4 @@
-import { ensure } from '../../policies/collections.ts';
+import { ensure, groupBy } from '../../policies/collections.ts';
 import type { QueueStatus, ResourceStatus } from '../../policies/published/status.ts';
 import { max } from '../../policies/pods/amounts.ts';
 import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
@@ -29,8 +29,7 @@ export function* sharesOf(
 ): Generator<Share> {
   const amounts = new Map<string, bigint>();
   const read = (text: string): bigint => ensure(amounts, text, () => parseQuantity(text));
-  const families = new Map<string | undefined, QueueStatus[]>();
-  for (const queue of queues) ensure(families, queue.parent, () => []).push(queue);
+  const families = groupBy(queues, ({ parent }) => parent);
   for (const { name: queue, resources } of queues) {
     const below = new Map<string, Map<string, Sum>>();
     for (const child of families.get(queue) ?? []) {

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { readConfigMapReview, Verdict } from '../../policies/admission/review.ts';
 import type { ClusterFacts } from '../../policies/config/doubts.ts';
 import type { View } from '../../policies/engine/view.ts';
@@ -10,6 +9,7 @@ import { POLICY_FILE } from '../../policies/keys.ts';
 import type { KubeNode } from '../../policies/kubernetes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/paths.ts';
+import { orLate } from '../kube/retry.ts';
 
 function* factsIn({ groupsByKey, namespaces }: View): Stepwise<ClusterFacts> {
   const facts = { queues: new Set<string>(), chargedTo: new Set<string>(), flavors: new Set<string>() };
@@ -35,7 +35,10 @@ async function labelsOfNodes(client: KubeClient): Promise<ClusterFacts['nodes']>
     path: resourcePath('v1/nodes'),
     accept: METADATA_LIST,
   });
-  const list = await Promise.race([listing.catch(() => undefined), sleep(NODES_WITHIN_MS, undefined, { ref: false })]);
+  const list = await orLate(
+    listing.catch(() => undefined),
+    NODES_WITHIN_MS,
+  );
   return list?.items.map(({ metadata }) => metadata?.labels ?? {});
 }
 

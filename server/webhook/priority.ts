@@ -7,7 +7,7 @@ import { controllerOf } from '../../policies/pods/identity.ts';
 import { kindNamed } from '../../policies/workloads/kinds.ts';
 import { Owners } from '../controller/owners.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { mayOverride } from './override.ts';
+import { mayOverride } from './rights.ts';
 import type { Users } from './users.ts';
 
 /** Refuses an excess, unless the sender may override the guard, or passes on what an owner of the object was allowed. */

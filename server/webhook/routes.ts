@@ -21,7 +21,7 @@ import type { KubeObject } from '../../policies/kubernetes.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { Controller } from '../controller/controller.ts';
 import { GroupIds } from './ids.ts';
-import { mayOverride } from './override.ts';
+import { mayOverride } from './rights.ts';
 import { reviewPolicy } from './policy.ts';
 import { checkPriority } from './priority.ts';
 import { Users } from './users.ts';
@@ -52,7 +52,7 @@ async function respond<T extends Request>(request: T, handle: Handler<T>): Promi
 const tooManyPods = (pods: number): Refusal =>
   new Refusal(
     'TooManyPods',
-    `podgate's memory is full with ${pods} pods. Try again when some have been deleted; finished pods count too. ` +
+    `podgate's memory is full with ${pods} pods. Try again when some have ended or been deleted. ` +
       "An operator can raise the chart's resources.limits.memory.",
   );
 

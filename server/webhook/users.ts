@@ -9,10 +9,12 @@ import type { KubeObject, Pod } from '../../policies/kubernetes.ts';
 import { controllerOf } from '../../policies/pods/identity.ts';
 import type { Context } from '../controller/context.ts';
 import type { Page } from '../kube/client.ts';
+import { resourcesIn, type ApiResource } from '../kube/discovery.ts';
 import { hasCode } from '../kube/errors.ts';
 import { isApiVersion, named, resourcePath } from '../kube/paths.ts';
 import { OutageReporter } from '../kube/retry.ts';
 import { Answers } from './answers.ts';
+import { isAllowed } from './rights.ts';
 
 type Place = Pick<Surroundings, 'namespace' | 'view'>;
 
@@ -33,7 +35,7 @@ const isReadable = ({ apiVersion, name }: Owner): boolean => isApiVersion(apiVer
 
 /** Finds out whose a new pod or workload is. */
 export class Users {
-  readonly #resources = new Answers<{ name: string; kind: string }[]>();
+  readonly #resources = new Answers<ApiResource[]>();
   readonly #controllers = new Answers<boolean>();
   readonly #workloads = new Answers<string | undefined>();
   readonly #pods = new Answers<Pod | undefined>();
@@ -113,12 +115,10 @@ export class Users {
   }
 
   async #resourceOf({ apiVersion, kind }: Owner, signal: AbortSignal): Promise<string | undefined> {
-    const resources = await this.#resources.to([apiVersion], async () => {
-      const path = `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
-      const api = await this.context.client.find<{ resources?: { name: string; kind: string }[] }>(path, { signal });
-      return api?.resources ?? [];
-    });
-    return resources.find((one) => one.kind === kind && !one.name.includes('/'))?.name;
+    const resources = await this.#resources.to([apiVersion], () =>
+      resourcesIn(this.context.client, apiVersion, { signal }),
+    );
+    return resources.find((one) => one.kind === kind)?.name;
   }
 
   /** A workload has no stamp if its own owner could not be read when it was made. */
@@ -141,17 +141,11 @@ export class Users {
 
   /** Rights within a namespace do not count, since a tenant may have all of those. */
   #controls(sender: UserInfo, apiVersion: string, resource: string, signal: AbortSignal): Promise<boolean> {
-    const { username: user, uid, groups, extra } = sender;
+    const { username: user, groups, extra } = sender;
     const group = apiVersion.includes('/') ? apiVersion.split('/')[0] : '';
     return this.#controllers.to([user, groups, extra, group, resource], async () => {
       for (const right of CONTROLLER_RIGHTS) {
-        const { status } = await this.context.client.create<{ status: { allowed: boolean } }>(
-          resourcePath('authorization.k8s.io/v1/subjectaccessreviews'),
-          { spec: { user, uid, groups, extra, resourceAttributes: { group, resource, ...right } } },
-          undefined,
-          { signal },
-        );
-        if (status.allowed) return true;
+        if (await isAllowed(this.context.client, sender, { group, resource, ...right }, { signal })) return true;
       }
       return false;
     });

@@ -1,4 +1,4 @@
-import { ensure } from '../../policies/collections.ts';
+import { ensure, groupBy } from '../../policies/collections.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { isDevice, type NodeRecord } from '../../policies/nodes/records.ts';
 import { untoleratedTaint } from '../../policies/nodes/taints.ts';
@@ -35,12 +35,6 @@ function rackOf({ labels }: NodeRecord, { flavors, topology }: Policy): string {
   );
   const values = (own?.topology ?? topology).map((level) => valueOf(labels, level));
   return values.some(Boolean) ? values.map((value) => value ?? '?').join(' / ') : '';
-}
-
-function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) ensure(groups, keyOf(item), () => []).push(item);
-  return groups;
 }
 
 const hostOf = (name: string): string => name.split('.', 1).join();

@@ -150,7 +150,7 @@ class Owners {
   /** Ends the jobs that are due, and carries out what the engine decides until it has no more to say. */
   settle(now: number): void {
     this.#cluster.now = now;
-    for (let key; (key = this.#finishes.takeDue(now));) this.#end(key, now);
+    for (const key of this.#finishes.due(now)) this.#end(key, now);
     this.#cluster.settle();
   }
 

@@ -5,10 +5,9 @@ import { reprievePatch, victimPatch } from '../../../policies/pods/interruption.
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import type { WorkloadRecord } from '../../../policies/workloads/record.ts';
-import { jsonPatchType, METADATA_ONLY } from '../../kube/client.ts';
 import { hasCode, messageOf } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { readPod } from '../read-pod.ts';
+import { patchPod, readPod } from '../pod-api.ts';
 import type { WorkloadApi } from '../workload-api.ts';
 import { failureOf } from './failure.ts';
 import { Unanswered } from './unanswered.ts';
@@ -41,9 +40,6 @@ interface Progress {
 }
 
 const REQUESTS_AT_ONCE = 32;
-
-const pathOf = ({ namespace, name }: PodRecord, subresource?: string): string =>
-  resourcePath('v1/pods', { namespace, name, subresource });
 
 /** Does the work for each item, a few at a time. It starts none after a false or an error, and waits for all that it started. */
 async function sideBySide<Item>(items: readonly Item[], work: (item: Item) => Promise<boolean>): Promise<boolean> {
@@ -122,7 +118,7 @@ export class Interrupter {
 
   /** Ends a terminating pod's grace period. Its Job's finalizer would keep it, so that goes first. */
   async remove(pod: PodRecord, id: string): Promise<void> {
-    if (pod.trackingIndex >= 0) await this.#patch(pod, victimPatch(pod, 'recovery', id, 'recovery'));
+    if (pod.trackingIndex >= 0) await patchPod(this.api.client, pod, victimPatch(pod, 'recovery', id, 'recovery'));
     await this.#evict(pod, { gracePeriodSeconds: 0 });
   }
 
@@ -163,7 +159,8 @@ export class Interrupter {
       metadata: { name: pod.name, namespace: pod.namespace },
       deleteOptions: { preconditions: { uid: pod.uid }, ...options },
     };
-    return this.api.client.send({ method: 'POST', path: pathOf(pod, 'eviction'), body });
+    const path = resourcePath('v1/pods', { ...pod, subresource: 'eviction' });
+    return this.api.client.send({ method: 'POST', path, body });
   }
 
   /** False if the pod has finished or gone by itself, and so is to be left alone. */
@@ -175,14 +172,14 @@ export class Interrupter {
     const judged = pod.interruptedBy ? await this.#latest(pod) : pod;
     if (!judged) return false;
     try {
-      await this.#patch(pod, victimPatch(judged, cause, id, evictedFor));
+      await patchPod(this.api.client, pod, victimPatch(judged, cause, id, evictedFor));
     } catch (error) {
       // A person needs no right to patch a pod that no Job counts.
       if (hasCode(error, 403) && cause === 'operator' && pod.trackingIndex < 0) return true;
       if (failureOf(error).kind !== 'conflict') throw error;
       const latest = await this.#latest(pod);
       if (!latest || (latest.outcome && !latest.interruptedBy)) return false;
-      await this.#patch(pod, victimPatch(latest, cause, id, evictedFor));
+      await patchPod(this.api.client, pod, victimPatch(latest, cause, id, evictedFor));
     }
     return true;
   }
@@ -196,18 +193,7 @@ export class Interrupter {
   async #unstamp(pod: PodRecord): Promise<void> {
     const latest = await readPod(this.api.client, pod);
     const patch = latest && reprievePatch(latest);
-    if (patch) await this.#unansweredReprieves.track(pod, this.#patch(pod, patch));
+    if (patch) await this.#unansweredReprieves.track(pod, patchPod(this.api.client, pod, patch));
     this.#unansweredReprieves.delete(pod);
-  }
-
-  #patch(pod: PodRecord, body: unknown): Promise<void> {
-    const path = pathOf(pod);
-    return this.api.client.send({
-      method: 'PATCH',
-      path,
-      body,
-      contentType: jsonPatchType,
-      accept: METADATA_ONLY,
-    });
   }
 }

@@ -1,8 +1,6 @@
+import { REQUEST_LIFETIME_MS } from '../../../policies/limits.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { failureOf } from './failure.ts';
-
-/** The API server gives up on a request after this long, by default. */
-const REQUEST_LIFETIME_MS = 60_000;
 
 /** The pods for which a write of unknown outcome could still land. */
 export class Unanswered {

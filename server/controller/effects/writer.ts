@@ -1,3 +1,4 @@
+import type { Operation } from 'fast-json-patch';
 import { randomUUID } from 'node:crypto';
 import type { EventEmitter } from 'node:events';
 import type { PodRecord } from '../../../policies/pods/record.ts';
@@ -20,12 +21,10 @@ import {
   type Notice,
   type WorkloadNotice,
 } from '../../../policies/explain/notices.ts';
-import { jsonPatchType, METADATA_ONLY } from '../../kube/client.ts';
 import { hasCode, messageOf } from '../../kube/errors.ts';
-import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
-import { readPod } from '../read-pod.ts';
+import { patchPod, readPod } from '../pod-api.ts';
 import type { WorkloadApi } from '../workload-api.ts';
 import { failureOf } from './failure.ts';
 import { Interrupter, VictimError } from './interrupter.ts';
@@ -168,18 +167,11 @@ export class Writer {
   /** False if an earlier try turns out to have landed, or the pod has changed in some other way. */
   async #release(release: ReleaseDecision): Promise<boolean> {
     const { client } = this.context;
-    const path = resourcePath('v1/pods', release.pod);
+
     if (release.pin?.within && release.pin.node) await this.#nominate(release.pod, release.pin.node);
     try {
-      await client.send({
-        method: 'PATCH',
-        path,
-        body: releasePatch(release),
-        contentType: jsonPatchType,
-        accept: METADATA_ONLY,
-        // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
-        isWanted: () => this.leader.mayWrite(),
-      });
+      // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
+      await patchPod(client, release.pod, releasePatch(release), () => this.leader.mayWrite());
       return true;
     } catch (error) {
       // A refusal frees the pod's quota, but says nothing of an earlier try that got no answer. An API server that
@@ -196,24 +188,15 @@ export class Writer {
 
   /** kube-scheduler tries a nominated node first. The pod can do without, so a failure holds nothing up. */
   async #nominate(pod: PodRecord, node: string): Promise<void> {
-    const body = [
+    const body: Operation[] = [
       { op: 'test', path: '/metadata/uid', value: pod.uid },
       { op: 'test', path: '/spec/schedulingGates', value: pod.gates.map((name) => ({ name })) },
       { op: 'add', path: '/status/nominatedNodeName', value: node },
     ];
-    const path = resourcePath('v1/pods', { ...pod, subresource: 'status' });
-    await this.context.client
-      .send({
-        method: 'PATCH',
-        path,
-        body,
-        contentType: jsonPatchType,
-        accept: METADATA_ONLY,
-        isWanted: () => this.leader.mayWrite(),
-      })
-      .catch((error: unknown) =>
-        this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'),
-      );
+    const status = { ...pod, subresource: 'status' };
+    await patchPod(this.context.client, status, body, () => this.leader.mayWrite()).catch((error: unknown) =>
+      this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'),
+    );
   }
 
   async #evict(eviction: Eviction): Promise<Failure | undefined> {

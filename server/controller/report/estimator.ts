@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import type { View } from '../../../policies/engine/view.ts';
 import type { EstimateOf } from '../../../policies/explain/answers.ts';
@@ -8,6 +7,7 @@ import { headsFirst, type Lines } from '../../../policies/explain/lines.ts';
 import type { Queue } from '../../../policies/quota/queue.ts';
 import type { Stepwise } from '../../../policies/stepwise.ts';
 import { messageOf } from '../../kube/errors.ts';
+import { orLate } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { inSlices } from '../slices.ts';
 import { heapToSpare } from '../sources/memory.ts';
@@ -67,7 +67,7 @@ export class Estimator {
     const roots = await inSlices(treesWithLimits(view, lines));
     if (roots.size === 0) this.#estimates.clear();
     else if (!this.#isBusy && this.#version !== this.source.version()) void this.#runAndRest(view, lines, roots);
-    if (this.#running) await Promise.race([this.#running, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    if (this.#running) await orLate(this.#running, PATIENCE_MS);
     const [estimates, missing] = [this.#estimates, this.#isCutShort ? TOO_FAR : ('pending' as const)];
     return ({ queue }, uid) => (queue && roots.has(queue.root) ? (estimates.get(uid) ?? missing) : undefined);
   }

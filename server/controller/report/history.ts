@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import { brotliCompress, constants } from 'node:zlib';
-import { ensure } from '../../../policies/collections.ts';
+import { groupBy } from '../../../policies/collections.ts';
 import { HISTORY_CONFIGMAP, HISTORY_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import { formatPart, nameOfPart, PARTS, RUNS_A_PART, type Part, type Run } from '../../../policies/published/runs.ts';
@@ -107,8 +107,7 @@ export class HistoryKeeper {
     const parts = all.flatMap(({ part }) => part ?? []);
     const runs = parts.flatMap((part) => part.runs);
     const ids = new Set(runs.map(({ id }) => id));
-    const byGroup = new Map<string, Run[]>();
-    for (const run of runs) ensure(byGroup, run.group, () => []).push(run);
+    const byGroup = groupBy(runs, ({ group }) => group);
     // A replica that did not see a gang end may take another pod for its last, and so give it another id.
     const isWithinStored = ({ group, startedAt }: Run): boolean =>
       byGroup.get(group)?.some((run) => run.startedAt <= startedAt && startedAt < run.endedAt) === true;

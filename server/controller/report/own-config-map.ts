@@ -40,6 +40,10 @@ export class OwnConfigMap {
     });
   }
 
+  get stored(): ConfigMap | undefined {
+    return this.#stored;
+  }
+
   annotation(key: string): string | undefined {
     return this.#stored?.metadata?.annotations?.[key];
   }

@@ -81,15 +81,12 @@ export class Publisher {
     const add = async (): Promise<boolean> => {
       for (let tries = 0; tries < ANNOUNCE_TRIES; tries++) {
         const kinds = new Set(this.status.annotation(KINDS_IN_USE)?.split(',')).add(kind);
-        const kept = this.status.keep({ annotations: { [KINDS_IN_USE]: [...kinds].sort().join() } });
-        if (
-          await kept.then(
-            () => true,
-            () => false,
-          )
-        )
+        try {
+          await this.status.keep({ annotations: { [KINDS_IN_USE]: [...kinds].sort().join() } });
           return true;
-        await sleep(ANNOUNCE_AGAIN_MS);
+        } catch {
+          await sleep(ANNOUNCE_AGAIN_MS);
+        }
       }
       return false;
     };

@@ -1,14 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import { formatUsage, parseUsage } from '../../../policies/published/usage.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import { hasCode } from '../../kube/errors.ts';
-import { named, resourcePath } from '../../kube/paths.ts';
-import { OutageReporter } from '../../kube/retry.ts';
-import { Watcher } from '../../kube/watcher.ts';
+import { orLate, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
-import { OWN_LABELS } from './own-config-map.ts';
+import { OwnConfigMap } from './own-config-map.ts';
 
 const EVERY_MS = 60_000;
 const RETRY_MS = 10_000;
@@ -22,11 +19,11 @@ interface Leader {
 
 /** Keeps the engine's history in ConfigMap podgate-usage: at most one write a minute, and only after use has changed. */
 export class UsageKeeper {
-  readonly watcher: Watcher<ConfigMap>;
+  readonly configMap: OwnConfigMap;
   /** Whether there has ever been a record, which tells a lost one from a first install. */
   expected = false;
   readonly #outage: OutageReporter;
-  #stored: ConfigMap | undefined;
+
   /** Nothing is written before this term's record is loaded, or the write would erase it. */
   #loaded = false;
   #term = 0;
@@ -43,20 +40,10 @@ export class UsageKeeper {
     private readonly leader: Leader,
   ) {
     this.#outage = new OutageReporter(context.log, `write ${USAGE_CONFIGMAP}`);
-    this.watcher = new Watcher<ConfigMap>({
-      ...context,
-      path: resourcePath('v1/configmaps', { namespace: context.namespace }),
-      query: named(USAGE_CONFIGMAP),
-      outlastRefusal: true,
-      onPut: (configMap) => {
-        this.#stored = configMap;
-        if (this.#loaded && !this.#known.includes(configMap.data?.[USAGE_FILE])) this.#load();
-      },
-      onRemove: () => {
-        this.#stored = undefined;
-        if (this.#loaded) this.#load();
-      },
-    });
+    const onChange = (stored: ConfigMap | undefined): void => {
+      if (this.#loaded && !(stored && this.#known.includes(stored.data?.[USAGE_FILE]))) this.#load();
+    };
+    this.configMap = new OwnConfigMap(context, USAGE_CONFIGMAP, onChange, { outlastRefusal: true });
   }
 
   /** Says that this replica's role has changed. */
@@ -72,11 +59,8 @@ export class UsageKeeper {
       if (term === this.#term) this.#load();
     };
     // A list rejects only at shutdown.
-    const loaded = this.watcher.relist().then(load, () => undefined);
-    await Promise.race([
-      loaded,
-      sleep(this.#hasBudgets ? PATIENCE_MS.withBudgets : PATIENCE_MS.forOrder, undefined, { ref: false }),
-    ]);
+    const loaded = this.configMap.watcher.relist().then(load, () => undefined);
+    await orLate(loaded, this.#hasBudgets ? PATIENCE_MS.withBudgets : PATIENCE_MS.forOrder);
   }
 
   /** Says that use may have changed. */
@@ -115,11 +99,12 @@ export class UsageKeeper {
   }
 
   #load(): void {
-    const text = this.#stored?.data?.[USAGE_FILE];
+    const { stored } = this.configMap;
+    const text = stored?.data?.[USAGE_FILE];
     const record = text === undefined ? undefined : parseUsage(text);
-    const isLost = !record && (this.#stored !== undefined || this.expected);
+    const isLost = !record && (stored !== undefined || this.expected);
     if (isLost) {
-      const problem = this.#stored ? 'is damaged, or of another version' : 'is gone';
+      const problem = stored ? 'is damaged, or of another version' : 'is gone';
       const andBudgets = this.#hasBudgets ? ' and all budgets start' : ' starts';
       this.context.log.warn(`ConfigMap ${USAGE_CONFIGMAP} ${problem}, so the history of use${andBudgets} from zero`);
     }
@@ -128,26 +113,19 @@ export class UsageKeeper {
     this.#savedVersion = isLost ? undefined : this.engine.view().history.version;
     this.engine.apply({ kind: 'usage', record: isLost ? { at: now, rows: [], lostAt: now } : record }, now);
     if (record) this.#dueAt = performance.now() + Math.min(EVERY_MS, record.at + EVERY_MS - now);
-    this.expected ||= this.#stored !== undefined;
+    this.expected ||= stored !== undefined;
     this.#known = [text];
     this.#loaded = true;
     this.leader.changed();
   }
 
   async #write(): Promise<void> {
-    const { client, namespace } = this.context;
     const { history, queues } = this.engine.view();
     const { version } = history;
     const hasQuota = (queue: string, resource: string): boolean => queues.get(queue)?.slots.get(resource) !== undefined;
     const text = formatUsage(history.recordAt(this.context.client.now()), hasQuota);
-    const stored = this.#stored;
-    const known = (this.#known = [stored?.data?.[USAGE_FILE], text]);
-    const labels = { ...stored?.metadata?.labels, ...OWN_LABELS };
-    const body = { metadata: { ...stored?.metadata, name: USAGE_CONFIGMAP, labels }, data: { [USAGE_FILE]: text } };
-    const written = stored
-      ? await client.replace<ConfigMap>(resourcePath('v1/configmaps', { namespace, name: USAGE_CONFIGMAP }), body)
-      : await client.create<ConfigMap>(resourcePath('v1/configmaps', { namespace }), body);
-    if (this.#stored === stored) this.#stored = written;
+    const known = (this.#known = [this.configMap.stored?.data?.[USAGE_FILE], text]);
+    await this.configMap.keep({ data: { [USAGE_FILE]: text }, binaryData: { [USAGE_FILE]: undefined } });
     if (this.#known === known) this.#savedVersion = version;
     this.expected = true;
     this.leader.changed();

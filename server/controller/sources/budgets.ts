@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { closesNodes, hasPreemption, type Policy } from '../../../policies/config/policy.ts';
 import type { DisruptionBudget } from '../../../policies/kubernetes.ts';
 import { budgetOf } from '../../../policies/preempt/budgets.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import { resourcePath } from '../../kube/paths.ts';
+import { orLate } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
 
@@ -45,6 +45,6 @@ export class Budgets {
 
   /** A new leader needs the budgets to take up the last one's preemptions, but releases must not wait long for them. */
   async listedOrLate(): Promise<void> {
-    await Promise.race([this.#started, sleep(FIRST_LIST_MS, undefined, { ref: false })]);
+    await orLate(this.#started, FIRST_LIST_MS);
   }
 }

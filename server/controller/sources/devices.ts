@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { usesPercentages } from '../../../policies/config/percentages.ts';
 import { limitsDevices, places, type Policy } from '../../../policies/config/policy.ts';
 import type { DeviceChange } from '../../../policies/engine/devices.ts';
@@ -8,7 +7,7 @@ import { classRecordOf, taintRuleOf, type DeviceTaintRule } from '../../../polic
 import { claimKeyOf, claimRecordOf, type ClaimSource } from '../../../policies/pods/devices.ts';
 import { findResource, serves } from '../../kube/discovery.ts';
 import type { Identity } from '../../kube/watcher.ts';
-import { OutageReporter } from '../../kube/retry.ts';
+import { orLate, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { DeviceSelectors } from './selectors.ts';
 import { Watches } from './watches.ts';
@@ -70,11 +69,11 @@ export class DeviceSource {
   async needed(): Promise<void> {
     if (this.#isKnown) return;
     this.#need();
-    await Promise.race([this.#listed(), sleep(PATIENCE_MS, undefined, { ref: false })]);
+    await orLate(this.#listed(), PATIENCE_MS);
   }
 
   async listedOrLate(): Promise<void> {
-    await Promise.race([this.#listed(), sleep(LATE_MS, undefined, { ref: false })]);
+    await orLate(this.#listed(), LATE_MS);
   }
 
   stop(): void {

@@ -10,7 +10,7 @@ import { pageSize } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
-import { readPod } from '../read-pod.ts';
+import { readPod } from '../pod-api.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
 import { PodMemory } from './memory.ts';

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { provisions, type Policy } from '../../../policies/config/policy.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import {
@@ -10,7 +9,7 @@ import {
 import type { RequestStatus } from '../../../policies/order/capacity.ts';
 import { ApiError } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
-import { Backoff } from '../../kube/retry.ts';
+import { Backoff, orLate } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
 
@@ -73,7 +72,10 @@ export class RequestSource {
     this.#discarded.clear();
     for (const request of this.stored.values()) this.tell(request);
     // It rejects when the watch is stopped or refused.
-    await Promise.race([this.#watcher?.relist().catch(() => undefined), sleep(LIST_MS, undefined, { ref: false })]);
+    await orLate(
+      this.#watcher?.relist().catch(() => undefined),
+      LIST_MS,
+    );
   }
 
   discard(request: StoredRequest): void {

@@ -1,10 +1,9 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { DeviceChange } from '../../../policies/engine/devices.ts';
 import type { ResourceSlice } from '../../../policies/kubernetes.ts';
 import { sliceRecordOf, type Matches } from '../../../policies/nodes/device-records.ts';
+import { type Stepwise } from '../../../policies/stepwise.ts';
+import { inSlices } from '../slices.ts';
 import type { Selector } from './cel.ts';
-
-const TURN_MS = 5;
 
 interface Slice {
   readonly object: ResourceSlice;
@@ -69,7 +68,7 @@ export class DeviceSelectors {
     this.#isOutdated = false;
     const [held, expressions] = [new Map(this.#held), new Set([...this.#expressions.values()].flat())];
     const selectors = new Map([...expressions].map((one) => [one, this.#selectors.get(one) ?? selectorOf(one)]));
-    const evaluated = await this.#evaluate(selectors);
+    const evaluated = await inSlices(this.#evaluate(selectors));
     this.#selectors = selectors;
     for (const [name, slice] of evaluated)
       if (this.#slices.get(name) === slice)
@@ -78,9 +77,9 @@ export class DeviceSelectors {
   }
 
   /** Gives the slices that it has news of. */
-  async #evaluate(selectors: ReadonlyMap<string, Selector>): Promise<[string, Slice][]> {
+  *#evaluate(selectors: ReadonlyMap<string, Selector>): Stepwise<[string, Slice][]> {
     const evaluated: [string, Slice][] = [];
-    let turnEnds = performance.now() + TURN_MS;
+
     for (const [name, slice] of [...this.#slices]) {
       const [{ driver, devices = [] }, { matches }] = [slice.object.spec, slice];
       const missing = [...selectors].filter(([expression]) => !matches.has(expression));
@@ -88,9 +87,7 @@ export class DeviceSelectors {
       for (const expression of matches.keys()) if (!selectors.has(expression)) matches.delete(expression);
       for (const [expression, selector] of missing) {
         matches.set(expression, selector(driver, devices));
-        if (performance.now() < turnEnds) continue;
-        await nextTurn();
-        turnEnds = performance.now() + TURN_MS;
+        yield;
       }
     }
     return evaluated;

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeObject } from '../../../policies/kubernetes.ts';
 import type { Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
+import { orLate } from '../../kube/retry.ts';
 import { identityOf, Watcher, type Identity } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';
 import { include } from '../../../policies/collections.ts';
@@ -67,7 +67,7 @@ export class Watches<Objects extends Record<keyof Objects, KubeObject>> {
   /** A new leader needs them to finish what the last one began, but other queues must not wait long for that. */
   async listedOrLate(): Promise<void> {
     const lists = [...this.#watches.values()].map(({ listed }) => listed);
-    await Promise.race([Promise.all(lists), sleep(FIRST_LIST_MS, undefined, { ref: false })]);
+    await orLate(Promise.all(lists), FIRST_LIST_MS);
   }
 
   stop(): void {

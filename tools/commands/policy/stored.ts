@@ -1,6 +1,6 @@
 import { parsePolicy, policyTextOf } from '../../../policies/config/parse.ts';
 import type { Policy } from '../../../policies/config/policy.ts';
-import { orRefusal, Refusal } from '../../../policies/errors.ts';
+import { orElse, orRefusal, Refusal } from '../../../policies/errors.ts';
 import { POLICY_CONFIGMAP, STATUS_CONFIGMAP } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
@@ -10,8 +10,7 @@ export const configMapPath = (namespace: string, name?: string): string =>
   resourcePath('v1/configmaps', { namespace, name });
 
 export function textIn(configMap: ConfigMap | undefined): string | undefined {
-  const text = orRefusal(() => policyTextOf(configMap ?? {}));
-  return text instanceof Refusal ? undefined : text;
+  return orElse<string | undefined>(() => policyTextOf(configMap ?? {}), undefined);
 }
 
 /** While the policy's ConfigMap is missing or invalid, the copy in the status is in force. */
