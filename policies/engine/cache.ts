@@ -32,7 +32,7 @@ import { emptyIn, entryOf, NONE, type Entry } from './entry.ts';
 import { NodeReservations } from './node-reservations.ts';
 import { QueuesToVisit } from './queues-to-visit.ts';
 import { ShapeIndex } from './shape-index.ts';
-import type { Budgets } from '../preempt/budgets.ts';
+import type { DisruptionBudgets } from '../preempt/disruption-budgets.ts';
 import { BudgetIndex } from './budget-index.ts';
 
 const RANKING = { goodFor: 100, atLeastEvery: 60_000 };
@@ -62,7 +62,7 @@ export class Cache {
     { nodes, closures }: Pick<Room, 'nodes' | 'closures'>,
     history: History,
     private readonly autoscaler: Autoscaler,
-    private readonly budgets: Budgets,
+    private readonly budgets: DisruptionBudgets,
   ) {
     this.timeline = {
       now: 0,

@@ -7,7 +7,7 @@ import { queuesOf, type Queue } from '../quota/queue.ts';
 const EDGES_AHEAD = 8;
 
 /** The queues as they will be once a window has opened or ended. */
-export interface Outlook {
+export interface QueuesAtEdge {
   readonly span: Span;
   readonly at: number;
   readonly queues: ReadonlyMap<string, Queue>;
@@ -25,7 +25,7 @@ export class Calendar {
   /** The next start or end. */
   changesAt = Infinity;
   #now = 0;
-  readonly #outlooks = new Map<string, Outlook[]>();
+  readonly #edges = new Map<string, QueuesAtEdge[]>();
 
   /** `resolve` works a policy's percentages out. */
   constructor(
@@ -73,8 +73,8 @@ export class Calendar {
   }
 
   /** One tree at each of its next edges. */
-  outlooksOf(root: string): readonly Outlook[] {
-    return ensure(this.#outlooks, root, () => {
+  queuesAtEdgesOf(root: string): readonly QueuesAtEdge[] {
+    return ensure(this.#edges, root, () => {
       const edges = this.spansIn(root).flatMap((span) => [span.from, span.until].map((at) => ({ span, at })));
       const ahead = edges.filter(({ at }) => at > this.#now).sort((a, b) => a.at - b.at);
       return ahead.slice(0, EDGES_AHEAD).map(({ span, at }) => {
@@ -90,8 +90,8 @@ export class Calendar {
   }
 
   /** Says that percentages come to other amounts. */
-  forgetOutlooks(): void {
-    this.#outlooks.clear();
+  forgetEdges(): void {
+    this.#edges.clear();
   }
 
   #spansAt(time: number, spans = this.spans): Span[] {
@@ -105,6 +105,6 @@ export class Calendar {
   #moveTo(now: number): void {
     this.#now = now;
     this.changesAt = Math.min(...this.spans.map((span) => this.#edgeOf(span)));
-    this.forgetOutlooks();
+    this.forgetEdges();
   }
 }

@@ -8,7 +8,7 @@ import { isReserving } from '../order/candidate.ts';
 import { changesAt } from '../order/group-in-queue.ts';
 import { History } from '../order/history.ts';
 import type { PodRecord } from '../pods/record.ts';
-import type { BudgetChange } from '../preempt/budgets.ts';
+import type { DisruptionBudgetChange } from '../preempt/disruption-budgets.ts';
 import { Cache } from './cache.ts';
 import { Preemptions } from './preemptions.ts';
 import { isWorkloadWrite, type Decision, type Failure } from './decision.ts';
@@ -112,10 +112,10 @@ export class Engine {
     return this.#sync.all(this.#begin(now)) ? this.#outdatedAt : now;
   }
 
-  /** `budget` is how many releases the writer can send at once. No more are decided, whole groups apart. */
-  decide(now: number, budget: number): Decided {
+  /** `mostWrites` is how many releases the writer can send at once. No more are decided, whole groups apart. */
+  decide(now: number, mostWrites: number): Decided {
     const round = this.#begin(now);
-    const isDone = this.#loop.run(round, budget);
+    const isDone = this.#loop.run(round, mostWrites);
     if (round.cache.policy) this.#workloadWrites.decide(round);
     if (!isDone) return { decisions: round.decisions, wakeAt: now };
     const timers = [
@@ -158,10 +158,14 @@ export class Engine {
     return Math.min(this.#inForce.calendar?.changesAt ?? Infinity, ...timers.map((timer) => timer.next()));
   }
 
-  #applyToPart(input: BudgetChange | DeviceChange | ProvisioningChange | NodeChange, now: number): void {
-    if (input.kind === 'budget' || input.kind === 'budgetGone' || input.kind === 'budgetsKnown') {
+  #applyToPart(input: DisruptionBudgetChange | DeviceChange | ProvisioningChange | NodeChange, now: number): void {
+    if (
+      input.kind === 'disruptionBudget' ||
+      input.kind === 'disruptionBudgetGone' ||
+      input.kind === 'disruptionBudgetsKnown'
+    ) {
       if (this.#evictions.budgets.apply(input)) this.#cache.reviewServices();
-      this.#cache.notify('budgets');
+      this.#cache.notify('disruptionBudgets');
     } else if (isDeviceChange(input)) this.#devices.apply(input, now);
     else if (input.kind === 'provisioningRequest' || input.kind === 'provisioningServed') this.#requests.apply(input);
     else this.#placements.apply(input, this.#groups, now);

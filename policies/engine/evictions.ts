@@ -7,7 +7,7 @@ import { membersOf } from '../groups/pod-set.ts';
 import type { Groups } from '../groups/groups.ts';
 import { stoppedWith } from '../groups/stopping.ts';
 import { isPreemption, type Cause } from '../pods/causes.ts';
-import { allows, Budgets, NO_DISRUPTIONS, type Disruptions } from '../preempt/budgets.ts';
+import { allows, DisruptionBudgets, NO_DISRUPTIONS, type Disruptions } from '../preempt/disruption-budgets.ts';
 import type { SearchInput } from '../preempt/search.ts';
 import type { Queue } from '../quota/queue.ts';
 import { Timers } from '../timers.ts';
@@ -31,7 +31,7 @@ interface PendingEviction {
 
 /** The evictions that are decided and that the watch has not confirmed. Their victims already count as leaving. */
 export class Evictions {
-  readonly budgets = new Budgets();
+  readonly budgets = new DisruptionBudgets();
   readonly repeats = new Timers<Decision>();
   /** When each member that `podgate evict` has stamped is taken over. */
   readonly patience = new Timers<Member>();

@@ -6,7 +6,7 @@ import type { Nodes } from '../nodes/nodes.ts';
 import { Calendar } from './calendar.ts';
 
 /** A policy that time or the nodes have made of the same text. */
-export interface Revision {
+export interface PolicyUpdate {
   readonly policy: Policy;
   /** The queues that differ, by name. Nothing, if the queues must be built anew. */
   readonly changed: ReadonlySet<string> | undefined;
@@ -41,7 +41,7 @@ export class InForce {
   }
 
   /** Nothing, unless a window's edge or the nodes have changed a queue. */
-  revise(now: number): Revision | undefined {
+  revise(now: number): PolicyUpdate | undefined {
     const passed = this.calendar?.advance(now) ?? [];
     if (passed.length > 0) this.closures.set(this.calendar?.spans ?? []);
     const named = passed.flatMap(({ window }) => [...window.queues.keys()]);
@@ -50,7 +50,7 @@ export class InForce {
     const policy = this.#follow(named.length > 0 || !relative ? this.calendar.policy : relative);
     const moved = outcome === this.#relative?.outcome ? [] : [...policy.queues.values()].filter(hasPercentages);
     if (named.length + moved.length === 0) return undefined;
-    this.calendar.forgetOutlooks();
+    this.calendar.forgetEdges();
     const isInPlace = passed.every((span) => this.calendar?.fitsInPlace(span));
     return { policy, changed: isInPlace ? new Set([...named, ...moved.map(({ name }) => name)]) : undefined };
   }

@@ -5,7 +5,7 @@ import type { NodeChange } from '../nodes/records.ts';
 import type { UsageRecord } from '../order/history.ts';
 import type { PodRecord } from '../pods/record.ts';
 import type { Labels } from '../pods/selector.ts';
-import type { BudgetChange } from '../preempt/budgets.ts';
+import type { DisruptionBudgetChange } from '../preempt/disruption-budgets.ts';
 import type { Decision, Failure } from './decision.ts';
 import type { DeviceChange } from './devices.ts';
 import type { ProvisioningChange } from './provisioning.ts';
@@ -22,7 +22,7 @@ export type Input =
   | { readonly kind: 'podsListed'; readonly listed: boolean }
   | WorkloadInput
   | NodeHealth
-  | BudgetChange
+  | DisruptionBudgetChange
   | NodeChange
   | DeviceChange
   | ProvisioningChange

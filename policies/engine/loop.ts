@@ -44,7 +44,7 @@ export class Loop {
    * 5. Let the trees take turns. A step is one release or preemption, after which what it changed is taken in.
    * 6. Give back the pods that are stamped as victims and are none any more.
    */
-  run(round: Round, budget: number): boolean {
+  run(round: Round, mostWrites: number): boolean {
     const { evictions, follow, groups, inForce, preemptions, requests, sync, timeouts } = this.parts;
     const { cache, now, decisions } = round;
     if (!(this.isNewTerm ? sync.all(round) : sync.changes(round))) return false;
@@ -52,12 +52,12 @@ export class Loop {
     if (this.isNewTerm && !inForce.awaitsNodes) this.#readStamps(round);
     if (!inForce.awaitsNodes) requests.resume(round, (group) => follow(group, now));
     this.#runTimers(round);
-    if (!preemptions.mend(round, sync) || !this.#takeSteps(round, budget)) return false;
+    if (!preemptions.mend(round, sync) || !this.#takeSteps(round, mostWrites)) return false;
     evictions.due(now, decisions);
     return groups.changed.size === 0 && !timeouts.areDue;
   }
 
-  #takeSteps(round: Round, budget: number): boolean {
+  #takeSteps(round: Round, mostWrites: number): boolean {
     const { inForce, steps, sync } = this.parts;
     const { cache } = round;
     const waitingForWriter: Queue[] = [];
@@ -70,7 +70,7 @@ export class Loop {
       if (inForce.awaitsNodes && tree.needsNodes) continue;
       let outcome: Outcome = 'goesOn';
       for (const end = round.steps + STEPS_A_TURN; finished && outcome === 'goesOn' && round.steps < end;) {
-        outcome = sync.someOf(tree) ? 'goesOn' : steps.take(root, round, budget);
+        outcome = sync.someOf(tree) ? 'goesOn' : steps.take(root, round, mostWrites);
         finished = sync.changes(round);
       }
       if (outcome === 'goesOn') cache.unsettled.add(root);

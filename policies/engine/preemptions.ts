@@ -146,7 +146,7 @@ export class Preemptions {
     );
     if (running.length > 0 && !input.budgets.known) {
       if (!this.stalled.has(queue)) this.stalled.set(queue, group);
-      retry.wakeOn.add('budgets');
+      retry.wakeOn.add('disruptionBudgets');
       return undefined;
     }
     if (plan.candidate.head.standIn) {

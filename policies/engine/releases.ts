@@ -57,8 +57,10 @@ export class Releases {
    * Whether another release could be sent at once. The writer takes queues in turn, so a queue with nothing to write
    * need not wait for another's backlog. With no `queue`, whether that is so for any.
    */
-  canSend(budget: number, queue?: Queue): boolean {
-    return this.#writing.size < budget || (this.#byQueue.size < budget && (!queue || this.writing(queue) === 0));
+  canSend(mostWrites: number, queue?: Queue): boolean {
+    return (
+      this.#writing.size < mostWrites || (this.#byQueue.size < mostWrites && (!queue || this.writing(queue) === 0))
+    );
   }
 
   /** Whether a queue must first learn what became of its earlier releases. That holds up no other queue. */

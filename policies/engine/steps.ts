@@ -23,14 +23,14 @@ export class Steps {
   ) {}
 
   /** Releases one candidate of a tree, or else lets one preempt, or else resumes parked work for a short backlog. */
-  take(root: Queue, round: Round, budget: number): Outcome {
+  take(root: Queue, round: Round, mostWrites: number): Outcome {
     const { cache } = round;
-    const canSend = this.releases.canSend(budget);
+    const canSend = this.releases.canSend(mostWrites);
     if (canSend && !this.#reserveNodes(root, round)) return 'goesOn';
     const next = canSend ? this.#next(root, round) : undefined;
     if (!next && isSpent(round)) return 'goesOn';
     const preempting = cache.toPreempt.awakeIn(root);
-    if (next && this.releases.canSend(budget, next.candidate.queue)) {
+    if (next && this.releases.canSend(mostWrites, next.candidate.queue)) {
       const { candidate } = next;
       // Work ahead of it that can preempt goes first, or this would be released only to be evicted.
       const gaveWay =
@@ -40,7 +40,7 @@ export class Steps {
       if (!gaveWay) this.#admit(next, round);
       return 'goesOn';
     }
-    if (this.#preempt(root, round) || this.#refill(root, round, budget)) return 'goesOn';
+    if (this.#preempt(root, round) || this.#refill(root, round, mostWrites)) return 'goesOn';
     if (cache.treeOf(root).short.size > 0) return 'waitsForWriter';
     if (next || !canSend || [...cache.toRelease.awakeIn(root)].some(this.releases.isInDoubt)) return 'waitsForWriter';
     for (const queue of cache.treeOf(root).finishing) cache.endRollouts(queue);
@@ -77,9 +77,9 @@ export class Steps {
   }
 
   /** New pods would slow the releases of a large gang down, so they come after those. */
-  #refill(root: Queue, { cache, now }: Round, budget: number): boolean {
+  #refill(root: Queue, { cache, now }: Round, mostWrites: number): boolean {
     const { short, lines } = cache.treeOf(root);
-    const queue = [...short].find((one) => this.releases.writing(one) < budget);
+    const queue = [...short].find((one) => this.releases.writing(one) < mostWrites);
     const standIn = queue && lines.get(queue)?.backlog.toResume(queue.policy.maxWaitingPods);
     if (standIn) this.parking.resume(standIn, now);
     return standIn !== undefined;

@@ -38,7 +38,7 @@ export class View {
     readonly behind: boolean,
     /** Whether the nodes are still to be listed for the policy's percentages. */
     readonly awaitsNodes: boolean,
-    readonly calendar: Pick<Calendar, 'written' | 'spans' | 'spansIn' | 'outlooksOf'> | undefined,
+    readonly calendar: Pick<Calendar, 'written' | 'spans' | 'spansIn' | 'queuesAtEdgesOf'> | undefined,
   ) {}
 
   /** With its open windows, and its percentages worked out. */

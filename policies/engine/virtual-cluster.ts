@@ -37,7 +37,7 @@ export class VirtualCluster {
   /** When the engine asked to be woken. */
   wakeAt = Infinity;
   /** How many releases are decided before any is written. */
-  budget = 1;
+  mostWrites = 1;
   #ids = 0;
   engine = this.newEngine();
 
@@ -61,7 +61,7 @@ export class VirtualCluster {
   /** Carries out what the engine decides, until it has no more to say. */
   settle(): this {
     for (let busy = true; busy;) {
-      const { decisions, wakeAt } = this.engine.decide(this.now, this.budget);
+      const { decisions, wakeAt } = this.engine.decide(this.now, this.mostWrites);
       this.wakeAt = wakeAt;
       busy = decisions.length > 0 || wakeAt <= this.now;
       for (const decision of decisions) this.carryOut(decision);

@@ -50,12 +50,12 @@ function forNodes(candidate: Candidate, room: Room): Wait | undefined {
 /** Set if its queue is too small for it now, and will not be once a window has opened or ended. */
 function forQuota({ queue, cost, parts }: Candidate, { calendar }: View): Wait | undefined {
   if (queue.couldHold(cost)) return undefined;
-  const outlook = calendar?.outlooksOf(queue.root.policy.name).find(({ queues }) => {
+  const edge = calendar?.queuesAtEdgesOf(queue.root.policy.name).find(({ queues }) => {
     const then = queues.get(queue.policy.name);
     return then?.couldHold(demandOf(parts, (...terms) => then.costOf(...terms)).cost);
   });
-  if (!outlook) return undefined;
-  const { span, at } = outlook;
+  if (!edge) return undefined;
+  const { span, at } = edge;
   const figures = `its queue can hold it only once window ${quote(span.window.name)} ${at === span.from ? 'opens' : 'ends'}`;
   return wait('Window', figures, `It joins the line at ${timeOf(at)}.`);
 }

@@ -12,7 +12,7 @@ import type { Stepwise } from '../stepwise.ts';
 import type { Waiting } from './survey.ts';
 
 /** A queue's waiting groups. */
-export interface Line {
+export interface OrderedLine {
   /** In the order in which they are to start. The first has place 1. */
   readonly inLine: readonly Waiting[];
   /** Those that cannot ask for quota yet, or are about to be released. The oldest is first. */
@@ -20,7 +20,7 @@ export interface Line {
 }
 
 /** Work whose queue is not in the policy has a line too. */
-export type Lines = ReadonlyMap<Queue | undefined, Line>;
+export type Lines = ReadonlyMap<Queue | undefined, OrderedLine>;
 
 interface Queued extends Standing {
   readonly waiting: Waiting;
@@ -191,7 +191,7 @@ export function* linesOf(view: View, surveyed: Iterable<Waiting>, now: number): 
     yield;
   }
   if ([...orderings.keys()].some((queue) => queue?.policy.users.fair)) yield* addRunning(view, orderings);
-  const lines = new Map<Queue | undefined, Line>();
+  const lines = new Map<Queue | undefined, OrderedLine>();
   for (const [queue, ordering] of orderings) {
     const aside: Waiting[] = [];
     for (let queued; (queued = ordering.aside.pop()); yield) aside.push(queued.waiting);

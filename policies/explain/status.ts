@@ -13,7 +13,7 @@ import { describeWait, inPublic } from '../published/wait.ts';
 import { capacityOf } from './capacity.ts';
 import { countPods, type PodCounts } from './counts.ts';
 import { lentIn } from './lent.ts';
-import type { Line, Lines } from './lines.ts';
+import type { OrderedLine, Lines } from './lines.ts';
 import type { Waiting } from './survey.ts';
 import { totalsIn, type Totals } from './totals.ts';
 import { budgetsOf, calendarOf } from './calendar.ts';
@@ -92,7 +92,7 @@ function entriesOf(waiting: Waiting, place: number): LineEntry[] {
   return [...entries.values()];
 }
 
-function* describeLine(status: QueueStatus, { inLine, aside }: Line, length: number): Stepwise<void> {
+function* describeLine(status: QueueStatus, { inLine, aside }: OrderedLine, length: number): Stepwise<void> {
   const reasons = new Map<Reason, number>();
   let [oldest, place] = [Infinity, 0];
   for (const waiting of inLine.concat(aside)) {

@@ -53,7 +53,7 @@ export class Neighbours {
   }
 
   /** The required affinities of a pod that is the first of those that they are for. It may then go anywhere. */
-  get unfounded(): Tie[] {
+  get affinitiesWithNoPod(): Tie[] {
     const all = this.#counts.filter(({ tie }) => tie.kind === 'affinity' && isHard(tie));
     return all.every(({ tie, byDomain }) => tie.isMutual && byDomain.size === 0) ? all.map(({ tie }) => tie) : [];
   }
@@ -102,7 +102,7 @@ export class Neighbours {
     if (domain === undefined) return tie.kind === 'anti-affinity';
     const count = byDomain.get(domain) ?? 0;
     if (tie.kind === 'anti-affinity') return count === 0;
-    if (!tie.spread) return count > 0 || (byDomain.size === 0 && this.unfounded.length > 0);
+    if (!tie.spread) return count > 0 || (byDomain.size === 0 && this.affinitiesWithNoPod.length > 0);
     return (inTheEnd && tie.isMutual) || this.#hasSkewFor(counts, node, Number(tie.isMutual));
   }
 

@@ -148,8 +148,8 @@ export class Packer {
       const reused = i === 0 && !goOneByOne(pods) ? known : undefined;
       const fits = reused ?? new Fits(this.layout, scope.nodes, pods, placed.upon(before, -1), { placed });
       if (fits.in(scope) < pods.count) return undefined;
-      if (fits.neighbours?.unfounded.length && (pods.count > 1 || shapes.length > 1)) {
-        const rest = this.#found(scope, shapes.slice(i), before, placed, fits);
+      if (fits.neighbours?.affinitiesWithNoPod.length && (pods.count > 1 || shapes.length > 1)) {
+        const rest = this.#placeInAnyDomain(scope, shapes.slice(i), before, placed, fits);
         return rest && new Map([...assigned, ...rest]);
       }
       const nodes = this.#nodesIn(scope, fits, used);
@@ -164,14 +164,14 @@ export class Packer {
   }
 
   /** Pods with an affinity for each other may start anywhere, so each domain is tried as if one of them were there. */
-  #found(
+  #placeInAnyDomain(
     scope: Domain,
     shapes: readonly Pods[],
     before: Free,
     placed: OnNodes,
     fits: Fits,
   ): NodeAssignment | undefined {
-    const ties = fits.neighbours?.unfounded ?? [];
+    const ties = fits.neighbours?.affinitiesWithNoPod ?? [];
     const domains = new Map<string, { node: Node; room: number }>();
     for (const node of scope.nodes.filter(fits.on)) {
       const key = JSON.stringify(ties.map((tie) => domainOf(node, tie)));

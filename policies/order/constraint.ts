@@ -14,7 +14,7 @@ import type { State, Tree } from './state.ts';
  * - A group: one of its pods changed.
  * - Nodes: one gained room.
  */
-export type Topic = Slot | Tree['present' | 'services' | 'lines'] | Group | 'budgets' | 'nodes';
+export type Topic = Slot | Tree['present' | 'services' | 'lines'] | Group | 'disruptionBudgets' | 'nodes';
 
 /** How much of a slot was left, where that is less than the candidate takes. */
 export interface Shortfall {

@@ -24,7 +24,7 @@ interface AtBest {
   readonly finder: Finder;
 }
 
-interface Outlook {
+interface AfterEvictions {
   /** Without the services of its own queue that it may evict, and then also without those that borrow. */
   readonly own: AtBest;
   readonly all: AtBest;
@@ -34,7 +34,7 @@ interface Outlook {
 export class Services {
   readonly usage = new Usage();
   readonly #all = new Set<Service>();
-  readonly #forPreemptors = new Map<string, Outlook>();
+  readonly #forPreemptors = new Map<string, AfterEvictions>();
 
   constructor(
     private readonly room: Room,
@@ -53,13 +53,13 @@ export class Services {
 
   /** What they hold of the candidate's queue for good. */
   used(candidate: Candidate, slot: Slot): bigint {
-    return this.#outlookOf(candidate).own.usage.used(candidate.queue, slot);
+    return this.#afterEvictions(candidate).own.usage.used(candidate.queue, slot);
   }
 
   /** The most quota that they leave it. */
   available(candidate: Candidate, slot: Slot): bigint {
     const { queue, kind } = candidate;
-    const { own, all } = this.#outlookOf(candidate);
+    const { own, all } = this.#afterEvictions(candidate);
     const most = queue.policy.preemption.reclaim ? own.usage.unused(queue, slot) : 0n;
     const available = max(own.usage.available(queue, slot), min(most, all.usage.available(queue, slot)));
     return available + (kind === 'surge' ? queue.surge(slot) : 0n);
@@ -77,12 +77,12 @@ export class Services {
   }
 
   #finderFor(candidate: Candidate): Finder {
-    const [{ queue, rise }, { own, all }] = [candidate, this.#outlookOf(candidate)];
+    const [{ queue, rise }, { own, all }] = [candidate, this.#afterEvictions(candidate)];
     return (own !== all && allOf(rise, (slot, amount) => amount <= own.usage.unused(queue, slot)) ? all : own).finder;
   }
 
   /** It counts only on evictions that are sure to be allowed. Where a search finds more, the preemptor reserves those. */
-  #outlookOf({ queue, priority, head, rise }: Candidate): Outlook {
+  #afterEvictions({ queue, priority, head, rise }: Candidate): AfterEvictions {
     const [{ policy }, { nodes, besideServices }] = [queue, this.room];
     const asItIs = { usage: this.usage, finder: besideServices };
     if (this.#all.size === 0 || !hasPreemption(policy) || !head.preempts) return { own: asItIs, all: asItIs };

@@ -7,7 +7,7 @@ import { sideOf, type State } from '../order/state.ts';
 import { max } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
-import { allows, type Budgets, type Disruptions } from './budgets.ts';
+import { allows, type DisruptionBudgets, type Disruptions } from './disruption-budgets.ts';
 import type { Clearing } from './clearing.ts';
 import { Offers, withSlack, workLost, type Offer } from './offers.ts';
 import { borrowersIn, isSoughtBy, sidesBeside } from './rivals.ts';
@@ -20,7 +20,7 @@ export type Rule = 'lowerPriority' | 'reclaim' | 'lowerPriorityBorrowers' | 'fai
 export interface SearchInput {
   readonly planned: State;
   readonly victims: ReadonlyMap<Queue, Victims>;
-  readonly budgets: Budgets;
+  readonly budgets: DisruptionBudgets;
   /** What the evictions that the watch has not confirmed will take of the budgets. */
   readonly underWay: Disruptions;
   readonly now: number;
@@ -227,7 +227,7 @@ export class Search {
         continue;
       }
       const [disruptions, isUnconfirmed] = [input.budgets.disruptionsOf(members), members.some((one) => one.release)];
-      if (isUnconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('budgets');
+      if (isUnconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('disruptionBudgets');
       if (!isUnconfirmed && allows(input.underWay, disruptions)) yield victim;
     }
   }

@@ -7,7 +7,7 @@ import { addTo, allOf } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
-import type { Budget, Disruptions } from './budgets.ts';
+import type { DisruptionBudget, Disruptions } from './disruption-budgets.ts';
 import type { Clearing } from './clearing.ts';
 import type { Victim } from './victims.ts';
 
@@ -20,7 +20,7 @@ interface Taken {
 export class Selection {
   /** In the order of taking. */
   readonly taken = new Map<Victim, Taken>();
-  readonly spent: Map<Budget, number>;
+  readonly spent: Map<DisruptionBudget, number>;
   readonly usage: Usage;
   /** The same usage once the preemptor runs as well. */
   readonly after: Usage;

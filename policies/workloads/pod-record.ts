@@ -33,7 +33,7 @@ import { ownerOf } from '../pods/workload.ts';
 import { membershipOf } from './membership.ts';
 import { isPinnedTo } from '../pods/pin.ts';
 
-function timeOf(text: string | undefined): number | undefined {
+function timeIn(text: string | undefined): number | undefined {
   const time = text ? Date.parse(text) : NaN;
   return Number.isNaN(time) ? undefined : time;
 }
@@ -47,10 +47,10 @@ function outcomeOf(pod: Pod): PodRecord['outcome'] {
 }
 
 const startedAt = ({ spec, status }: Pod): number | undefined =>
-  spec?.activeDeadlineSeconds === undefined ? undefined : timeOf(status?.startTime);
+  spec?.activeDeadlineSeconds === undefined ? undefined : timeIn(status?.startTime);
 
 function finishedAt({ status }: Pod): number | undefined {
-  const times = (status?.containerStatuses ?? []).flatMap(({ state }) => timeOf(state?.terminated?.finishedAt) ?? []);
+  const times = (status?.containerStatuses ?? []).flatMap(({ state }) => timeIn(state?.terminated?.finishedAt) ?? []);
   return times.length > 0 ? Math.max(...times) : undefined;
 }
 
@@ -87,7 +87,7 @@ function provisionedIn({
 }
 
 const queuedAtOf = ({ annotations, creationTimestamp }: ObjectMeta): number =>
-  timeOf(annotations?.[QUEUED_AT]) ?? timeOf(creationTimestamp) ?? 0;
+  timeIn(annotations?.[QUEUED_AT]) ?? timeIn(creationTimestamp) ?? 0;
 
 function withDefaults({ metadata = {}, spec = { containers: [] } }: Pod): Required<
   Pick<ObjectMeta, 'uid' | 'namespace' | 'name'>
@@ -168,12 +168,12 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
     annotated: metadata.annotations !== undefined,
     outcome,
     queuedAt: queuedAtOf(metadata),
-    admittedAt: timeOf(annotations[ADMITTED_AT]),
+    admittedAt: timeIn(annotations[ADMITTED_AT]),
     deadline: spec.activeDeadlineSeconds,
     maxRuntime: terms.maxRuntime,
     requeues: terms.requeues,
     startedAt: startedAt(pod),
     finishedAt: outcome && finishedAt(pod),
-    deletedAt: timeOf(metadata.deletionTimestamp),
+    deletedAt: timeIn(metadata.deletionTimestamp),
   };
 }

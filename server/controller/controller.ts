@@ -8,7 +8,7 @@ import { ANSWERS_LAG } from '../../policies/keys.ts';
 import type { Status } from '../../policies/published/status.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { orLate, OutageReporter } from '../kube/retry.ts';
-import { Budgets } from './sources/budgets.ts';
+import { DisruptionBudgetSource } from './sources/disruption-budgets.ts';
 import type { Context } from './context.ts';
 import { DeviceSource } from './sources/devices.ts';
 import { Events } from './report/events.ts';
@@ -49,7 +49,7 @@ export class Controller {
   status: Status | undefined;
   ready = false;
   started: Promise<void> | undefined;
-  readonly #budgets: Budgets;
+  readonly #budgets: DisruptionBudgetSource;
   readonly #nodes: NodeSource;
   readonly #workloads: WorkloadSource;
   readonly #policy: PolicySource;
@@ -79,7 +79,7 @@ export class Controller {
     this.namespaces = new Namespaces(context, engine, changed);
     const api = new WorkloadApi(context.client);
     this.#workloads = new WorkloadSource(context, engine, api, changed, () => void this.devices.needed());
-    this.#budgets = new Budgets(context, engine, changed);
+    this.#budgets = new DisruptionBudgetSource(context, engine, changed);
     this.#nodes = new NodeSource(context, engine, changed);
     this.devices = new DeviceSource(context, engine, changed);
     this.#requests = new RequestSource(context, engine, changed);

@@ -5,7 +5,7 @@ import { isIP } from 'node:net';
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { messageOf } from './errors.ts';
-import { Identity, impersonationOf } from './identity.ts';
+import { Authenticator, impersonationOf } from './authenticator.ts';
 import { textOf, type Fields, type Selection } from './kubeconfig.ts';
 import type { Proof } from './plugin.ts';
 import { agentThrough, proxyFor } from './proxy.ts';
@@ -36,7 +36,7 @@ async function authorityOf(cluster: Fields): Promise<Buffer | undefined> {
 /** Keeps one user's credentials fresh, and the pool of connections that were opened with them. */
 export class Credentials {
   readonly proxy: URL | undefined;
-  private identity: Identity;
+  private authenticator: Authenticator;
   private access: Access | undefined;
   private loading: Promise<Access> | undefined;
   private loadedAt = 0;
@@ -44,7 +44,7 @@ export class Credentials {
 
   constructor(private readonly selection: Selection) {
     this.proxy = proxyFor(selection);
-    this.identity = new Identity(selection);
+    this.authenticator = new Authenticator(selection);
   }
 
   /** Ageing credentials are renewed in the background, so that a slow plugin delays no request. */
@@ -59,7 +59,7 @@ export class Credentials {
   refused(access: Access): void {
     if (access !== this.access) return;
     this.access = undefined;
-    this.identity = new Identity(this.selection);
+    this.authenticator = new Authenticator(this.selection);
   }
 
   closeIdleConnections(): void {
@@ -87,7 +87,7 @@ export class Credentials {
     const headers: http.OutgoingHttpHeaders = { 'user-agent': 'podgate', ...impersonationOf(user) };
     // As with kubectl, no credential travels unencrypted.
     const ca = protocol === 'https:' ? await authorityOf(cluster) : undefined;
-    const proof = protocol === 'https:' ? await this.identity.proof(ca) : {};
+    const proof = protocol === 'https:' ? await this.authenticator.proof(ca) : {};
     if (proof.token) headers.Authorization = `Bearer ${proof.token}`;
     const certificates = JSON.stringify([ca, proof.cert, proof.key]);
     if (this.pool?.certificates !== certificates) {

@@ -3,7 +3,7 @@ import type { Engine } from '../../policies/engine/engine.ts';
 import type { QueueStatus, Status } from '../../policies/published/status.ts';
 import { parseQuantity } from '../../policies/pods/quantity.ts';
 import type { Stepwise } from '../../policies/stepwise.ts';
-import { inSlices } from '../controller/slices.ts';
+import { gradually } from '../controller/gradually.ts';
 import { textOf, type Family } from './exposition.ts';
 import { NodeMetrics } from './nodes.ts';
 import { ResourceMetrics } from './resources.ts';
@@ -122,7 +122,7 @@ export class QueueMetrics {
 
   /** Sets the registry's series from the last sample. */
   async publish(): Promise<void> {
-    const pods = this.#status && (await inSlices(this.#strays()));
+    const pods = this.#status && (await gradually(this.#strays()));
     const { unmanaged, strays, windowStart, windowOpen } = this.#metrics;
     if (pods === undefined) strays.remove({});
     else strays.set(pods);

@@ -4,7 +4,7 @@ import type { View } from '../../policies/engine/view.ts';
 import { Refusal } from '../../policies/errors.ts';
 import type { Stepwise } from '../../policies/stepwise.ts';
 import type { Controller } from '../controller/controller.ts';
-import { inSlices } from '../controller/slices.ts';
+import { gradually } from '../controller/gradually.ts';
 import { POLICY_FILE } from '../../policies/keys.ts';
 import type { KubeNode } from '../../policies/kubernetes.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -49,7 +49,7 @@ export async function reviewPolicy(
 ): Promise<Verdict> {
   const hasWindows = configMap.data?.[POLICY_FILE]?.includes('windows');
   const nodes = hasWindows ? await labelsOfNodes(context.client) : undefined;
-  const facts = { ...(await inSlices(factsIn(engine.view()))), now: context.client.now(), nodes };
+  const facts = { ...(await gradually(factsIn(engine.view()))), now: context.client.now(), nodes };
   const { warnings, refusal } = await policyReader.run({
     kind: 'review',
     configMap,

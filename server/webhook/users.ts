@@ -13,7 +13,7 @@ import { resourcesIn, type ApiResource } from '../kube/discovery.ts';
 import { hasCode } from '../kube/errors.ts';
 import { isApiVersion, named, resourcePath } from '../kube/paths.ts';
 import { OutageReporter } from '../kube/retry.ts';
-import { Answers } from './answers.ts';
+import { RecentReplies } from './recent-replies.ts';
 import { isAllowed } from './rights.ts';
 
 type Place = Pick<Surroundings, 'namespace' | 'view'>;
@@ -35,10 +35,10 @@ const isReadable = ({ apiVersion, name }: Owner): boolean => isApiVersion(apiVer
 
 /** Finds out whose a new pod or workload is. */
 export class Users {
-  readonly #resources = new Answers<ApiResource[]>();
-  readonly #controllers = new Answers<boolean>();
-  readonly #workloads = new Answers<string | undefined>();
-  readonly #pods = new Answers<Pod | undefined>();
+  readonly #resources = new RecentReplies<ApiResource[]>();
+  readonly #controllers = new RecentReplies<boolean>();
+  readonly #workloads = new RecentReplies<string | undefined>();
+  readonly #pods = new RecentReplies<Pod | undefined>();
   readonly #outage: OutageReporter;
 
   constructor(private readonly context: Context) {

@@ -61,7 +61,7 @@ class Load extends VirtualCluster {
     const first = this.now - shape.pods - (shape.overdue ? HOUR_MS : 0);
     for (let i = 0; i < shape.pods; i++) this.#submit(`q${i % shape.queues}`, first + i);
     // The queues fill as they would behind the real writer.
-    this.budget = 32;
+    this.mostWrites = 32;
     this.settle();
   }
 

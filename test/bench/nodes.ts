@@ -30,7 +30,7 @@ class Racks extends VirtualCluster {
 
   constructor() {
     super(0);
-    this.budget = 32;
+    this.mostWrites = 32;
     const leaf = { placement: true, preemption: { lowerPriority: true } };
     this.apply({ kind: 'policy', policy: policyOf(topology, queue('q', { gpu: 1e6 }, leaf)) });
     for (let i = 0; i < NODES; i++) this.apply({ kind: 'node', name: `node-${i}`, node: nodeAt(i) });
@@ -70,7 +70,7 @@ class Racks extends VirtualCluster {
   /** Calls the engine until it decides something, or has no more to do. */
   timed() {
     [this.calls, this.decisions] = [[], []];
-    while (this.engine.decide(this.now, this.budget).wakeAt <= this.now && this.decisions.length === 0);
+    while (this.engine.decide(this.now, this.mostWrites).wakeAt <= this.now && this.decisions.length === 0);
     const result = { total: this.calls.reduce((a, b) => a + b), longest: Math.max(...this.calls) };
     const decisions = [...this.decisions];
     for (const decision of decisions) this.carryOut(decision);

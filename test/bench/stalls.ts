@@ -23,7 +23,7 @@ class Tenants extends VirtualCluster {
 
   constructor(...parts) {
     super(0, ({ kind, pod }) => kind === 'release' && this.released.add(pod.uid));
-    this.budget = 32;
+    this.mostWrites = 32;
     for (const method of ['apply', 'decide']) {
       const call = this.engine[method].bind(this.engine);
       this.engine[method] = (...args) => {
@@ -59,7 +59,7 @@ class Tenants extends VirtualCluster {
 
   untilReleased(uid: string) {
     while (!this.released.has(uid)) {
-      const { decisions, wakeAt } = this.engine.decide(this.now, this.budget);
+      const { decisions, wakeAt } = this.engine.decide(this.now, this.mostWrites);
       must(decisions.length > 0 || wakeAt <= this.now, 'a release');
       for (const decision of decisions) this.carryOut(decision);
     }
@@ -171,7 +171,10 @@ export const SCENARIOS = {
       const cluster = new Tenants(queue('q', { gpu: size }, { preemption: { lowerPriority: true } }));
       const budget = (i) => {
         const selector = { matchLabels: { tier: 'web', app: `app-${i}` } };
-        return cluster.apply({ kind: 'budget', budget: { uid: `b${i}`, namespace: 'team', selector, allowed: 0 } });
+        return cluster.apply({
+          kind: 'disruptionBudget',
+          budget: { uid: `b${i}`, namespace: 'team', selector, allowed: 0 },
+        });
       };
       times(size, (i) =>
         budget(i).add('q', { gpu: 1 }, { gates: [], labels: { tier: 'web', app: `app-${i}` } }, { phase: 'Running' }),

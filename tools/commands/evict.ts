@@ -3,9 +3,14 @@ import { tally } from '../../policies/collections.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import type { Interruption } from '../../policies/engine/decision.ts';
 import { listOf, quote } from '../../policies/errors.ts';
-import type { DisruptionBudget } from '../../policies/kubernetes.ts';
+import type { PodDisruptionBudget } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { allows, budgetOf, Budgets, type Budget } from '../../policies/preempt/budgets.ts';
+import {
+  allows,
+  disruptionBudgetOf,
+  DisruptionBudgets,
+  type DisruptionBudget,
+} from '../../policies/preempt/disruption-budgets.ts';
 import { drainOf, onNodes, type Drain, type Scope } from './evict/scope.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
@@ -61,11 +66,11 @@ export interface EvictOptions extends ClusterChoice, InstallationChoice, OutputO
  * The API server judges each dry run alone, and a suspension asks no budget at all. So what those take is added up here.
  * It gives the result for a victim that does not fit.
  */
-function withinBudgets(listed: readonly DisruptionBudget[]): (victim: Interruption) => Result | undefined {
-  const budgets = new Budgets();
-  for (const one of listed) budgets.apply({ kind: 'budget', budget: budgetOf(one) });
+function withinBudgets(listed: readonly PodDisruptionBudget[]): (victim: Interruption) => Result | undefined {
+  const budgets = new DisruptionBudgets();
+  for (const one of listed) budgets.apply({ kind: 'disruptionBudget', budget: disruptionBudgetOf(one) });
   const names = new Map(listed.map(({ metadata }) => [metadata?.uid, metadata?.name]));
-  const spent = new Map<Budget, number>();
+  const spent = new Map<DisruptionBudget, number>();
   return ({ pods }) => {
     // Where a budget allows none, the API server says which pods it protects.
     const more = [...budgets.disruptionsOf(pods.map((pod) => ({ pod })))].filter(([{ allowed }]) => allowed > 0);
@@ -109,7 +114,7 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const victims = interruptionsOf(chosen, all, workloads);
   const ending = new Set(workloads.flatMap(({ ref, endsWithItsPods }) => (endsWithItsPods ? ref.key : [])));
   const budgetsPath = resourcePath('policy/v1/poddisruptionbudgets', { namespace });
-  const budgets = await ifAllowed(client.list<DisruptionBudget>(budgetsPath));
+  const budgets = await ifAllowed(client.list<PodDisruptionBudget>(budgetsPath));
   const [interrupt, addUp] = [interrupterFor(client, dryRun), withinBudgets(budgets ?? [])];
   const results = new Map<string, Outcome>();
   const note = ({ uid, namespace, name, queue }: PodRecord, result: Result): unknown =>

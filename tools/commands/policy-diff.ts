@@ -2,13 +2,13 @@ import { warningsAbout } from '../../policies/config/doubts.ts';
 import type { WrittenPolicy } from '../../policies/config/parse.ts';
 import { closesNodes, type NamespaceRecord, type Policy } from '../../policies/config/policy.ts';
 import { withPlace } from '../../policies/config/problems.ts';
-import type { DisruptionBudget, Namespace, PriorityClass } from '../../policies/kubernetes.ts';
+import type { PodDisruptionBudget, Namespace, PriorityClass } from '../../policies/kubernetes.ts';
 import { DEFAULT_QUEUE } from '../../policies/keys.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import { formatWorkload } from '../../policies/pods/workload.ts';
 import { isParked, type WorkloadRecord } from '../../policies/workloads/record.ts';
 import { asResumed, oneByOne, parkedPodsOf, prioritiesOf } from '../../policies/workloads/stand-ins.ts';
-import { budgetOf } from '../../policies/preempt/budgets.ts';
+import { disruptionBudgetOf } from '../../policies/preempt/disruption-budgets.ts';
 import { EFFECTS, type Change } from '../simulate/diff/diff.ts';
 import { policyChanges } from './policy/compare.ts';
 import { diffPolicies, excessUnder, onEnforcing, type Snapshot } from '../simulate/diff/preview.ts';
@@ -57,7 +57,7 @@ async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
   const [pods, namespaces, budgets] = await Promise.all([
     managedPods(client, home),
     client.list<Namespace>(resourcePath('v1/namespaces')),
-    client.list<DisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets')),
+    client.list<PodDisruptionBudget>(resourcePath('policy/v1/poddisruptionbudgets')),
   ]);
   const records = namespaces.map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }));
   const workloads = await workloadsOf(client, pods, [undefined], SUSPENDABLE);
@@ -66,7 +66,7 @@ async function snapshotOf(client: KubeClient, home: string): Promise<Snapshot> {
     pods: pods.concat(parked),
     namespaces: records,
     workloads: workloads.map(asResumed),
-    budgets: budgets.map(budgetOf),
+    budgets: budgets.map(disruptionBudgetOf),
     now: Date.now(),
   };
 }

@@ -9,7 +9,7 @@ import type { Stepwise } from '../../../policies/stepwise.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { orLate } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
-import { inSlices } from '../slices.ts';
+import { gradually } from '../gradually.ts';
 import { heapToSpare } from '../sources/memory.ts';
 import { ask } from '../thread.ts';
 import type { Order, Reply } from './estimate-thread.ts';
@@ -64,7 +64,7 @@ export class Estimator {
 
   /** The latest estimates for these lines. It starts on new ones if the engine has moved since those were made. */
   async estimatesFor(view: View, lines: Lines): Promise<EstimateOf> {
-    const roots = await inSlices(treesWithLimits(view, lines));
+    const roots = await gradually(treesWithLimits(view, lines));
     if (roots.size === 0) this.#estimates.clear();
     else if (!this.#isBusy && this.#version !== this.source.version()) void this.#runAndRest(view, lines, roots);
     if (this.#running) await orLate(this.#running, PATIENCE_MS);
@@ -99,12 +99,12 @@ export class Estimator {
   async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
     const [policyText = '', now] = [this.source.policyText(), this.context.client.now()];
     const mostPods =
-      Math.max(LEAST_PODS, (PART_OF_SPARE * heapToSpare()) / BYTES_A_POD) - (await inSlices(podsBeside(view, lines)));
+      Math.max(LEAST_PODS, (PART_OF_SPARE * heapToSpare()) / BYTES_A_POD) - (await gradually(podsBeside(view, lines)));
     if (mostPods <= 0) {
       [this.#estimates, this.#isCutShort] = [new Map<string, Estimate>(), true];
       return;
     }
-    const inputs = await inSlices(futureInputs(view, lines, roots, { mostPods, now }));
+    const inputs = await gradually(futureInputs(view, lines, roots, { mostPods, now }));
     for (let at = 0; at < inputs.length; at += A_MESSAGE.inputs)
       await this.#ask({ kind: 'add', inputs: inputs.slice(at, at + A_MESSAGE.inputs) });
     await this.#ask({ kind: 'play', policyText, now });

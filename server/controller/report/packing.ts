@@ -7,7 +7,7 @@ import type { Answers } from '../../../policies/published/answers.ts';
 import { subtreesOf } from '../../../policies/published/status-reading.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
 import type { Stepwise } from '../../../policies/stepwise.ts';
-import { inSlices } from '../slices.ts';
+import { gradually } from '../gradually.ts';
 
 const BROTLI = { params: { [constants.BROTLI_PARAM_QUALITY]: 4 } };
 const CHUNK_LENGTH = 2 ** 16;
@@ -101,10 +101,10 @@ const compress = (chunks: Iterable<string>): Promise<Buffer> =>
 
 /** The status in at most `room` bytes of a ConfigMap: as `json` if that fits, and else `compressed`, in base64. */
 export async function packStatus(status: Status, room: number): Promise<{ json?: string; compressed?: string }> {
-  const size = await inSlices(sizeOfAll(status));
+  const size = await gradually(sizeOfAll(status));
   if (size <= room) return { json: JSON.stringify(status) };
   for (let bytes = Math.min(size, MOST_UNPACKED_BYTES); ;) {
-    const { queues, ...head } = bytes < size ? await inSlices(cutTo(status, bytes)) : status;
+    const { queues, ...head } = bytes < size ? await gradually(cutTo(status, bytes)) : status;
     const packed = await compress(chunksOf(head, ['"queues":[', textsOf(queues), ']']));
     if (packed.length <= room || queues.length === 0) return { compressed: packed.toString('base64') };
     bytes *= (0.9 * room) / packed.length;

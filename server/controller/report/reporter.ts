@@ -8,7 +8,7 @@ import { survey, type Waiting } from '../../../policies/explain/survey.ts';
 import { halfLifeOfUsers } from '../../../policies/order/ranks.ts';
 import type { Answers } from '../../../policies/published/answers.ts';
 import type { Status } from '../../../policies/published/status.ts';
-import { inSlices } from '../slices.ts';
+import { gradually } from '../gradually.ts';
 import type { Estimator } from './estimator.ts';
 import { WaitsToReport, type Events } from './events.ts';
 
@@ -45,15 +45,15 @@ export class Reporter {
   async #report(view: View): Promise<Report | undefined> {
     const [toReport, now] = [new WaitsToReport(), this.now()];
     const isCurrent = (): boolean => this.engine.view().queues === view.queues;
-    const lines = await inSlices(linesOf(view, this.#survey(view, toReport, now), now));
+    const lines = await gradually(linesOf(view, this.#survey(view, toReport, now), now));
     if (!isCurrent()) return undefined;
     this.events.replace(toReport);
     this.#planNext(lines, toReport.dueAt - this.now());
-    const status = await inSlices(statusInSteps(view, lines));
+    const status = await gradually(statusInSteps(view, lines));
     // Old quotas beside new nodes would look like an excess.
     if (!isCurrent() || this.engine.view().behind) return undefined;
     const estimateOf = await this.estimator.estimatesFor(view, lines);
-    return { status, answers: await inSlices(answersOf(view, lines, estimateOf, now)) };
+    return { status, answers: await gradually(answersOf(view, lines, estimateOf, now)) };
   }
 
   *#survey(view: View, toReport: WaitsToReport, now: number): Generator<Waiting> {

@@ -2,7 +2,7 @@ import type { DeviceChange } from '../../../policies/engine/devices.ts';
 import type { ResourceSlice } from '../../../policies/kubernetes.ts';
 import { sliceRecordOf, type Matches } from '../../../policies/nodes/device-records.ts';
 import { type Stepwise } from '../../../policies/stepwise.ts';
-import { inSlices } from '../slices.ts';
+import { gradually } from '../gradually.ts';
 import type { Selector } from './cel.ts';
 
 interface Slice {
@@ -68,7 +68,7 @@ export class DeviceSelectors {
     this.#isOutdated = false;
     const [held, expressions] = [new Map(this.#held), new Set([...this.#expressions.values()].flat())];
     const selectors = new Map([...expressions].map((one) => [one, this.#selectors.get(one) ?? selectorOf(one)]));
-    const evaluated = await inSlices(this.#evaluate(selectors));
+    const evaluated = await gradually(this.#evaluate(selectors));
     this.#selectors = selectors;
     for (const [name, slice] of evaluated)
       if (this.#slices.get(name) === slice)

@@ -42,7 +42,7 @@ export const queueOf = (pod) => pod.metadata.labels['podgate.dev/queue'];
 
 /** A story whose watch lags and whose writes end in any order, and in any way. */
 export class LaggingStory extends Story {
-  budget = 3;
+  mostWrites = 3;
   /** The pods as the engine has been shown them, by UID. */
   seen = new Map();
   events = [];
@@ -63,7 +63,7 @@ export class LaggingStory extends Story {
 
   settle() {
     do {
-      const { decisions: all, wakeAt } = this.engine.decide(this.now, this.budget);
+      const { decisions: all, wakeAt } = this.engine.decide(this.now, this.mostWrites);
       const decisions = all.filter(({ kind }) => kind === 'release');
       this.wakeAt = wakeAt;
       this.unanswered.push(...decisions);

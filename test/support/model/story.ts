@@ -201,11 +201,11 @@ export class DrawnStory extends Story {
         const { allowed, known } = step;
         this.budgets.allowed = allowed;
         this.set({
-          kind: 'budget',
+          kind: 'disruptionBudget',
           budget: { uid: 'b', namespace: 'team', selector: { matchLabels: { app: 'guarded' } }, allowed },
         });
         this.budgets.known = known;
-        this.set({ kind: 'budgetsKnown', known });
+        this.set({ kind: 'disruptionBudgetsKnown', known });
       },
       restart: () => this.restart(),
       // A follower has the same books as the leader, and none of its decisions.

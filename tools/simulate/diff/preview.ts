@@ -7,7 +7,7 @@ import { explainer } from '../../../policies/explain/reasons.ts';
 import { describeExcess, labelOf } from '../../../policies/published/status-reading.ts';
 import type { NodeChange } from '../../../policies/nodes/records.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
-import type { Budget } from '../../../policies/preempt/budgets.ts';
+import type { DisruptionBudget } from '../../../policies/preempt/disruption-budgets.ts';
 import { VirtualCluster } from '../../../policies/engine/virtual-cluster.ts';
 import type { WorkloadRecord } from '../../../policies/workloads/record.ts';
 import { ensure, tally } from '../../../policies/collections.ts';
@@ -57,7 +57,7 @@ export interface Snapshot {
   readonly pods: readonly PodRecord[];
   readonly namespaces: readonly NamespaceRecord[];
   readonly workloads: readonly WorkloadRecord[];
-  readonly budgets: readonly Budget[];
+  readonly budgets: readonly DisruptionBudget[];
   /** Absent if neither policy looks at nodes. */
   readonly nodes?: readonly NodeChange[] | undefined;
   readonly claims?: readonly DeviceChange[] | undefined;
@@ -78,7 +78,7 @@ function play(snapshot: Snapshot, policy: Policy | undefined): (pod: PodRecord) 
   if (policy) cluster.apply({ kind: 'policy', policy });
   for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
   for (const record of snapshot.workloads) cluster.apply({ kind: 'workload', ref: record.ref, record });
-  for (const budget of snapshot.budgets) cluster.apply({ kind: 'budget', budget });
+  for (const budget of snapshot.budgets) cluster.apply({ kind: 'disruptionBudget', budget });
   for (const change of snapshot.claims ?? []) cluster.apply(change);
   for (const pod of snapshot.pods) cluster.apply({ kind: 'pod', pod });
   const explain = explainer(cluster.settle().engine.view(), snapshot.now);

@@ -8,7 +8,7 @@ import type { PodRecord } from '../../../policies/pods/record.ts';
 import { selects } from '../../../policies/pods/selector.ts';
 import { timeOf } from '../../../policies/pods/time.ts';
 import { formatWorkload, workloadOf } from '../../../policies/pods/workload.ts';
-import { allows, Budgets, NO_DISRUPTIONS } from '../../../policies/preempt/budgets.ts';
+import { allows, DisruptionBudgets, NO_DISRUPTIONS } from '../../../policies/preempt/disruption-budgets.ts';
 import type { Snapshot } from './preview.ts';
 
 /** What becomes of one workload's pods on a window's nodes. */
@@ -31,11 +31,14 @@ export interface WindowEffects {
 
 /** What each window on nodes would find there at its next start, of the work that runs now. */
 export function nextWindows(snapshot: Snapshot, policy: Policy, unmanaged: readonly PodRecord[]): WindowEffects[] {
-  const [cluster, budgets] = [new VirtualCluster(snapshot.now).apply({ kind: 'policy', policy }), new Budgets()];
+  const [cluster, budgets] = [
+    new VirtualCluster(snapshot.now).apply({ kind: 'policy', policy }),
+    new DisruptionBudgets(),
+  ];
   for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
   for (const record of snapshot.workloads) cluster.apply({ kind: 'workload', ref: record.ref, record });
   for (const pod of snapshot.pods) if (!pod.gated) cluster.apply({ kind: 'pod', pod });
-  for (const budget of snapshot.budgets) budgets.apply({ kind: 'budget', budget });
+  for (const budget of snapshot.budgets) budgets.apply({ kind: 'disruptionBudget', budget });
   const view = cluster.engine.view();
   const protectionOf = (group: Group): string | undefined => {
     const running = group.in('running');

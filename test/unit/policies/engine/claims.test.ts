@@ -45,7 +45,7 @@ test('a claim ends when its queue is paused, or when the quota that it counted o
 });
 
 test('a preemptor runs once its victim loses the label that a budget selects', () => {
-  const cluster = given(queue('q', cpu, lowerPriority)).set({ kind: 'budget', budget: guarded });
+  const cluster = given(queue('q', cpu, lowerPriority)).set({ kind: 'disruptionBudget', budget: guarded });
   cluster.submit('q/low', cpu, { labels: { app: 'guarded' } }).change('q/low', (pod) => (pod.status.phase = 'Running'));
   expect(cluster.submit('q/high', cpu, urgent).terminating()).toEqual([]);
   expect(cluster.change('q/low', (pod) => delete pod.metadata.labels.app).terminating()).toEqual(['q/low']);
@@ -61,12 +61,12 @@ test("a preemption happens once a second namespace's only pod has left", () => {
 test('while budgets cannot be listed, releases go on and only evictions wait', () => {
   const cluster = given(queue('q', { cpu: 2 }, { ...lowerPriority, startTimeout: { after: '1m', evict: true } }));
   cluster
-    .set({ kind: 'budgetsKnown', known: false })
+    .set({ kind: 'disruptionBudgetsKnown', known: false })
     .submit('q/a', cpu)
     .submit('q/b', cpu)
     .submit('q/high', cpu, urgent);
   expect(cluster.wait('2m').running()).toEqual(['q/a', 'q/b']);
-  expect(cluster.set({ kind: 'budgetsKnown', known: true }).terminating()).toEqual(['q/b']);
+  expect(cluster.set({ kind: 'disruptionBudgetsKnown', known: true }).terminating()).toEqual(['q/b']);
 });
 
 test('no victim is taken whose replacement would be entitled to what the preemptor borrowed', () => {

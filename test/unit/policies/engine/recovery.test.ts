@@ -110,7 +110,10 @@ describe('a broken gang', () => {
   });
 
   test('is not interrupted until its disruption budget allows it', () => {
-    const budget = (allowed) => ({ kind: 'budget', budget: { uid: 'b', namespace: 'team', selector: {}, allowed } });
+    const budget = (allowed) => ({
+      kind: 'disruptionBudget',
+      budget: { uid: 'b', namespace: 'team', selector: {}, allowed },
+    });
     const cluster = short().set(budget(0));
     expect(causes(cluster.wait('10m'))).toEqual([]);
     expect(causes(cluster.set(budget(1)).wait('10s'))).toEqual(['recovery']);

@@ -9,7 +9,7 @@ function backlog(policy, submit = (cluster) => Array.from({ length: 50 }, (_, i)
   const cluster = given(...policy({ paused: true }));
   submit(cluster);
   const sent = [];
-  cluster.budget = BUDGET;
+  cluster.mostWrites = BUDGET;
   cluster.carryOut = (decision) => sent.push(decision);
   const answer = () => {
     const [decision] = sent.splice(0, 1);

@@ -108,7 +108,7 @@ const CASES = [
     "PreemptionBlocked: it could preempt, but podgate cannot list PodDisruptionBudgets, so it evicts nobody. It runs when enough running work ends, or an operator mends the fault that podgate's log names.",
     () =>
       small({ preemption: { lowerPriority: true } })
-        .set({ kind: 'budgetsKnown', known: false })
+        .set({ kind: 'disruptionBudgetsKnown', known: false })
         .submit('q/a', { cpu: 2 })
         .submit('q/p', one, { priority: 5 }),
   ],

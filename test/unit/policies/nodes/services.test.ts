@@ -135,7 +135,9 @@ describe('nothing is kept for a preemptor beside a service that it may not evict
   test('under a disruption budget', () => {
     const cluster = lowerPriority().submit('q/s', gpus(1), web);
     cluster.change('q/s', (pod) => (pod.status.phase = 'Running'));
-    expectNoHold(cluster.set({ kind: 'budget', budget: { uid: 'b', namespace: 'team', selector: {}, allowed: 0 } }));
+    expectNoHold(
+      cluster.set({ kind: 'disruptionBudget', budget: { uid: 'b', namespace: 'team', selector: {}, allowed: 0 } }),
+    );
   });
 });
 

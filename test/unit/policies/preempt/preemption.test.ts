@@ -106,7 +106,7 @@ test('victims are summed against their budget, and one under two budgets is pass
     cluster.submit(`q/${name}`, gpu, { labels: { app } });
   run(cluster, ...cluster.running());
   for (const each of [budget('1', 'one', 1), budget('2', 'two', 9), budget('3', 'two', 9)])
-    cluster.set({ kind: 'budget', budget: each });
+    cluster.set({ kind: 'disruptionBudget', budget: each });
   expect(cluster.submit('q/high', { gpu: 2 }, urgent).terminating()).toEqual(['q/a', 'q/c']);
 });
 
@@ -183,7 +183,7 @@ test('a budget is not spent on a small victim when a large one is needed', () =>
     .submit('q/big', { gpu: 3 }, { labels: { app: 'a' } })
     .submit('q/small', gpu, { labels: { app: 'a' } });
   run(cluster, 'q/big', 'q/small');
-  cluster.set({ kind: 'budget', budget: budget('1', 'a', 1) });
+  cluster.set({ kind: 'disruptionBudget', budget: budget('1', 'a', 1) });
   expect(cluster.submit('q/high', { gpu: 3 }, urgent).terminating()).toEqual(['q/big']);
 });
 

@@ -1,9 +1,9 @@
 import { firstBy, includeUnder, tally } from '../collections.ts';
-import type { DisruptionBudget, LabelSelector } from '../kubernetes.ts';
+import type { PodDisruptionBudget, LabelSelector } from '../kubernetes.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { selects } from '../pods/selector.ts';
 
-export interface Budget {
+export interface DisruptionBudget {
   readonly uid: string;
   readonly namespace: string;
   /** With none, it covers no pod. */
@@ -11,17 +11,17 @@ export interface Budget {
   readonly allowed: number;
 }
 
-export type BudgetChange =
-  | { readonly kind: 'budget'; readonly budget: Budget }
-  | { readonly kind: 'budgetGone'; readonly namespace: string; readonly uid: string }
-  | { readonly kind: 'budgetsKnown'; readonly known: boolean };
+export type DisruptionBudgetChange =
+  | { readonly kind: 'disruptionBudget'; readonly budget: DisruptionBudget }
+  | { readonly kind: 'disruptionBudgetGone'; readonly namespace: string; readonly uid: string }
+  | { readonly kind: 'disruptionBudgetsKnown'; readonly known: boolean };
 
 /** How many disruptions some evictions take of each budget. */
-export type Disruptions = ReadonlyMap<Budget, number>;
+export type Disruptions = ReadonlyMap<DisruptionBudget, number>;
 
 export const NO_DISRUPTIONS: Disruptions = new Map();
 
-export function budgetOf({ metadata = {}, spec, status }: DisruptionBudget): Budget {
+export function disruptionBudgetOf({ metadata = {}, spec, status }: PodDisruptionBudget): DisruptionBudget {
   const { uid = '', namespace = '', generation = 0 } = metadata;
   // The API refuses evictions until the budget's controller has caught up with its spec.
   const allowed = (status?.observedGeneration ?? 0) < generation ? 0 : (status?.disruptionsAllowed ?? 0);
@@ -35,12 +35,12 @@ export const allows = (spent: Disruptions, more: Disruptions): boolean =>
 const keyOf = (namespace: string, label: readonly string[] = []): string => `${namespace} ${label.join('=')}`;
 
 /** The cluster's disruption budgets. Victims are summed against them here, since dry runs do not add up. */
-export class Budgets {
+export class DisruptionBudgets {
   /** False while they cannot be listed. Nobody is evicted then. */
   known = true;
-  readonly #byUid = new Map<string, { budget: Budget; key: string }>();
+  readonly #byUid = new Map<string, { budget: DisruptionBudget; key: string }>();
   /** Each is filed under the rarest label that its pods must have, so a pod is tried only against those that may cover it. */
-  readonly #byLabel = new Map<string, Set<Budget>>();
+  readonly #byLabel = new Map<string, Set<DisruptionBudget>>();
   /** The UIDs of those that cover a pod. That stands until a selector changes. */
   #covering = new WeakMap<PodRecord, string[]>();
 
@@ -49,17 +49,17 @@ export class Budgets {
   }
 
   /** Returns whether a selector has changed. */
-  apply(change: BudgetChange): boolean {
-    if (change.kind === 'budgetsKnown') {
+  apply(change: DisruptionBudgetChange): boolean {
+    if (change.kind === 'disruptionBudgetsKnown') {
       this.known = change.known;
       return false;
     }
-    const old = this.#byUid.get(change.kind === 'budget' ? change.budget.uid : change.uid);
-    const selector = change.kind === 'budget' ? change.budget.selector : undefined;
+    const old = this.#byUid.get(change.kind === 'disruptionBudget' ? change.budget.uid : change.uid);
+    const selector = change.kind === 'disruptionBudget' ? change.budget.selector : undefined;
     const differs = JSON.stringify(old?.budget.selector) !== JSON.stringify(selector);
     if (differs) this.#covering = new WeakMap();
     if (old) this.#file(old.budget, false);
-    if (change.kind === 'budget') this.#file(change.budget, true);
+    if (change.kind === 'disruptionBudget') this.#file(change.budget, true);
     return differs;
   }
 
@@ -76,7 +76,7 @@ export class Budgets {
     return uids;
   }
 
-  #file(budget: Budget, exists: boolean): void {
+  #file(budget: DisruptionBudget, exists: boolean): void {
     const { namespace, selector, uid } = budget;
     const keys = Object.entries(selector?.matchLabels ?? {}).map((label) => keyOf(namespace, label));
     const usersOf = (key: string): number => this.#byLabel.get(key)?.size ?? 0;
@@ -87,15 +87,15 @@ export class Budgets {
   }
 
   /** What would tell another engine the same. */
-  *inputs(): Generator<BudgetChange> {
-    for (const { budget } of this.#byUid.values()) yield { kind: 'budget', budget };
-    yield { kind: 'budgetsKnown', known: this.known };
+  *inputs(): Generator<DisruptionBudgetChange> {
+    for (const { budget } of this.#byUid.values()) yield { kind: 'disruptionBudget', budget };
+    yield { kind: 'disruptionBudgetsKnown', known: this.known };
   }
 
   /** The API ignores budgets for a pending pod, and refuses to evict one that is under two. */
   disruptionsOf(members: Iterable<{ readonly pod: PodRecord }>): Disruptions {
     if (!this.any) return NO_DISRUPTIONS;
-    const counts = new Map<Budget, number>();
+    const counts = new Map<DisruptionBudget, number>();
     for (const { pod } of members) {
       if (!pod.started || pod.deletedAt !== undefined) continue;
       const [budget, second] = this.#uidsOver(pod).map((uid) => this.#byUid.get(uid)?.budget);

@@ -45,7 +45,7 @@ export function impersonationOf(user: Fields): OutgoingHttpHeaders {
 }
 
 /** The source of one user's proof. A new one has nothing cached. */
-export class Identity {
+export class Authenticator {
   private library: KubeConfig | undefined;
   private readonly plugin: Plugin | undefined;
 

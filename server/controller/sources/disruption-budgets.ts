@@ -1,6 +1,6 @@
 import { closesNodes, hasPreemption, type Policy } from '../../../policies/config/policy.ts';
-import type { DisruptionBudget } from '../../../policies/kubernetes.ts';
-import { budgetOf } from '../../../policies/preempt/budgets.ts';
+import type { PodDisruptionBudget } from '../../../policies/kubernetes.ts';
+import { disruptionBudgetOf } from '../../../policies/preempt/disruption-budgets.ts';
 import type { Engine } from '../../../policies/engine/engine.ts';
 import type { Input } from '../../../policies/engine/input.ts';
 import { resourcePath } from '../../kube/paths.ts';
@@ -14,8 +14,8 @@ const evicts = (policy: Policy): boolean =>
 const FIRST_LIST_MS = 2000;
 
 /** Watches disruption budgets, from the first policy that can evict or the first gang that runs. */
-export class Budgets {
-  readonly watcher: Watcher<DisruptionBudget>;
+export class DisruptionBudgetSource {
+  readonly watcher: Watcher<PodDisruptionBudget>;
   #started: Promise<void> | undefined;
 
   constructor(context: Context, engine: Engine, changed: () => void) {
@@ -23,14 +23,14 @@ export class Budgets {
       engine.apply(input, context.client.now());
       changed();
     };
-    engine.apply({ kind: 'budgetsKnown', known: false }, context.client.now());
-    this.watcher = new Watcher<DisruptionBudget>({
+    engine.apply({ kind: 'disruptionBudgetsKnown', known: false }, context.client.now());
+    this.watcher = new Watcher<PodDisruptionBudget>({
       ...context,
       path: resourcePath('policy/v1/poddisruptionbudgets'),
       outlastRefusal: true,
-      onPut: (budget) => apply({ kind: 'budget', budget: budgetOf(budget) }),
-      onRemove: ({ namespace, uid }) => apply({ kind: 'budgetGone', namespace, uid }),
-      onCurrent: (known) => apply({ kind: 'budgetsKnown', known }),
+      onPut: (budget) => apply({ kind: 'disruptionBudget', budget: disruptionBudgetOf(budget) }),
+      onRemove: ({ namespace, uid }) => apply({ kind: 'disruptionBudgetGone', namespace, uid }),
+      onCurrent: (known) => apply({ kind: 'disruptionBudgetsKnown', known }),
     });
   }
 
