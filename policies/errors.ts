@@ -76,7 +76,10 @@ export function didYouMean(text: string, valid: Iterable<string>): string {
   let least = Math.max(2, typed.length / 2) + 1;
   for (const name of valid) {
     const edits = distance(typed, name.toLowerCase());
-    if (edits < least) [nearest, least] = [name, edits];
+    if (edits < least) {
+      nearest = name;
+      least = edits;
+    }
   }
   return nearest === undefined ? '' : ` Did you mean ${quote(nearest)}?`;
 }

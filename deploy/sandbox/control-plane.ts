@@ -56,7 +56,9 @@ export async function startControlPlane(
   const start = async (program: Program, args: string[]): Promise<Child> =>
     workspace.start(await finder.find(program), args, { logFile: workspace.path(`${program.name}.log`) });
 
-  const [port, etcdPort, peerPort] = [await freePort(), await freePort(), await freePort()];
+  const port = await freePort();
+  const etcdPort = await freePort();
+  const peerPort = await freePort();
   const etcdUrl = `http://${loopback}:${etcdPort}`;
   const startStore = (): Promise<Child> => start(etcd, etcdFlags(etcdUrl, `http://${loopback}:${peerPort}`));
   let store = await startStore();
@@ -129,7 +131,8 @@ export async function startControlPlane(
       await work().finally(() => scheduler?.signal('SIGCONT'));
     },
     backUp() {
-      const [data, copy] = [workspace.path('etcd'), workspace.path(`etcd-${randomUUID()}`)];
+      const data = workspace.path('etcd');
+      const copy = workspace.path(`etcd-${randomUUID()}`);
       store.signal('SIGSTOP');
       cpSync(data, copy, { recursive: true });
       store.signal('SIGCONT');
@@ -137,7 +140,8 @@ export async function startControlPlane(
         await Promise.all([apiServer.kill(), store.kill()]);
         rmSync(data, { recursive: true });
         renameSync(copy, data);
-        [store, apiServer] = [await startStore(), await launch()];
+        store = await startStore();
+        apiServer = await launch();
         await apiServer.untilReady(isReady);
       };
     },

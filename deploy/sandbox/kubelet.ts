@@ -33,7 +33,8 @@ interface Exit {
 const longestTimerMs = 2 ** 31 - 1;
 /** Stands for CrashLoopBackOff, so that a container which fails at once does not flood the API server. */
 const shortestRestartMs = 1000;
-const [terminatedCode, killedCode] = [143, 137];
+const terminatedCode = 143;
+const killedCode = 137;
 
 /**
  * Writes the status that a kubelet would, for every node without the label `kubelet=none`. It runs no container:

@@ -38,7 +38,8 @@ export function keepingChangeable(wanted: Wanted, before: unknown, workload: Wor
 /** Refuses a malformed change. A key that is removed gets its default, or else the template's copy would count again. */
 export function changeableEdits(workload: Workload, old: Workload | undefined): Operation[] {
   const { annotations } = workload.metadata ?? {};
-  const [before = {}, after = {}] = [old?.metadata?.annotations, annotations];
+  const before = old?.metadata?.annotations ?? {};
+  const after = annotations ?? {};
   const changed = keysReadFrom(workload, old).filter((key) => before[key] !== after[key]);
   readTerms(Object.fromEntries(Object.entries(after).filter(([key]) => changed.includes(key))));
   const isCopied = (key: string): boolean => templatesOf(workload).some(({ value }) => keysOf(value).annotations[key]);

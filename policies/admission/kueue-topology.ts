@@ -72,10 +72,13 @@ function slicesByTemplate(workload: Workload): Map<string, Labels> {
 
 /** A workload's keys, with those that Kueue's topology annotations imply in a queue with placement. */
 export function withKueueTopology(workload: Workload, keys: Keys, setting: Setting): Implied {
-  const [queue, { policy }] = [queueOf(keys, setting), setting];
-  const [own, templates] = [keys.annotations ?? {}, annotationsIn(workload)];
+  const queue = queueOf(keys, setting);
+  const { policy } = setting;
+  const own = keys.annotations ?? {};
+  const templates = annotationsIn(workload);
   if (!policy || !queue?.placement || ![own, ...templates].some(asksKueue)) return { keys, warnings: [] };
-  const [annotations, byTemplate] = [topologyFromKueue(own), slicesByTemplate(workload)];
+  const annotations = topologyFromKueue(own);
+  const byTemplate = slicesByTemplate(workload);
   const implied = { ...keys, annotations, byTemplate };
   if ((own[GANG] ?? own[GROUP_SIZE]) !== undefined) return { keys: implied, warnings: [] };
   const gang = { ...implied, annotations: { ...annotations, [GANG]: 'true' } };

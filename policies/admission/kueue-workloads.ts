@@ -18,7 +18,8 @@ const SUSPEND_FIELDS = ['spec.suspend', 'spec.runPolicy.suspend'];
 
 /** The fields that Kueue would have cleared. A CronJob's is its owner's: Kueue queues only the Jobs that it makes. */
 export function suspensionsOf(workload: Workload): string[][] {
-  const [kind, { deletionTimestamp, annotations = {} }] = [kindOf(workload), workload.metadata ?? {}];
+  const kind = kindOf(workload);
+  const { deletionTimestamp, annotations = {} } = workload.metadata ?? {};
   if (deletionTimestamp ?? annotations[SUSPENDED_FIELDS] ?? annotations[PARKED]) return [];
   const fields = kind ? (kind.suspension?.fields.slice(0, 1) ?? []) : SUSPEND_FIELDS;
   return fields.filter((field) => isSet(workload, field)).map((field) => field.split('.'));

@@ -79,7 +79,8 @@ function groupOf({ labels, annotations }: ObjectMeta): string | undefined {
 
 /** The metadata with podgate's key added for each of Kueue's. Where both are present, podgate's wins. */
 export function fromKueue(meta: ObjectMeta, policy: Policy | undefined): ObjectMeta {
-  const [labels, annotations] = [{ ...meta.labels }, { ...meta.annotations }];
+  const labels = { ...meta.labels };
+  const annotations = { ...meta.annotations };
   const { [KUEUE_QUEUE]: queue, [KUEUE_PRIORITY_CLASS]: priorityClass, [KUEUE_MAX_SECONDS]: seconds } = labels;
   const group = groupOf(meta);
   const size = annotations[KUEUE_FAST_ADMISSION] === 'true' ? undefined : annotations[KUEUE_GROUP_SIZE];

@@ -68,7 +68,8 @@ function trialOf(unit: readonly Replicas[], surroundings: Surroundings): { pod: 
 
 function waitWarnings(workload: Workload, surroundings: Surroundings, now: number): string[] {
   for (const unit of unitsOf(workload)) {
-    const [{ view, namespace }, trial] = [surroundings, trialOf(unit, surroundings)];
+    const { view, namespace } = surroundings;
+    const trial = trialOf(unit, surroundings);
     // For quota, each template's pods are tried as one pod that asks for them all.
     const [pod, ...others] = trial.map(({ pod, count }) => ({
       ...pod,

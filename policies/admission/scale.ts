@@ -14,7 +14,8 @@ export function checkScale(workload: Workload, field: readonly string[], replica
   const scaled = fastJsonPatch.applyOperation(workload, set, false, false).newDocument;
   for (const gang of countableGangsOf(scaled)) {
     const keys = keysOf(templatesOf(workload).find(({ path }) => path === gang.members[0]?.path)?.value);
-    const [pods, { groupSize }] = [sizeOf(gang), readTerms(keys.annotations, true)];
+    const pods = sizeOf(gang);
+    const { groupSize } = readTerms(keys.annotations, true);
     if (pods === 0 || pods >= groupSize || !waitsForSiblings(keys)) continue;
     throw new Refusal(
       'GangDeadlock',

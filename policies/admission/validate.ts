@@ -100,7 +100,8 @@ export function checkQueue(name: string, namespace: NamespaceRecord, policy: Pol
 
 /** For work that asks for more time than its queue gives. */
 export function cappedWarning(own: RunLimit, queue: QueuePolicy | undefined): string | undefined {
-  const [asked, given] = [limitOf(own), limitOf(own, queue?.maxRuntime)];
+  const asked = limitOf(own);
+  const given = limitOf(own, queue?.maxRuntime);
   if (!queue || asked === Infinity || asked === given) return undefined;
   return (
     `the run limit of ${formatDuration(asked)} is cut to ${formatDuration(given)}, the maxRuntime of queue ` +

@@ -206,7 +206,8 @@ export function stampWorkload(change: WorkloadChange): Verdict {
   const warnings = doubtsAbout(change, keys, queue);
   for (const template of templatesOf(workload)) {
     const { path, value } = template;
-    const [was, wanted] = [wantedBy(oldPlan, path), wantedBy(plan, path)];
+    const was = wantedBy(oldPlan, path);
+    const wanted = wantedBy(plan, path);
     if (same(was, wanted) && same(before.get(path), value)) continue;
     const next = merge(keysOf(value), was, wanted);
     if (queue !== undefined) {

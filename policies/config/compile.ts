@@ -180,7 +180,8 @@ class Compiler {
   }
 
   #checkRole(queue: QueuePolicy, { namespaces, namespaceSelector }: QueueFile): void {
-    const [path, name] = [['queues', queue.name], quote(queue.name)];
+    const path = ['queues', queue.name];
+    const name = quote(queue.name);
     const isMeant = ['namespaces', 'namespaceSelector'].some((key) => this.hasGap([...path, key]));
     if (queue.isLeaf && !namespaces && !namespaceSelector && !isMeant) {
       const remedy = 'Add namespaces, such as ["*"] for all, or a namespaceSelector.';

@@ -45,7 +45,12 @@ const ENOUGH_MISTAKES = 1000;
  * the text has had `ENOUGH_MISTAKES`, if it has: a "*" or "&" with no name, or a third value with no mark in between.
  */
 function screen(text: string): number | undefined {
-  let [offset, brackets, indicators, marks, values, mistakes] = [0, 0, 0, 0, 0, 0];
+  let offset = 0;
+  let brackets = 0;
+  let indicators = 0;
+  let marks = 0;
+  let values = 0;
+  let mistakes = 0;
   let previous = '';
   let enoughAt: number | undefined;
   for (const token of new Lexer().lex(text)) {
@@ -134,12 +139,15 @@ class Reader {
 
   locate(root: unknown, path: Path, at: 'key' | 'value'): unknown {
     this.#values = 0;
-    let [key, value] = [root, root];
+    let key = root;
+    let value = root;
     for (const step of path) {
       const node = this.follow(value);
       const pair = isMap(node) ? ensure(this.#located, node, () => this.pairs(node)).get(String(step)) : undefined;
-      if (pair) [key, value] = [pair.key, pair.value];
-      else if (isSeq(node)) key = value = node.items[Number(step)];
+      if (pair) {
+        key = pair.key;
+        value = pair.value;
+      } else if (isSeq(node)) key = value = node.items[Number(step)];
       else break;
     }
     return at === 'key' ? key : (value ?? key);

@@ -84,10 +84,8 @@ function* oddResources(policy: Policy): Generator<Doubt> {
   const byName = new Map<string, string>();
   for (const [path, amounts] of amountsIn(policy)) {
     for (const [resource, amount] of amounts) {
-      const [ofName, ofAmount] = [
-        ensure(byName, resource, () => nameDoubt(resource) ?? ''),
-        amountDoubt(resource, amount),
-      ];
+      const ofName = ensure(byName, resource, () => nameDoubt(resource) ?? '');
+      const ofAmount = amountDoubt(resource, amount);
       if (ofName) yield { path: [...path, resource], message: `${path.join('.')}: ${ofName}` };
       if (ofAmount) yield { path: [...path, resource], message: `${path.join('.')}: ${ofAmount}`, at: 'value' };
     }

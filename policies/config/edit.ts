@@ -24,7 +24,8 @@ function isPolicy(text: string): boolean {
 
 /** The other keys that hold a different policy, apart from those that `old` had with the same text. */
 export function unreadPolicies(configMap: ConfigMap, old: ConfigMap = {}): string[] {
-  const [texts, before] = [textsOf(configMap), textsOf(old)];
+  const texts = textsOf(configMap);
+  const before = textsOf(old);
   const isUnread = (key: string, text: string): boolean =>
     text !== texts.get(POLICY_FILE) && text !== before.get(key) && isPolicy(text);
   return [...texts].flatMap(([key, text]) => (isUnread(key, text) ? key : []));

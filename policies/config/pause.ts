@@ -30,7 +30,8 @@ export function pauseOf(queue: QueuePolicy, flavor?: string): Pause | undefined 
   const settingOf = (one: QueuePolicy): Pausable | undefined =>
     flavor === undefined ? one : one.flavors.find((entry) => entry.flavor.name === flavor);
   const paused = lineageOf(queue).filter((one) => settingOf(one)?.paused);
-  const [highest, because] = [paused.at(-1), paused.map((one) => settingOf(one)?.pausedBecause).find(Boolean)];
+  const highest = paused.at(-1);
+  const because = paused.map((one) => settingOf(one)?.pausedBecause).find(Boolean);
   const until = flavor === undefined ? Math.max(...paused.map(({ pausedUntil = 0 }) => pausedUntil)) : Infinity;
   return highest && { queue: highest, because, until };
 }

@@ -197,7 +197,8 @@ export function queueAt(
   namespace: NamespaceRecord,
   requests: Amounts,
 ): QueuePolicy | undefined {
-  const [{ aliases, queues }, name] = [policy, path.slice(path.lastIndexOf('/') + 1)];
+  const { aliases, queues } = policy;
+  const name = path.slice(path.lastIndexOf('/') + 1);
   const leaf = queues.get(name);
   if (leaf?.isLeaf) return leaf;
   const named = aliases.get(`${namespace.name}/${name}`) ?? aliases.get(name) ?? [];

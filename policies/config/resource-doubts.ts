@@ -52,7 +52,8 @@ export function amountDoubt(resource: string, amount: bigint): string | undefine
   if (/^(memory$|ephemeral-storage$|hugepages-)/.test(resource)) {
     if (amount >= MILLION) return undefined;
     if (amount % UNIT === 0n) return `${is()} bytes. Add a unit such as Mi or Gi. A small "m" means thousandths.`;
-    const [mebi, gibi] = [`${formatQuantity(amount * 1000n)}Mi`, `${formatQuantity(amount)}Gi`];
+    const mebi = `${formatQuantity(amount * 1000n)}Mi`;
+    const gibi = `${formatQuantity(amount)}Gi`;
     return `${is()} bytes: a small "m" means thousandths, and no unit means bytes. Did you mean ${mebi} or ${gibi}?`;
   }
   if (amount >= MILLION && ['cpu', 'pods', ...DEVICES].includes(resource)) {

@@ -22,7 +22,8 @@ export class Values {
 
   allowance(path: Path, file: AllowanceFile): Allowance {
     const read = (key: keyof AllowanceFile, written = file[key]): Amounts => this.amounts([...path, key], written);
-    const [quota, percentages] = [{ ...file.quota }, new Map<string, bigint>()];
+    const quota = { ...file.quota };
+    const percentages = new Map<string, bigint>();
     for (const [resource, text] of Object.entries(quota)) {
       if (!isPercentage(text)) continue;
       percentages.set(resource, this.read([...path, 'quota', resource], parsePercentage, text) ?? 0n);

@@ -74,7 +74,8 @@ function* cappedFlavors({ name, queues: overrides }: Window, { queues }: Policy)
 export function* windowDoubts(policy: Policy, now: number, nodes?: readonly Labels[]): Generator<Doubt> {
   const selected = new Map<Labels, Set<Labels>>();
   for (const window of policy.windows) {
-    const [{ name, starts, lasts, nodes: matchLabels }, path] = [window, ['windows', window.name]];
+    const { name, starts, lasts, nodes: matchLabels } = window;
+    const path = ['windows', window.name];
     if (typeof starts === 'number' && starts + lasts <= now) {
       yield {
         path,

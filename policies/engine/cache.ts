@@ -163,7 +163,8 @@ export class Cache {
     this.policy = policy;
     const toggles = (queue: Queue): boolean => queue.policy.paused !== policy.queues.get(queue.policy.name)?.paused;
     for (const root of new Set([...changed].flatMap((name) => this.queues.get(name)?.root ?? []))) {
-      const [tree, toggled] = [this.treeOf(root), new Set(root.subtree().filter(toggles))];
+      const tree = this.treeOf(root);
+      const toggled = new Set(root.subtree().filter(toggles));
       Usage.across([tree.present, tree.planned, tree.services.usage], root, () => root.setQuotas(policy));
       for (const [group, entries] of toggled.size > 0 ? this.#entries : [])
         if (entries.some(({ queue }) => toggled.has(queue))) tree.outdated.add(group);
@@ -298,7 +299,8 @@ export class Cache {
   }
 
   #list(group: Group, { queue, candidates, tooLarge, victims, service, backlog }: Entry, line: Line, by: 1 | -1): void {
-    const [tree, allVictims] = [this.treeOf(queue), this.#victims.get(queue.root)];
+    const tree = this.treeOf(queue);
+    const allVictims = this.#victims.get(queue.root);
     if (allVictims) ensure(allVictims, queue, () => new Victims()).enter(group, victims, by);
     line.backlog.enter(backlog, candidates.length === 0 && tooLarge.length > 0, by);
     if (service) tree.services.enter(service, by);

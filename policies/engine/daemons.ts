@@ -23,10 +23,8 @@ export const podsOfDaemonSet = (uid: string): string => counterOf(`pods of Daemo
 export function daemonOf({ metadata, spec }: DaemonSet): Daemon | undefined {
   const { template = {} } = spec ?? {};
   if (metadata?.deletionTimestamp ?? template.metadata?.labels?.[QUEUE]) return undefined;
-  const [{ ports, tolerations = [] } = {}, { nodeSelector = {}, terms } = {}] = [
-    needsOf(template),
-    placementOf(template.spec),
-  ];
+  const { ports, tolerations = [] } = needsOf(template) ?? {};
+  const { nodeSelector = {}, terms } = placementOf(template.spec) ?? {};
   return {
     takes: takesOf(effectiveRequests({ spec: podSpecOf(template) }, lenientQuantity), ports),
     nodeSelector,
@@ -59,7 +57,8 @@ export class Daemons {
   review(now: number): void {
     for (const name of this.timers.due(now)) this.changed.add(name);
     for (const name of drain(this.changed)) {
-      const [node, before] = [this.nodes.byName.get(name), this.#missing.get(name)];
+      const node = this.nodes.byName.get(name);
+      const before = this.#missing.get(name);
       const missing = new Map((node ? this.#missingOn(node) : []).map((uid) => [uid, before?.get(uid) ?? now]));
       if (missing.size > 0) this.#missing.set(name, missing);
       else this.#missing.delete(name);

@@ -224,7 +224,8 @@ export class Devices {
 
   /** Unless the payer has stopped, only `newcomer` can have become a better one. */
   #choosePayer(key: string, newcomer: Member | undefined, now: number): void {
-    const [payer, users] = [this.#payers.get(key), this.#users.get(key)];
+    const payer = this.#payers.get(key);
+    const users = this.#users.get(key);
     const is =
       (state: string) =>
       (member: Member | undefined): boolean =>

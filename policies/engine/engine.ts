@@ -76,9 +76,15 @@ export class Engine {
   constructor(mintId: () => string) {
     this.#releases = new Releases(this.#groups, mintId, (name) => this.#namespace(name));
     this.#loop = new Loop({
-      ...{ groups: this.#groups, sync: this.#sync, placements: this.#placements, inForce: this.#inForce },
-      ...{ releases: this.#releases, preemptions: this.#preemptions, evictions: this.#evictions },
-      ...{ requests: this.#requests, timeouts: this.#timeouts },
+      groups: this.#groups,
+      sync: this.#sync,
+      placements: this.#placements,
+      inForce: this.#inForce,
+      releases: this.#releases,
+      preemptions: this.#preemptions,
+      evictions: this.#evictions,
+      requests: this.#requests,
+      timeouts: this.#timeouts,
       steps: new Steps(this.#releases, this.#preemptions, this.#requests, this.#parking),
       follow: (group, now) => this.#follow(group, now),
     });
@@ -262,7 +268,8 @@ export class Engine {
 
   /** Takes in a group that has changed. */
   #follow(group: Group, now: number): void {
-    const [groups, cache] = [this.#groups, this.#cache];
+    const groups = this.#groups;
+    const cache = this.#cache;
     const namespace = this.#namespace(group.namespace);
     const queue = cache.queueFor(namespace, group.queueName, group.in('running')[0])?.policy;
     this.#parking.follow(group, now);

@@ -57,7 +57,8 @@ export const emptyIn = ({ queue }: Entry): Entry => ({
 });
 
 export function entryOf(charged: GroupInQueue, all: readonly Candidate[], state: State, hasPreemptors: boolean): Entry {
-  const [inLine, tooLarge]: [Candidate[], Candidate[]] = [[], []];
+  const inLine: Candidate[] = [];
+  const tooLarge: Candidate[] = [];
   const { timeline, room } = state.tree;
   let retryAt = Infinity;
   for (const candidate of all) {

@@ -47,7 +47,8 @@ export class Evictions {
   }
 
   searchInputIn(cache: Pick<Cache, 'treeOf' | 'victimsIn'>, queue: Queue, now: number): SearchInput {
-    const [{ planned }, victims] = [cache.treeOf(queue).state, cache.victimsIn(queue) ?? new Map()];
+    const { planned } = cache.treeOf(queue).state;
+    const victims = cache.victimsIn(queue) ?? new Map();
     return { planned, victims, budgets: this.budgets, underWay: this.underWay, now };
   }
 

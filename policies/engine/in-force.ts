@@ -30,7 +30,8 @@ export class InForce {
 
   /** Whether the nodes have changed since the percentages were worked out. */
   get isOutdated(): boolean {
-    const [relative, { known, layoutVersion }] = [this.#relative, this.nodes];
+    const relative = this.#relative;
+    const { known, layoutVersion } = this.nodes;
     return known === true && relative !== undefined && relative.layoutVersion !== layoutVersion;
   }
 

@@ -58,10 +58,8 @@ export function assignMembers(
 ): Map<Member, Pin> {
   const pins = new Map<Member, Pin>();
   if (!shape || !assigned) return pins;
-  const [byShape, shapes] = [
-    new Map<string | undefined, Member[]>(),
-    podShapesOf(parts, queue, group, windows?.closed),
-  ];
+  const byShape = new Map<string | undefined, Member[]>();
+  const shapes = podShapesOf(parts, queue, group, windows?.closed);
   for (const [i, { podSet, count }] of parts.entries())
     for (const member of podSet.members.take(count)) ensure(byShape, shapes[i]?.key, () => []).push(member);
   for (const pods of shape.pods) {

@@ -61,7 +61,8 @@ export class NodeReservations {
       if (this.#reserve(owner, shape, state.tree.services.roomFor(owner))) break;
     }
     if (ready.length === 0) return undefined;
-    const [at, changes] = [this.timeline.now, this.#changes];
+    const at = this.timeline.now;
+    const changes = this.#changes;
     this.#choices.set(queue, { owners, at, changes, looked: changes });
     this.reviews.set(queue, at + REVIEW_MS);
     return undefined;
@@ -97,14 +98,17 @@ export class NodeReservations {
   }
 
   #own<Result>(change: () => Result): Result {
-    const [before, result] = [this.room.nodes.version, change()];
+    const before = this.room.nodes.version;
+    const result = change();
     this.#ownChanges += this.room.nodes.version - before;
     return result;
   }
 
   /** A choice gives way at once to nodes that run limits will free sooner, since estimates count on those. */
   #stands(queue: Queue, owners: string, { tree }: State): boolean {
-    const [choice, reserved, { now }] = [this.#choices.get(queue), this.room.reserved.get(queue), this.timeline];
+    const choice = this.#choices.get(queue);
+    const reserved = this.room.reserved.get(queue);
+    const { now } = this.timeline;
     if (choice?.owners !== owners || (now >= choice.at + REVIEW_MS && choice.changes !== this.#changes)) return false;
     if (!reserved?.owner.shape || choice.looked === this.#changes) return true;
     choice.looked = this.#changes;

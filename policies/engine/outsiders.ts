@@ -82,7 +82,8 @@ export class Outsiders {
 
   #allocate(uid: string, pod: Outsider | undefined): void {
     const { nodes } = this;
-    const [old, takes] = [nodes.allocationOf(uid), pod && this.#takenBy(pod)];
+    const old = nodes.allocationOf(uid);
+    const takes = pod && this.#takenBy(pod);
     for (const [all = [], sign] of [
       [old?.takes, -1n],
       [takes, 1n],

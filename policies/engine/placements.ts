@@ -105,7 +105,8 @@ export class Placements implements Placing {
   /** Takes in what concerns many pods or nodes at once, and the time. */
   catchUp(groups: Groups, now: number): void {
     for (const pod of this.#rejected.splice(0)) this.#avoided.learn(pod, pod.node ?? '', now);
-    const [fresh, isAvoiding] = [new Set(this.#counters.fresh), this.#avoided.takeChanged(now)];
+    const fresh = new Set(this.#counters.fresh);
+    const isAvoiding = this.#avoided.takeChanged(now);
     this.#counters.fresh.clear();
     if (fresh.size > 0) this.outsiders.recountFor(fresh);
     const concerns = ({ pod }: Member): boolean =>
@@ -117,7 +118,8 @@ export class Placements implements Placing {
 
   reachOf(pod: PodRecord): Reach {
     if (!pod.gated) return ANYWHERE;
-    const [claims = [], avoided] = [pod.needs?.volumes, this.#avoided.by(pod)];
+    const claims = pod.needs?.volumes ?? [];
+    const avoided = this.#avoided.by(pod);
     const ties = this.#counters.isIdle ? [] : this.#counters.tiesOf(subjectOf(pod));
     const counters = this.#countersOf(pod);
     if (claims.length + avoided.length + ties.length + counters.length === 0) return ANYWHERE;
@@ -158,10 +160,8 @@ export class Placements implements Placing {
   }
 
   #countersOf(pod: PodRecord): Takes {
-    const [claims, ofPods] = [
-      pod.needs?.volumes,
-      this.#counters.isIdle ? [] : this.#counters.countersOf(subjectOf(pod)),
-    ];
+    const claims = pod.needs?.volumes;
+    const ofPods = this.#counters.isIdle ? [] : this.#counters.countersOf(subjectOf(pod));
     return [
       ...ofPods.map((counter) => [counter, 1] as const),
       ...(claims?.length ? this.volumes.of(pod.namespace, claims).counters : []),

@@ -102,7 +102,8 @@ export class Preemptions {
 
   #resume(group: Group, round: Round): void {
     const candidates = round.cache.candidatesOf(group).filter(({ preemptorPriority }) => preemptorPriority > -Infinity);
-    const [[first], retry] = [candidates, new Retry()];
+    const [first] = candidates;
+    const retry = new Retry();
     if (first)
       this.#reserve(candidates, this.evictions.searchInputIn(round.cache, first.queue, round.now), retry, round);
     round.steps += 1 + retry.steps / VICTIMS_A_STEP;

@@ -62,7 +62,8 @@ export class ProvisioningRequests {
 
   wanted(): WantedRequest[] {
     return [...this.#asking].flatMap((group) => {
-      const [name, queue] = [requestOf(group), this.currentCache().candidatesOf(group)[0]?.queue];
+      const name = requestOf(group);
+      const queue = this.currentCache().candidatesOf(group)[0]?.queue;
       const podSets = group.in('reserving').flatMap((podSet) => {
         const flavor = queue && provisionedIn(wholeOf(podSet), queue);
         return flavor ? { pod: oldestIn(podSet), count: podSet.members.size, flavor } : [];

@@ -72,7 +72,8 @@ export class Releases {
 
   decide({ candidate, assignment, assigned }: Admitted, { cache, now, decisions }: Round): void {
     const { group, queue } = candidate;
-    const [targets, elsewhere] = [assignMembers(candidate, assigned, cache.room), unplaced(candidate, cache.room)];
+    const targets = assignMembers(candidate, assigned, cache.room);
+    const elsewhere = unplaced(candidate, cache.room);
     const groupId = (group.id = group.settledId() ?? this.mintId());
     const early = wouldWait(candidate, cache.candidatesOf(group), cache.treeOf(queue).state);
     const chosen = assignment.map((part) => ({
@@ -87,7 +88,8 @@ export class Releases {
       const given = queue.flavors.find((flavor) => flavor.name === name);
       const steers = queue.policy.enforce && isSteered(podSet.sample, queue);
       const flavor = given && !steers ? { ...given, nodeLabels: {}, tolerations: [] } : given;
-      const [chargedTo, { maxRuntime }] = [queue.path, queue.policy];
+      const chargedTo = queue.path;
+      const { maxRuntime } = queue.policy;
       for (const member of members) {
         const pin = targets.get(member) ?? elsewhere;
         const release: ReleaseDecision = {
@@ -170,7 +172,8 @@ export class Releases {
 
   /** Only while it has its quota and its node, and its queue is open to it. A gang that has begun is finished in a pause too. */
   #mayRepeat(member: Member, cache: Cache): boolean {
-    const [group, { queue, cost } = {}] = [this.groups.groupOf(member), cache.chargeOf(member)];
+    const group = this.groups.groupOf(member);
+    const { queue, cost } = cache.chargeOf(member) ?? {};
     const { chargedTo, flavor, node, surges } = member.reservation ?? {};
     if (!group || !cost || !queue || queue.path !== chargedTo || !queue.policy.isLeaf) return false;
     if (!mayUse(this.namespaceOf(group.namespace), queue.policy)) return false;

@@ -79,7 +79,8 @@ export class Sync {
   }
 
   #tellOfNodes({ cache }: Round): void {
-    const [seen, { gains, layoutVersion: layout, lastingVersion: lasting }] = [this.#seen, this.nodes];
+    const seen = this.#seen;
+    const { gains, layoutVersion: layout, lastingVersion: lasting } = this.nodes;
     const ends = this.groups.ends.version;
     if (seen.gains !== gains || seen.layout !== layout || seen.ends !== ends) cache.notify('nodes');
     if (seen.lasting !== lasting) cache.reviewPlacing();

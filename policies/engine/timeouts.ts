@@ -44,7 +44,8 @@ const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
   firstMembers(group)
     .filter(({ pod }) => !pod.scheduled)
     .map((member) => {
-      const [{ provisioned, owner }, at] = [member.pod, member.admittedAt ?? Infinity];
+      const { provisioned, owner } = member.pod;
+      const at = member.admittedAt ?? Infinity;
       // The autoscaler adds no node for a pod that consumes a request, so only a new request helps.
       const asksAgain = provisioned !== undefined && owner !== undefined;
       return {
@@ -56,7 +57,8 @@ const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
     });
 
 const notRecovered: Rule = (group) => {
-  const [{ broken }, [member]] = [group, firstMembers(group)];
+  const { broken } = group;
+  const [member] = firstMembers(group);
   return broken && member ? [{ cause: 'recovery', at: broken.until, member, evicts: broken.evicts }] : [];
 };
 

@@ -128,7 +128,10 @@ class Drafts extends Map<string, Draft> {
   #noteStart(draft: Draft, estimate: ReturnType<EstimateOf>): void {
     const at = typeof estimate === 'object' ? estimate.startsBy : undefined;
     if (at === undefined) draft.unknown ??= whyUnknown(estimate);
-    else [draft.firstStartsAt, draft.startsAt] = [Math.min(draft.firstStartsAt, at), Math.max(draft.startsAt, at)];
+    else {
+      draft.firstStartsAt = Math.min(draft.firstStartsAt, at);
+      draft.startsAt = Math.max(draft.startsAt, at);
+    }
   }
 }
 
@@ -142,7 +145,8 @@ function reservedFor({ queue, group }: Waiting, { cache }: View): string[] | und
 
 /** What a reader cannot tell from a released pod: whether its node is up, and what its queue is called now. */
 function* aboutReleased(view: View): Stepwise<Pick<Answers, 'downNodes' | 'renamed'>> {
-  const [downNodes, renamed] = [new Set<string>(), new Map<string, string>()];
+  const downNodes = new Set<string>();
+  const renamed = new Map<string, string>();
   for (const group of view.groups.byKey.values()) {
     for (const podSet of group.in('running', 'leaving')) {
       const pod = podSet.members.first?.pod;
@@ -171,9 +175,13 @@ export function* answersOf(view: View, lines: Lines, estimateOf: EstimateOf, now
   const indexOf = (one: Explanation): number => ensure(indexes, JSON.stringify(one), () => explanations.push(one) - 1);
   const entries: Record<string, Entry> = {};
   for (const [secret, { said, unknown, place, isShared, waiting, startsAt, firstStartsAt }] of drafts) {
-    const [startsBy, first] = [unknown ? undefined : seconds(startsAt), seconds(firstStartsAt)];
+    const startsBy = unknown ? undefined : seconds(startsAt);
+    const first = seconds(firstStartsAt);
     entries[idOf(secret)] = {
-      ...{ why: indexOf({ ...said, ...unknown }), place, isShared, startsBy },
+      why: indexOf({ ...said, ...unknown }),
+      place,
+      isShared,
+      startsBy,
       firstStartsBy: first === startsBy ? undefined : first,
       reservedNodes: reservedFor(waiting, view),
     };

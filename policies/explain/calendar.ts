@@ -98,8 +98,13 @@ export function budgetsOf(queue: string, { history }: View): { budgets?: BudgetS
   if (!meter) return {};
   const { budget, period, at, spent, using } = meter;
   const budgets = [...budget.hours].map(([resource, hours]) => ({
-    ...{ resource, per: budget.per, hours, until: timeOf(period.until), at: new Date(at).toISOString() },
-    ...{ left: hours - (spent.get(resource) ?? 0), using: inUnits(using.get(resource)) },
+    resource,
+    per: budget.per,
+    hours,
+    until: timeOf(period.until),
+    at: new Date(at).toISOString(),
+    left: hours - (spent.get(resource) ?? 0),
+    using: inUnits(using.get(resource)),
   }));
   return { budgets };
 }
@@ -109,8 +114,12 @@ export function calendarOf({ calendar, cache, history }: View): CalendarStatus {
   const windows = (calendar?.spans ?? [])
     .toSorted((a, b) => a.from - b.from)
     .map((span) => ({
-      ...{ name: span.window.name, from: timeOf(span.from), until: timeOf(span.until) },
-      ...{ open: span.from <= cache.timeline.now, queues: [...span.window.queues.keys()], nodes: span.window.nodes },
+      name: span.window.name,
+      from: timeOf(span.from),
+      until: timeOf(span.until),
+      open: span.from <= cache.timeline.now,
+      queues: [...span.window.queues.keys()],
+      nodes: span.window.nodes,
       nodeCount: span.window.nodes && nodes.known ? (closures.counts.get(span) ?? 0) : undefined,
     }));
   const { lostAt = -Infinity, spending } = history;

@@ -87,7 +87,8 @@ function outlineOf({ cache }: View, policy: Policy): Outline {
 }
 
 function freeOn(nodes: readonly Node[], resource: string): Pick<NodeResourceStatus, 'free' | 'wholeNodesFree'> {
-  let [free, whole] = [0n, 0];
+  let free = 0n;
+  let whole = 0;
   for (const node of nodes) {
     const { total, present } = node.row(resource);
     if (total > present) free += BigInt(total - present);

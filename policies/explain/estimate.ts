@@ -137,7 +137,8 @@ export function estimate(inputs: Iterable<Input>, now: number): Map<string, Esti
   const endless = running.sort(byAge).map(({ pod }) => pod);
   const blocked = new Map<Queue | undefined, Estimate>();
   const estimateOf = (pod: PodRecord): Estimate => {
-    const [startsBy, queue] = [future.starts.get(pod.uid), queueOf(view, pod)];
+    const startsBy = future.starts.get(pod.uid);
+    const queue = queueOf(view, pod);
     if (hasDevices && queue?.policy.placement) return NEEDS_DEVICES;
     if (startsBy === undefined) return ensure(blocked, queue, () => blockedIn(queue, endless, view));
     return future.needAutoscaler.has(pod.uid) ? NEEDS_AUTOSCALER : { startsBy };

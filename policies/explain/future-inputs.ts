@@ -13,7 +13,8 @@ import { asResumed, oneByOne } from '../workloads/stand-ins.ts';
 
 /** The roots of the trees whose future can be told, because some of their work has a run limit, or waits for a date. */
 export function* treesWithLimits(view: View, lines: Lines): Stepwise<Set<Queue>> {
-  const [waiting, limited] = [new Set<Queue>(), new Set<Queue | undefined>()];
+  const waiting = new Set<Queue>();
+  const limited = new Set<Queue | undefined>();
   for (const [queue, { inLine }] of lines) {
     if (queue && inLine.length > 0) waiting.add(queue.root);
     for (const { candidate, parts } of inLine) {

@@ -13,7 +13,8 @@ function split(total: bigint, weights: ReadonlyMap<Queue, bigint>, sum: bigint):
   const amounts = [total, ...weights.values()];
   const unit = UNITS.find((one) => amounts.every((amount) => amount % one === 0n)) ?? 1n;
   const parts = new Map<Queue, bigint>();
-  let [passed, given] = [0n, 0n];
+  let passed = 0n;
+  let given = 0n;
   for (const [queue, weight] of weights) {
     passed += weight;
     const part = ((total * passed) / (sum * unit)) * unit - given;

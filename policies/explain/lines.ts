@@ -76,7 +76,8 @@ class Ordering {
     private readonly view: View,
     private readonly now: number,
   ) {
-    [this.#halfLife, this.#clock] = [queue && halfLifeOfUsers(queue), now];
+    this.#halfLife = queue && halfLifeOfUsers(queue);
+    this.#clock = now;
   }
 
   /** With a copy of their turn, so that the engine can go on meanwhile. */
@@ -108,9 +109,11 @@ class Ordering {
     const users = new Map([...this.#users.values()].map((user) => [user.turn, user]));
     for (const user of users.values()) this.#enter(user);
     const order: Waiting[] = [];
-    let [free, served] = [0, largest([...users.keys()], (turn) => turn?.served ?? 0)];
+    let free = 0;
+    let served = largest([...users.keys()], (turn) => turn?.served ?? 0);
     for (let first; (first = this.#next.first); yield) {
-      const [user, share] = [users.get(first.turn), first.turn ? this.#shareOf(first.waiting) : 0];
+      const user = users.get(first.turn);
+      const share = first.turn ? this.#shareOf(first.waiting) : 0;
       if (!user) break;
       const ending = rounded(free) < rounded(share) ? this.running.pop() : undefined;
       if (ending) {
@@ -141,7 +144,8 @@ class Ordering {
     const { turn, work, holds, countedTo } = user;
     const first = served ? work.pop() : work.peek();
     if (first) this.#next.delete(first);
-    [user.holds, user.countedTo] = [holds + by, this.#clock];
+    user.holds = holds + by;
+    user.countedTo = this.#clock;
     if (turn) {
       turn.past += rounded(holds) * (this.#weightAt(this.#clock) - this.#weightAt(countedTo));
       turn.present = rounded(user.holds);
@@ -175,7 +179,8 @@ function* addRunning({ groups, cache }: View, orderings: ReadonlyMap<Queue | und
       const ordering = use && queue.policy.users.fair ? orderings.get(queue) : undefined;
       const member = ordering && group.in('leaving', 'running')[0]?.members.first;
       if (!use || !ordering || !member) continue;
-      const [user, share] = [ordering.user(use.user), cache.ranks.shareOf(queue, use.amounts)];
+      const user = ordering.user(use.user);
+      const share = cache.ranks.shareOf(queue, use.amounts);
       const endsAt = member.pod.deletedAt ?? member.endsAt;
       ordering.running.push({ user, share, endsAt, since: member.admittedAt ?? 0 });
     }
@@ -202,10 +207,12 @@ export function* linesOf(view: View, surveyed: Iterable<Waiting>, now: number): 
 
 /** The head of every line comes before the tail of any. */
 export function* headsFirst(lines: Lines): Generator<{ waiting: Waiting; place: number | undefined }> {
-  for (let [index, left] = [0, [...lines.values()]]; left.length > 0; index++) {
+  let left = [...lines.values()];
+  for (let index = 0; left.length > 0; index++) {
     left = left.filter(({ inLine, aside }) => index < Math.max(inLine.length, aside.length));
     for (const { inLine, aside } of left) {
-      const [placed, other] = [inLine[index], aside[index]];
+      const placed = inLine[index];
+      const other = aside[index];
       if (placed) yield { waiting: placed, place: index + 1 };
       if (other) yield { waiting: other, place: undefined };
     }

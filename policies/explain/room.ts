@@ -85,7 +85,8 @@ const blocked = new WeakMap<Shape, { version: number; wait: Wait }>();
 
 /** Why no end of other work would make room for this shape. */
 export function besideServices(shape: Shape, nodes: Nodes): Wait {
-  const [known, version] = [blocked.get(shape), nodes.lastingVersion];
+  const known = blocked.get(shape);
+  const version = nodes.lastingVersion;
   if (known?.version === version) return known.wait;
   const found = wait(
     'BlockedByServices',

@@ -85,7 +85,8 @@ function entriesOf(waiting: Waiting, place: number): LineEntry[] {
     // It may have left the line since the survey.
     if (!wait || !group.podSets.includes(podSet)) continue;
     const { members, sample } = podSet;
-    const [groupId, said] = [group.id ?? members.first?.groupId, inPublic(wait)];
+    const groupId = group.id ?? members.first?.groupId;
+    const said = inPublic(wait);
     const pods = countIn(podSet) + (entries.get(describeWait(said))?.pods ?? 0);
     entries.set(describeWait(said), { groupId, place, pods, since, priority: sample.priority, ...said });
   }
@@ -94,13 +95,17 @@ function entriesOf(waiting: Waiting, place: number): LineEntry[] {
 
 function* describeLine(status: QueueStatus, { inLine, aside }: OrderedLine, length: number): Stepwise<void> {
   const reasons = new Map<Reason, number>();
-  let [oldest, place] = [Infinity, 0];
+  let oldest = Infinity;
+  let place = 0;
   for (const waiting of inLine.concat(aside)) {
     if (!waiting.parts.some(({ wait }) => wait)) continue;
     for (const { podSet, wait } of waiting.parts) if (wait) tally(reasons, wait.reason, countIn(podSet));
     oldest = Math.min(oldest, sinceOf(waiting));
     const entries = status.line.length < length ? entriesOf(waiting, place + 1) : [];
-    if (entries.length > 0) [status.line, place] = [[...status.line, ...entries].slice(0, length), place + 1];
+    if (entries.length > 0) {
+      status.line = [...status.line, ...entries].slice(0, length);
+      place = place + 1;
+    }
     yield;
   }
   status.reasons = REASONS.flatMap((reason) => (reasons.has(reason) ? { reason, pods: reasons.get(reason) ?? 0 } : []));
@@ -112,7 +117,8 @@ const STAMPED_REASONS = [...REASONS, 'PinnedNode'];
 
 function describePods(status: QueueStatus, { byQueue }: PodCounts): void {
   const { running = 0, waiting = 0, wouldWait: pods, unbound, onDownNodes, parked } = byQueue.get(status.name) ?? {};
-  [status.running, status.waiting] = [running, waiting];
+  status.running = running;
+  status.waiting = waiting;
   if (parked?.size) status.parked = parked.size;
   if (unbound) status.unbound = unbound;
   if (onDownNodes) status.onDownNodes = onDownNodes;

@@ -32,7 +32,9 @@ function groupExplainer(view: View, now: number): (group: Group, queue: Queue | 
   return (group, queue) => {
     const podSet = queue && plainSetOf(group, queue, view);
     if (!queue || !podSet) return explainGroup(view, group, now);
-    const [{ state }, { namespace }, last] = [view.cache.treeOf(queue), group, latest.get(queue)];
+    const { state } = view.cache.treeOf(queue);
+    const { namespace } = group;
+    const last = latest.get(queue);
     if (last?.state === state && last.namespace === namespace && alike(last.podSet, podSet))
       return new Map([[podSet, last.wait]]);
     const waits = explainGroup(view, group, now);

@@ -82,7 +82,8 @@ export class GroupCharge<Key> {
     if (this.total.size === 0) return cost;
     const rise = new Map<Key, bigint>();
     for (const key of cost.keys()) {
-      const [asked = 0n, reserved = 0n] = [requests.get(key), reserve.get(key)];
+      const asked = requests.get(key) ?? 0n;
+      const reserved = reserve.get(key) ?? 0n;
       const needed = max((this.released.requests.get(key) ?? 0n) + asked, reserved);
       if (needed <= (this.released.reserve.get(key) ?? 0n)) continue;
       rise.set(key, this.#with(key, asked, reserved) - (this.total.get(key) ?? 0n));

@@ -45,7 +45,8 @@ export class Dependencies {
 
   /** With no record and no outcome, it is gone. Returns the keys of the workloads whose `unmet` has changed. */
   apply(ref: WorkloadRef, record: WorkloadRecord | undefined, outcome: Outcome | undefined): string[] {
-    const [name, uid] = [nameOf(ref), record?.uid ?? ref.uid];
+    const name = nameOf(ref);
+    const uid = record?.uid ?? ref.uid;
     const old = this.#named.get(name);
     const isSame = uid === undefined || old?.uid === uid;
     const next = (record ?? outcome) && { uid, record, outcome, succeeded: isSame ? old?.succeeded : undefined };
@@ -71,7 +72,8 @@ export class Dependencies {
 
   #link(name: string, record: WorkloadRecord | undefined, is: boolean): void {
     for (const other of record?.after?.all ?? []) {
-      const [key, kind] = [`${record?.ref.namespace}/${other}`, kindAwaitedAs(other)?.name];
+      const key = `${record?.ref.namespace}/${other}`;
+      const kind = kindAwaitedAs(other)?.name;
       includeUnder(this.#dependants, key, name, is);
       if (kind !== undefined && !this.#listed.has(kind)) this.unlisted.add(kind);
     }
@@ -84,12 +86,14 @@ export class Dependencies {
 
   /** A cycle that closes or opens concerns all of its members, so that spreads to their dependants. */
   #judgeAll(names: readonly string[]): string[] {
-    const [toJudge, changed]: [Set<string>, string[]] = [new Set(names), []];
+    const toJudge: Set<string> = new Set(names);
+    const changed: string[] = [];
     for (const name of toJudge) {
       const named = this.#named.get(name);
       if (!named?.record?.after) continue;
       const { key } = named.record.ref;
-      const [before, after] = [this.unmet.get(key), this.#judge(name, named, named.record)];
+      const before = this.unmet.get(key);
+      const after = this.#judge(name, named, named.record);
       if (before?.cause === after?.cause && before?.name === after?.name) continue;
       store(this.unmet, key, after);
       changed.push(key);

@@ -130,9 +130,11 @@ export class Groups {
 
   /** Files a member anew, after its pod, its reservation or the time has changed. */
   update(member: Member, now: number, pod = member.pod): void {
-    const [old, before] = [member.pod, this.#podSets.get(member)];
+    const old = member.pod;
+    const before = this.#podSets.get(member);
     member.pod = pod;
-    const [state, reach] = [member.stateAt(now, this.#policy), this.#placing?.reachOf(pod)];
+    const state = member.stateAt(now, this.#policy);
+    const reach = this.#placing?.reachOf(pod);
     if ((state === 'blocked' || state === 'ended' || state === 'succeeded') && !member.release)
       member.reservation = undefined;
     const after = podSetOf(member, state, reach, this.downNodes.has(member));
@@ -196,7 +198,10 @@ export class Groups {
     const known = this.byKey.get(pod.group.key);
     if (known) this.retire(known, now);
     const group = this.byKey.get(pod.group.key) ?? this.#found(pod, now);
-    if (pod.deletedAt === undefined && !pod.outcome) [group.revision, group.isOrphaned] = [pod.revision, false];
+    if (pod.deletedAt === undefined && !pod.outcome) {
+      group.revision = pod.revision;
+      group.isOrphaned = false;
+    }
     if (!pod.workloadRef) group.hasStrays = true;
     else if (!group.workloadOf(pod.workloadRef)) {
       const workload = this.workloads.use(pod.workloadRef);
@@ -229,7 +234,8 @@ export class Groups {
 
   /** The member still has its old pod, which gives its place in the set that it leaves. */
   #move(member: Member, pod: PodRecord, after: PodSet | undefined, now: number): void {
-    const [group, before] = [this.groupOf(member), this.#podSets.get(member)];
+    const group = this.groupOf(member);
+    const before = this.#podSets.get(member);
     if (!group) return;
     if (before) group.remove(member, before);
     member.pod = pod;

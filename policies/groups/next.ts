@@ -39,7 +39,8 @@ function firstToJoin(waiting: PodSet[], canRun: (podSet: PodSet) => boolean): Po
  */
 export function nextMembers(group: Group, census: Census, canRun: (podSet: PodSet) => boolean): Part[][] {
   const { running, quorum } = census;
-  const [waiting, reserving] = [group.in('waiting'), group.in('reserving')];
+  const waiting = group.in('waiting');
+  const reserving = group.in('reserving');
   if (running > 0) return [...reserving, ...firstToJoin(waiting, canRun)].map(oneOf);
   if (reserving.length > 0) return sizeOf(reserving) >= quorum ? [reserving.map(wholeOf)] : [];
   if (census.waiting < quorum) return [];

@@ -48,7 +48,8 @@ export function stoppedWith(group: Group, members: readonly Member[], started = 
     group.workloads.length === 0 ? [] : members.flatMap(({ pod }) => needing(group, pod, started) ?? []),
   );
   if (wholes.size === 0) return { members, suspends: NONE };
-  const [all, suspends] = [new Set(members), new Map<string, WorkloadRecord>()];
+  const all = new Set(members);
+  const suspends = new Map<string, WorkloadRecord>();
   for (const workload of wholes) {
     const { record } = workload;
     for (const member of podsOfWorkload(workload)) {

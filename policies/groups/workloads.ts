@@ -189,7 +189,8 @@ export class Workloads<Group> {
   }
 
   #put({ ref, record }: WorkloadChange): Group[] {
-    const [old, workload] = [this.recordOf(ref), this.inUse.get(ref.key)];
+    const old = this.recordOf(ref);
+    const workload = this.inUse.get(ref.key);
     // Most changes to a workload are to parts of its status that podgate does not read.
     if (old && JSON.stringify(old) === JSON.stringify(record)) return [];
     this.#store(ref, old, record);

@@ -32,7 +32,8 @@ export function placeByClearing(
   const views = [fitsIn(now), fitsIn(cleared)];
   for (const node of within) {
     const [before = [], after = []] = views.map((all) => all.map((fits) => fits.on(node)));
-    const [ready = 0, most = 0] = [before[0], after[0]];
+    const ready = before[0] ?? 0;
+    const most = after[0] ?? 0;
     options.set(node, {
       node,
       ready,
@@ -48,10 +49,14 @@ export function placeByClearing(
     const open = all
       .filter(({ price }) => price !== undefined)
       .sort((a, b) => useful(b) - useful(a) || (a.price ?? 0) - (b.price ?? 0));
-    let [left, needed, price] = [lacking, 0, 0];
+    let left = lacking;
+    let needed = 0;
+    let price = 0;
     for (const option of open) {
       if (left <= 0) break;
-      [left, needed, price] = [left - option.gain, needed + 1, price + (option.price ?? 0)];
+      left = left - option.gain;
+      needed = needed + 1;
+      price = price + (option.price ?? 0);
     }
     return left > 0 ? [] : [{ scope, nodes: open.map(({ node }) => node), needed, price }];
   }
@@ -87,10 +92,14 @@ export function placeSoonest(
         .upon(free),
     );
   let assigned = ending.length > 0 ? after(ending.length) : undefined;
-  for (let [few, enough] = [-1, ending.length]; assigned && enough - few > 1;) {
-    const middle = (few + enough) >> 1;
+  let tooFew = -1;
+  let enough = ending.length;
+  while (assigned && enough - tooFew > 1) {
+    const middle = (tooFew + enough) >> 1;
     const sooner = after(middle);
-    [few, enough, assigned] = sooner ? [few, middle, sooner] : [middle, enough, assigned];
+    if (sooner) enough = middle;
+    else tooFew = middle;
+    assigned = sooner ?? assigned;
   }
   return assigned;
 }

@@ -31,13 +31,16 @@ export class Closures {
   set(all: readonly Span[]): void {
     const spans = all.filter(({ window }) => window.nodes).sort((a, b) => a.from - b.from);
     if (spans.length === this.spans.length && spans.every((span, i) => span === this.spans[i])) return;
-    [this.spans, this.#closed, this.#layoutVersion] = [spans, new Map<number, Closed>(), undefined];
+    this.spans = spans;
+    this.#closed = new Map<number, Closed>();
+    this.#layoutVersion = undefined;
     this.#version++;
   }
 
   /** Takes in the nodes. Says whether others are closed than at the last call, or at other times. */
   takeChanged(): boolean {
-    const [before, isNew] = [this.byNode, this.#layoutVersion === undefined];
+    const before = this.byNode;
+    const isNew = this.#layoutVersion === undefined;
     if (!isNew && (this.spans.length === 0 || this.#layoutVersion === this.nodes.layoutVersion)) return false;
     this.#layoutVersion = this.nodes.layoutVersion;
     this.#select();
@@ -81,13 +84,15 @@ export class Closures {
       filed
         .flatMap(({ key, byValue }) => byValue.get(valueOf(labels, key)) ?? [])
         .filter(({ window }) => selects({ matchLabels: window.nodes }, labels));
-    const [byNode, counts] = [new Map<string, Span>(), new Map<Span, number>()];
+    const byNode = new Map<string, Span>();
+    const counts = new Map<Span, number>();
     for (const [name, { record }] of this.nodes.byName) {
       for (const span of record ? selecting(record.labels) : []) {
         if (span.from < (byNode.get(name)?.from ?? Infinity)) byNode.set(name, span);
         counts.set(span, (counts.get(span) ?? 0) + 1);
       }
     }
-    [this.byNode, this.counts] = [byNode, counts];
+    this.byNode = byNode;
+    this.counts = counts;
   }
 }

@@ -79,7 +79,8 @@ function hostsAmong(nodes: readonly Node[], fits: Fits, { hosts, order }: Topolo
 export function fill(domain: Domain, count: number, fits: Fits, topology: Topology): Node[] {
   if (domain.children[0]?.children.length)
     return [...shareOut(domain.children, count, fits)].flatMap(([child, share]) => fill(child, share, fits, topology));
-  const [unit, nodes]: [number, Node[]] = [fits.unitAt(domain.depth + 1), []];
+  const unit: number = fits.unitAt(domain.depth + 1);
+  const nodes: Node[] = [];
   const byLiking = new Map<number, Host[]>();
   for (const host of hostsAmong(domain.nodes, fits, topology, count === 1))
     ensure(byLiking, host.liking, () => []).push({ ...host, room: host.room - (host.room % unit) });
@@ -96,7 +97,8 @@ export function fill(domain: Domain, count: number, fits: Fits, topology: Topolo
 /** For pods that bind each other. Each takes the best node that those before it leave open. It may place too few. */
 export function fillOneByOne(among: readonly Node[], count: number, fits: Fits, topology: Topology): Node[] {
   const left = new Map(hostsAmong(among, fits, topology, false).map(({ place, room }) => [place, room]));
-  const [{ neighbours }, nodes]: [Fits, Node[]] = [fits, []];
+  const { neighbours }: Fits = fits;
+  const nodes: Node[] = [];
   const likingsChange = fits.pods.ties.some(({ isMutual, weight }) => isMutual && weight);
   while (nodes.length < count) {
     let best: { node: Node; liking: number } | undefined;
@@ -115,7 +117,8 @@ export function fillOneByOne(among: readonly Node[], count: number, fits: Fits, 
 
 /** The same for slices. Each goes where the pods' own rules find the least crowd, and the skew must be right in the end. */
 export function fillSliceBySlice(scope: Domain, fits: Fits): Node[] {
-  const [{ neighbours, pods }, left] = [fits, new Map(scope.nodes.map((node) => [node, fits.on(node)]))];
+  const { neighbours, pods } = fits;
+  const left = new Map(scope.nodes.map((node) => [node, fits.on(node)]));
   const roomOn = (node: Node): number => (neighbours?.objectionTo(node, true) ? 0 : (left.get(node) ?? 0));
   const compare = (a: Node, b: Node): number =>
     (neighbours?.crowdAt(a) ?? 0) - (neighbours?.crowdAt(b) ?? 0) || fits.likingOf(b) - fits.likingOf(a);

@@ -37,8 +37,10 @@ export class Finder {
   }
 
   #find(shape: Shape): Found {
-    const [{ nodes, free }, known] = [this, this.#found.get(shape)];
-    const [version, gains] = [nodes[this.counter], nodes.gains];
+    const { nodes, free } = this;
+    const known = this.#found.get(shape);
+    const version = nodes[this.counter];
+    const gains = nodes.gains;
     if (known?.version === version) return known;
     if (known?.layoutVersion === nodes.layoutVersion && known.gains === gains) return Object.assign(known, { version });
     const isCounted = known?.lacking && known.layoutVersion === undefined;

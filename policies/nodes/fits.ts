@@ -36,7 +36,8 @@ export class Fits {
     { placed, leastLiking }: { placed?: OnNodes | undefined; leastLiking?: number | undefined } = {},
   ) {
     const { rules, takes, ties, count } = pods;
-    const [suits, most] = [layout.suits(rules), ties.some(isOneToAHost) ? 1 : Infinity];
+    const suits = layout.suits(rules);
+    const most = ties.some(isOneToAHost) ? 1 : Infinity;
     this.neighbours = ties.length > 0 ? new Neighbours(layout, pods, free, placed) : undefined;
     for (const node of nodes) {
       const fit = suits(node) ? fitOn(node, takes, free) : 0;

@@ -134,7 +134,9 @@ export class Inventory {
   }
 
   #answer(requests: readonly DeviceRequest[]): DevicesOnNode | undefined {
-    const [takes, unsuited, doubtful] = [new Map<string, bigint>(), new Set<string>(), new Set<string>()];
+    const takes = new Map<string, bigint>();
+    const unsuited = new Set<string>();
+    const doubtful = new Set<string>();
     for (const { className, count, selectors } of requests) {
       const { own, all = [], resources = [] } = this.#classes.get(className) ?? {};
       const selected = own && meeting(own, selectors);

@@ -44,7 +44,8 @@ export class Neighbours {
     this.#counts = ties.map((tie) => {
       const byDomain = new Map<string, number>();
       for (const node of layout.all) {
-        const [domain, count] = [domainOf(node, tie), countOf(node, tie)];
+        const domain = domainOf(node, tie);
+        const count = countOf(node, tie);
         if (domain !== undefined && (count > 0 || tie.spread) && isCounted(node, tie))
           byDomain.set(domain, (byDomain.get(domain) ?? 0) + count);
       }

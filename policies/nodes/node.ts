@@ -20,7 +20,9 @@ export const FIXED: readonly Column[] = ['present', 'planned', 'fixed'];
 
 const rowOf = (total: number): Row => ({ total, present: 0, planned: 0, fixed: 0, reserved: 0 });
 const PLENTY = 2 ** 30;
-const [NONE, ONE, UNLIMITED] = [rowOf(0), rowOf(1), rowOf(PLENTY)];
+const NONE = rowOf(0);
+const ONE = rowOf(1);
+const UNLIMITED = rowOf(PLENTY);
 
 /** How many pods a counter has on a node, in some view. */
 export const countOn = (node: Node, counter: string, free: Free): number => PLENTY - free(node, counter);

@@ -61,7 +61,8 @@ export class Packer {
 
   /** How many of these pods one allowed domain has room for, slices and other pods' labels apart. `look` hears of each node. */
   mostOf({ rules, takes, count }: Pods, view: Free, look?: () => void): number {
-    const [suits, free] = [this.layout.suits(rules), this.seen(view)];
+    const suits = this.layout.suits(rules);
+    const free = this.seen(view);
     let most = 0;
     for (const { nodes } of this.allowed) {
       let sum = 0;
@@ -99,7 +100,8 @@ export class Packer {
 
   /** `fits` is for the largest pods. */
   #pack(fits: Fits, allowed: Domain[]): { assigned: NodeAssignment; spread: number } | undefined {
-    const [{ pods, near }, { count }] = [this.shape, fits.pods];
+    const { pods, near } = this.shape;
+    const { count } = fits.pods;
     const spreadIn = (scope: Domain): number =>
       this.#asksTopology ? shareOut(domainsAt(scope, this.#preferred), count, fits).size : 1;
     const rank = (domains: readonly Domain[]): { scope: Domain; spread: number }[] =>
@@ -142,7 +144,8 @@ export class Packer {
     placed: OnNodes,
     known?: Fits,
   ): NodeAssignment | undefined {
-    const [used, assigned] = [new Set<Domain>(), new Map<string, readonly Node[]>()];
+    const used = new Set<Domain>();
+    const assigned = new Map<string, readonly Node[]>();
     const { order } = this.#topology;
     for (const [i, pods] of shapes.entries()) {
       const reused = i === 0 && !goOneByOne(pods) ? known : undefined;
@@ -196,7 +199,8 @@ export class Packer {
 
   /** It goes beside the group's other pods first, and adds the domains that it takes to `used`. */
   #nodesIn(scope: Domain, fits: Fits, used: Set<Domain>): Node[] {
-    const [{ pods }, topology] = [fits, this.#topology];
+    const { pods } = fits;
+    const topology = this.#topology;
     if (goOneByOne(pods))
       return pods.slices.length > 0
         ? fillSliceBySlice(scope, fits)

@@ -93,7 +93,8 @@ export function outsiderOf(pod: Pod, withLabels = true): Outsider | undefined {
   const { metadata = {}, spec, status } = pod;
   const node = spec?.nodeName ?? status?.nominatedNodeName;
   if (!node || status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
-  const [needs, owner] = [needsOf(pod), controllerOf(metadata)];
+  const needs = needsOf(pod);
+  const owner = controllerOf(metadata);
   return {
     node,
     takes: takesOf(effectiveRequests(pod, lenientQuantity), needs?.ports),

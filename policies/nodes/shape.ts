@@ -114,10 +114,8 @@ function podShapeOf(
     features,
   };
   const { key: ofDevices, unsuited: withoutDevices } = devices?.onNode ?? {};
-  const [key, takes] = [
-    JSON.stringify([rules, ofDevices]) + (closed?.key ?? ''),
-    [...takenByPod(sample), ...reach.counters],
-  ];
+  const key = JSON.stringify([rules, ofDevices]) + (closed?.key ?? '');
+  const takes = [...takenByPod(sample), ...reach.counters];
   const pinnable = !unpinnable && (!devices || devices.onNode !== undefined) && reach.isPinnable;
   return {
     key: `${takes.join()} ${key} ${JSON.stringify([pinnable, preferred, reach.ties, slices, !flavor])}`,
@@ -174,10 +172,8 @@ export class Shapes {
       );
     const placeOf = (node: string | undefined): string[] | undefined => this.#placeOf(node, levels);
     const joined = parts[0] && sliceToJoin(parts[0].podSet, group, depth, placeOf);
-    const [require, prefer] = [
-      narrowest('require', joined?.level === undefined ? [] : [joined.level]),
-      narrowest('prefer'),
-    ];
+    const require = narrowest('require', joined?.level === undefined ? [] : [joined.level]);
+    const prefer = narrowest('prefer');
     const outer = require === undefined ? 0 : depth(require);
     const pods = [...roles.values()].map(({ pod, count, slices }) => ({
       ...pod,

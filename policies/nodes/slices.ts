@@ -47,13 +47,12 @@ function numberingsOf(role: readonly PodSet[], group: Group): Rank[] {
   const indexes = new Set(alive.map(({ pod }) => pod.index));
   if (indexes.has(undefined) || indexes.size < alive.length) return [];
   const known = [...new Set(membersOf(role).flatMap(({ pod }) => pod.index ?? []))].sort((a, b) => a - b);
-  const [ranks, { size, waiting, blocked, running }] = [
-    new Map(known.map((index, rank) => [index, rank])),
-    group.census(),
-  ];
+  const ranks = new Map(known.map((index, rank) => [index, rank]));
+  const { size, waiting, blocked, running } = group.census();
   if (waiting + blocked + running >= size) return [({ pod }) => ranks.get(pod.index ?? 0) ?? 0];
   const jobOf = (index = 0): number => Math.floor(Math.max(0, index) / PODS_A_JOB);
-  const [firstJob, podsAJob] = [jobOf(known[0]), largest(known, (index) => index % PODS_A_JOB) + 1];
+  const firstJob = jobOf(known[0]);
+  const podsAJob = largest(known, (index) => index % PODS_A_JOB) + 1;
   const placeOf = ({ pod: { index = 0 } }: Member): number =>
     (jobOf(index) - firstJob) * podsAJob + (index % PODS_A_JOB);
   return (known[0] === -1 ? [-1] : [0, 1, -1]).map((first) => (member) => placeOf(member) - first);
@@ -69,7 +68,8 @@ export function sliceToJoin(
   depthOf: Depth,
   placeOf: (node: string | undefined) => string[] | undefined,
 ): SliceToJoin | undefined {
-  const [{ sample, members }, slices = []] = [podSet, podSet.sample.needs?.slices];
+  const { sample, members } = podSet;
+  const slices = podSet.sample.needs?.slices ?? [];
   if (slices.length === 0 || group.in('running').length === 0) return undefined;
   const text = formatSlices(slices);
   const role = group.podSets.filter(
@@ -92,7 +92,8 @@ export function sliceToJoin(
           domainOf(place, slice),
       );
     });
-  const [numberings, next] = [numberingsOf(role, group), members.first];
+  const numberings = numberingsOf(role, group);
+  const next = members.first;
   const rank = numberings.find(isAsPlaced) ?? numberings[0];
 
   function mateIn(slice: Slice): string[] | undefined {

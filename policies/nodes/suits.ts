@@ -86,7 +86,9 @@ export function likingOf(node: NodeRecord, rules: Rules, preferred: readonly Pre
 }
 
 const MOST_RULES = 2000;
-const [UNKNOWN, SUITS, DOES_NOT] = [0, 1, 2];
+const UNKNOWN = 0;
+const SUITS = 1;
+const DOES_NOT = 2;
 
 /** Remembers which nodes suit which rules. A node that joins or changes costs the others nothing. */
 export class Suitability {
@@ -108,7 +110,8 @@ export class Suitability {
     node.index = this.#next++;
     if (this.#next <= this.#length) return;
     this.#known.clear();
-    [this.#next, this.#length] = [0, 2 * all.size + 64];
+    this.#next = 0;
+    this.#length = 2 * all.size + 64;
     for (const each of all.values()) each.index = this.#next++;
   }
 }

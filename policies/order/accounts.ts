@@ -53,7 +53,8 @@ class Account {
   /** Its decayed use of a resource at a later time, if it goes on as it is. */
   decayedAt(resource: string, now: number): number {
     if (!this.halfLife) return 0;
-    const [was, using] = [this.decayed.get(resource) ?? 0, this.using.get(resource) ?? 0];
+    const was = this.decayed.get(resource) ?? 0;
+    const using = this.using.get(resource) ?? 0;
     return was - (using - was) * Math.expm1((Math.min(0, this.at - now) * Math.LN2) / this.halfLife);
   }
 
@@ -125,7 +126,8 @@ export class Accounts {
 
   /** By queue and resource, the hours that were used since a midnight. */
   hoursSince(from: number, now: number): Map<string, Map<string, number>> {
-    const [days, byQueue] = [Math.floor(now / DAY_MS) - from / DAY_MS + 1, new Map<string, Map<string, number>>()];
+    const days = Math.floor(now / DAY_MS) - from / DAY_MS + 1;
+    const byQueue = new Map<string, Map<string, number>>();
     for (const account of this.#accounts.values()) {
       const sums = ensure(byQueue, account.row.queue, () => new Map<string, number>());
       for (const [resource, daily] of account.advance(now).hours)

@@ -56,7 +56,8 @@ export class GroupInQueue {
   get use(): Use | undefined {
     const released = this.podSets.filter(({ state }) => state === 'running' || state === 'leaving');
     if (released.length === 0) return undefined;
-    const [amounts, flavors] = [chargeFor(released), new Set(released.flatMap(({ flavor }) => flavor ?? []))];
+    const amounts = chargeFor(released);
+    const flavors = new Set(released.flatMap(({ flavor }) => flavor ?? []));
     const early = [...chargeFor(released.filter(({ sample }) => sample.wouldWait))];
     const marked = early.map(([resource, amount]) => [WOULD_HAVE_WAITED + resource, amount] as const);
     const inFlavor = (name: string): Amounts => chargeFor(released.filter(({ flavor }) => flavor === name));

@@ -12,7 +12,8 @@ export interface Commitment {
 /** The calendar month, or the week from Monday, that a time is in. Both are in UTC. */
 export function periodAt(per: HoursBudget['per'], time: number): { from: number; until: number } {
   const date = new Date(time);
-  const [year, month] = [date.getUTCFullYear(), date.getUTCMonth()];
+  const year = date.getUTCFullYear();
+  const month = date.getUTCMonth();
   if (per === 'month') return { from: Date.UTC(year, month), until: Date.UTC(year, month + 1) };
   const from = Date.UTC(year, month, date.getUTCDate() - ((date.getUTCDay() + 6) % 7));
   return { from, until: from + 7 * DAY_MS };
@@ -46,7 +47,8 @@ export class Meter {
 
   /** What work that has started may still use before its run limits end it. */
   committedAt(resource: string, now: number): number {
-    const [amount = 0n, until = 0n] = [this.#committed.get(resource), this.#committedUntil.get(resource)];
+    const amount = this.#committed.get(resource) ?? 0n;
+    const until = this.#committedUntil.get(resource) ?? 0n;
     return Math.max(0, inUnits(until - amount * BigInt(Math.round(now))) / HOUR_MS);
   }
 

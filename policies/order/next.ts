@@ -30,7 +30,8 @@ export function narrowed(most: Vector, { slots }: Bucket, { shortfalls }: Blocke
 function withinQuota({ slots, most, sample }: Bucket, state: State, wakeOn: Topic[]): Vector {
   if (!sample.queue.policy.enforce) return most;
   return slots.map((slot, i) => {
-    const [left, asked = 0n] = [state.quotaFor(sample, slot), most[i]];
+    const left = state.quotaFor(sample, slot);
+    const asked = most[i] ?? 0n;
     if (left < asked) wakeOn.push(slot);
     return min(left, asked);
   });
@@ -42,7 +43,8 @@ function withinQuota({ slots, most, sample }: Bucket, state: State, wakeOn: Topi
  */
 export function headOf(queue: Queue, state: State, mustStop?: () => boolean): Admitted | Topic[] | undefined {
   const wakeOn: Topic[] = queue.policy.placement ? ['nodes'] : [];
-  let [best, stops]: [Admitted | undefined, number] = [undefined, 0];
+  let best: Admitted | undefined;
+  let stops = 0;
   // A lack of room says nothing of other sizes, so the search itself passes over such candidates.
   const fits = (one: Candidate): boolean => !isBlocked(check(one, state, [roomOnNodes]));
   const hasRoom = (one: Candidate): boolean => (stops += Number(mustStop?.() ?? false)) === 0 && fits(one);

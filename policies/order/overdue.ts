@@ -30,7 +30,8 @@ export const isWithinOwn = (candidate: Candidate, state: State): boolean =>
 
 /** The first of a bucket that would fit, if its queue could have `mostOf` each slot. */
 function firstWithin(bucket: Bucket, state: State, mostOf: (slot: Slot) => bigint): Candidate | undefined {
-  const [{ head, slots }, { services }] = [bucket, state.tree];
+  const { head, slots } = bucket;
+  const { services } = state.tree;
   const limits = new Map(slots.map((slot) => [slot, mostOf(slot)]));
   const leftFor = (one: Candidate, slot: Slot, stays: bigint): bigint =>
     min((limits.get(slot) ?? 0n) - stays, services.available(one, slot));
@@ -89,7 +90,8 @@ const borrowedBelow = oncePerState(() => new Map<Queue, Map<Slot, bigint>>());
 
 /** What would be available to a queue if its rivals stopped borrowing, and with `alone` if its own work ended too. */
 function attainable(queue: Queue, slot: Slot, state: State, alone: boolean): bigint {
-  const [all, after] = [withAllOwners(state), afterOwners(state, queue).overlay()];
+  const all = withAllOwners(state);
+  const after = afterOwners(state, queue).overlay();
   if (alone) after.charge(queue, slot, -after.used(queue, slot));
   for (const node of queue.lineage) {
     const parent = node.lender(slot);
@@ -120,7 +122,8 @@ export interface Reserved {
 }
 
 function findReserved(queue: Queue, state: State): Reserved {
-  const [owners, bySlot] = [new Map<string, Candidate>(), new Map<Slot, Candidate[]>()];
+  const owners = new Map<string, Candidate>();
+  const bySlot = new Map<Slot, Candidate[]>();
   const firsts = state.bucketsOf(queue).flatMap((bucket) => firstThatCouldFit(bucket, state) ?? []);
   for (const first of firsts.sort(compareCandidates)) {
     const shared = [...first.rise.keys()].flatMap(({ id, user }) => (user === undefined ? id : []));

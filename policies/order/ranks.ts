@@ -108,7 +108,8 @@ export class Ranks {
   }
 
   #record(queue: Queue, { user, namespace, amounts, byFlavor = [] }: Use, by: 1n | -1n, now: number): void {
-    const [{ users, namespaces, flavors, spending }, { name }] = [this.history, queue.policy];
+    const { users, namespaces, flavors, spending } = this.history;
+    const { name } = queue.policy;
     users.add({ queue: name, user, halfLife: halfLifeOfUsers(queue) }, amounts, by, now);
     namespaces.add({ queue: name, user: namespace }, amounts, by, now);
     for (const [flavor, part] of byFlavor) flavors.add({ queue: name, user: flavor }, part, by, now);

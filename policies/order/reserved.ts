@@ -12,7 +12,8 @@ const gaps = oncePerState(() => new Map<Candidate, number>());
 
 /** The longest run limit that ends before an overdue group could start. Work with such a limit cannot delay it. */
 export function gapBeforeStart(owner: Candidate, state: State): number {
-  const [{ queue, group }, { planned, timeline, room }] = [owner, state.tree];
+  const { queue, group } = owner;
+  const { planned, timeline, room } = state.tree;
   if (state.when === 'planned' || goesFirst(owner) || queue.policy.backfillFor === 0) return 0;
   const forQuota = gaps(state).get(owner) ?? fitsAt(owner, planned, timeline);
   gaps(state).set(owner, forQuota);
@@ -77,7 +78,8 @@ export const ownerFirst: Constraint = (candidate, state, fit) => {
 
 /** A borrower leaves what has come free for the reservation whose turn it is, unless its own queue ranks before that. */
 export const reservedInTree: Constraint = (candidate, state, fit) => {
-  const [{ queue, kind, rise }, { usage }] = [candidate, state];
+  const { queue, kind, rise } = candidate;
+  const { usage } = state;
   const borrowed = kind === 'surge' ? [] : [...rise.keys()].filter((slot) => borrows(candidate, slot, state));
   for (const owner of new Set(borrowed.flatMap((slot) => turnsIn(state.base).get(slot)?.owner ?? []))) {
     if (owner.queue === queue || state.compareRanks(queue, owner.queue) < 0) continue;

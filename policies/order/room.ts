@@ -104,7 +104,8 @@ export class Room {
         if (allocation?.columns.includes(column)) own[column].add(allocation.node, allocation.takes);
       }
     }
-    const [takesAll, open] = [goesFirst(candidate) && !isReserving(candidate), this.#openTo(candidate, when)];
+    const takesAll = goesFirst(candidate) && !isReserving(candidate);
+    const open = this.#openTo(candidate, when);
     const ahead = this.reserved.get(candidate.queue);
     const closed = ahead && !takesAll && !open.includes(ahead) ? ahead.taken : undefined;
     return (node, resource) => {

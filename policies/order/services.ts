@@ -77,19 +77,22 @@ export class Services {
   }
 
   #finderFor(candidate: Candidate): Finder {
-    const [{ queue, rise }, { own, all }] = [candidate, this.#afterEvictions(candidate)];
+    const { queue, rise } = candidate;
+    const { own, all } = this.#afterEvictions(candidate);
     return (own !== all && allOf(rise, (slot, amount) => amount <= own.usage.unused(queue, slot)) ? all : own).finder;
   }
 
   /** It counts only on evictions that are sure to be allowed. Where a search finds more, the preemptor reserves those. */
   #afterEvictions({ queue, priority, head, rise }: Candidate): AfterEvictions {
-    const [{ policy }, { nodes, besideServices }] = [queue, this.room];
+    const { policy } = queue;
+    const { nodes, besideServices } = this.room;
     const asItIs = { usage: this.usage, finder: besideServices };
     if (this.#all.size === 0 || !hasPreemption(policy) || !head.preempts) return { own: asItIs, all: asItIs };
     const slots = [...rise.keys()].filter(({ isLocal }) => !isLocal);
     const key = [queue.path, head.namespace, priority, head.specPriority, ...slots.map(({ id }) => id)].join();
     const without = (before: AtBest, mayEvict: (service: Service, usage: Usage) => boolean): AtBest => {
-      const [usage, freed] = [before.usage.overlay(), new OnNodes()];
+      const usage = before.usage.overlay();
+      const freed = new OnNodes();
       for (const service of this.#all) {
         const members = mayEvict(service, usage) ? membersOf(service.podSets) : [];
         if (members.length === 0 || members.some(({ pod }) => !pod.preemptible || this.isUnderBudget(pod))) continue;

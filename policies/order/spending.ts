@@ -30,10 +30,12 @@ export class Spending {
 
   /** Nothing is in use after this, until it is recorded again. */
   setPolicy(policy: Policy, now: number): void {
-    const [rows, meters] = [this.rowsAt(now), new Map<string, Meter>()];
+    const rows = this.rowsAt(now);
+    const meters = new Map<string, Meter>();
     for (const { name, budget } of policy.queues.values())
       if (budget) meters.set(name, new Meter(budget, now, (meter) => this.changed.add(meter)));
-    [this.#policy, this.meters] = [policy, meters];
+    this.#policy = policy;
+    this.meters = meters;
     this.changed.clear();
     this.load(rows, now, now);
   }
@@ -43,7 +45,8 @@ export class Spending {
     const stored = new Map(rows.map((row) => [row.queue, row]));
     const used = new Map<number, Map<string, Map<string, number>>>();
     for (const [name, meter] of this.meters) {
-      const [{ per, hours }, row] = [meter.budget, stored.get(name)];
+      const { per, hours } = meter.budget;
+      const row = stored.get(name);
       const { from } = (meter.period = periodAt(per, now));
       const spentOf = (resource: string): number => {
         const [spent, using = 0] =
@@ -55,7 +58,8 @@ export class Spending {
             ?.get(resource) ?? 0
         );
       };
-      [meter.at, meter.spent] = [now, new Map([...hours.keys()].map((resource) => [resource, spentOf(resource)]))];
+      meter.at = now;
+      meter.spent = new Map([...hours.keys()].map((resource) => [resource, spentOf(resource)]));
       this.changed.add(meter);
     }
   }

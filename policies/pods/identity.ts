@@ -47,7 +47,9 @@ function nameOf(meta: ObjectMeta): string | undefined {
 }
 
 export function identify(meta: ObjectMeta): GroupIdentity {
-  const [{ namespace = '', uid = '' }, queue, name] = [meta, meta.labels?.[QUEUE] ?? '', nameOf(meta)];
+  const { namespace = '', uid = '' } = meta;
+  const queue = meta.labels?.[QUEUE] ?? '';
+  const name = nameOf(meta);
   if (name === undefined) return loneGroup(namespace, queue, uid);
   return { kind: name.startsWith('group/') ? 'named' : 'owned', key: `${namespace}/${queue}/${name}` };
 }

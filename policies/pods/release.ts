@@ -126,10 +126,8 @@ function change(release: Release): Operation[] {
 }
 
 function toFlavor({ pod: { placement, hasTolerations }, flavor, pin }: Release): Operation[] {
-  const [nodeLabels = {}, tolerations] = [
-    flavor?.nodeLabels,
-    [...(flavor?.tolerations ?? []), ...(pin?.tolerations ?? [])],
-  ];
+  const nodeLabels = flavor?.nodeLabels ?? {};
+  const tolerations = [...(flavor?.tolerations ?? []), ...(pin?.tolerations ?? [])];
   const add = (path: string, value: unknown): Operation => ({ op: 'add', path, value });
   const selector = { ...placement?.nodeSelector, ...nodeLabels };
   return [

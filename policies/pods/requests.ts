@@ -29,7 +29,8 @@ function resizeIsInfeasible({ status }: Pod): boolean {
 export function effectiveRequests(pod: Pod, parse: Parse = parseQuantity): Amounts {
   const { spec, status } = pod;
   const infeasible = resizeIsInfeasible(pod);
-  const [sidecars, containers] = [byName(status?.initContainerStatuses), byName(status?.containerStatuses)];
+  const sidecars = byName(status?.initContainerStatuses);
+  const containers = byName(status?.containerStatuses);
 
   // During a resize, a container or a pod holds the most of what it asks for, was given, and really has.
   const heldBy = (resources: Container['resources'], actual: Reported | undefined): Amounts => {

@@ -123,9 +123,11 @@ export class Occupants {
     const priceOf = (node: Node): number => {
       const wanted = Math.min(count, fitOn(node, takes, cleared));
       const left = new OnNodes();
-      let [highest, total] = [0, 0];
+      let highest = 0;
+      let total = 0;
       for (const { allocation, rank, work } of this.#onNode.get(node) ?? []) {
-        [highest, total] = [rank, total + work];
+        highest = rank;
+        total = total + work;
         if (fitOn(node, takes, left.add(node, allocation.takes).upon(now)) >= wanted) break;
       }
       return highest * RANK + total;

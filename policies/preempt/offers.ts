@@ -51,7 +51,8 @@ export class Offers {
   /** Of the lowest rank, the one with the lowest price. That is never below its time lost, which bounds the search. */
   best(wanted: Cost): Offer | undefined {
     let best: Offer | undefined;
-    for (let [i, weighed] = [0, 0], victim; weighed < MOST_WEIGHED && (victim = this.#at(i)); i++) {
+    let weighed = 0;
+    for (let i = 0, victim; weighed < MOST_WEIGHED && (victim = this.#at(i)); i++) {
       if (best && (byRank(best.victim, victim) < 0 || timeLost(victim, this.now) >= best.price)) break;
       const useful = sizeOf(victim, wanted);
       if (useful === 0) continue;

@@ -36,7 +36,8 @@ function forQuota(preemptor: Preemptor, assigned?: NodeAssignment): Plan | undef
 
 /** Chooses the nodes first, so that no victim is taken where that makes no room. Each search opens with `begin`. */
 function forRoom(preemptor: Preemptor, begin = (search: Search): Search => search): Plan | undefined {
-  const [{ candidate, input }, { room }] = [preemptor, preemptor.input.planned.tree];
+  const { candidate, input } = preemptor;
+  const { room } = preemptor.input.planned.tree;
   const occupants = new Occupants(room.nodes, begin(new Search(preemptor)).eligible(), input.now);
   const free = room.freeFor(candidate, 'planned');
   for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -64,7 +65,8 @@ function evensOutByItself({ queue }: Candidate, { planned, now }: SearchInput, r
 
 /** Whom to evict so that the candidate fits. Nothing, if the rules allow no such set. */
 export function findVictims(candidate: Candidate, input: SearchInput, retry: Retry): Plan | undefined {
-  const [{ shape, queue }, { room }] = [candidate, input.planned.tree];
+  const { shape, queue } = candidate;
+  const { room } = input.planned.tree;
   const { reclaim, fairShare } = queue.policy.preemption;
   const rules = {
     reclaim,

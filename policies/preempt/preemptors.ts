@@ -16,13 +16,15 @@ const MOST_TRIES = 4;
 /** No candidate of the bucket that needs more than this has a victim in another queue. */
 function mostThatRivalsYield(bucket: Bucket, input: SearchInput): Vector | undefined {
   const { planned } = input;
-  const [{ head, slots }, { usage }] = [bucket, planned];
+  const { head, slots } = bucket;
+  const { usage } = planned;
   const { queue } = head;
   if (!queue.parent || !evictsBorrowers(queue.policy)) return undefined;
   const { fairShare } = queue.policy.preemption;
   if (outranksAny(head, input)) return bucket.most;
   return slots.map((slot) => {
-    let [most, unused] = [usage.unused(queue, slot), 0n];
+    let most = usage.unused(queue, slot);
+    let unused = 0n;
     for (const node of queue.lineage) {
       if (!node.lender(slot)) break;
       unused += usage.unused(node, slot);

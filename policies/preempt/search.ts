@@ -109,9 +109,12 @@ export class Search {
 
   /** The rule that allows a victim that is taken. */
   ruleFor(victim: Victim): Rule | undefined {
-    const [{ candidate, rules }, { selection }, { queue, specPriority }] = [this.preemptor, this, victim];
+    const { candidate, rules } = this.preemptor;
+    const { selection } = this;
+    const { queue, specPriority } = victim;
     if (queue === candidate.queue) return 'lowerPriority';
-    const [ours, theirs] = [sideOf(candidate.queue, queue), sideOf(queue, candidate.queue)];
+    const ours = sideOf(candidate.queue, queue);
+    const theirs = sideOf(queue, candidate.queue);
     if (rules.reclaim && selection.fitsBelow(ours)) return 'reclaim';
     if (rules.lowerPriorityBorrowers && specPriority < candidate.preemptorPriority) return 'lowerPriorityBorrowers';
     const outranks = queue.policy.preemption.lowerPriorityBorrowers && specPriority > candidate.preemptorPriority;
@@ -141,7 +144,8 @@ export class Search {
 
   /** The queues that a rule may let it take from now, each with what is wanted of it. Another must have borrowed that. */
   #sources(lacking: Cost): Map<Queue, Cost> {
-    const [{ candidate, rules, input }, { selection }] = [this.preemptor, this];
+    const { candidate, rules, input } = this.preemptor;
+    const { selection } = this;
     const sources = new Map<Queue, Cost>();
     for (const ours of candidate.queue.lineage) {
       const reclaims = rules.reclaim && selection.fitsBelow(ours);
@@ -226,7 +230,8 @@ export class Search {
         retry.retryAt = Math.min(retry.retryAt, safeUntil);
         continue;
       }
-      const [disruptions, isUnconfirmed] = [input.budgets.disruptionsOf(members), members.some((one) => one.release)];
+      const disruptions = input.budgets.disruptionsOf(members);
+      const isUnconfirmed = members.some((one) => one.release);
       if (isUnconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('disruptionBudgets');
       if (!isUnconfirmed && allows(input.underWay, disruptions)) yield victim;
     }
@@ -260,7 +265,8 @@ export class Search {
 
   /** Whether the preemptor would borrow this queue's own quota. The victims' replacements could then take it straight back. */
   #borrowsFrom(other: Queue): boolean {
-    const [{ queue, rise }, { after }] = [this.preemptor.candidate, this.selection];
+    const { queue, rise } = this.preemptor.candidate;
+    const { after } = this.selection;
     const side = sideOf(queue, other);
     const takesOwn = (slot: Slot): boolean => after.unused(other, slot) > max(0n, after.available(other, slot));
     return other !== queue && [...rise.keys()].some((slot) => after.borrowed(side, slot) > 0n && takesOwn(slot));

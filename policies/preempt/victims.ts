@@ -124,7 +124,8 @@ function* extrasOf(charged: GroupInQueue, released: Cost): Generator<Victim, und
 /** What could be taken of one group. It costs the same to work out however many members the group has. */
 export function victimsIn(charged: GroupInQueue): Victim[] {
   const { group, census, podSets, planned, price } = charged;
-  const [reserving, running] = [podSets.filter(({ state }) => state === 'reserving'), group.in('running')];
+  const reserving = podSets.filter(({ state }) => state === 'reserving');
+  const running = group.in('running');
   const others = podSets.filter(({ state }) => state !== 'reserving');
   const released = reserving.length === 0 ? planned.total : new GroupCharge(others, price, 'planned').total;
   const reservation =

@@ -56,17 +56,26 @@ export interface Part extends PartHead {
 }
 
 /** A new part takes the place of the oldest, so 11,000 runs or more are kept. */
-export const [PARTS, RUNS_A_PART] = [12, 1000];
+export const PARTS = 12;
+export const RUNS_A_PART = 1000;
 
 export const nameOfPart = (serial: number): string => `${HISTORY_CONFIGMAP}-${serial % PARTS}`;
 
 const owned = { kind: text, name: text, namespace: text, queue: text, user: text };
 const run = object(
   {
-    ...{ ...owned, id: text, group: text, pods: number, priority: number, nodes: list(text) },
+    ...owned,
+    id: text,
+    group: text,
+    pods: number,
+    priority: number,
+    nodes: list(text),
     resources: map(text),
     hours: map(number),
-    ...{ submittedAt: text, startedAt: text, endedAt: text, outcome: text },
+    submittedAt: text,
+    startedAt: text,
+    endedAt: text,
+    outcome: text,
   },
   {
     devicePods: number,

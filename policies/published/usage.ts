@@ -8,7 +8,8 @@ import { type UsageRecord } from '../order/history.ts';
 /** Stands for the users, or the queues, that were too small to keep apart. No queue can have this name. */
 export const OTHERS = '(others)';
 /** For the rows by user, and for each other part of the record. A ConfigMap holds 1 MiB. */
-const [USAGE_BYTES, SPLIT_BYTES] = [500 * 2 ** 10, 150 * 2 ** 10];
+const USAGE_BYTES = 500 * 2 ** 10;
+const SPLIT_BYTES = 150 * 2 ** 10;
 /** A pod may request any name. */
 const MOST_RESOURCES = 16;
 
@@ -75,7 +76,8 @@ function folded(queue: string, rows: readonly UsageRow[]): UsageRow {
     const totals = ensure(hours, name, (): number[] => []);
     for (const [ago, value] of days.entries()) totals[ago] = (totals[ago] ?? 0) + value;
   }
-  const [using, decayed] = [total('using'), total('decayed')];
+  const using = total('using');
+  const decayed = total('decayed');
   return { queue, user: OTHERS, using, decayed, halfLife: rows[0]?.halfLife, hours: Object.fromEntries(hours) };
 }
 

@@ -68,7 +68,8 @@ export class Recorder {
 
   /** Plays the first list in the order of time, so that its pods make the runs that they were. */
   listed(now: number): void {
-    const [found, live] = [this.#found, [...this.#stints.values()]];
+    const found = this.#found;
+    const live = [...this.#stints.values()];
     if (!found) return;
     this.#found = undefined;
     const starts = [...found, ...live].map((stint) => ({ stint, at: startOf(stint.pod), isEnd: false }));
@@ -104,7 +105,8 @@ export class Recorder {
   }
 
   #end(stint: Stint, at: number, wasFound = false): void {
-    const [{ pod, run }, ending] = [stint, endingOf(stint)];
+    const { pod, run } = stint;
+    const ending = endingOf(stint);
     this.#stints.delete(pod.uid);
     run?.remove(pod, ending, at);
     if (!run || run.live.size > 0) return;

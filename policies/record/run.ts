@@ -59,7 +59,8 @@ export class OpenRun {
 
   /** `wasListed` says that it was released before this replica started, so the member that it replaced may be gone unseen. */
   add(pod: PodRecord, wasListed: boolean): void {
-    const [{ uid, reserve, flavor, devices, groupSize }, at] = [pod, startOf(pod)];
+    const { uid, reserve, flavor, devices, groupSize } = pod;
+    const at = startOf(pod);
     const since = wasListed && this.#members++ < groupSize ? Math.min(at, this.#startedAt) : at;
     const charge = new Map(pod.requests);
     for (const [claim, cost] of devices?.shared ?? []) {
@@ -96,17 +97,24 @@ export class OpenRun {
     const { first } = this;
     const outcome = hasSucceeded ? 'Succeeded' : (this.#failure ?? ending.outcome);
     const used = [...this.#peak].filter(([name, amount]) => name !== 'pods' && amount > 0n).slice(0, MOST.resources);
-    const [limit, time] = [limitOf(first), (at: number): string => new Date(at).toISOString()];
+    const limit = limitOf(first);
+    const time = (at: number): string => new Date(at).toISOString();
     return {
-      ...{ id: idOf(last.uid), group: idOf(first.groupId ?? first.uid), ...ownedBy(first) },
+      id: idOf(last.uid),
+      group: idOf(first.groupId ?? first.uid),
+      ...ownedBy(first),
       flavor: [...this.#flavors].join() || undefined,
       pods: inUnits(this.#peak.get('pods')),
       devicePods: this.#devicePods || undefined,
       resources: Object.fromEntries(used.map(([name, amount]) => [name, formatQuantity(amount, name)])),
       hours: Object.fromEntries(used.map(([name]) => [name, Number((this.#hours.get(name) ?? 0).toPrecision(5))])),
-      ...{ nodes: [...this.#nodes].sort(), priority: first.priority, topology: topologyOf(first) },
+      nodes: [...this.#nodes].sort(),
+      priority: first.priority,
+      topology: topologyOf(first),
       limitSeconds: limit < Infinity ? limit / 1000 : undefined,
-      ...{ submittedAt: time(this.#submittedAt), startedAt: time(this.#startedAt), endedAt: time(this.#at) },
+      submittedAt: time(this.#submittedAt),
+      startedAt: time(this.#startedAt),
+      endedAt: time(this.#at),
       ...(ending.outcome === 'Interrupted' ? ending : { outcome }),
     };
   }

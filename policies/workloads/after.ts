@@ -17,7 +17,8 @@ export function kindAwaitedAs(entry: string): Kind | undefined {
 export function parseAfter(text = ''): string[] {
   const entries = text.split(/[\s,]+/).filter(Boolean);
   const named = entries.map((entry) => {
-    const [kind, [, name, extra]] = [kindAwaitedAs(entry), entry.split('/')];
+    const kind = kindAwaitedAs(entry);
+    const [, name, extra] = entry.split('/');
     return kind && name && extra === undefined ? formatWorkload({ kind: kind.name, name }) : entry;
   });
   return [...new Set(named)];

@@ -19,7 +19,9 @@ export const appWrapper: Kind = {
         at(value, 'metadata') === undefined
           ? undefined
           : { labels: mapOf(value, 'labels'), annotations: mapOf(value, 'annotations') };
-      const [apiVersion, kind, spec] = [textAt(value, 'apiVersion'), textAt(value, 'kind'), at(value, 'spec')];
+      const apiVersion = textAt(value, 'apiVersion');
+      const kind = textAt(value, 'kind');
+      const spec = at(value, 'spec');
       return { path: `/spec/components/${index}/template`, workload: { apiVersion, kind, metadata, spec } };
     }),
   gangs: (_, wrapped) => [{ members: wrapped, groupBy: NAME }],

@@ -98,7 +98,8 @@ function sharesGroup(templates: FirstPods['templates']): boolean {
 /** Nothing, for a workload that cannot be parked. One that another has made is left to that, unless a schedule made it. */
 export function firstPodsOf(workload: Workload): FirstPods | undefined {
   const { apiVersion = '', metadata = {} } = workload;
-  const [kind, maker] = [kindOf(workload), controllerOf(metadata)];
+  const kind = kindOf(workload);
+  const maker = controllerOf(metadata);
   if (!kind?.suspension || (maker && kindOf(maker)?.runs !== 'onSchedule')) return undefined;
   const templates = firstStageOf(kind, workload)
     .filter(({ template, count }) => template !== undefined && Number.isSafeInteger(count) && count > 0)

@@ -20,7 +20,8 @@ function refIn(pod: ObjectMeta): PodRecord['workloadRef'] {
 
 /** From the pod alone, so that it needs no right to read an owner. A pod that stands for itself has none. */
 export function workloadIn(pod: ObjectMeta, ref = refIn(pod)): WorkloadName | undefined {
-  const [named, group] = [ref ?? controllerOf(pod), pod.labels?.[GROUP]];
+  const named = ref ?? controllerOf(pod);
+  const group = pod.labels?.[GROUP];
   return named ? { kind: named.kind, name: named.name } : group ? { kind: 'Group', name: group } : undefined;
 }
 
@@ -38,7 +39,8 @@ export function membershipOf(pod: ObjectMeta): Membership {
   const workloadRef = refIn(pod);
   const kind = workloadRef && kindNamed(workloadRef.kind);
   const scope = `${pod.namespace ?? ''}/${pod.labels?.[QUEUE] ?? ''}`;
-  const [ordinal, template] = [kind?.ordinalOnPod?.(pod), kind?.revisionOnPod?.(pod)];
+  const ordinal = kind?.ordinalOnPod?.(pod);
+  const template = kind?.revisionOnPod?.(pod);
   const replica = ordinal === undefined ? undefined : { ordinal, size: Number(kind?.sizeOnPod?.(pod)) || undefined };
   const group = groupOf(pod, scope, replica);
   // A group that people name can span revisions.
@@ -52,7 +54,8 @@ export function membershipOf(pod: ObjectMeta): Membership {
  * workload that is created again. A JobSet's key has its UID already, and its Jobs get new ones at each restart.
  */
 export function lastingIdOf(pod: ObjectMeta): string | undefined {
-  const [{ group, workloadRef }, owner] = [membershipOf(pod), controllerOf(pod)];
+  const { group, workloadRef } = membershipOf(pod);
+  const owner = controllerOf(pod);
   if (!workloadRef || !owner || pod.labels?.[GROUP] !== undefined) return undefined;
   return derivedId(`${group.key} ${owner.kind === workloadRef.kind || owner.kind !== 'Job' ? owner.uid : ''}`);
 }

@@ -112,7 +112,8 @@ export function recordOf(pod: Pod, parts = new Parts()): PodRecord {
   const { priority: specPriority = 0, terminationGracePeriodSeconds = 30 } = spec;
   const terms = readTerms(annotations, true);
   const { group, workload, workloadRef, replica, revision } = membershipOf(metadata);
-  const [gated, isLone] = [gates.includes(GATE), group.kind === 'lone'];
+  const gated = gates.includes(GATE);
+  const isLone = group.kind === 'lone';
   const [node, expectedOn] = gated ? [] : whereIs(pod);
   const outcome = outcomeOf(pod);
   const requests = parts.amounts.share(effectiveRequests(pod, lenientQuantity));

@@ -129,7 +129,8 @@ function waitOf(
   isNew: boolean,
 ): Pick<WorkloadRecord, 'parked' | 'firstPods' | 'after'> {
   const annotations = (canPark && workload.metadata?.annotations) || {};
-  const [parked, all] = [PARKED in annotations, parseAfter(annotations[AFTER])];
+  const parked = PARKED in annotations;
+  const all = parseAfter(annotations[AFTER]);
   return {
     parked,
     firstPods: parked || isNew ? firstPodsOf(workload) : undefined,
@@ -143,7 +144,8 @@ export function workloadRecordOf(kind: Kind, listed: Workload): WorkloadRecord {
   const { metadata = {} } = workload;
   const { namespace = '', name = '', uid = '', annotations = {}, creationTimestamp = '' } = metadata;
   const labelled = [workload, ...templatesOf(workload).map(({ value }) => value)];
-  const [state, hasStatus] = [stateOf(kind, workload), entriesOf(workload.status).length > 0];
+  const state = stateOf(kind, workload);
+  const hasStatus = entriesOf(workload.status).length > 0;
   const queue = labelled.map((one) => mapOf(one, 'labels')?.[QUEUE]).find(Boolean);
   const isNew = state === 'active' && !hasStatus && (queue ?? annotations[USER]) !== undefined;
   return {

@@ -23,7 +23,8 @@ function memoryOf(spec: unknown, role: Role): number {
   const setting = (name: string): string | undefined => textAt(spec, role, name) ?? conf(spec, `${role}.${name}`);
   const isJvm = !['Python', 'R'].includes(textAt(spec, 'type') ?? '');
   const factor = Number(setting('memoryOverheadFactor') ?? textAt(spec, 'memoryOverheadFactor')) || (isJvm ? 0.1 : 0.4);
-  const [heap, overhead] = [mebibytes(setting('memory') ?? '1g'), setting('memoryOverhead')];
+  const heap = mebibytes(setting('memory') ?? '1g');
+  const overhead = setting('memoryOverhead');
   const own = heap + (overhead ? mebibytes(overhead) : Math.max(Math.floor(heap * factor), LEAST_OVERHEAD_MIB));
   if (role === 'driver') return own;
   const python = textAt(spec, 'type') === 'Python' ? conf(spec, 'executor.pyspark.memory') : undefined;
@@ -37,7 +38,8 @@ function podSpecOf(spec: unknown, role: Role): PodSpec {
     conf(spec, `kubernetes.${role}.request.cores`) ??
     textAt(spec, role, 'cores') ??
     conf(spec, `${role}.cores`);
-  const [gpu, gpus] = [textAt(spec, role, 'gpu', 'name'), textAt(spec, role, 'gpu', 'quantity')];
+  const gpu = textAt(spec, role, 'gpu', 'name');
+  const gpus = textAt(spec, role, 'gpu', 'quantity');
   const requests = { cpu: cpu ?? '1', memory: `${memoryOf(spec, role)}Mi`, ...(gpu && gpus && { [gpu]: gpus }) };
   return { containers: [{ name: '', resources: { requests } }, ...containersOf(at(spec, role, 'sidecars'))] };
 }

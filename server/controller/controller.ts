@@ -146,7 +146,8 @@ export class Controller {
       identity: `${hostname()}_${randomUUID()}`,
       annotations: () => this.#lagOfAnswers(),
       onChange: (holds) => {
-        [this.#holdsLease, this.#muteSince] = [holds, Infinity];
+        this.#holdsLease = holds;
+        this.#muteSince = Infinity;
         void this.#takeRole().then(changed);
       },
     });

@@ -28,7 +28,8 @@ const freshForMs = 60_000;
 const pooling = { keepAlive: true, timeout: 60_000 };
 
 async function authorityOf(cluster: Fields): Promise<Buffer | undefined> {
-  const [file, data] = [textOf(cluster['certificate-authority']), textOf(cluster['certificate-authority-data'])];
+  const file = textOf(cluster['certificate-authority']);
+  const data = textOf(cluster['certificate-authority-data']);
   if (file) return readFile(file);
   return data ? Buffer.from(data, 'base64') : undefined;
 }

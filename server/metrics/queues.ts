@@ -26,7 +26,10 @@ function byQueue(
   label?: string,
 ): Family<Sample> {
   return {
-    ...{ name, type: 'gauge', help, labelNames: label === undefined ? ['queue'] : ['queue', label] },
+    name,
+    type: 'gauge',
+    help,
+    labelNames: label === undefined ? ['queue'] : ['queue', label],
     *series({ queues, at }) {
       for (const queue of queues) {
         const found = values(queue, at);

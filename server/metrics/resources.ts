@@ -25,7 +25,10 @@ export const RESOURCE_METRICS = (
     ['podgate_resource_seconds_total', 'counter', 'spent', 'Usage multiplied by time.'],
   ] as const
 ).map(([name, type, field, help]): Family<Sample> => ({
-  ...{ name, type, help, labelNames: ['queue', 'resource', 'flavor'] },
+  name,
+  type,
+  help,
+  labelNames: ['queue', 'resource', 'flavor'],
   *series({ queues, meters }) {
     for (const share of sharesOf(queues)) {
       const { queue, resource, flavor } = share;

@@ -55,7 +55,8 @@ export class BodyReader {
   #collect(request: IncomingMessage, response: ServerResponse): Promise<Buffer> {
     const chunks: Buffer[] = [];
     const values = new ValueCounter();
-    let [bytes, share] = [0, 0];
+    let bytes = 0;
+    let share = 0;
     const hold = (weight: number): void => {
       this.#held += weight - share;
       share = weight;

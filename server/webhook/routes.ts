@@ -59,7 +59,8 @@ const tooManyPods = (pods: number): Refusal =>
 export function addReviewRoutes(app: FastifyInstance<Server>, controller: Controller): void {
   const { engine, install, context } = controller;
   const ids = new GroupIds(() => engine.view());
-  const [users, newcomers] = [new Users(context), new Newcomers()];
+  const users = new Users(context);
+  const newcomers = new Newcomers();
 
   function route<T extends Request>(path: string, read: ReviewReader<T>, handle: Handler<T>): void {
     app.post(path, async ({ body }) => {

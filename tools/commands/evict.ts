@@ -104,7 +104,8 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const home = await homeOf(client, options);
   const { policyText } = await readPublished(client, home);
   if (policyText === undefined) throw new Error('No policy is in force. Apply one, and run the command again.');
-  const [written, now] = [parsePolicy(policyText), Date.now()];
+  const written = parsePolicy(policyText);
+  const now = Date.now();
   const policy = withWindows(written, spansAt(written, now), now);
   const all = await managedPods(client, home, namespace);
   const inQueue = drainOf(policy, options, all, await namespacesFor(client, policy));
@@ -115,7 +116,8 @@ async function drain(client: KubeClient, options: EvictOptions): Promise<void> {
   const ending = new Set(workloads.flatMap(({ ref, endsWithItsPods }) => (endsWithItsPods ? ref.key : [])));
   const budgetsPath = resourcePath('policy/v1/poddisruptionbudgets', { namespace });
   const budgets = await ifAllowed(client.list<PodDisruptionBudget>(budgetsPath));
-  const [interrupt, addUp] = [interrupterFor(client, dryRun), withinBudgets(budgets ?? [])];
+  const interrupt = interrupterFor(client, dryRun);
+  const addUp = withinBudgets(budgets ?? []);
   const results = new Map<string, Outcome>();
   const note = ({ uid, namespace, name, queue }: PodRecord, result: Result): unknown =>
     results.set(uid, { namespace, name, queue: results.get(uid)?.queue ?? queue, ...result });

@@ -69,7 +69,8 @@ async function report(client: KubeClient, options: ListOptions): Promise<void> {
   const isUsers = (name: string): boolean => user === undefined || [name, shortUser(name)].includes(user);
   const pods = found.pods.filter((pod) => isUsers(pod.user));
   const all = workOf(pods, answers, found.workloads).filter((item) => isUsers(item.user));
-  const [status, nodes] = [published?.status, node === undefined ? undefined : await nodesNamed(client, node)];
+  const status = published?.status;
+  const nodes = node === undefined ? undefined : await nodesNamed(client, node);
   const rows = (queue === undefined ? all : inQueue(queue, all, status))
     .filter((item) => (!waiting || isWaiting(item)) && (!running || item.running.length > 0))
     .filter((item) => !nodes || item.running.some((pod) => nodes.has(pod.node ?? '')))

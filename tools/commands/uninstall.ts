@@ -49,7 +49,8 @@ async function remove(client: KubeClient, { path, uid }: OwnWebhooks, dryRun: bo
 /** No leader will come to give a pod back to its Job, or to resume what podgate has suspended. */
 async function undoInterruptions(client: KubeClient): Promise<void> {
   const api = new WorkloadApi(client);
-  const [interrupter, edits] = [new Interrupter(api, () => 0), new WorkloadEdits(api)];
+  const interrupter = new Interrupter(api, () => 0);
+  const edits = new WorkloadEdits(api);
   const kinds = KINDS.filter((kind) => kind.interrupt);
   for (const deadline = Date.now() + STOPPING_MS; ;) {
     const stamped = await listPods(client, { query: { labelSelector: QUEUE } }, (pod) => !!pod.interruptedBy);

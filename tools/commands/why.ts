@@ -49,16 +49,25 @@ async function answersFor(
   return all.map(({ pod, answer }): SharedAnswer => {
     const { reason, figures, remedy, unlimited, ...rest } = asked.length === 1 ? forOnePod(answer) : answer;
     const { place, placeAfter, startsBy, firstStartsBy, noEstimate, reservedNodes } = rest;
-    const [event, endsAt] = [events.get(subjectOf(pod)), reader.endOf(pod)];
+    const event = events.get(subjectOf(pod));
+    const endsAt = reader.endOf(pod);
     const isTold =
       (event?.reason === reason || event?.message?.includes(` as ${reason}: `) === true) &&
       event.message !== undefined &&
       event.message !== figures;
     return {
       ...(pod.standIn ? { pods: [], parkedPods: pod.standIn.count } : { pods: [pod.name] }),
-      ...{ queue: pod.queue || answer.queue, gated: isHeldBack(pod), reason },
+      queue: pod.queue || answer.queue,
+      gated: isHeldBack(pod),
+      reason,
       figures: isTold ? `${figures}; last Event: ${event.message}` : figures,
-      ...{ remedy, place, placeAfter, reservedNodes, startsBy, firstStartsBy, noEstimate },
+      remedy,
+      place,
+      placeAfter,
+      reservedNodes,
+      startsBy,
+      firstStartsBy,
+      noEstimate,
       unlimited: unlimited?.flatMap(({ id }) => workloads.get(id) ?? []),
       endsAt: endsAt < Infinity ? timeOf(endsAt) : undefined,
     };
@@ -79,7 +88,8 @@ async function askedAbout(client: KubeClient, namespace: string, target: Target)
 
 export async function why(target: Target, options: WhyOptions): Promise<void> {
   await withClient(options, async (client) => {
-    const [{ namespace = client.namespace }, home] = [options, homeOf(client, options)];
+    const { namespace = client.namespace } = options;
+    const home = homeOf(client, options);
     const find = (): Promise<Asked[]> => askedAbout(client, namespace, target);
     const recordsIn = (asked: readonly Asked[]): PodRecord[] => asked.map(({ pod }) => pod);
     const { found, answers: reader, notes } = await withAnswers(client, home, find, recordsIn);

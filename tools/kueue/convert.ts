@@ -109,7 +109,8 @@ function policyOf(
   const quotas = new Map<Subject, Quotas>(trees.flatMap((tree) => [...quotasIn(tree, steers, note)]));
   const names = namesFor<Subject & { name: string }>([...queues, ...cohorts.values()], note);
   const entry = (member: Subject & { name: string; above?: string }, settings: object): [unknown, object] => {
-    const [cohort, own] = [cohorts.get(member.above ?? ''), quotas.get(member)];
+    const cohort = cohorts.get(member.above ?? '');
+    const own = quotas.get(member);
     const listed = own?.flavors?.map((each) => ({ ...each, name: flavors.get(each.name)?.key }));
     return [names.get(member), { parent: cohort && names.get(cohort), ...settings, ...own, flavors: listed }];
   };

@@ -29,7 +29,8 @@ function mappingsIn(found: readonly Found[], note: Note): Map<string, string> {
   for (const { source, object } of found.filter(isConfiguration)) {
     const subject = { source, title: 'Configuration' };
     for (const mapping of valuesOf(at(object, 'resources', 'deviceClassMappings'))) {
-      const [name, classes] = [at(mapping, 'name'), at(mapping, 'deviceClassNames')];
+      const name = at(mapping, 'name');
+      const classes = at(mapping, 'deviceClassNames');
       if (!isText(name) || !Array.isArray(classes) || !classes.every(isText))
         throw faultIn(subject, 'each of resources.deviceClassMappings needs a name and a list of deviceClassNames.');
       if (valuesOf(at(mapping, 'sources')).length > 0) {

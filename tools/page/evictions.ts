@@ -23,7 +23,8 @@ export async function evictionsOf(client: KubeClient, id: string, pods: readonly
   const parts = pods.flatMap(({ name, owner }) => [{ kind: 'Pod', name }, ...(owner ? [owner] : [])]);
   const own = new Set([workload, ...parts].map(formatWorkload));
   const owners = pods.flatMap(({ owner }) => owner ?? []);
-  const [names, uids] = [new Set(owners.map(formatWorkload)), new Set(owners.map(({ uid }) => uid))];
+  const names = new Set(owners.map(formatWorkload));
+  const uids = new Set(owners.map(({ uid }) => uid));
   // Events outlive a Job, and the next one may take its name.
   const isOfNamesake = ({ involvedObject: { kind = '', name = '', uid = '' } }: Wire<CoreV1Event>): boolean =>
     names.has(formatWorkload({ kind, name })) && !uids.has(uid);
@@ -40,7 +41,8 @@ export async function evictionsOf(client: KubeClient, id: string, pods: readonly
       }): EvictionRow => ({
         at: Date.parse(lastTimestamp ?? metadata.creationTimestamp ?? ''),
         about: formatWorkload({ kind, name }),
-        ...{ reason, message },
+        reason,
+        message,
       }),
     );
   const evicted = rows.filter(({ about }) => own.has(about));

@@ -131,13 +131,13 @@ export class Feed {
     const { isDown } = this.#delay;
     this.#checkFreshness();
     return {
-      ...{ now: Date.now(), startedAt: this.#startedAt, readAt: this.#freshness.readAt },
-      ...{
-        cluster: this.client.server,
-        scope: this.#scope,
-        queues: withBudgets(this.#queues, this.#status, Date.now()),
-        history: this.#history.of(queue),
-      },
+      now: Date.now(),
+      startedAt: this.#startedAt,
+      readAt: this.#freshness.readAt,
+      cluster: this.client.server,
+      scope: this.#scope,
+      queues: withBudgets(this.#queues, this.#status, Date.now()),
+      history: this.#history.of(queue),
       outage: this.#freshness.outage ?? (this.#interrupted ? 'The API server does not answer.' : undefined),
       noLeader: isDown ? delay : undefined,
       notice: [!isDown && delay, this.#notice, this.#answering.get().notice].filter(Boolean).join(' ') || undefined,
@@ -197,7 +197,8 @@ export class Feed {
     try {
       const status = configMap && json !== undefined ? statusIn(configMap) : NO_STATUS;
       if (!status) throw new Error('it is in another format');
-      [this.#status, this.#queues] = [status, treeOf(status)];
+      this.#status = status;
+      this.#queues = treeOf(status);
       this.#windows = withEnded(this.#windows, status.windows ?? [], Date.now());
       for (const { name, isLeaf } of this.#queues) if (isLeaf) this.#coloured.queue.add(name);
       if (text !== undefined && text !== this.#policy?.text) this.#followPolicy(text);
@@ -226,7 +227,8 @@ export class Feed {
 
   /** It looks before it moves `readAt` on, so that a process that was suspended also finds its gap. */
   #checkFreshness(): void {
-    const [freshness, now] = [this.#freshness, Date.now()];
+    const freshness = this.#freshness;
+    const now = Date.now();
     const isOld = (): boolean => freshness.isOld(now) || freshness.outage !== undefined;
     if (isOld() && !this.#interrupted) {
       this.#interrupted = true;

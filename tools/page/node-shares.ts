@@ -24,7 +24,8 @@ export const holderOf = (item: WorkItem): Holder => ({
 
 /** A pod that podgate does not manage. Nothing, unless it holds room on a node. */
 export function unmanagedOf(pod: Pod): PodOnNode | undefined {
-  const [outsider, { name = '', namespace = '' } = {}] = [outsiderOf(pod, false), pod.metadata];
+  const outsider = outsiderOf(pod, false);
+  const { name = '', namespace = '' } = pod.metadata ?? {};
   return (
     outsider && { ...outsider, queue: '', id: '', title: `pod/${name} in namespace ${namespace}`, isPinned: false }
   );

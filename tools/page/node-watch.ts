@@ -37,7 +37,8 @@ export class NodeWatch {
   }
 
   async #start(): Promise<void> {
-    const [nodes, outsiders] = [new Map<string, NodeRecord>(), new Map<string, PodOnNode | undefined>()];
+    const nodes = new Map<string, NodeRecord>();
+    const outsiders = new Map<string, PodOnNode | undefined>();
     const watches = [
       new Watcher<KubeNode>({
         ...this.context(),

@@ -92,16 +92,23 @@ export function nodeMapOf(cluster: Cluster, { nodeResource: wanted, nodePage, se
   const devices = new Set(amounts.flatMap((takes) => takes.map(([name]) => name).filter(isDevice)));
   const resources = [...[...devices].sort(), 'cpu', 'memory'];
   const resource = resources.includes(wanted) ? wanted : (resources[0] ?? 'cpu');
-  const [shares, reserved] = [sharesByNode(pods, resource), reservationsByNode(cluster)];
-  const [flavors, shorten] = [[...cluster.policy.flavors.values()], shortener([...cluster.nodes.keys()])];
+  const shares = sharesByNode(pods, resource);
+  const reserved = reservationsByNode(cluster);
+  const flavors = [...cluster.policy.flavors.values()];
+  const shorten = shortener([...cluster.nodes.keys()]);
   const rowOf = (node: NodeRecord): NodeRow => {
     const { name, allocatable, unusable } = node;
     const taint = unusable ? undefined : untoleratedTaint(node, flavors);
     const window = cluster.status.windows?.find(({ nodes }) => nodes && selects({ matchLabels: nodes }, node.labels));
     return {
       window: window && windowRowOf(window),
-      ...{ name, shortName: shorten(name), rack: rackOf(node, cluster.policy), total: amountIn(allocatable, resource) },
-      ...{ shares: shares.get(name) ?? [], reservedFor: reserved.get(name) ?? [], taint },
+      name,
+      shortName: shorten(name),
+      rack: rackOf(node, cluster.policy),
+      total: amountIn(allocatable, resource),
+      shares: shares.get(name) ?? [],
+      reservedFor: reserved.get(name) ?? [],
+      taint,
       closed: taint === undefined ? (unusable ?? (window?.open ? 'kept free' : undefined)) : 'tainted',
     };
   };
@@ -114,8 +121,14 @@ export function nodeMapOf(cluster: Cluster, { nodeResource: wanted, nodePage, se
   const rows = pages[page - 1] ?? [];
   const racks = groupBy(offering, ({ rack }) => rack);
   return {
-    ...{ rows, page, pages: Math.max(1, pages.length), total: offering.length, found: found.length },
-    ...{ resource, resources, room: roomOn(offering) },
+    rows,
+    page,
+    pages: Math.max(1, pages.length),
+    total: offering.length,
+    found: found.length,
+    resource,
+    resources,
+    room: roomOn(offering),
     racks: [...new Set(rows.map(({ rack }) => rack))].map((name) => ({ name, ...roomOn(racks.get(name) ?? []) })),
   };
 }

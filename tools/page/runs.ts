@@ -23,14 +23,21 @@ interface RunQuestion {
 
 function rowOf(run: Run): RunRow & { text: string } {
   const { namespace, kind, name, queue, user, pods, nodes, outcome } = run;
-  const [title, ending] = [formatWorkload(run), endingOf(run)];
+  const title = formatWorkload(run);
+  const ending = endingOf(run);
   return {
-    ...{ id: `${namespace}/${kind}/${name}`, title, namespace, queue, user, pods, nodes: [...nodes], outcome, ending },
-    ...{
-      submittedAt: Date.parse(run.submittedAt),
-      startedAt: Date.parse(run.startedAt),
-      endedAt: Date.parse(run.endedAt),
-    },
+    id: `${namespace}/${kind}/${name}`,
+    title,
+    namespace,
+    queue,
+    user,
+    pods,
+    nodes: [...nodes],
+    outcome,
+    ending,
+    submittedAt: Date.parse(run.submittedAt),
+    startedAt: Date.parse(run.startedAt),
+    endedAt: Date.parse(run.endedAt),
     text: [
       `${namespace}/${name} ${namespace}/${title}`,
       queue,
@@ -55,7 +62,8 @@ export class RunReader {
   list({ queues, search, workload, runPage }: RunQuestion): RunList | Absent {
     if (performance.now() > this.#readAt + POLL_MS) void this.read();
     if ('note' in this.#record) return this.#record;
-    const [{ rows, dropped }, words] = [this.#record, new Search(search)];
+    const { rows, dropped } = this.#record;
+    const words = new Search(search);
     const found = rows.filter(({ id, queue, text }) =>
       workload ? id === workload : (queues?.has(queue) ?? true) && (words.isEmpty || words.isIn(text)),
     );

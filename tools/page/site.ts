@@ -42,14 +42,17 @@ function choicesIn(url: string): Choices {
   const page = (key: string): number => Math.max(1, parseInt(text(key), 10) || 1);
   const days = parseInt(text('useDays'), 10);
   return {
-    ...{ search: text('search'), queue: text('queue'), reason: text('reason'), workload: text('workload') },
-    ...{
-      page: page('page'),
-      runningPage: page('runningPage'),
-      memberPage: page('memberPage'),
-      runPage: page('runPage'),
-    },
-    ...{ nodePage: page('nodePage'), nodeResource: text('nodeResource'), useResource: text('useResource') },
+    search: text('search'),
+    queue: text('queue'),
+    reason: text('reason'),
+    workload: text('workload'),
+    page: page('page'),
+    runningPage: page('runningPage'),
+    memberPage: page('memberPage'),
+    runPage: page('runPage'),
+    nodePage: page('nodePage'),
+    nodeResource: text('nodeResource'),
+    useResource: text('useResource'),
     useDays: days > 0 ? Math.min(days, KEPT_DAYS) : undefined,
     by: text('by') === 'user' ? 'user' : 'queue',
   };

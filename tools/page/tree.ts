@@ -50,7 +50,10 @@ export function treeOf({ queues }: Status): QueueRow[] {
 export function withBudgets(rows: QueueRow[], { queues }: Status, now: number): QueueRow[] {
   const byQueue = new Map(queues.map(({ name, budgets }) => [name, budgets]));
   const shown = ({ resource, per, hours, until, ...rest }: BudgetStatus): Budget => ({
-    ...{ resource, per, hours, until: Date.parse(until) },
+    resource,
+    per,
+    hours,
+    until: Date.parse(until),
     left: Math.max(0, leftAt(rest, now)),
   });
   return rows.map((row) => ({ ...row, budgets: byQueue.get(row.name)?.map(shown) ?? [] }));

@@ -53,7 +53,8 @@ export function useByDay({ at, rows }: UsageRecord, question: UseQuestion): UseB
   const length = range ?? Math.max(LEAST_DAYS, ...[...totals.values()].map((days) => days.length));
   const agos = Array.from({ length }, (_, index) => length - 1 - index);
   return {
-    ...{ resource, resources },
+    resource,
+    resources,
     days: agos.map((ago) => (Math.floor(at / DAY_MS) - ago) * DAY_MS),
     series: largestFirst().map(([name, days]) => ({ name, hours: agos.map((ago) => days[ago] ?? 0) })),
   };

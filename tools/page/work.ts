@@ -106,7 +106,8 @@ export class Work {
 
   /** The members that the search finds come first. */
   viewOf(id: string, text: string, page: number): WorkloadView {
-    const [search, parts] = [this.#search(text), this.#partsOf(id)];
+    const search = this.#search(text);
+    const parts = this.#partsOf(id);
     const found = new Set(parts.flatMap((item) => search.membersOf(item)));
     const members = this.podsOf(id).map((pod): MemberRow => ({
       name: pod.name,
@@ -170,13 +171,19 @@ export class Work {
       Infinity,
     );
     return {
-      ...{ id: idOf(item), title: formatWorkload(item), namespace, queue, since },
+      id: idOf(item),
+      title: formatWorkload(item),
+      namespace,
+      queue,
+      since,
       user: users.slice(0, SHOWN.users).join(', ') + (users.length > SHOWN.users ? ', …' : ''),
       stray: isQueueKnown && this.known.policy?.queues.has(queue) === false,
       running: running.length,
       waiting: countAll(waiting),
       parked: isParked(item),
-      ...{ priority, size: sizeOf(requests), held: sizeOf(held) },
+      priority,
+      size: sizeOf(requests),
+      held: sizeOf(held),
       releasedAt: running.length > 0 ? releasedAt : undefined,
       why: why && whyOf(why),
       trouble: trouble && running.length > 0 ? whyOf(trouble) : undefined,

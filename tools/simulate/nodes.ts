@@ -47,7 +47,8 @@ function refuseShape({ refuse }: Source, error: ErrorObject): never {
   const where = path.join('.') || 'the file';
   const param = (name: string): string => String(error.params[name]);
   if (error.keyword === 'additionalProperties') {
-    const [key, known] = [param('additionalProperty'), validKeysOf(error)];
+    const key = param('additionalProperty');
+    const known = validKeysOf(error);
     const hint = didYouMean(key, known) || ` Valid keys: ${listOf(known)}.`;
     return refuse([...path, key], `unknown key ${quote(key)} in ${where}.${hint}`, 'key');
   }

@@ -63,8 +63,14 @@ const NEVER_ENDS = wait(
 );
 
 const attemptAt = (job: Job, queue: string, queuedAt: number): Attempt => ({
-  ...{ job, queue, queuedAt, releasedAt: undefined, endedAt: undefined },
-  ...{ evicted: false, outOfTime: false, stuck: undefined },
+  job,
+  queue,
+  queuedAt,
+  releasedAt: undefined,
+  endedAt: undefined,
+  evicted: false,
+  outOfTime: false,
+  stuck: undefined,
 });
 
 /** A row has no namespace, so every queue is opened to all of them. */
@@ -209,7 +215,8 @@ export function replay(
   const owners = new Owners(policy, start, nodes, needsOfJobs(policy, nodes ? jobs : []));
   const ends = policy.windows.flatMap(({ starts, lasts }) => (typeof starts === 'number' ? starts + lasts : []));
   const lastDate = largest([...ends, arrivals.at(-1)?.job.submit ?? 0], Number);
-  let [now, submitted] = [start, 0];
+  let now = start;
+  let submitted = 0;
   for (let step = 1; submitted < arrivals.length || owners.isBusy(lastDate); step++) {
     const next = arrivals[submitted];
     // What ends at an instant makes room before what is submitted then.

@@ -35,7 +35,8 @@ export function limitsOf({ quotas }: Tenant): Amounts {
   const limits = new Map<string, bigint>();
   for (const { spec } of quotas.filter((quota) => !isScoped(quota))) {
     for (const [key, text] of Object.entries(spec?.hard ?? {})) {
-      const [resource, amount] = [resourceOf(key), lenientQuantity(text)];
+      const resource = resourceOf(key);
+      const amount = lenientQuantity(text);
       if (resource !== undefined) limits.set(resource, min(amount, limits.get(resource) ?? amount));
     }
   }
@@ -56,7 +57,8 @@ export function quotaOf(tenants: readonly Tenant[]): Map<string, bigint> {
   );
   const total = (resource: string): bigint =>
     parts.reduce((sum, { limits, used }) => {
-      const [limit = 0n, use = 0n] = [limits.get(resource), used.get(resource)];
+      const limit = limits.get(resource) ?? 0n;
+      const use = used.get(resource) ?? 0n;
       return sum + (use <= limit ? limit : max(limit, roundedUp(resource, use)));
     }, 0n);
   return new Map([...resources].sort().map((resource) => [resource, total(resource)]));

@@ -54,7 +54,8 @@ export function tenantsByQueue(
   if (!namespaces) throw new Error('You may not list namespaces, from which the queues are made. Ask for that right.');
   const queues = new Map<string, Tenant[]>();
   const tenants = new Map<string | undefined, Tenant>();
-  const [system, unnamed]: [string[], string[]] = [[], []];
+  const system: string[] = [];
+  const unnamed: string[] = [];
   for (const { name, labels } of namespaces.toSorted((a, b) => compareText(a.name, b.name))) {
     const queue = by === undefined ? name : (valueOf(labels, by) ?? '');
     if (name === home || SYSTEM.some((pattern) => fitsPattern(pattern, name))) system.push(name);

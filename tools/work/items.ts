@@ -87,15 +87,24 @@ function itemOf(
 ): WorkItem {
   const [first] = pods;
   const workload = first.workloadRef && workloads.peek(first.workloadRef);
-  const [waiting, running] = [pods.filter(({ gated }) => gated), pods.filter(({ gated }) => !gated)];
+  const waiting = pods.filter(({ gated }) => gated);
+  const running = pods.filter(({ gated }) => !gated);
   const nexts = waiting.map((pod) => ({ pod, answer: reader.of(pod) }));
   const next = firstBy(nexts, (a, b) => placeOf(a) - placeOf(b));
   const submittedAt = workload?.submittedAt(first.group.kind === 'lone') ?? Infinity;
   const end = running.reduce((least, pod) => Math.min(least, reader.endOf(pod)), Infinity);
   const sample = next?.pod ?? first;
   return {
-    ...{ ...workloadOf(first), namespace: first.namespace, queue, user: first.user, waiting, running, next },
-    ...{ requests: chargeFor(pods), held: chargeFor(running), trouble: troubleOf(running, reader) },
+    ...workloadOf(first),
+    namespace: first.namespace,
+    queue,
+    user: first.user,
+    waiting,
+    running,
+    next,
+    requests: chargeFor(pods),
+    held: chargeFor(running),
+    trouble: troubleOf(running, reader),
     since: pods.reduce((least, { queuedAt }) => Math.min(least, queuedAt), submittedAt),
     priority: (workload?.termsFor(sample) ?? sample).priority,
     endsAt: end < Infinity ? end : undefined,
@@ -140,7 +149,8 @@ export function workOf(
     // One whose pods have finished by themselves is about to be over.
     if (ref && (deletedAt === undefined || !(outcome ?? gated))) withPods.set(ref.key, ref);
     if (outcome || (gated && deletedAt !== undefined)) continue;
-    const [{ kind, name }, queue] = [workloadOf(pod), reader.queueOf(pod)];
+    const { kind, name } = workloadOf(pod);
+    const queue = reader.queueOf(pod);
     const key = `${pod.namespace}/${queue}/${kind}/${name}`;
     const known = items.get(key);
     if (known) known.members.push(pod);

@@ -80,7 +80,8 @@ export class ProgramFinder {
     const staging = await mkdtemp(join(this.#cache, 'partial-'));
     const discard = (): Promise<void> => rm(staging, { recursive: true, force: true, maxRetries: 3 });
     this.#workspace.onClose(discard);
-    const [filled, home] = [join(staging, source.key), join(this.#cache, source.key)];
+    const filled = join(staging, source.key);
+    const home = join(this.#cache, source.key);
     const holdsProgram = (folder: string): boolean => isExecutable(join(folder, 'bin', file));
     try {
       await source.fill(filled);

@@ -202,7 +202,8 @@ export class Writer {
   async #evict(eviction: Eviction): Promise<Failure | undefined> {
     const { engine, leader } = this;
     const isGone = ({ uid }: PodRecord): boolean => engine.view().members.get(uid)?.beingEvicted === undefined;
-    const [{ victims, evictedFor }, id] = [eviction, this.#ids.get(eviction) ?? randomUUID()];
+    const { victims, evictedFor } = eviction;
+    const id = this.#ids.get(eviction) ?? randomUUID();
     this.#ids.set(eviction, id);
     try {
       const done = await this.#interrupter.interrupt(

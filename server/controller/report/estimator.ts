@@ -68,7 +68,8 @@ export class Estimator {
     if (roots.size === 0) this.#estimates.clear();
     else if (!this.#isBusy && this.#version !== this.source.version()) void this.#runAndRest(view, lines, roots);
     if (this.#running) await orLate(this.#running, PATIENCE_MS);
-    const [estimates, missing] = [this.#estimates, this.#isCutShort ? TOO_FAR : ('pending' as const)];
+    const estimates = this.#estimates;
+    const missing = this.#isCutShort ? TOO_FAR : ('pending' as const);
     return ({ queue }, uid) => (queue && roots.has(queue.root) ? (estimates.get(uid) ?? missing) : undefined);
   }
 
@@ -79,7 +80,8 @@ export class Estimator {
 
   async #runAndRest(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
     const began = performance.now();
-    [this.#isBusy, this.#version] = [true, this.source.version()];
+    this.#isBusy = true;
+    this.#version = this.source.version();
     clearTimeout(this.#idle);
     await (this.#running = this.#run(view, lines, roots).catch((error: unknown) => {
       if (this.#worker) this.context.log.warn({ cause: messageOf(error) }, 'Cannot estimate when work starts');
@@ -97,11 +99,13 @@ export class Estimator {
   }
 
   async #run(view: View, lines: Lines, roots: ReadonlySet<Queue>): Promise<void> {
-    const [policyText = '', now] = [this.source.policyText(), this.context.client.now()];
+    const policyText = this.source.policyText() ?? '';
+    const now = this.context.client.now();
     const mostPods =
       Math.max(LEAST_PODS, (PART_OF_SPARE * heapToSpare()) / BYTES_A_POD) - (await gradually(podsBeside(view, lines)));
     if (mostPods <= 0) {
-      [this.#estimates, this.#isCutShort] = [new Map<string, Estimate>(), true];
+      this.#estimates = new Map<string, Estimate>();
+      this.#isCutShort = true;
       return;
     }
     const inputs = await gradually(futureInputs(view, lines, roots, { mostPods, now }));
@@ -111,7 +115,8 @@ export class Estimator {
     const estimates = new Map<string, Estimate>();
     for (let part; (part = await this.#ask({ kind: 'take', count: A_MESSAGE.estimates })).length > 0;)
       for (const [uid, one] of part) estimates.set(uid, one);
-    [this.#estimates, this.#isCutShort] = [estimates, estimates.size >= mostPods];
+    this.#estimates = estimates;
+    this.#isCutShort = estimates.size >= mostPods;
   }
 
   #ask(order: Order): Promise<Reply> {

@@ -187,7 +187,12 @@ export class Events {
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix}` },
       involvedObject,
       source: { component: 'podgate' },
-      ...{ type, reason, message: message.slice(0, 1000), count: 1, firstTimestamp: time, lastTimestamp: time },
+      type,
+      reason,
+      message: message.slice(0, 1000),
+      count: 1,
+      firstTimestamp: time,
+      lastTimestamp: time,
     };
     try {
       await this.context.client.send({ method: 'POST', path: resourcePath('v1/events', { namespace }), body });

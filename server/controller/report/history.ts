@@ -90,7 +90,8 @@ export class HistoryKeeper {
         this.#outage.succeeded();
       } catch (error) {
         // A write with no answer may have been stored, so the record is read again.
-        [this.#stored, this.#restMs] = [undefined, RETRY_MS];
+        this.#stored = undefined;
+        this.#restMs = RETRY_MS;
         this.#outage.failed(error, mayWrite);
       }
     }));
@@ -124,7 +125,8 @@ export class HistoryKeeper {
 
   /** Writes one part, and returns how many runs that took. */
   async #append(stored: Stored): Promise<number> {
-    const [{ newest }, lost] = [stored, this.#lost];
+    const { newest } = stored;
+    const lost = this.#lost;
     const next: Part = { ...newest, serial: newest.serial + 1, before: newest.before + newest.runs.length, runs: [] };
     let base = newest.runs.length < RUNS_A_PART ? newest : next;
     for (let taken = this.#pending.slice(0, RUNS_A_PART - base.runs.length); ;) {
@@ -138,16 +140,15 @@ export class HistoryKeeper {
       await this.#put(stored, part, packed);
       const done = new Set(taken);
       this.#pending = this.#pending.filter((one) => !done.has(one));
-      [this.#lost, this.#restMs] = [
-        this.#lost - lost,
-        Math.min(RETRY_MS, Math.max(SOON_MS, packed.length / BYTES_A_MS)),
-      ];
+      this.#lost = this.#lost - lost;
+      this.#restMs = Math.min(RETRY_MS, Math.max(SOON_MS, packed.length / BYTES_A_MS));
       return taken.length;
     }
   }
 
   async #put(stored: Stored, part: Part, packed: Buffer): Promise<void> {
-    const [{ client, namespace }, name] = [this.context, nameOfPart(part.serial)];
+    const { client, namespace } = this.context;
+    const name = nameOfPart(part.serial);
     const resourceVersion = stored.versions.get(name);
     const metadata = { name, labels: OWN_LABELS, resourceVersion };
     const body = { metadata, binaryData: { [HISTORY_FILE]: packed.toString('base64') } };

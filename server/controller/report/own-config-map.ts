@@ -50,7 +50,9 @@ export class OwnConfigMap {
 
   /** Says whether it had to write. */
   async keep({ data, binaryData, annotations }: Contents): Promise<boolean> {
-    const [{ client, namespace }, { name }, stored] = [this.context, this, this.#stored];
+    const { client, namespace } = this.context;
+    const { name } = this;
+    const stored = this.#stored;
     const { metadata = {} } = stored ?? {};
     if (holds(stored?.data, data) && holds(stored?.binaryData, binaryData) && holds(metadata.annotations, annotations))
       return false;

@@ -82,7 +82,8 @@ function* chunksOf(
     let separator = '';
     chunk += `,${open}`;
     for (const item of items) {
-      [chunk, separator] = [chunk + separator + item, ','];
+      chunk = chunk + separator + item;
+      separator = ',';
       if (chunk.length < CHUNK_LENGTH) continue;
       yield chunk;
       chunk = '';

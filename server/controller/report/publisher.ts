@@ -26,7 +26,8 @@ export const HAS_USAGE = 'podgate.dev/has-usage';
 export const KINDS_IN_USE = 'podgate.dev/kinds';
 
 /** The leader may write the status at the same moment. */
-const [ANNOUNCE_TRIES, ANNOUNCE_AGAIN_MS] = [5, 100];
+const ANNOUNCE_TRIES = 5;
+const ANNOUNCE_AGAIN_MS = 100;
 
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 1_000_000;
@@ -94,7 +95,8 @@ export class Publisher {
   }
 
   async #flush(): Promise<void> {
-    [this.#surveyedFrom, this.#changedAt] = [this.#changedAt, undefined];
+    this.#surveyedFrom = this.#changedAt;
+    this.#changedAt = undefined;
     let restMs = EVERY_MS;
     try {
       restMs = this.source.mayWrite() ? await this.#publish() : EVERY_MS / 4;

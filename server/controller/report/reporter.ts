@@ -43,7 +43,8 @@ export class Reporter {
 
   /** It gives up at a new policy, or it would keep the old cache in memory beside the new. */
   async #report(view: View): Promise<Report | undefined> {
-    const [toReport, now] = [new WaitsToReport(), this.now()];
+    const toReport = new WaitsToReport();
+    const now = this.now();
     const isCurrent = (): boolean => this.engine.view().queues === view.queues;
     const lines = await gradually(linesOf(view, this.#survey(view, toReport, now), now));
     if (!isCurrent()) return undefined;

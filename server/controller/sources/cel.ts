@@ -10,7 +10,8 @@ import { parseQuantity, UNIT } from '../../../policies/pods/quantity.ts';
 /** For all the devices of one slice. Tenants write selectors too. */
 const MOST_MS = 250;
 
-const [withTimeLimit, context] = [new Script('work()'), createContext()];
+const withTimeLimit = new Script('work()');
+const context = createContext();
 
 const { BOOL, DOUBLE, INT, STRING } = CelScalar;
 
@@ -78,10 +79,8 @@ export type Selector = (driver: string, devices: readonly Device[]) => Matches;
 /** One that cannot be parsed, or has once taken too long, answers no more. */
 export function selectorOf(expression: string): Selector {
   const domains = domainsIn(expression);
-  let [program, isBroken]: [ReturnType<typeof plan<Record<string, typeof CelScalar.DYN>>> | undefined, boolean] = [
-    undefined,
-    false,
-  ];
+  let program: ReturnType<typeof plan<Record<string, typeof CelScalar.DYN>>> | undefined;
+  let isBroken = false;
 
   function evaluate(
     driver: string,

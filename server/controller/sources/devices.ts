@@ -141,7 +141,8 @@ export class DeviceSource {
   }
 
   #putClaim(kind: ClaimSource['kind'], { namespace, name }: Identity, object?: Partial<ResourceClaim>): void {
-    const [source, claim] = [{ kind, name }, object && claimRecordOf(object)];
+    const source = { kind, name };
+    const claim = object && claimRecordOf(object);
     const expressions = claim?.requests?.flatMap(({ selectors }) => selectors) ?? [];
     this.#selectors.put(claimKeyOf(namespace, source), expressions, { kind: 'deviceClaim', namespace, source, claim });
   }

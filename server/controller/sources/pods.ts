@@ -137,7 +137,8 @@ export class Pods {
     const { members } = this.engine.view();
     const before = members.get(pod.metadata?.uid ?? '')?.pod;
     const record = this.#put(pod);
-    const [latest, wasLive] = [members.get(record.uid)?.pod ?? record, before !== undefined && !before.outcome];
+    const latest = members.get(record.uid)?.pod ?? record;
+    const wasLive = before !== undefined && !before.outcome;
     this.recorder.put(latest, wasLive, disruptionIn(pod), this.context.client.now());
   }
 

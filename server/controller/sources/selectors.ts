@@ -66,7 +66,8 @@ export class DeviceSelectors {
   async #catchUp(): Promise<void> {
     const { selectorOf } = await import('./cel.ts');
     this.#isOutdated = false;
-    const [held, expressions] = [new Map(this.#held), new Set([...this.#expressions.values()].flat())];
+    const held = new Map(this.#held);
+    const expressions = new Set([...this.#expressions.values()].flat());
     const selectors = new Map([...expressions].map((one) => [one, this.#selectors.get(one) ?? selectorOf(one)]));
     const evaluated = await gradually(this.#evaluate(selectors));
     this.#selectors = selectors;
@@ -81,7 +82,8 @@ export class DeviceSelectors {
     const evaluated: [string, Slice][] = [];
 
     for (const [name, slice] of [...this.#slices]) {
-      const [{ driver, devices = [] }, { matches }] = [slice.object.spec, slice];
+      const { driver, devices = [] } = slice.object.spec;
+      const { matches } = slice;
       const missing = [...selectors].filter(([expression]) => !matches.has(expression));
       if (missing.length > 0 || matches.size === 0) evaluated.push([name, slice]);
       for (const expression of matches.keys()) if (!selectors.has(expression)) matches.delete(expression);

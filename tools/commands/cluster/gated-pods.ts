@@ -93,7 +93,8 @@ async function flavorsFor(
 ): Promise<ReturnType<typeof flavorsByHand> | undefined> {
   try {
     const { policyText, status } = await readPublished(client, await homeOf(client, choice));
-    const [written, now] = [policyText ? parsePolicy(policyText) : undefined, Date.now()];
+    const written = policyText ? parsePolicy(policyText) : undefined;
+    const now = Date.now();
     const policy = written && withReportedPercentages(withWindows(written, spansAt(written, now), now), status);
     return policy && flavorsByHand(policy, pods, await namespacesFor(client, policy));
   } catch (error) {

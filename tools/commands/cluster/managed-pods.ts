@@ -14,7 +14,8 @@ export async function managedPods(
   namespace?: string,
   query: Query = { labelSelector: QUEUE },
 ): Promise<PodRecord[]> {
-  const [pods, parts]: [PodRecord[], Parts] = [[], new Parts()];
+  const pods: PodRecord[] = [];
+  const parts: Parts = new Parts();
   for await (const { items } of client.pages<Pod>(resourcePath('v1/pods', { namespace }), query)) {
     for (const pod of items)
       if (!isNeverManaged(pod, pod.metadata?.namespace ?? '', home)) pods.push(recordOf(pod, parts));

@@ -51,12 +51,15 @@ export async function untilPodsCome(
 ): Promise<void> {
   const expected = countAll(resumed.flatMap((record) => parkedPodsOf(record)));
   const names = new Set(resumed.map(({ ref }) => `${ref.namespace}/${ref.name}`));
-  for (let [seen, until] = [0, Date.now() + PATIENCE_MS]; seen < expected && Date.now() < until;) {
+  for (let seen = 0, until = Date.now() + PATIENCE_MS; seen < expected && Date.now() < until;) {
     await sleep(PAUSE_MS);
     const pods = await listPods(client, { namespace, query: { labelSelector: QUEUE } }, (pod) =>
       names.has(`${pod.namespace}/${pod.workload?.name}`),
     );
-    if (pods.length > seen) [seen, until] = [pods.length, Date.now() + PATIENCE_MS];
+    if (pods.length > seen) {
+      seen = pods.length;
+      until = Date.now() + PATIENCE_MS;
+    }
   }
 }
 

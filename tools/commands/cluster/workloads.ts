@@ -46,7 +46,8 @@ export async function workloadsOf(
   scopes: readonly (string | undefined)[],
   kinds: readonly Kind[] = [],
 ): Promise<WorkloadRecord[]> {
-  const [api, listed] = [new WorkloadApi(client), new Set<Kind>()];
+  const api = new WorkloadApi(client);
+  const listed = new Set<Kind>();
   const kindsOf = (refs: readonly (WorkloadRef | undefined)[]): Kind[] =>
     [...new Set(refs.map((ref) => ref?.kind ?? ''))].flatMap((name) => kindNamed(name) ?? []);
   const withParents = async (wanted: readonly Kind[]): Promise<WorkloadRecord[]> => {
@@ -62,7 +63,8 @@ export async function workloadsOf(
 
 /** The same for a few workloads, each read by itself. */
 export async function readWorkloads(client: KubeClient, refs: readonly WorkloadRef[]): Promise<WorkloadRecord[]> {
-  const [api, records] = [new WorkloadApi(client), new Map<string, WorkloadRecord | undefined>()];
+  const api = new WorkloadApi(client);
+  const records = new Map<string, WorkloadRecord | undefined>();
   const read = async (ref: WorkloadRef | undefined): Promise<void> => {
     if (!ref || records.has(ref.key)) return;
     records.set(ref.key, undefined);

@@ -26,7 +26,9 @@ function quantityOf(run: Run, resource: string): string | number {
  */
 export function traceLines(runs: readonly Run[]): string[] {
   const resources = [...new Set(runs.flatMap((run) => Object.keys(run.resources)))].sort();
-  const [interrupted, submits, repeated] = [new Map<string, Run>(), new Map<Run, string>(), new Set<Run>()];
+  const interrupted = new Map<string, Run>();
+  const submits = new Map<Run, string>();
+  const repeated = new Set<Run>();
   for (const run of runs) {
     const before = interrupted.get(run.group);
     submits.set(run, (before && submits.get(before)) ?? run.submittedAt);

@@ -41,14 +41,23 @@ export function rowOf(item: WorkItem, isRunningOnly = false): Row {
   const { reason, figures, place, startsBy, firstStartsBy } =
     (isRunningOnly ? trouble : (next?.answer ?? trouble)) ?? {};
   return {
-    ...{ kind, name, namespace, queue, user: user || undefined, waiting: countAll(waiting), running: running.length },
+    kind,
+    name,
+    namespace,
+    queue,
+    user: user || undefined,
+    waiting: countAll(waiting),
+    running: running.length,
     parked: isParked(item) || undefined,
     resources: quantitiesOf(isRunningOnly ? item.held : item.requests),
     held: quantitiesOf(item.held),
     since: new Date(since).toISOString(),
     priority,
     groupIds: [...new Set(pods.flatMap(({ groupId }) => groupId ?? []))],
-    ...{ reason, figures, place, startsBy: firstStartsBy ?? startsBy },
+    reason,
+    figures,
+    place,
+    startsBy: firstStartsBy ?? startsBy,
     endsAt: endsAt === undefined ? undefined : new Date(endsAt).toISOString(),
   };
 }

@@ -153,7 +153,8 @@ function readerOf({ aliases }: Policy): (queue: QueuePolicy) => Map<string, stri
 export function policyChanges(current: Policy | undefined, next: Policy): PolicyChanges {
   const blank = parsePolicy(BLANK);
   const [defaults = new Map<string, string>()] = [...blank.queues.values()].map((queue) => settingsOfQueue(queue));
-  const [before, after] = [readerOf(current ?? blank), readerOf(next)];
+  const before = readerOf(current ?? blank);
+  const after = readerOf(next);
   const renamed = new Map<QueuePolicy, QueuePolicy>();
   const removed: QueueChange[] = [];
   for (const [name, queue] of current?.queues ?? []) {

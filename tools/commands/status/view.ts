@@ -31,9 +31,11 @@ const NODES_HEADING = ['FLAVOR', 'NODES', 'RESOURCE', 'OFFERED', 'FREE', 'WHOLE 
 
 /** Use within the quota, use beyond it, and what is free. Any amount above zero gets a cell. */
 export function bar(resource: Pick<ResourceStatus, 'quota' | 'used'>): string {
-  const [quota, used] = [parseQuantity(resource.quota), parseQuantity(resource.used)];
+  const quota = parseQuantity(resource.quota);
+  const used = parseQuantity(resource.used);
   const rest = used > quota ? '▒' : '░';
-  const [part, whole] = [min(used, quota), max(used, quota)];
+  const part = min(used, quota);
+  const whole = max(used, quota);
   const cells = part === 0n ? 0n : max(1n, (part * CELLS) / whole);
   return '█'.repeat(Number(cells)).padEnd(Number(CELLS), rest);
 }

@@ -45,7 +45,8 @@ function totalsOf(
 ): Map<string, Total> {
   const totals = new Map<string, Total>();
   for (const row of rows) {
-    const [{ queue }, label] = [row, labelOf(row)];
+    const { queue } = row;
+    const label = labelOf(row);
     const { hours } = ensure(totals, `${queue} ${label}`, () => ({ queue, label, hours: new Map<string, number>() }));
     for (const [resource, daily] of Object.entries(row.hours))
       if (hoursOf(daily) > 0) hours.set(resource, (hours.get(resource) ?? 0) + hoursOf(daily));
@@ -62,7 +63,8 @@ export function usageReport(
   now: number,
   asked: { since: number; until?: number; by: By },
 ): UsageReport {
-  const [{ at, rows, flavors = [], namespaces = [] }, { since, until = Infinity, by }] = [advanced(stored, now), asked];
+  const { at, rows, flavors = [], namespaces = [] } = advanced(stored, now);
+  const { since, until = Infinity, by } = asked;
   const today = Math.floor(at / DAY_MS);
   const first = Math.min(today, Math.max(today - KEPT_DAYS + 1, Math.floor(since / DAY_MS)));
   const end = Math.max(first, Math.min(today + 1, Math.ceil(until / DAY_MS)));

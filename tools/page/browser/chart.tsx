@@ -51,7 +51,8 @@ function dataOf({ xs, lines }: ChartProps): uPlot.AlignedData {
 }
 
 function drawBands(plot: uPlot, { bands = [] }: ChartProps): void {
-  const [{ ctx, bbox }, scale] = [plot, devicePixelRatio];
+  const { ctx, bbox } = plot;
+  const scale = devicePixelRatio;
   ctx.save();
   Object.assign(ctx, { font: `${11 * scale}px system-ui, sans-serif`, textAlign: 'left', textBaseline: 'top' });
   for (const { name, from, until } of bands) {
@@ -70,7 +71,10 @@ function optionsOf(latest: { current: ChartProps }, width: number, point: (index
   const axis = { stroke: GREY, font: '11px system-ui, sans-serif', ticks: { show: false }, gap: 4 };
   const margin = lines.some(({ shape }) => shape === 'bars') ? (xTicks?.[0] ?? 1) / 2 : 0;
   return {
-    ...{ width, height, padding: [8, margin ? 8 : 26, 0, 0], legend: { show: false } },
+    width,
+    height,
+    padding: [8, margin ? 8 : 26, 0, 0],
+    legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     scales: {
       x: { time: false, range: (_, least, most) => [least - margin, most + margin] },
@@ -78,11 +82,19 @@ function optionsOf(latest: { current: ChartProps }, width: number, point: (index
     },
     axes: [
       {
-        ...{ ...axis, size: 22, space: 76, grid: { show: false }, ...(xTicks && { incrs: xTicks }) },
+        ...axis,
+        size: 22,
+        space: 76,
+        grid: { show: false },
+        ...(xTicks && { incrs: xTicks }),
         values: (_, ticks) => ticks.map(latest.current.xText),
       },
       {
-        ...{ ...axis, size: 50, space: 26, grid: { stroke: `${GREY}33`, width: 1 }, ...(yTicks && { incrs: yTicks }) },
+        ...axis,
+        size: 50,
+        space: 26,
+        grid: { stroke: `${GREY}33`, width: 1 },
+        ...(yTicks && { incrs: yTicks }),
         values: (_, ticks) => ticks.map(latest.current.yText),
       },
     ],

@@ -16,7 +16,8 @@ function describeShare({ id, title, queue, isPinned, amount: held }: Share, reso
 /** Its name and each share are cells: they take the focus, and `title` says what they are. */
 export function Node({ node, resource, choices, colourOf }: PartProps & { node: NodeRow; resource: string }): VNode {
   const { name, shortName, total, shares, closed, taint, reservedFor, window } = node;
-  const [queue, workload] = [choices.get('queue'), choices.get('workload')];
+  const queue = choices.get('queue');
+  const workload = choices.get('workload');
   const [holder] = reservedFor;
   const bound = shares.reduce((sum, share) => sum + (share.isPinned ? 0 : share.amount), 0);
   const figures = `${amount(bound, resource)} of ${amount(total, resource)} in use`;
@@ -31,7 +32,10 @@ export function Node({ node, resource, choices, colourOf }: PartProps & { node: 
     const isChosen = workload ? share.id === workload : !queue || colourOf(queue) === GREY || share.queue === queue;
     const text = `${name}: ${describeShare(share, resource)}`;
     const looks = {
-      ...{ title: text, 'aria-label': text, 'data-cell': true, tabIndex: -1 },
+      title: text,
+      'aria-label': text,
+      'data-cell': true,
+      tabIndex: -1,
       class: `${share.isPinned ? 'pinned' : 'held'} ${isChosen ? '' : 'faded'}`,
       style: { width: `${(100 * share.amount) / scale}%`, '--colour': colourOf(share.queue) },
     };

@@ -17,7 +17,8 @@ function propsOf({ title, series, span, resource }: Plot): ChartProps {
   const length = Math.max(2, ...series.map(({ values }) => values.length));
   const xs = Array.from({ length }, (_, index) => ((span ?? 100) * index) / (length - 1));
   const lines = series.flatMap(({ values, level }, run): Line[] => {
-    const [name, colour] = [series.length > 1 ? 'AB'.charAt(run) : '', colours[run] ?? GREY];
+    const name = series.length > 1 ? 'AB'.charAt(run) : '';
+    const colour = colours[run] ?? GREY;
     const line: Line = { name, colour, shape: 'line', values: xs.map((_, index) => values[index] ?? null) };
     return level ? [line, { name: 'of', colour, shape: 'level', values: xs.map(() => level) }] : [line];
   });

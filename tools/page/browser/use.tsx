@@ -12,7 +12,10 @@ const day = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', time
 function Days({ use: { resource, days, series }, view, choices }: PartProps & { use: UseByDay }): VNode {
   const colourOf = coloursOf(view.coloured[choices.get('by') === 'user' ? 'user' : 'queue']);
   const lines = series.map(({ name, hours }): Line & { total: number } => ({
-    ...{ name, values: hours, shape: 'bars', total: hours.reduce((sum, each) => sum + each, 0) },
+    name,
+    values: hours,
+    shape: 'bars',
+    total: hours.reduce((sum, each) => sum + each, 0),
     colour: colourOf(name),
   }));
   return (

@@ -82,7 +82,8 @@ function Row({ row, state, view, choices, colourOf }: PartProps & { row: WorkRow
 }
 
 function Filters({ view, choices }: PartProps): VNode {
-  const [queue, chosen] = [choices.get('queue'), choices.get('reason')];
+  const queue = choices.get('queue');
+  const chosen = choices.get('reason');
   return (
     <div id="filters">
       {queue && (
@@ -111,7 +112,8 @@ const WORDS = {
 /** A workload of which a part runs and a part waits is in both lists. */
 export function WorkList({ state, ...props }: PartProps & { state: State }): VNode {
   const { view, choices } = props;
-  const [list, { title, page, columns, none }] = [view[state], WORDS[state]];
+  const list = view[state];
+  const { title, page, columns, none } = WORDS[state];
   const isFiltered = ['search', 'queue', ...(state === 'waiting' ? ['reason'] : [])].some(choices.get);
   return (
     <section id={state} class={list.pages > 1 ? 'paged' : ''}>

@@ -31,10 +31,8 @@ export interface WindowEffects {
 
 /** What each window on nodes would find there at its next start, of the work that runs now. */
 export function nextWindows(snapshot: Snapshot, policy: Policy, unmanaged: readonly PodRecord[]): WindowEffects[] {
-  const [cluster, budgets] = [
-    new VirtualCluster(snapshot.now).apply({ kind: 'policy', policy }),
-    new DisruptionBudgets(),
-  ];
+  const cluster = new VirtualCluster(snapshot.now).apply({ kind: 'policy', policy });
+  const budgets = new DisruptionBudgets();
   for (const namespace of snapshot.namespaces) cluster.apply({ kind: 'namespace', ...namespace });
   for (const record of snapshot.workloads) cluster.apply({ kind: 'workload', ref: record.ref, record });
   for (const pod of snapshot.pods) if (!pod.gated) cluster.apply({ kind: 'pod', pod });

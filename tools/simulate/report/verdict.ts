@@ -72,7 +72,8 @@ function compared(runs: readonly Run[], a: Run, b: Run): string[] {
   const nameOf = (index: number): string => `${letterOf(index)} (${runs[index]?.file})`;
   const wins = (index: number): number => leads.filter(({ winner }) => winner === index).length;
   const counts = (title: string, key: 'neverRan' | 'outOfTime' | 'evictions', rest = ''): string[] => {
-    const [underA, underB] = [a.summary.total[key], b.summary.total[key]];
+    const underA = a.summary.total[key];
+    const underB = b.summary.total[key];
     return underA + underB > 0 ? [`${title}: ${underA} under A, ${underB} under B.${rest}`] : [];
   };
   // A queue that loses by the better policy is the one that an operator must not miss.

@@ -37,7 +37,8 @@ export function markProvedBy(cells: Iterable<string>): DecimalMark | undefined {
 export function plainNumber(cell: string, known: DecimalMark | undefined, usual: DecimalMark): string | undefined {
   if (/^\d+$/.test(cell)) return cell;
   if (known) return plainWith(known, cell);
-  const [point, comma] = [plainWith('point', cell), plainWith('comma', cell)];
+  const point = plainWith('point', cell);
+  const comma = plainWith('comma', cell);
   if (point === undefined || comma === undefined || point === comma) return point ?? comma;
   if (cell.includes(usual === 'point' ? '.' : ',')) return usual === 'point' ? point : comma;
   throw new Refusal(

@@ -60,7 +60,8 @@ export function traceOf(sheet: Sheet, format: TraceFormat): Trace {
   const { header, headerRow } = sheet;
   const named = format.columns ?? columnsNamedBy(header);
   const dump = isSacct(sheet) ? new Dump(sheet, named, format.columns !== undefined) : undefined;
-  const [columns, rows] = [dump?.columns ?? named, dump?.rows ?? sheet.rows];
+  const columns = dump?.columns ?? named;
+  const rows = dump?.rows ?? sheet.rows;
   const indexes = new Map([...columns].map(([key, heading]) => [key, indexOf(heading, key, sheet)]));
   const resources = [...columns.keys()].filter(isResource);
   const cellOf = (row: readonly string[], key: string): string => row[indexes.get(key) ?? header.length] ?? '';

@@ -11,7 +11,8 @@ const STARTED = /^(?:COMPLET|FAILED|RUNNING|TIMEOUT|OUT_OF_ME|NODE_FAIL|PREEMPTE
 
 /** Throws for a row whose cells cannot be trusted, or that could be a step with nothing to tell it by. */
 function checkRows({ header, headerRow, rows, delimiter }: Sheet): void {
-  const [idOf, nameOf] = [readerOf(header, ID), readerOf(header, ['JobName'])];
+  const idOf = readerOf(header, ID);
+  const nameOf = readerOf(header, ['JobName']);
   const onlyOnJobs = readerOf(header, ONLY_ON_JOBS);
   rows.forEach((row, i) => {
     const refuse = (detail: string): never => {
@@ -33,8 +34,12 @@ export function jobRowsOf(sheet: Sheet): { rows: Row[]; notes: string[] } {
   checkRows(sheet);
   const { header } = sheet;
   const field = (...names: string[]): ((row: Row) => string | undefined) => readerOf(header, names);
-  const [idOf, clusterOf, submitOf] = [field(...ID), field('Cluster'), field('Submit')];
-  const [elapsedOf, stateOf, startOf] = [field(...ELAPSED), field('State'), field('Start')];
+  const idOf = field(...ID);
+  const clusterOf = field('Cluster');
+  const submitOf = field('Submit');
+  const elapsedOf = field(...ELAPSED);
+  const stateOf = field('State');
+  const startOf = field('Start');
   const parentOf = (row: Row): string | undefined => STEP.exec(idOf(row) ?? '')?.[1];
   // Where every id has a fraction of zero, a program has saved whole numbers so.
   const idsAreFloats = sheet.rows.every((row) => !idOf(row) || /^\d+\.0$/.test(idOf(row) ?? ''));
