@@ -180,7 +180,8 @@ const queue = {
         evict: {
           type: 'boolean',
           default: true,
-          description: 'Then interrupt all of it, if its workload runs to completion, so that it is placed afresh.',
+          description:
+            'Then interrupt all of it, if its workload runs to completion, so that it is placed afresh. Also for a gang that starts only in part.',
         },
       },
     },

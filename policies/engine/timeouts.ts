@@ -1,6 +1,6 @@
 import { firstBy, include, largest } from '../collections.ts';
 import type { QueuePolicy } from '../config/policy.ts';
-import { damageTo, startsAgain } from '../groups/broken.ts';
+import { damageTo, isHalfStarted, startsAgain } from '../groups/broken.ts';
 import type { Group } from '../groups/group.ts';
 import type { Member } from '../groups/member.ts';
 import { membersOf } from '../groups/pod-set.ts';
@@ -55,6 +55,14 @@ const notScheduled: Rule = (group, { startTimeout: { after, evict } }) =>
         evicts: evict || asksAgain,
       };
     });
+
+/** The members that have nodes hold them in vain. An autoscaler gets its time to add the rest. */
+const halfStarted: Rule = (group, { startTimeout, recovery }) => {
+  const member = firstMembers(group).find(({ pod }) => !pod.scheduled);
+  if (!member || !recovery.evict || !isHalfStarted(group) || !startsAgain(group)) return [];
+  const at = (member.admittedAt ?? Infinity) + Math.max(startTimeout.after, NODES_COME_MS);
+  return [{ cause: 'startTimeout', at, member, evicts: true }];
+};
 
 const notRecovered: Rule = (group) => {
   const { broken } = group;
@@ -111,7 +119,7 @@ const lateForWindow: Rule = (group, { enforce }, closures) =>
     return member.node === undefined && Number.isFinite(at) ? madeAgain(member, at) : [];
   });
 
-const RULES = [notScheduled, notRecovered, atLimit, beforeWindow, afterWindow, lateForWindow];
+const RULES = [notScheduled, halfStarted, notRecovered, atLimit, beforeWindow, afterWindow, lateForWindow];
 
 /** Watches the clocks of released groups: to get nodes, to become whole again, to be requeued, and to make way for a window. */
 export class Timeouts {

@@ -22,6 +22,13 @@ export function damageTo(group: Group, { size, running, succeeded, quorum, missi
   return running - onDownNodes - unbound < needed ? { missing, onDownNodes, unbound } : undefined;
 }
 
+/** Whether some of a gang's first members have nodes, and too few to make it whole. */
+export function isHalfStarted(group: Group): boolean {
+  const { size, succeeded, quorum } = group.census();
+  const bound = sizeOf(group.in('running').filter(({ sample }) => sample.scheduled));
+  return !group.broken && bound > 0 && bound < Math.min(quorum, size - succeeded);
+}
+
 /** Only a workload that runs to completion gains by starting again. A service's other members still serve. */
 export const startsAgain = ({ workloads, hasStrays }: Group): boolean =>
   !hasStrays && workloads.every((workload) => workload.batch !== undefined && workload.goesOn === true);

@@ -22,6 +22,7 @@ export class ControlledStory extends WorkloadStory {
   lag = 2000;
   /** The nodes to which kube-scheduler binds nothing. */
   refusing = new Set();
+  podsANode = Infinity;
   #origins = new WeakMap();
   #lostSince = new WeakMap();
   #serial = 0;
@@ -166,11 +167,11 @@ export class ControlledStory extends WorkloadStory {
     return this.#isDue(since + ORPHANED_MS) && this.delete(this.idOf(pod));
   }
 
-  /** A pod with no pin goes to the emptiest node. Room is podgate's concern, and is not checked. */
+  /** A pod with no pin goes to the emptiest node. Of its room, only `podsANode` is checked. */
   #bind(pod) {
     const load = (name) => [...this.pods.values()].filter((one) => isLive(one) && one.spec.nodeName === name).length;
     const names = stamp(pod, 'node') ? [stamp(pod, 'node')] : [...this.nodes.keys()];
-    const open = names.filter((name) => this.isReady(name) && !this.refusing.has(name));
+    const open = names.filter((name) => this.isReady(name) && !this.refusing.has(name) && load(name) < this.podsANode);
     const [node] = names.length === 0 ? ['node'] : open.sort((a, b) => load(a) - load(b));
     if (!node && pod.status.conditions) return undefined;
     pod.spec.nodeName = node;

@@ -12,6 +12,28 @@ const nodesOf = (cluster, name) =>
 const onNodes = (names, more) =>
   controlled(queue('q', { gpu: 9 }, more)).addNodes(...[...names].map((name) => nodeOf(name, gpu)));
 
+describe('a gang that starts only in part', () => {
+  const half = (more?, kind = 'Job', podsANode = 1) =>
+    Object.assign(onNodes('a', more), { podsANode }).start(kind, 'q/train', 2, gpu);
+
+  test('gives its nodes back after 15 minutes, at no cost, and runs once there are enough', () => {
+    const cluster = half();
+    expect(causes(cluster.wait('14m'))).toEqual([]);
+    expect(causes(cluster.wait('90s'))).toEqual(['startTimeout']);
+    expect(cluster.addNodes(nodeOf('b', gpu)).wait('1h').state).toEqual({ train: '2 running' });
+    expect([causes(cluster), cluster.work.get('train').losses]).toEqual([['startTimeout'], 0]);
+  });
+
+  test.each([
+    ['under a longer startTimeout', () => half({ startTimeout: { after: '2h' } })],
+    ['without recovery.evict', () => half({ recovery: { evict: false } })],
+    ['as a service', () => half({}, 'StatefulSet')],
+    ['while no member has a node', () => half({}, 'Job', 0)],
+  ])('is left alone %s', (_, start) => {
+    expect(causes(start().wait('1h'))).toEqual([]);
+  });
+});
+
 describe('a broken gang', () => {
   const short = (more, kind = 'Job') =>
     Object.assign(onNodes('ab', more).start(kind, 'q/train', 2, gpu), { lag: 3600_000 }).end('train');
