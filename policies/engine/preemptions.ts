@@ -31,7 +31,7 @@ type Outcome = 'reserved' | 'awaitsPods' | undefined;
 export class Preemptions {
   /** When a victim that is protected now could be taken by a queue's preemptors. */
   readonly retries = new Timers<Queue>();
-  /** In each queue, the group that would preempt if the disruption budgets were known. */
+  /** In each queue, the first group that disruption budgets keep from preempting: they are not known, or forbid it. */
   readonly stalled = new Map<Queue, Group>();
   /** Groups that get their reservation back before anything else can take that quota. */
   readonly #resuming = new Set<Group>();
@@ -62,6 +62,7 @@ export class Preemptions {
           (other.preemptorPriority > -Infinity && !isBlocked(check(other, input.planned, BEFORE_PREEMPTING))),
       );
       if ((outcome = this.#reserve(inLine, input, retry, round))) break;
+      if (retry.metBudget && !this.stalled.has(queue)) this.stalled.set(queue, preemptor.group);
     }
     round.steps += 1 + retry.steps / VICTIMS_A_STEP;
     if (outcome === 'reserved') return true;

@@ -32,7 +32,7 @@ export class View {
     private readonly evictions: Pick<Evictions, 'stands' | 'searchInputIn' | 'budgets'>,
     /** The groups that podgate may interrupt under any policy, for which it needs budgets and the health of nodes. */
     readonly watched: ReadonlySet<Group>,
-    /** In each queue, the group that would preempt if the disruption budgets were known. */
+    /** In each queue, the first group that disruption budgets keep from preempting: they are not known, or forbid it. */
     readonly stalled: ReadonlyMap<Queue, Group>,
     /** Whether the cache is far from up to date, as after a policy edit or a change to what a percentage comes to. */
     readonly behind: boolean,
@@ -64,7 +64,7 @@ export class View {
     return this.groups.workloads;
   }
 
-  get budgets(): Pick<Evictions['budgets'], 'inputs'> {
+  get budgets(): Pick<Evictions['budgets'], 'inputs' | 'known'> {
     return this.evictions.budgets;
   }
 

@@ -122,6 +122,8 @@ const STALLED = wait(
   "It runs when enough running work ends, or an operator mends the fault that podgate's log names.",
 );
 
+const PROTECTED = 'A PodDisruptionBudget protects work that it might otherwise evict.';
+
 const FULL = ['QuotaFull', 'NoRoom', 'BlockedByServices'] as const;
 
 const isFull = (found: Wait | undefined): found is Wait & { reason: (typeof FULL)[number] } =>
@@ -151,9 +153,9 @@ function obstaclesAmong(candidates: Candidates, view: View, charged: GroupInQueu
   const waitOf = (own: readonly Candidate[]): Wait | undefined => {
     if (own[0] && isReserving(own[0])) return awaiting(own[0]);
     const found = withWindows(impossible(own, queue, state) ?? refusal(own, state), own, view);
-    return found?.reason === 'QuotaFull' && view.stalled.get(queue) === group
-      ? STALLED
-      : withPatience(found, own[0], now);
+    if (view.stalled.get(queue) !== group || !isFull(found)) return withPatience(found, own[0], now);
+    if (view.budgets.known) return { ...found, remedy: `${found.remedy} ${PROTECTED}` };
+    return found.reason === 'QuotaFull' ? STALLED : found;
   };
   return (podSet) => {
     const isFurtherBack = charged.census.running > 0 && !choices.has(podSet);

@@ -30,6 +30,8 @@ export interface SearchInput {
 export class Retry {
   readonly wakeOn = new Set<Topic>();
   retryAt = Infinity;
+  /** Whether a disruption budget ruled a victim out. */
+  metBudget = false;
   /** How many victims were weighed. */
   steps = 0;
 }
@@ -233,7 +235,8 @@ export class Search {
       const disruptions = input.budgets.disruptionsOf(members);
       const isUnconfirmed = members.some((one) => one.release);
       if (isUnconfirmed || disruptions.size > 0) retry.wakeOn.add(victim.group).add('disruptionBudgets');
-      if (!isUnconfirmed && allows(input.underWay, disruptions)) yield victim;
+      if (!allows(input.underWay, disruptions)) retry.metBudget = true;
+      else if (!isUnconfirmed) yield victim;
     }
   }
 
@@ -258,7 +261,11 @@ export class Search {
     const { selection } = this;
     if (selection.has(victim) || selection.covers(victim)) return;
     const margin = selection.marginOf(victim, this.preemptor.input.budgets.disruptionsOf(podsOf(victim)));
-    if (!allows(selection.spent, margin.disruptions)) return void this.keptOut.push(victim);
+    if (!allows(selection.spent, margin.disruptions)) {
+      this.keptOut.push(victim);
+      this.preemptor.retry.metBudget = true;
+      return;
+    }
     selection.take(victim, margin);
     if (!this.#isAllowed()) selection.spare(victim);
   }

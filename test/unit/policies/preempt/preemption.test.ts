@@ -187,6 +187,18 @@ test('a budget is not spent on a small victim when a large one is needed', () =>
   expect(cluster.submit('q/high', { gpu: 3 }, urgent).terminating()).toEqual(['q/big']);
 });
 
+test('an owner is told of the disruption budget that protects its borrower, for as long as it does', () => {
+  const cluster = given(parent('root'), leaf('owner', 1, { reclaim: true }), leaf('guest', 0));
+  run(cluster.submit('guest/a', gpu, { labels: { app: 'a' } }), 'guest/a');
+  cluster.set({ kind: 'disruptionBudget', budget: budget('1', 'a', 0) }).submit('owner/p', gpu);
+  expect(cluster.why('owner/p')).toMatchObject({
+    reason: 'QuotaFull',
+    remedy: expect.stringMatching('A PodDisruptionBudget protects'),
+  });
+  cluster.set({ kind: 'disruptionBudget', budget: budget('1', 'a', 1) });
+  expect(cluster.why('owner/p').reason).toBe('AwaitingVictims');
+});
+
 test('a non-preemptible newcomer does not shield what its group borrowed', () => {
   const cluster = given(parent('root'), leaf('owner', 4, { reclaim: true }), leaf('guest', 1));
   cluster
