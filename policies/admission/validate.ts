@@ -10,11 +10,12 @@ import { didYouMean, listOf, quote, Refusal } from '../errors.ts';
 import {
   AFTER,
   AFTER_SUCCEEDED,
-  PARKED,
+  AT_LIMIT,
   GATE,
   GROUP,
   GROUP_BY,
   GROUP_SIZE,
+  PARKED,
   PREFIX,
   QUEUE,
   STAMPS,
@@ -216,6 +217,11 @@ const warnOfOtherSize: Rule = ({ view, record }) => {
 const warnOfShorterRun: Rule = ({ record, namespace, view }) =>
   cappedWarning(record, view.queueFor(namespace, record.queue)?.policy);
 
+const warnOfNoRequeue: Rule = ({ record: { requeues, owner } }) =>
+  requeues && !owner
+    ? `nothing would make this pod again, so it fails at its run limit despite ${AT_LIMIT}. Run it as a Job.`
+    : undefined;
+
 const warnOfClaims: Rule = ({ record, namespace, view }) =>
   unchargedDevices(record, view.queueFor(namespace, record.queue), view);
 
@@ -246,6 +252,7 @@ const WITH_GATES = [
   warnOfNoPin,
   warnOfUncounted,
   warnOfShorterRun,
+  warnOfNoRequeue,
 ];
 const WITHOUT_GATES = [...EVERYWHERE, refuseWait, warnOfClaims];
 

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { stampKueueWorkload } from '../../../../policies/admission/kueue-workloads.ts';
 import { gatePod } from '../../../../policies/admission/mutate.ts';
 import { runLimitWarnings } from '../../../../policies/admission/run-limits.ts';
+import { validatePod } from '../../../../policies/admission/validate.ts';
 import { given, queue } from '../../../support/engine.ts';
 import * as make from '../../../support/manifests.ts';
 
@@ -40,4 +41,19 @@ test("Kueue's limit reaches a new workload's pods", () => {
   expect(first.spec.template.metadata.annotations).toEqual({ 'podgate.dev/max-runtime': '90s' });
   expect(stamped(withLimit('90'), first)).toEqual(first);
   expect(() => stamped(withLimit('soon'))).toThrow(/InvalidValue.*max-exec-time-seconds/);
+});
+
+test('a bare pod is told that it cannot be requeued', () => {
+  const warningsFor = (ownerReferences) => {
+    const metadata = {
+      namespace: 'team',
+      labels: { 'podgate.dev/queue': 'short' },
+      annotations: { 'podgate.dev/at-limit': 'requeue' },
+      ownerReferences,
+    };
+    const spec = { containers: [], schedulingGates: [{ name: 'podgate.dev/admission' }] };
+    return validatePod({ metadata, spec }, place.namespace, view, 0).warnings;
+  };
+  expect(warningsFor([])).toEqual([expect.stringMatching('fails at its run limit despite podgate.dev/at-limit')]);
+  expect(warningsFor([{ apiVersion: 'batch/v1', kind: 'Job', name: 'a', uid: 'a', controller: true }])).toEqual([]);
 });
