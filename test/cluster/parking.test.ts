@@ -302,6 +302,16 @@ describe.concurrent('after', () => {
     await b.untilCondition('Complete');
   });
 
+  test('outlasts the release of its whole queue by hand, but not its own', async () => {
+    const team = await cluster.team();
+    const late = await step(team, 'late', 'job/absent');
+    const all = await podgate(team, 'release', '--queue', team.name);
+    expect(all).toMatchObject({ code: 0, stderr: expect.stringMatching('stays parked: job/late in') });
+    expect(all.stdout).not.toMatch('Resumed');
+    expect((await podgate(team, 'release', 'job/late')).stdout).toMatch('Resumed 1 workload');
+    await late.untilCondition('Complete');
+  });
+
   test('names a cycle, and refuses what can never be met', async () => {
     const team = await cluster.team();
     await Promise.all([step(team, 'a', 'job/b'), step(team, 'b', 'job/a')]);

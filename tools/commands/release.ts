@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
 import { listOf, quote } from '../../policies/errors.ts';
-import { DEFAULT_QUEUE, QUEUE } from '../../policies/keys.ts';
+import { AFTER, DEFAULT_QUEUE, QUEUE } from '../../policies/keys.ts';
+import { formatWorkload } from '../../policies/pods/workload.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
 import { forceRelease, listPods, WRITES_AT_ONCE, type Outcome } from './cluster/gated-pods.ts';
 import type { InstallationChoice } from './cluster/installation.ts';
 import { podsNamedBy } from './cluster/named-pods.ts';
 import { describeOutcomes, isFailure, notFound } from './cluster/outcomes.ts';
-import { print, type OutputOptions } from './terminal/output.ts';
+import { print, printNotes, type OutputOptions } from './terminal/output.ts';
 import type { Namespace } from '../../policies/kubernetes.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -54,6 +55,16 @@ async function releaseMany(client: KubeClient, options: ReleaseOptions, hasParke
   return forceRelease(client, chosen, known, options);
 }
 
+/** Work that starts before its `after` has succeeded would lack its input, so that takes its name, or `--all`. */
+function withoutDependants(parked: readonly WorkloadRecord[]): WorkloadRecord[] {
+  const awaits = ({ after }: WorkloadRecord): boolean =>
+    after?.all.some((name) => !after.succeeded.includes(name)) === true;
+  const names = parked.filter(awaits).map(({ ref }) => `${formatWorkload(ref)} in ${ref.namespace}`);
+  if (names.length > 0)
+    printNotes([`work with an unmet ${AFTER} stays parked: ${listOf(names)}. To start it, name it.`]);
+  return parked.filter((one) => !awaits(one));
+}
+
 async function parkedAmong(
   client: KubeClient,
   words: readonly string[],
@@ -63,7 +74,8 @@ async function parkedAmong(
   if (words.length === 0) {
     const parked = await parkedIn(client, options.namespace);
     const defaults = parked.some((one) => one.queue === undefined) ? await defaultQueues(client) : undefined;
-    return parked.filter((one) => queue === undefined || queue === (one.queue ?? defaults?.get(one.ref.namespace)));
+    if (queue === undefined) return parked;
+    return withoutDependants(parked.filter((one) => queue === (one.queue ?? defaults?.get(one.ref.namespace))));
   }
   const [first = '', second] = words;
   const isPair = words.length === 2 && SUSPENDABLE.some(({ name }) => isKind({ kind: first, name: '' }, name));
