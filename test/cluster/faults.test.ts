@@ -1,4 +1,4 @@
-import { afterEach, beforeAll, expect, test } from 'vitest';
+import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { until, useCluster } from '../support/cluster.ts';
 import { useObserver } from '../support/observer.ts';
 import { isPodList, isPodProbe, isPodWatch, isRelease, startRelay } from '../support/relay.ts';
@@ -8,6 +8,12 @@ let relay, replica;
 beforeAll(async () => {
   relay = await startRelay(cluster);
   replica = await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
+});
+let from;
+beforeEach(async () => {
+  const said = () => outageLines(0).filter((line) => line.includes('use the API server'));
+  await until(() => said().length % 2 === 0, 'earlier outages to end');
+  from = replica.logs.length;
 });
 afterEach(() => relay.heal());
 const { waiting, warnings, untilUsed } = useObserver(cluster);
@@ -35,7 +41,7 @@ test('a rotated token is picked up without a warning', async () => {
   await relay.rotateToken();
   await team.finish('running');
   await expectNextAlone(team);
-  expect(replica.problems()).toEqual([]);
+  expect(outageLines(from)).toEqual([]);
 });
 
 test('a release whose reply is lost is charged once, without a warning', async () => {
@@ -44,7 +50,7 @@ test('a release whose reply is lost is charged once, without a warning', async (
   await team.finish('running');
   await expectNextAlone(team);
   expect(lost.hits).toHaveLength(1);
-  expect(replica.problems()).toEqual([]);
+  expect(outageLines(from)).toEqual([]);
 });
 
 test.each([
@@ -118,9 +124,6 @@ test('the watch stalls silently, then answers 410, then 429, then repeats events
 /** Runs `outage`, which must last until `untilWarned` returns, and checks the log and the books after it. */
 async function expectOneOutage(outage) {
   const team = await fullQueue();
-  const said = () => outageLines(0).filter((line) => line.includes('use the API server'));
-  await until(() => said().length % 2 === 0, 'earlier outages to end');
-  const from = replica.logs.length;
   await outage(team, () => until(() => outageLines(from).length > 0, 'a warning'));
   await expectNextAlone(team);
   await until(() => outageLines(from).length > 1, 'the end of the outage to be logged');
@@ -144,6 +147,16 @@ test('resets and 503s are retried ever more slowly, and logged as one outage', (
     relay.heal();
     pauses(watches).forEach((ms, tries) => expect(ms).toBeGreaterThan(Math.min(50 * 2 ** tries, 2500) - slackMs));
   }));
+
+test('an Event that meets an API server which has just started is sent again, without a warning', async () => {
+  const isEvent = ({ method, url }) => method === 'POST' && url.includes('/events');
+  const message = 'events is forbidden: User "podgate" cannot create resource "events" in API group ""';
+  relay.inject({ code: 403, message }, isEvent, 1);
+  const passed = relay.inject(undefined, isEvent);
+  await fullQueue();
+  await until(() => passed.hits.length > 0, 'a second try');
+  expect(outageLines(from).join()).not.toContain('An Event was refused');
+});
 
 test('a restart of the API server is logged as one outage', () =>
   expectOneOutage(async (team, untilWarned) => {

@@ -11,7 +11,8 @@ import { accessOf } from './observer.ts';
  * `reset`, `silence` and a status code keep a request from the API server. `lostReply` lets it through and drops the
  * answer. `expired` accepts a watch and ends it with a 410 event, as the server does after a compaction.
  */
-export type Fault = 'reset' | 'silence' | 'lostReply' | 'expired' | { code: number; retryAfter?: number };
+export type Fault =
+  'reset' | 'silence' | 'lostReply' | 'expired' | { code: number; retryAfter?: number; message?: string };
 
 const readsPods = ({ url }) => url.startsWith('/api/v1/pods?');
 export const isPodWatch = (call) => readsPods(call) && call.url.includes('watch=');
@@ -28,11 +29,11 @@ export const isEviction = ({ url, body }) => url.endsWith('/eviction') && !body.
 const eventsKept = 100;
 const linesKeptAWatch = 2000;
 
-const failure = (code) => ({ kind: 'Status', status: 'Failure', code, message: 'injected by the relay' });
+const failure = (code, message = 'injected by the relay') => ({ kind: 'Status', status: 'Failure', code, message });
 
-function refuse(outgoing, { code, retryAfter }) {
+function refuse(outgoing, { code, retryAfter, message }) {
   outgoing.writeHead(code, { 'content-type': 'application/json', ...(retryAfter && { 'retry-after': retryAfter }) });
-  outgoing.end(JSON.stringify(failure(code)));
+  outgoing.end(JSON.stringify(failure(code, message)));
 }
 
 /** Stands between podgate and the API server, so that a test can inject faults and choose the order in a race. */

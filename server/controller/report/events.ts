@@ -197,9 +197,11 @@ export class Events {
     try {
       await this.context.client.send({ method: 'POST', path: resourcePath('v1/events', { namespace }), body });
     } catch (error) {
-      // It exists, or its namespace is going or takes no Events. That must not hold up the others.
-      if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
       const cause = messageOf(error);
+      // An API server that has just started denies everyone's rights until it has read its roles.
+      const lacksRight = hasCode(error, 403) && cause.includes('cannot create resource');
+      if (lacksRight || !hasCode(error, 400, 403, 404, 409, 422)) throw error;
+      // It exists, or its namespace is going or takes no Events. That must not hold up the others.
       if (!hasCode(error, 404, 409) && !hasCause(error, 'NamespaceTerminating') && !this.#warned) {
         this.#warned = true;
         this.context.log.warn({ cause }, 'An Event was refused; no more such refusals will be logged');
