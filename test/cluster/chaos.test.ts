@@ -17,6 +17,7 @@ async function endReplicas() {
 }
 
 test('under faults, no quota is exceeded, no group starts early and every pod runs', async () => {
+  await cluster.renew();
   const faults = [
     'staleAfterSIGKILL',
     'staleAfterSIGTERM',
@@ -133,6 +134,7 @@ test('memory that keeps growing is not flat, and memory that only warms up is', 
 });
 
 test('after etcd is restored from a backup, usage is that of the restored pods', async () => {
+  await cluster.renew();
   if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
   const team = await cluster.team({ quota: { cpu: 2 } });
   const names = ['a', 'b', 'c', 'd', 'e'];
@@ -161,6 +163,7 @@ test('after etcd is restored from a backup, usage is that of the restored pods',
 }, 120_000);
 
 test('the auditor reports usage over its limit, a group that starts early and a wrong eviction', async () => {
+  cluster.renewAfterwards();
   if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
   const team = await cluster.team({ quota: { cpu: 2 } });
   const limits = [{ queues: [team.name], max: { cpu: '1999m' } }];
@@ -218,6 +221,7 @@ describe('with real controllers', () => {
   }, 360_000);
 
   test('the auditor reports an interrupted pod that its Job counts, and one that stays hidden from it', async () => {
+    cluster.renewAfterwards();
     if (cluster.podgate.ready.length === 0) await cluster.podgate.startReplica();
     const team = await cluster.team();
     const auditor = await new Auditor(accessOf(cluster.plane.kubeconfig), [], { patienceMs: 1000 }).start();

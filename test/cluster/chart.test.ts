@@ -1,6 +1,6 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { applyChart, chartFolder } from '../../deploy/sandbox/chart.ts';
 import { startControlPlane, type ControlPlane } from '../../deploy/sandbox/control-plane.ts';
@@ -336,7 +336,8 @@ describe.runIf(process.platform === 'linux').each([helm, helm4])('installed by H
 
   test("a kubectl edit of Helm's policy is undone by Helm 3, and stops Helm 4 until it is forced", async () => {
     const path = own('v1/configmaps', 'podgate-policy');
-    await plane.client.delete(path);
+    onTestFinished(() => plane.client.delete(path));
+    if (await plane.client.find(path)) await plane.client.delete(path);
     await upgrade({ policy: 'from: helm' });
     await patchAs('kubectl-edit', path, [{ op: 'replace', path: '/data/policy.yaml', value: 'from: kubectl' }]);
 

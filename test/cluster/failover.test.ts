@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { request } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { startLoad } from '../support/load.ts';
@@ -17,6 +17,10 @@ const leader = () =>
     return cluster.podgate.ready.find(({ logs }) => logs.some((record) => record.identity === identity));
   }, 'a leader');
 const cleanExit = { code: 0, signal: null };
+
+beforeEach(async () => {
+  while (cluster.podgate.ready.length < 2) await cluster.podgate.startReplica();
+});
 
 test('metrics summed over both replicas count everything once', async () => {
   const team = await cluster.team({ quota: { cpu: 1 } });

@@ -3,7 +3,7 @@ import { request } from 'node:https';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
-import { beforeAll, expect, test } from 'vitest';
+import { afterEach, beforeAll, expect, test } from 'vitest';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { LIMITS } from '../../policies/limits.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -43,7 +43,12 @@ beforeAll(async () => {
   };
 });
 
-const open = (path) => request({ ...target, path, method: 'POST', headers: { 'content-type': 'application/json' } });
+// A connection can be reset once its answer has come.
+const open = (path) =>
+  request({ ...target, path, method: 'POST', headers: { 'content-type': 'application/json' } }).on(
+    'error',
+    () => undefined,
+  );
 
 async function post(body, path = '/mutate/pods') {
   const [response] = await once(open(path).end(body), 'response');
@@ -112,12 +117,14 @@ const deep = (count) =>
   `  q: { parent: p8, namespaces: [a], quota: { ${Array.from({ length: count }, (_, index) => `a.io/r${index}: 1`).join()} } }`;
 
 /** Leaves the policy in force alone. */
-const tryPolicy = (policy) =>
-  cluster.client.create(
-    policyPath,
-    { metadata: { name: 'podgate-policy' }, data: { 'policy.yaml': policy } },
-    { dryRun: 'All' },
-  );
+async function tryPolicy(policy) {
+  const body = { metadata: { name: 'podgate-policy' }, data: { 'policy.yaml': policy } };
+  const stored = `${policyPath}/podgate-policy`;
+  const write = (await cluster.client.find(stored))
+    ? { method: 'PUT', path: stored }
+    : { method: 'POST', path: policyPath };
+  return cluster.client.request({ ...write, body, query: { dryRun: 'All' } });
+}
 
 test.each([
   ['size', sized, LIMITS.policyBytes, 'larger than 512 KiB'],
@@ -234,7 +241,8 @@ test('no Secret, token or environment reaches a debug log', async () => {
     expect(log).not.toContain(secret);
 });
 
-test('the same process is still ready, and has logged no warning', async () => {
+// No input may end the process, or make it warn.
+afterEach(async () => {
   await replica().untilReady();
   expect(cluster.problems()).toEqual([]);
 });

@@ -41,6 +41,7 @@ test('a leader that is frozen, and so still holds the Lease, does not pass for l
 });
 
 test('within 10 s the page says that the API server is frozen, or that podgate ui is suspended', async () => {
+  await (await cluster.team({ quota: { cpu: 1 } })).submit('charted');
   const relay = await startRelay(cluster);
   const [relayed, direct] = await Promise.all([startUi([], relay.kubeconfig), startUi()]);
 
