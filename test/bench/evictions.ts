@@ -4,6 +4,7 @@ import { Watcher } from '../../server/kube/watcher.ts';
 import { Cluster, until } from '../support/cluster.ts';
 import { byCreators } from './run.ts';
 import type { Settings } from './scenarios.ts';
+import { shippedPodgate } from './shipped.ts';
 
 const patienceMs = 120_000;
 const log = pino({ level: 'warn' }, process.stderr);
@@ -33,7 +34,7 @@ async function preempt(cluster: Cluster, pods: number, groupSize: number | undef
 export async function evictions({ rounds, sized, report }: Settings) {
   const [cluster, pods] = [new Cluster(), sized(700)];
   try {
-    await cluster.start();
+    await cluster.start({ command: await shippedPodgate() });
     for (const [name, groupSize] of Object.entries({ sweep: undefined, gang: pods })) {
       const runs = [];
       for (let round = 0; round < rounds; round++) runs.push(await preempt(cluster, pods, groupSize));

@@ -14,15 +14,21 @@ import { largest } from './largest.ts';
 import { readOptions } from './options.ts';
 import { placedBurst } from './placed-burst.ts';
 import { stagePodgate } from './podgate.ts';
-import { profileBurst, profiledPodgate, topOfProfile } from './profile.ts';
+import { profileBurst, profilerFlags, topOfProfile } from './profile.ts';
 import { queues } from './queues.ts';
 import { replay } from './replay.ts';
 import { rowOf, tableHead, tableLine, type Row } from './report.ts';
 import { comparisons, warmUp, type Settings } from './scenarios.ts';
+import { image } from './shipped.ts';
 
 const { only, rounds, scale, json, profile, kubeconfig } = readOptions();
 const subject = kubeconfig ? 'Kueue' : 'podgate';
-const machine = { cores: availableParallelism(), cpu: cpus()[0]?.model, node: process.version };
+const machine = {
+  cores: availableParallelism(),
+  cpu: cpus()[0]?.model,
+  node: process.version,
+  serverNode: `v${image.nodeVersion}`,
+};
 const results = { subject, rounds, scale, machine, kubernetes: undefined, rows: new Array<Row>() };
 const save = () => json && writeFileSync(json, `${JSON.stringify(results, undefined, 2)}\n`);
 
@@ -43,7 +49,9 @@ await runInForeground(async (workspace) => {
   save();
   if (profile) mkdirSync(profile, { recursive: true });
   const profileFile = profile && resolve(profile, 'burst.cpuprofile');
-  console.log(`${machine.cores} cores, Node.js ${machine.node}, rounds: ${rounds}, scale: ${scale}\n`);
+  console.log(
+    `${machine.cores} cores, Node.js ${machine.node}, the server on ${machine.serverNode}, rounds: ${rounds}, scale: ${scale}\n`,
+  );
   console.log(tableHead(subject));
 
   const chosen = Object.entries(comparisons).filter(([name]) => only.includes(name));
@@ -56,7 +64,7 @@ await runInForeground(async (workspace) => {
   ) {
     const stage = kubeconfig
       ? await stageKueue(workspace, kubeconfig)
-      : await stagePodgate(workspace, profileFile && profiledPodgate(profileFile));
+      : await stagePodgate(workspace, profileFile && profilerFlags(profileFile));
     results.kubernetes = (await stage.client.get('/version')).gitVersion;
     await warmUp(stage, settings);
     for (const [, scenario] of chosen) await scenario(stage, settings);

@@ -8,6 +8,7 @@ import { until } from '../../deploy/sandbox/until.ts';
 import type { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { floorLabel, floorSide } from './floor.ts';
+import { shippedPodgate } from './shipped.ts';
 import { quotas, unscheduled, type Side } from './side.ts';
 
 const namespace = 'bench';
@@ -34,7 +35,8 @@ const doingNothing = (guard) => ({
 export type PodgateStage = Awaited<ReturnType<typeof stagePodgate>>;
 
 /** A control plane and one replica, whose own port the Service names: a balancer would add a hop to each review. */
-export async function stagePodgate(workspace: Workspace, command?: [string, ...string[]]) {
+export async function stagePodgate(workspace: Workspace, nodeFlags?: string[]) {
+  const command = await shippedPodgate(nodeFlags);
   const plane = await startControlPlane(workspace);
   const { client, kubeconfig } = plane;
   const port = await freePort();

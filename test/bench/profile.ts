@@ -1,14 +1,11 @@
 import { readFileSync } from 'node:fs';
-import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { until } from '../../deploy/sandbox/until.ts';
 import type { PodgateStage } from './podgate.ts';
 import { Run } from './run.ts';
 import { burstOf } from './scenarios.ts';
 
-export function profiledPodgate(file: string): [string, ...string[]] {
-  const [node, main] = builtPodgate;
-  const preload = new URL(`profiler.js?file=${encodeURIComponent(file)}`, import.meta.url);
-  return [node, '--import', preload.href, main];
+export function profilerFlags(file: string) {
+  return ['--import', new URL(`profiler.js?file=${encodeURIComponent(file)}`, import.meta.url).href];
 }
 
 /** Profiles a burst of its own, so that sampling slows no measured round. */

@@ -6,6 +6,7 @@ import { seeded } from '../support/chaos-workload.ts';
 import { Cluster, until, type Team } from '../support/cluster.ts';
 import { byCreators } from './run.ts';
 import type { Settings } from './scenarios.ts';
+import { shippedPodgate } from './shipped.ts';
 
 const gpu = 'nvidia.com/gpu';
 const [nodes, gpusANode] = [16, 8];
@@ -63,7 +64,7 @@ export async function replay({ rounds, sized, report }: Settings) {
   const [placed, unplaced] = [[], []];
   const cluster = new Cluster();
   try {
-    await cluster.start({ scheduler: true });
+    await cluster.start({ scheduler: true, command: await shippedPodgate() });
     await byCreators(nodes, (index) => addNode(cluster.client, `node-${index}`));
     const team = await cluster.team({ quota: { [gpu]: nodes * gpusANode }, backfillFor: '2s' });
     for (let round = 0; round < rounds; round++) {
