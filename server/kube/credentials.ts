@@ -20,7 +20,7 @@ export interface Access {
 interface Pool {
   /** The certificates that its connections were opened with. */
   certificates: string;
-  options: ConnectionOptions & { agent: http.Agent };
+  agent: http.Agent;
 }
 
 const freshForMs = 60_000;
@@ -64,7 +64,7 @@ export class Credentials {
   }
 
   closeIdleConnections(): void {
-    for (const sockets of Object.values(this.pool?.options.agent.freeSockets ?? {})) {
+    for (const sockets of Object.values(this.pool?.agent.freeSockets ?? {})) {
       for (const socket of [...(sockets ?? [])]) socket.destroy();
     }
   }
@@ -93,13 +93,14 @@ export class Credentials {
     const certificates = JSON.stringify([ca, proof.cert, proof.key]);
     if (this.pool?.certificates !== certificates) {
       const tls = protocol === 'https:' ? this.tlsFor(hostname ?? '', ca, proof) : {};
+      // These settings belong to the agent: Node does not pool a connection whose request has its own checkServerIdentity.
       const agent = this.proxy
-        ? await agentThrough(this.proxy, pooling, this.selection, ca)
-        : new (protocol === 'https:' ? https : http).Agent(pooling);
+        ? await agentThrough(this.proxy, pooling, tls, this.selection, ca)
+        : new (protocol === 'https:' ? https : http).Agent({ ...pooling, ...tls });
       this.closeIdleConnections();
-      this.pool = { certificates, options: { ...tls, agent } };
+      this.pool = { certificates, agent };
     }
-    return { headers, options: { protocol, hostname, port, auth: proof.auth, ...this.pool.options } };
+    return { headers, options: { protocol, hostname, port, auth: proof.auth, agent: this.pool.agent } };
   }
 
   /** KubeConfig's agent closes each connection after one request, and refuses a CA file that has no root. */

@@ -1,5 +1,6 @@
 import type { Agent, AgentOptions } from 'node:http';
 import { BlockList, isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
 import { textOf, type Selection } from './kubeconfig.ts';
 import { systemAuthorities } from './trust.ts';
 
@@ -46,10 +47,11 @@ export function proxyFor({ server, cluster, env }: Pick<Selection, 'server' | 'c
   return proxyAt(read(variable), variable);
 }
 
-/** Each library is loaded only for its kind of proxy. Both take the server's TLS settings from each request. */
+/** Each library is loaded only for its kind of proxy. `tls` is for the server at the tunnel's end. */
 export async function agentThrough(
   proxy: URL,
   pooling: AgentOptions,
+  tls: ConnectionOptions,
   selection: Selection,
   ca?: Buffer,
 ): Promise<Agent> {
@@ -57,13 +59,15 @@ export async function agentThrough(
     const { SocksProxyAgent } = await import('socks-proxy-agent');
     // Go leaves the server's name for the proxy to resolve, which the library does only for socks5h.
     // Its `timeout` would end a quiet watch too.
-    return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), { keepAlive: pooling.keepAlive });
+    const agent = new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), { keepAlive: pooling.keepAlive });
+    Object.assign(agent.options, tls);
+    return agent;
   }
   const { HttpsProxyAgent } = await import('https-proxy-agent');
   // kubectl checks a proxy's certificate against the cluster's CA.
   const trusted = proxy.protocol === 'https:' ? [...systemAuthorities(selection.env), ca ?? ''] : undefined;
   const agent = new HttpsProxyAgent(proxy, { ...pooling, ca: trusted });
   // Its constructor drops the options that the pool reads later.
-  Object.assign(agent.options, pooling);
+  Object.assign(agent.options, pooling, tls);
   return agent;
 }

@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import https from 'node:https';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { kubernetes } from '../../deploy/sandbox/programs/catalog.ts';
+import { readDockerfile } from '../../deploy/image/dockerfile.ts';
+import { kubernetes, nodeAt } from '../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../deploy/sandbox/programs/finder.ts';
 import { builtPodgate } from '../../deploy/sandbox/replica.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
@@ -240,15 +241,39 @@ describe('a proxy', () => {
     const fields = { ...remote(), 'tls-server-name': undefined, 'proxy-url': url };
     expect(await both({ cluster: fields })).toMatchObject(failure(/not 0\.0\.0\.0|0\.0\.0\.0 is not in/));
   });
+});
 
-  test.each(['http', 'socks5'])(
-    'of scheme %s keeps one tunnel open, and is given the name to resolve',
-    async (scheme) => {
-      const proxy = await startProxy(scheme, port);
-      const kubeconfig = kubeconfigWith({ cluster: { server: `https://localhost:${port}`, 'proxy-url': proxy.url } });
-      const client = await connect({ kubeconfig, env: isolated() });
-      onTestFinished(() => client.close());
+// Newer releases of Node pool by stricter rules.
+describe.each([
+  ['this Node', () => process.execPath],
+  ["the image's Node", () => new ProgramFinder(files).find(nodeAt(readDockerfile().image.nodeVersion))],
+])('on %s', (_, findNode) => {
+  const script = `
+    const { withClient } = await import(process.argv[1]);
+    await withClient({ kubeconfig: process.argv[2] }, async (client) => {
       for (let i = 0; i < 3; i++) await client.get('/version');
+    });`;
+  const client = new URL('../../dist/server/kube/client.js', import.meta.url).href;
+  const askThrice = async (fields) =>
+    run(
+      await findNode(),
+      ['--input-type=module', '-e', script, client, kubeconfigWith({ cluster: fields })],
+      isolated(),
+    );
+
+  test('requests share one connection', async () => {
+    let connections = 0;
+    const server = https.createServer(tls, (_, reply) => reply.end('{}')).on('connection', () => connections++);
+    expect(await askThrice({ server: `https://127.0.0.1:${await listen(server)}` })).toMatchObject({ works: true });
+    expect(connections).toBe(1);
+  });
+
+  test.each(['http', 'https', 'socks5'])(
+    'a proxy of scheme %s keeps one tunnel open, and is given the name to resolve',
+    async (scheme) => {
+      const proxy = await startProxy(scheme, port, { tls });
+      const fields = { server: `https://localhost:${port}`, 'proxy-url': proxy.url };
+      expect(await askThrice(fields)).toMatchObject({ works: true });
       expect(proxy.asked).toEqual(['localhost']);
     },
   );
