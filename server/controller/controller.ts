@@ -6,6 +6,7 @@ import { Engine } from '../../policies/engine/engine.ts';
 import { newsIn } from '../../policies/explain/notices.ts';
 import { ANSWERS_LAG } from '../../policies/keys.ts';
 import type { Status } from '../../policies/published/status.ts';
+import { Fence } from '../kube/fence.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { orLate, OutageReporter } from '../kube/retry.ts';
 import { DisruptionBudgetSource } from './sources/disruption-budgets.ts';
@@ -62,6 +63,7 @@ export class Controller {
   readonly #news: News;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
+  readonly #fence = new Fence(() => (this.leading ? this.#election.leftMs() : 0));
   /** `catchingUp` is the time between winning the Lease and having seen all that the last leader wrote. */
   #role: 'follower' | 'catchingUp' | 'leader' | 'resigned' = 'follower';
   #holdsLease = false;
@@ -77,7 +79,7 @@ export class Controller {
     const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
     this.namespaces = new Namespaces(context, engine, changed);
-    const api = new WorkloadApi(context.client);
+    const api = new WorkloadApi(context.client.fenced(this.#fence));
     this.#workloads = new WorkloadSource(context, engine, api, changed, () => void this.devices.needed());
     this.#budgets = new DisruptionBudgetSource(context, engine, changed);
     this.#nodes = new NodeSource(context, engine, changed);
@@ -185,6 +187,7 @@ export class Controller {
     const stillLeads = (): boolean => led && this.#election.holds();
     const saved = [this.#usage.save(() => stillLeads() && this.#knowsUse()), this.#history.save(stillLeads)];
     await orLate(Promise.all([this.#writer.idle(), ...saved]), LAST_WRITES_MS);
+    await this.#fence.endTerm();
     await this.#election.stop();
   }
 
@@ -249,6 +252,8 @@ export class Controller {
     this.#usage.forget();
     this.#history.forget();
     this.#role = leading ? 'catchingUp' : 'follower';
+    // A new term forgets the releases that this replica sent in its last one.
+    if (leading) await this.#fence.endTerm();
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
     if (leading) await Promise.all([this.pods.catchUp(), this.#policy.watcher.relist()]);
     if (leading) await this.#policy.settled();

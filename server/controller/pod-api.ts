@@ -11,12 +11,7 @@ export async function readPod(client: KubeClient, { namespace, name, uid }: PodR
 }
 
 /** Sends a JSON Patch to a pod, or to its `subresource`. */
-export function patchPod(
-  client: KubeClient,
-  pod: Target,
-  body: readonly Operation[],
-  isWanted?: () => boolean,
-): Promise<void> {
+export function patchPod(client: KubeClient, pod: Target, body: readonly Operation[]): Promise<void> {
   const path = resourcePath('v1/pods', pod);
-  return client.send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY, isWanted });
+  return client.send({ method: 'PATCH', path, body, contentType: jsonPatchType, accept: METADATA_ONLY });
 }

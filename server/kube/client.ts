@@ -6,6 +6,7 @@ import type { Status } from '../../policies/kubernetes.ts';
 import { ServerClock } from './clock.ts';
 import { Credentials, type Access } from './credentials.ts';
 import { ApiError, hasCode, noAnswer, refusal } from './errors.ts';
+import type { Fence } from './fence.ts';
 import { isFields, selectCluster, type ClusterChoice, type Selection } from './kubeconfig.ts';
 import { whileBusy } from './retry.ts';
 import { decode, queryString, readText, type Query } from './wire.ts';
@@ -23,8 +24,6 @@ export interface KubeRequest {
   signal?: AbortSignal;
   /** For the whole exchange, to the last byte of the reply. */
   timeoutMs?: number;
-  /** Asked just before the body's end is sent, and so after any wait for credentials or a connection. */
-  isWanted?: () => boolean;
 }
 
 export type RequestLimits = Pick<KubeRequest, 'signal' | 'timeoutMs'>;
@@ -76,12 +75,21 @@ export class KubeClient {
   private readonly closing = new AbortController();
 
   constructor(
-    { namespace, server }: Selection,
+    private readonly selection: Selection,
     private readonly credentials: Credentials,
+    private readonly fence?: Fence,
   ) {
+    const { namespace, server } = selection;
     this.namespace = namespace;
     this.prefix = server.pathname.replace(/\/+$/, '');
     this.server = server.origin + this.prefix;
+  }
+
+  /** A client whose every request with a body goes through the fence. It closes with this one. */
+  fenced(fence: Fence): KubeClient {
+    const client = new KubeClient(this.selection, this.credentials, fence);
+    this.closing.signal.addEventListener('abort', () => client.close());
+    return client;
   }
 
   async request<T>(request: KubeRequest): Promise<T> {
@@ -211,7 +219,7 @@ export class KubeClient {
   }
 
   private open(request: KubeRequest, access: Access): Promise<http.IncomingMessage> {
-    const { method, signal, isWanted, timeoutMs = defaultTimeoutMs } = request;
+    const { method, signal, timeoutMs = defaultTimeoutMs } = request;
     if (this.closing.signal.aborted) throw new Error('the client is closed');
     // With a string, Node would encode the headers along with it, and spoil an impersonated name that is not ASCII.
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
@@ -220,7 +228,10 @@ export class KubeClient {
       headers['content-type'] = request.contentType ?? 'application/json';
       headers['content-length'] = body.length;
     }
-    const path = this.prefix + request.path + queryString(request.query);
+    const fenced = body && this.fence?.begin();
+    if (fenced) headers.expect = '100-continue';
+    const query = fenced ? { ...request.query, timeout: `${fenced.timeoutMs}ms` } : request.query;
+    const path = this.prefix + request.path + queryString(query);
     const transport = access.options.protocol === 'http:' ? http : https;
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
@@ -259,11 +270,11 @@ export class KubeClient {
         if (stale && method === 'GET' && !this.closing.signal.aborted) resolve(this.open(request, access));
         else reject(error);
       });
-      const finish = (rest?: Buffer): void => (isWanted?.() === false ? abort() : void outgoing.end(rest));
-      // A write's callback comes once the connection is up, and the server stores nothing from one byte.
-      if (isWanted && body && !outgoing.reusedSocket)
-        outgoing.write(body.subarray(0, 1), () => finish(body.subarray(1)));
-      else finish(body);
+      if (!fenced) outgoing.end(body);
+      else
+        outgoing.once('continue', () => {
+          if (!fenced.sendBody(outgoing, body)) giveUp('the lead could end before the write lands');
+        });
     });
   }
 

@@ -41,9 +41,9 @@ const microTime = (now: number): string => new Date(now).toISOString().replace('
  * They need not agree on the time: a follower counts from when it saw a renewal, not from the time written in it.
  * A Lease that is handed over is taken at once, and an abandoned one after `durationMs`, whatever duration it states.
  *
- * It does not fence. A write sent just after `holds` can land under the next leader if it is delayed, or the process
- * frozen, for more than `durationMs - deadlineMs`. A suspended machine's monotonic clock may stand still. And if
- * someone clears the holder by hand, or deletes the Lease as a new process starts, two lead until the first hears of it.
+ * A write that is sent just after `holds` can still land under the next leader, unless it goes through a `Fence`.
+ * Two things defeat both: a suspended machine whose monotonic clock stands still, and someone who clears the holder by
+ * hand, or deletes the Lease as a new process starts. Two then lead until the first hears of it.
  */
 export class LeaderElection {
   private readonly timings: LeaseTimings;
@@ -102,6 +102,12 @@ export class LeaderElection {
   /** Ask before each write: after a pause, this is false before any timer has had the chance to say so. */
   holds(): boolean {
     return this.leading && performance.now() < this.deadline;
+  }
+
+  /** How long it is before another can lead, or 0 if this one does not. */
+  leftMs(): number {
+    const { durationMs, deadlineMs } = this.timings;
+    return this.holds() ? this.deadline - deadlineMs + durationMs - performance.now() : 0;
   }
 
   /** Hands the Lease over. Let the writes that need it finish first. */

@@ -5,6 +5,7 @@ import { json } from 'node:stream/consumers';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { startLink } from '../support/link.ts';
 import { startLoad } from '../support/load.ts';
 import { seriesIn, sumOf } from '../support/metrics.ts';
 
@@ -82,6 +83,33 @@ test('a leader frozen past its Lease writes nothing when it wakes, until it has 
   expect(writes[0]).toBe('update leases 200');
   const roles = frozen.logs.map(({ msg }) => msg).filter((message) => message.endsWith('the leader'));
   expect(roles.slice(-3)).toEqual(['Became the leader', 'No longer the leader', 'Became the leader']);
+});
+
+test('a release that the network holds up until another replica leads does not land', async () => {
+  await cluster.podgate.stop();
+  const link = await startLink(cluster.plane, await cluster.plane.kubeconfigFor(podgateNamespace, 'podgate'));
+  const cutOff = await cluster.podgate.startReplica({ kubeconfig: link.kubeconfig });
+  onTestFinished(() => cutOff.process.kill());
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  await cluster.podgate.startReplica();
+  // A burst leaves several connections open, so the release needs no handshake.
+  const burst = await cluster.team({ quota: { cpu: 8 } });
+  const group = { group: 'burst', groupSize: 8 };
+  const members = Array.from({ length: 8 }, (_, i) => `member-${i}`);
+  await Promise.all(members.map((name) => burst.submit(name, group)));
+  for (const name of ['first', 'late']) await team.submit(name);
+  await Promise.all([burst.untilReleased(...members), team.untilReleased('first')]);
+
+  // The leader's watch still tells it that the quota is free.
+  link.hold();
+  await team.delete('first');
+  await until(() => link.heldBytes() > 0);
+  await team.submit('urgent', { priority: 10 });
+  await team.untilReleased('urgent');
+  link.deliver();
+  const patches = async () => (await cluster.requests()).filter(({ objectRef }) => objectRef?.name === 'late');
+  await until(async () => (await patches()).length > 0, 'the API server to answer the late release');
+  expect(await team.released()).toEqual(['urgent']);
 });
 
 test('on SIGTERM the leader hands over and stops being ready while it still answers reviews', async () => {

@@ -8,9 +8,11 @@ import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { startCertificates } from '../../server/certs/certificates.ts';
 import { delayOfAnswers } from '../../tools/commands/cluster/leader.ts';
 import { connect } from '../../server/kube/client.ts';
+import { Fence } from '../../server/kube/fence.ts';
 import { LeaderElection } from '../../server/kube/lease.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { Watcher } from '../../server/kube/watcher.ts';
+import { startLink } from '../support/link.ts';
 
 const workspace = new Workspace();
 const namespace = 'default';
@@ -85,23 +87,6 @@ describe('the client', () => {
     expect(await admin.find(one)).toBeUndefined();
   });
 
-  test('drops a write that is no longer wanted by the time its connection is up', async () => {
-    const client = await clientFor(plane.kubeconfig);
-    let wanted = true;
-    const create = () =>
-      client.send({
-        method: 'POST',
-        path: path('v1/configmaps'),
-        body: { metadata: { name: 'late' } },
-        isWanted: () => wanted,
-      });
-    setImmediate(() => (wanted = false));
-    await expect(create()).rejects.toThrow('cancelled');
-    wanted = true;
-    // It would be a conflict if the first had been stored.
-    await create();
-  });
-
   test('reads a rotated token file after a 401', async () => {
     workspace.write('token', 'expired');
     const client = await variant({ user: { tokenFile: 'token' } });
@@ -120,6 +105,58 @@ describe('the client', () => {
   test('checks the server against tls-server-name', async () => {
     const client = await variant({ cluster: { 'tls-server-name': 'wrong.invalid' } });
     await expect(client.get(home)).rejects.toThrow(/wrong\.invalid/);
+  });
+});
+
+describe('the fence', () => {
+  let count = 0;
+  async function fencedWrite(leftMs) {
+    const link = await startLink(plane, plane.kubeconfig);
+    const direct = await clientFor(link.kubeconfig);
+    // The connection is up before anything is held.
+    await direct.get('/version');
+    const fence = new Fence(() => leftMs(link));
+    const name = `fenced-${++count}`;
+    const send = () => direct.fenced(fence).create(path('v1/configmaps'), { metadata: { name } });
+    return { link, fence, send, stored: () => admin.find(path('v1/configmaps', name)) };
+  }
+
+  test('lets a leader write', async () => {
+    const { send, stored, fence } = await fencedWrite(() => 600_000);
+    await send();
+    await fence.endTerm();
+    expect(await stored()).toBeDefined();
+  });
+
+  test.each([
+    ['the lead is lost', (leader) => (leader.leftMs = 0)],
+    ['too little of the lead is left', (leader) => (leader.leftMs = 1000)],
+    ['a new term has begun', (_, fence) => fence.endTerm()],
+  ])('keeps the body back if the headers arrive once %s', async (_, meanwhile) => {
+    const leader = { leftMs: 15_000 };
+    const { link, fence, send, stored } = await fencedWrite(() => leader.leftMs);
+    link.hold();
+    const sent = send();
+    await eventually(link.heldBytes).toBeGreaterThan(0);
+    await meanwhile(leader, fence);
+    link.deliver();
+    await expect(sent).rejects.toThrow('the lead could end');
+    expect(await stored()).toBeUndefined();
+  });
+
+  test('a body that arrives after the end of its term is not stored', async () => {
+    let asked = 0;
+    const { link, fence, send, stored } = await fencedWrite((link) => {
+      // The second time is just before the body is sent.
+      if (++asked === 2) link.hold();
+      return 3000;
+    });
+    const sent = send().catch((error) => error);
+    await eventually(link.heldBytes).toBeGreaterThan(0);
+    await fence.endTerm();
+    link.deliver();
+    expect(await sent).toMatchObject({ code: 504 });
+    expect(await stored()).toBeUndefined();
   });
 });
 

@@ -84,8 +84,14 @@ export async function startRelay({ plane }: Cluster) {
   }
 
   async function forward(incoming, outgoing) {
-    const { method, url = '' } = incoming;
+    const { method } = incoming;
+    const url = incoming.url.replace(/\?timeout=\d+ms$/, '');
+    const arrivedAt = performance.now();
     const body = await buffer(incoming);
+    // The API server would have counted the wait for the body toward a fenced write's timeout.
+    const waitedMs = Math.round(performance.now() - arrivedAt);
+    const target = incoming.url.replace(/(?<=timeout=)\d+(?=ms)/, (ms) => `${Math.max(ms - waitedMs, 0.001)}`);
+
     for (const { when, ended } of barriers) if (when({ method, url, body })) await ended;
     const fault = faultFor({ method, url, body });
     if (fault === 'silence') return;
@@ -99,7 +105,7 @@ export async function startRelay({ plane }: Cluster) {
     }
     const authorization = incoming.headers.authorization === valid ? valid : 'Bearer revoked';
     const headers = { ...incoming.headers, host: new URL(server).host, authorization };
-    const upstream = request(server + url, { method, headers, agent }, (reply) => {
+    const upstream = request(server + target, { method, headers, agent }, (reply) => {
       if (hold?.answered(reply.statusCode) === 'drop' || fault === 'lostReply') return void outgoing.destroy();
       outgoing.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
       if (isPodWatch(incoming) && reply.statusCode === 200) carryEvents(reply, outgoing);

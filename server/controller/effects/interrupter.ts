@@ -63,7 +63,7 @@ async function sideBySide<Item>(items: readonly Item[], work: (item: Item) => Pr
  *
  * A reprieve undoes step 2, and is conditional on the pod's `resourceVersion`. An eviction is not: a pod that is edited
  * without pause could then never be evicted, and each conflict would spend its disruption budget. So a reprieve gives
- * way to any eviction that could still land. That does not cover a request that an earlier leader left frozen in flight.
+ * way to any eviction that could still land. The `Fence` sees to it that none of an earlier leader's can.
  */
 export class Interrupter {
   readonly #workloads: WorkloadEdits;

@@ -58,7 +58,8 @@ export class Writer {
   constructor(
     private readonly context: Context,
     private readonly engine: Engine,
-    api: WorkloadApi,
+    /** Every write goes through its client, which is fenced. */
+    private readonly api: WorkloadApi,
     private readonly leader: {
       mayWrite(): boolean;
       changed(): void;
@@ -166,12 +167,10 @@ export class Writer {
 
   /** False if an earlier try turns out to have landed, or the pod has changed in some other way. */
   async #release(release: ReleaseDecision): Promise<boolean> {
-    const { client } = this.context;
-
+    const { client } = this.api;
     if (release.pin?.within && release.pin.node) await this.#nominate(release.pod, release.pin.node);
     try {
-      // A leader that freezes while it connects would otherwise send this when it wakes, under its successor.
-      await patchPod(client, release.pod, releasePatch(release), () => this.leader.mayWrite());
+      await patchPod(client, release.pod, releasePatch(release));
       return true;
     } catch (error) {
       // A refusal frees the pod's quota, but says nothing of an earlier try that got no answer. An API server that
@@ -194,7 +193,7 @@ export class Writer {
       { op: 'add', path: '/status/nominatedNodeName', value: node },
     ];
     const status = { ...pod, subresource: 'status' };
-    await patchPod(this.context.client, status, body, () => this.leader.mayWrite()).catch((error: unknown) =>
+    await patchPod(this.api.client, status, body).catch((error: unknown) =>
       this.context.log.debug({ name: pod.name, cause: messageOf(error) }, 'Cannot nominate a node'),
     );
   }
