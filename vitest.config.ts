@@ -29,14 +29,16 @@ const onCluster = {
   globalSetup: 'test/support/global-setup.ts',
   // The control planes inherit this, and trade memory for less time in Go's collector.
   env: { GOGC: '400' },
+  // A worker keeps its API server from one file to the next.
+  isolate: false,
   testTimeout: 120_000,
   hookTimeout: 180_000,
 };
 
 export default defineConfig({
   test: {
-    // Each cluster test file runs a control plane of its own, and spends a third of its time waiting for it.
-    maxWorkers: 3,
+    // A cluster test spends much of its time waiting for its control plane.
+    maxWorkers: 4,
     sequence: { sequencer: LongFirst },
     projects: [
       {

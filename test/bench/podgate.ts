@@ -81,5 +81,5 @@ export async function stagePodgate(workspace: Workspace, nodeFlags?: string[]) {
   } satisfies Side;
   const floor = floorSide(client, 'floor', () => register('none'));
   const idleFloor = guard.matchConditions && { ...floor, name: 'idle guard', enter: () => register('idle') };
-  return { plane, client, kubeconfig, installation, subject, floor, idleFloor, apiServerPid: plane.apiServerPid };
+  return { plane, client, kubeconfig, installation, subject, floor, idleFloor, apiServerPid: plane.apiServer.pid };
 }

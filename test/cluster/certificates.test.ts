@@ -1,7 +1,5 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
 import { dirname } from 'node:path';
 import { connect as connectTls } from 'node:tls';
 import { expect, test } from 'vitest';
@@ -13,6 +11,7 @@ import { helm } from '../../deploy/sandbox/programs/catalog.ts';
 import { materialOf, NEXT_STEP_AT, ROTATE } from '../../server/certs/secret.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
+import { startLink } from '../support/link.ts';
 import { startLoad } from '../support/load.ts';
 
 const cluster = useCluster({ replicas: 0, audit: true });
@@ -41,44 +40,16 @@ async function servedBy({ port }) {
   const socket = connectTls({ host: '127.0.0.1', port, ca, servername: names[0] }).resume();
   await once(socket, 'secureConnect');
   const { fingerprint256 } = socket.getPeerCertificate();
-  socket.end();
+  await once(socket.end(), 'close');
   return fingerprint256;
 }
 const untilServed = (replicas, material) =>
   until(async () => (await Promise.all(replicas.map(servedBy))).every((served) => served === fingerprint(material)));
 
-/** A path to the API server that can hold back everything that the server sends. */
-async function startSlowLink() {
-  const { plane } = cluster;
-  const text = readFileSync(await plane.kubeconfigFor(podgateNamespace, 'podgate'), 'utf8');
-  const upstream = new URL(cluster.client.server);
-  let open = Promise.resolve();
-  const server = createServer((near) => {
-    const far = connect({ host: '127.0.0.1', port: Number(upstream.port) });
-    near.on('error', () => far.destroy()).pipe(far);
-    far.on('error', () => near.destroy());
-    far.on('data', (chunk) => void open.then(() => near.write(chunk)));
-    far.on('end', () => void open.then(() => near.end()));
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  plane.workspace.onClose(() => void server.close());
-  return {
-    kubeconfig: plane.workspace.write(
-      'kubeconfig-slow',
-      text.replace(upstream.host, `127.0.0.1:${server.address().port}`),
-    ),
-    hold() {
-      let resume;
-      open = new Promise((resolve) => (resume = resolve));
-      return resume;
-    },
-  };
-}
-
 /** Three replicas that start together on a new install. The last is behind the link. */
 async function startThree() {
   await cluster.renew();
-  const link = await startSlowLink();
+  const link = await startLink(cluster.plane, await cluster.plane.kubeconfigFor(podgateNamespace, 'podgate'));
   const start = (options) => cluster.podgate.startReplica(options);
   return { link, replicas: await Promise.all([{}, {}, { kubeconfig: link.kubeconfig }].map(start)) };
 }
@@ -103,7 +74,7 @@ test('the CA rotates under load with one replica late, and no call fails', async
   const hurry = () => annotate({ [NEXT_STEP_AT]: new Date(Date.now() + 500).toISOString() });
   await underLoad();
 
-  const catchUp = link.hold();
+  link.replies.hold();
   await annotate({ [ROTATE]: 'now' });
   await until(async () => (await stored()).nextStepAt, 'both CAs to be trusted');
   const both = await stored();
@@ -118,7 +89,7 @@ test('the CA rotates under load with one replica late, and no call fails', async
   await untilServed([first, second], after);
   await underLoad();
   expect(await servedBy(late)).toBe(fingerprint(before));
-  catchUp();
+  link.replies.deliver();
   await untilServed([late], after);
   expect(await bundles()).toEqual([both.caBundle]);
 

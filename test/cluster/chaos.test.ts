@@ -140,7 +140,7 @@ test('after etcd is restored from a backup, usage is that of the restored pods',
   const names = ['a', 'b', 'c', 'd', 'e'];
   for (const name of names) await team.submit(name);
   await team.untilReleased('a', 'b');
-  const restore = cluster.plane.backUp();
+  const restore = cluster.plane.apiServer.backUp();
   // podgate now knows an idle queue, and a version far in the restored server's future.
   for (const name of names) await team.delete(name);
   for (let count = 0; count < 100; count++) await team.submit(`lost-${count}`, { requests: {} });

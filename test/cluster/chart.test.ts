@@ -3,13 +3,14 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { applyChart, chartFolder } from '../../deploy/sandbox/chart.ts';
-import { startControlPlane, type ControlPlane } from '../../deploy/sandbox/control-plane.ts';
+import type { ControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { Installation } from '../../deploy/sandbox/installation.ts';
 import { canListen, freePort } from '../../deploy/sandbox/ports.ts';
 import { helm, helm4 } from '../../deploy/sandbox/programs/catalog.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { podgateNamespace, refusalOf, Team, useCluster } from '../support/cluster.ts';
+import { borrowControlPlane } from '../support/shared-api-server.ts';
 
 const own = (resource: string, name?: string) => resourcePath(resource, { namespace: podgateNamespace, name });
 const policy = { version: 1, queues: { default: { namespaces: ['default'], quota: { cpu: 1, memory: 8589934592 } } } };
@@ -222,7 +223,7 @@ describe.runIf(process.platform === 'linux').each([helm, helm4])('installed by H
   let workspace: Workspace;
   let plane: ControlPlane;
   beforeAll(async () => {
-    plane = await startControlPlane((workspace = new Workspace()));
+    plane = await borrowControlPlane((workspace = new Workspace()));
   });
   afterAll(() => workspace.close());
 

@@ -106,7 +106,7 @@ test('a holder that does not renew is no leader, however long its Lease; and eac
     spec: { holderIdentity: 'gone', leaseDurationSeconds: 86400, renewTime },
   });
   await cluster.podgate.writePolicy('version: 1\nqueus: {}');
-  const otherCa = readFileSync(cluster.plane.workspace.path('certs', 'apiserver.crt'), 'base64');
+  const otherCa = readFileSync(cluster.plane.apiServer.workspace.path('certs', 'apiserver.crt'), 'base64');
   await editWebhook(
     { 'clientConfig/caBundle': otherCa, 'clientConfig/service/port': await freePort() },
     /connection refused/,

@@ -101,12 +101,12 @@ test('a release that the network holds up until another replica leads does not l
   await Promise.all([burst.untilReleased(...members), team.untilReleased('first')]);
 
   // The leader's watch still tells it that the quota is free.
-  link.hold();
+  link.requests.hold();
   await team.delete('first');
-  await until(() => link.heldBytes() > 0);
+  await until(link.requests.isHolding);
   await team.submit('urgent', { priority: 10 });
   await team.untilReleased('urgent');
-  link.deliver();
+  link.requests.deliver();
   const patches = async () => (await cluster.requests()).filter(({ objectRef }) => objectRef?.name === 'late');
   await until(async () => (await patches()).length > 0, 'the API server to answer the late release');
   expect(await team.released()).toEqual(['urgent']);

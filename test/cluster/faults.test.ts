@@ -160,8 +160,8 @@ test('an Event that meets an API server which has just started is sent again, wi
 
 test('a restart of the API server is logged as one outage', () =>
   expectOneOutage(async (team, untilWarned) => {
-    await cluster.plane.stopApiServer();
+    await cluster.plane.apiServer.stop();
     await untilWarned();
-    await cluster.plane.startApiServer();
+    await cluster.plane.apiServer.start();
     await team.finish('running');
   }));

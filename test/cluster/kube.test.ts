@@ -3,7 +3,6 @@ import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
-import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { startCertificates } from '../../server/certs/certificates.ts';
 import { delayOfAnswers } from '../../tools/commands/cluster/leader.ts';
@@ -13,6 +12,7 @@ import { LeaderElection } from '../../server/kube/lease.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { Watcher } from '../../server/kube/watcher.ts';
 import { startLink } from '../support/link.ts';
+import { borrowControlPlane } from '../support/shared-api-server.ts';
 
 const workspace = new Workspace();
 const namespace = 'default';
@@ -23,7 +23,7 @@ const configurations = ['mutatingwebhookconfigurations', 'validatingwebhookconfi
 let plane, admin, limitedKubeconfig;
 
 beforeAll(async () => {
-  plane = await startControlPlane(workspace);
+  plane = await borrowControlPlane(workspace);
   admin = plane.client;
   const metadata = { name: 'limited' };
   const byName = (group, resources, name, write) => ({
@@ -135,11 +135,11 @@ describe('the fence', () => {
   ])('keeps the body back if the headers arrive once %s', async (_, meanwhile) => {
     const leader = { leftMs: 15_000 };
     const { link, fence, send, stored } = await fencedWrite(() => leader.leftMs);
-    link.hold();
+    link.requests.hold();
     const sent = send();
-    await eventually(link.heldBytes).toBeGreaterThan(0);
+    await eventually(link.requests.isHolding).toBe(true);
     await meanwhile(leader, fence);
-    link.deliver();
+    link.requests.deliver();
     await expect(sent).rejects.toThrow('the lead could end');
     expect(await stored()).toBeUndefined();
   });
@@ -148,14 +148,15 @@ describe('the fence', () => {
     let asked = 0;
     const { link, fence, send, stored } = await fencedWrite((link) => {
       // The second time is just before the body is sent.
-      if (++asked === 2) link.hold();
+      if (++asked === 2) link.requests.hold();
       return 3000;
     });
     const sent = send().catch((error) => error);
-    await eventually(link.heldBytes).toBeGreaterThan(0);
+    await eventually(link.requests.isHolding).toBe(true);
     await fence.endTerm();
-    link.deliver();
-    expect(await sent).toMatchObject({ code: 504 });
+    link.requests.deliver();
+    // At its timeout the API server answers 504, or closes the connection if it had begun another answer.
+    expect([504, 0]).toContain((await sent).code);
     expect(await stored()).toBeUndefined();
   });
 });
@@ -307,9 +308,9 @@ describe('the watcher', () => {
     await relisted;
     expect([watcher.current, seen.splice(0), lines]).toEqual([true, ['-a', 'd'], []]);
 
-    await plane.stopApiServer();
+    await plane.apiServer.stop();
     await eventually(warnings).toHaveLength(1);
-    await plane.startApiServer();
+    await plane.apiServer.start();
     await admin.delete(path('v1/configmaps', 'b'));
     await eventually(() => seen).toEqual(['-b']);
     await eventually(() => lines.map(({ level }) => level)).toEqual([40, 30]);

@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
 import { chartFolder, podgateNamespace } from '../../deploy/sandbox/chart.ts';
-import { startControlPlane } from '../../deploy/sandbox/control-plane.ts';
 import { packageRoot } from '../../deploy/sandbox/package-root.ts';
 import { helm, kubernetes } from '../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { buildPod, refusalOf } from '../support/cluster.ts';
+import { borrowControlPlane } from '../support/shared-api-server.ts';
 
 let workspace: Workspace;
 beforeAll(() => void (workspace = new Workspace()));
@@ -36,7 +36,7 @@ test('install.yaml is what the chart renders (make manifests rewrites it)', asyn
 test("install.yaml applies to an empty cluster, and its pods and the hook's are restricted", async () => {
   const own = new Workspace();
   onTestFinished(() => own.close());
-  const plane = await startControlPlane(own);
+  const plane = await borrowControlPlane(own);
   const kubectl = (...args: string[]) => plane.run(kubernetes('kubectl'), args);
   await kubectl('apply', '--validate=strict', '--filename', join(packageRoot, 'deploy/install.yaml'));
   await kubectl('label', 'namespace', podgateNamespace, 'pod-security.kubernetes.io/enforce=restricted');
@@ -56,7 +56,7 @@ test.each(['--server-side=false', '--server-side'])(
   async (flag) => {
     const own = new Workspace();
     onTestFinished(() => own.close());
-    const plane = await startControlPlane(own);
+    const plane = await borrowControlPlane(own);
     const kubectl = (...args: string[]) => plane.run(kubernetes('kubectl'), args);
     const mayRead = async (group: string, name = 'podgate-status') => {
       const resourceAttributes = { verb: 'get', resource: 'configmaps', name, namespace: podgateNamespace };

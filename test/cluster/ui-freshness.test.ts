@@ -93,9 +93,9 @@ test('the page says when the cluster or the command is gone, and recovers', asyn
   const { url, child } = await startUi();
   const { page } = await browser.open(url);
   await shows(page, '#state', 'Live');
-  await cluster.plane.stopApiServer();
+  await cluster.plane.apiServer.stop();
   await shows(page, '#old', /Cannot read the cluster.*ECONNREFUSED/);
-  await cluster.plane.startApiServer();
+  await cluster.plane.apiServer.start();
   await shows(page, '#state', 'Live');
   expect(await child.stop()).toMatchObject({ code: 0 });
   await shows(page, '#old', 'podgate ui does not answer');

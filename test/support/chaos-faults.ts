@@ -132,8 +132,8 @@ export const faults = {
   },
   rotatedCertificate,
   async apiServerRestart({ cluster }) {
-    await cluster.plane.stopApiServer();
-    await cluster.plane.startApiServer();
+    await cluster.plane.apiServer.stop();
+    await cluster.plane.apiServer.start();
   },
   droppedWatch: during('reset', isPodWatch),
   resets: during('reset'),

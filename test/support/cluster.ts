@@ -11,6 +11,7 @@ import { kubernetes, kubeVersion } from '../../deploy/sandbox/programs/catalog.t
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
 import { ApiError } from '../../server/kube/errors.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
+import { borrowControlPlane } from './shared-api-server.ts';
 import { Team } from './team.ts';
 
 export { buildPod, groupId, isGated } from '../../deploy/sandbox/pods.ts';
@@ -22,12 +23,14 @@ export const minorVersion = Number(kubeVersion().split('.')[1]);
 
 export interface ClusterOptions extends ControlPlaneOptions, InstallationOptions {
   kubelet?: boolean | KubeletOptions;
+  /** Whether it may take over an API server that earlier files have used. */
+  shared?: boolean;
 }
 
 type Fields = Record<string, unknown>;
 
 /**
- * One control plane, chart and podgate for the calling file or `describe` block.
+ * An empty control plane, the chart and a podgate for the calling file or `describe` block.
  *
  *     const cluster = useCluster();
  *     test('a pod waits for quota', async () => {
@@ -41,7 +44,7 @@ type Fields = Record<string, unknown>;
  */
 export function useCluster(options: ClusterOptions = {}) {
   const cluster = new Cluster();
-  beforeAll(() => cluster.start(options));
+  beforeAll(() => cluster.start({ shared: true, ...options }));
   afterAll(() => cluster.stop());
   beforeEach(({ onTestFailed, onTestFinished }) => {
     onTestFinished(() => void (cluster.isUsed = true));
@@ -76,7 +79,8 @@ export class Cluster {
 
   async start(options: ClusterOptions = {}) {
     this.#options = options;
-    this.plane = await startControlPlane((this.#workspace = new Workspace()), options);
+    this.#workspace = new Workspace();
+    this.plane = await (options.shared ? borrowControlPlane : startControlPlane)(this.#workspace, options);
     if (options.kubelet) {
       await addRoomyNode(this.client);
       this.kubelet = await startKubelet(this.plane, options.kubelet === true ? {} : options.kubelet);
@@ -162,7 +166,7 @@ export class Cluster {
   /** Every request that podgate has made. Needs `audit: true`. */
   async requests() {
     const account = `system:serviceaccount:${podgateNamespace}:podgate`;
-    return (await readAudit(this.plane.workspace)).filter(({ user }) => user.username === account);
+    return (await readAudit(this.plane.apiServer.workspace)).filter(({ user }) => user.username === account);
   }
 
   /** The warnings and errors in the logs of all replicas, past and present. */

@@ -116,7 +116,7 @@ export async function startRelay({ plane }: Cluster) {
   }
 
   // podgate sends its token over TLS only. The sandbox's certificate names this address too.
-  const key = readFileSync(plane.workspace.path('certs', 'apiserver.key'));
+  const key = readFileSync(plane.apiServer.workspace.path('certs', 'apiserver.key'));
   const relay = createServer({ cert: ca, key, keepAliveTimeout: 90_000 }, (incoming, outgoing) =>
     forward(incoming, outgoing).catch(() => outgoing.destroy()),
   ).listen(0, '127.0.0.1');
