@@ -63,7 +63,7 @@ export class Controller {
   readonly #news: News;
   readonly #writer: Writer;
   readonly #election: LeaderElection;
-  readonly #fence = new Fence(() => (this.leading ? this.#election.leftMs() : 0));
+  readonly #fence = new Fence({ leftMs: () => this.#election.leftMs(), lengthen: () => this.#election.lengthen() });
   /** `catchingUp` is the time between winning the Lease and having seen all that the last leader wrote. */
   #role: 'follower' | 'catchingUp' | 'leader' | 'resigned' = 'follower';
   #holdsLease = false;
@@ -187,7 +187,7 @@ export class Controller {
     const stillLeads = (): boolean => led && this.#election.holds();
     const saved = [this.#usage.save(() => stillLeads() && this.#knowsUse()), this.#history.save(stillLeads)];
     await orLate(Promise.all([this.#writer.idle(), ...saved]), LAST_WRITES_MS);
-    await this.#fence.endTerm();
+    await this.#fence.close();
     await this.#election.stop();
   }
 
@@ -253,7 +253,8 @@ export class Controller {
     this.#history.forget();
     this.#role = leading ? 'catchingUp' : 'follower';
     // A new term forgets the releases that this replica sent in its last one.
-    if (leading) await this.#fence.endTerm();
+    const lastWrites = this.#fence.close();
+    if (leading) await lastWrites;
     // The last leader's releases may not have reached this replica's watch. A list rejects only at shutdown.
     if (leading) await Promise.all([this.pods.catchUp(), this.#policy.watcher.relist()]);
     if (leading) await this.#policy.settled();
@@ -269,6 +270,7 @@ export class Controller {
     if (term !== this.#term) return;
     this.engine.apply({ kind: 'newTerm' }, this.context.client.now());
     if (this.#role === 'catchingUp') this.#role = 'leader';
+    if (this.leading) this.#fence.open();
     this.#news.flush();
   }
 

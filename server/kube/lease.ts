@@ -30,6 +30,8 @@ interface LeaderElectionOptions {
 const leases = 'coordination.k8s.io/v1/leases';
 const defaultTimings: LeaseTimings = { durationMs: 15_000, deadlineMs: 10_000, renewEveryMs: 2000 };
 const longestSleepMs = 60_000;
+/** A lengthened Lease lasts this many times as long, and is asked for during `forMs`. */
+const lengthened = { times: 3, forMs: 300_000 };
 
 /** The API server accepts only six fractional digits. */
 const microTime = (now: number): string => new Date(now).toISOString().replace('Z', '000Z');
@@ -39,7 +41,7 @@ const microTime = (now: number): string => new Date(now).toISOString().replace('
  *
  * It promises that `holds` is true in at most one of them at a time, if their clocks run at about the same rate.
  * They need not agree on the time: a follower counts from when it saw a renewal, not from the time written in it.
- * A Lease that is handed over is taken at once, and an abandoned one after `durationMs`, whatever duration it states.
+ * A Lease that is handed over is taken at once, and an abandoned one after `durationMs`, unless it was lengthened.
  *
  * A write that is sent just after `holds` can still land under the next leader, unless it goes through a `Fence`.
  * Two things defeat both: a suspended machine whose monotonic clock stands still, and someone who clears the holder by
@@ -58,6 +60,9 @@ export class LeaderElection {
   private term: { holder: string; renewTime?: string; endsAt: number } = { holder: '', endsAt: 0 };
   private leading = false;
   private deadline = 0;
+  /** The duration that the last successful renewal stated. */
+  private statedMs = 0;
+  private lengthenedUntil = -Infinity;
   private deadlineTimer: NodeJS.Timeout | undefined;
   private running: Promise<void> | undefined;
   private stopping: Promise<void> | undefined;
@@ -107,7 +112,16 @@ export class LeaderElection {
   /** How long it is before another can lead, or 0 if this one does not. */
   leftMs(): number {
     const { durationMs, deadlineMs } = this.timings;
-    return this.holds() ? this.deadline - deadlineMs + durationMs - performance.now() : 0;
+    const now = performance.now();
+    const renewedAt = this.deadline - deadlineMs;
+    return this.holds() ? renewedAt + (now < this.lengthenedUntil ? this.statedMs : durationMs) - now : 0;
+  }
+
+  /** Has the others wait longer for a while, so that a slow write has more time. */
+  lengthen(): void {
+    if (!this.holds()) return;
+    this.lengthenedUntil = performance.now() + lengthened.forMs;
+    this.alarm.ring();
   }
 
   /** Hands the Lease over. Let the writes that need it finish first. */
@@ -145,18 +159,21 @@ export class LeaderElection {
   private observe(lease: Lease | undefined): void {
     const deleted = this.lease && !lease;
     this.lease = lease;
-    const { holderIdentity: holder = '', renewTime, leaseDurationSeconds } = lease?.spec ?? {};
+    const { holderIdentity: holder = '', renewTime, leaseDurationSeconds = 0 } = lease?.spec ?? {};
     // Its holder may have renewed it unseen, up to the moment of deletion.
-    if (deleted && this.term.holder) this.term.endsAt = performance.now() + this.timings.durationMs;
+    if (deleted && this.term.holder)
+      this.term.endsAt = Math.max(this.term.endsAt, performance.now() + this.timings.durationMs);
     if (!lease || (holder === this.term.holder && renewTime === this.term.renewTime)) return;
     const { durationMs } = this.timings;
-    if (holder && holder !== this.term.holder && (leaseDurationSeconds ?? 0) > Math.ceil(durationMs / 1000)) {
+    const isTooLong = leaseDurationSeconds > Math.ceil((lengthened.times * durationMs) / 1000);
+    if (holder && holder !== this.term.holder && isTooLong) {
       this.options.log.warn(
         { holder, leaseDurationSeconds },
         `The Lease is held for longer than any replica asks; it will be taken unless it is renewed within ${durationMs / 1000} s`,
       );
     }
-    this.term = { holder, renewTime, endsAt: holder ? performance.now() + durationMs : 0 };
+    const lastsMs = isTooLong ? durationMs : Math.max(durationMs, leaseDurationSeconds * 1000);
+    this.term = { holder, renewTime, endsAt: holder ? performance.now() + lastsMs : 0 };
     if (holder !== this.options.identity) this.setLeading(false);
   }
 
@@ -169,18 +186,22 @@ export class LeaderElection {
     const before = this.lease?.spec;
     const sentAt = performance.now();
     const now = microTime(this.options.client.now());
+    const longMs = lengthened.times * this.timings.durationMs;
+    // It stays long until the last write that counted on that has timed out.
+    const statedMs = sentAt < this.lengthenedUntil + longMs ? longMs : this.timings.durationMs;
     const transitions = before ? (before.leaseTransitions ?? 0) + 1 : 0;
     await this.write({
       ...before,
       ...(before?.holderIdentity === identity ? {} : { acquireTime: now, leaseTransitions: transitions }),
       holderIdentity: identity,
-      leaseDurationSeconds: Math.ceil(this.timings.durationMs / 1000),
+      leaseDurationSeconds: Math.ceil(statedMs / 1000),
       renewTime: now,
     });
     if (this.stopped.signal.aborted || this.term.holder !== identity) return;
     // A lapse is reported even if it went unnoticed until now, because the caller skipped writes during it.
     if (!this.holds()) this.setLeading(false);
     this.deadline = sentAt + this.timings.deadlineMs;
+    this.statedMs = statedMs;
     clearTimeout(this.deadlineTimer);
     this.deadlineTimer = setTimeout(() => this.setLeading(false), this.deadline - performance.now());
     this.setLeading(true);

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { request } from 'node:https';
+import { createServer as createTlsServer, request } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
@@ -8,6 +8,8 @@ import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { startLink } from '../support/link.ts';
 import { startLoad } from '../support/load.ts';
 import { seriesIn, sumOf } from '../support/metrics.ts';
+import { issue, listen } from '../support/network.ts';
+import { isRelease, startRelay } from '../support/relay.ts';
 
 const cluster = useCluster({ replicas: 2, audit: true });
 const leasePath = resourcePath('coordination.k8s.io/v1/leases', { namespace: podgateNamespace, name: 'podgate' });
@@ -110,6 +112,51 @@ test('a release that the network holds up until another replica leads does not l
   const patches = async () => (await cluster.requests()).filter(({ objectRef }) => objectRef?.name === 'late');
   await until(async () => (await patches()).length > 0, 'the API server to answer the late release');
   expect(await team.released()).toEqual(['urgent']);
+});
+
+test('a leader that stops keeps the Lease for as long as a release with no answer could land', async () => {
+  await cluster.podgate.stop();
+  const relay = await startRelay(cluster);
+  const old = await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const { hits } = relay.inject('reset', isRelease);
+  await team.submit('unanswered');
+  await until(() => hits.length > 0);
+  old.process.signal('SIGTERM');
+  await until(async () => (await holder()) === '', 'the Lease to be handed over');
+  // No write's timeout is under 4 s.
+  expect(performance.now() - hits[0]).toBeGreaterThan(3500);
+  expect(await old.process.exited).toEqual(cleanExit);
+});
+
+test("pods are released while another party's webhook hangs for longer than the Lease lasts", async () => {
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const { cert, key } = await issue('CN=hanging', undefined, ['127.0.0.1']);
+  const port = await listen(createTlsServer({ cert, key }, () => undefined));
+  const path = resourcePath('admissionregistration.k8s.io/v1/validatingwebhookconfigurations');
+  const webhook = {
+    name: 'hanging.example.com',
+    clientConfig: { url: `https://127.0.0.1:${port}`, caBundle: btoa(cert) },
+    rules: [{ operations: ['UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }],
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': team.name } },
+    failurePolicy: 'Ignore',
+    timeoutSeconds: 16,
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  };
+  await cluster.client.create(path, { metadata: { name: 'hanging' }, webhooks: [webhook] });
+  cluster.renewAfterwards();
+  await team.submit('unmanaged', { queue: undefined });
+  const edit = [{ op: 'add', path: '/metadata/labels', value: { edited: 'yes' } }];
+  const hangs = () =>
+    cluster.client.patch(team.path('unmanaged'), edit, { dryRun: 'All', timeout: '1s' }).then(
+      () => false,
+      () => true,
+    );
+  await until(hangs, 'the API server to call the webhook');
+
+  await team.submit('slow');
+  await team.untilReleased('slow');
 });
 
 test('on SIGTERM the leader hands over and stops being ready while it still answers reviews', async () => {

@@ -115,7 +115,8 @@ describe('the fence', () => {
     const direct = await clientFor(link.kubeconfig);
     // The connection is up before anything is held.
     await direct.get('/version');
-    const fence = new Fence(() => leftMs(link));
+    const fence = new Fence({ leftMs: () => leftMs(link), lengthen() {} });
+    fence.open();
     const name = `fenced-${++count}`;
     const send = () => direct.fenced(fence).create(path('v1/configmaps'), { metadata: { name } });
     return { link, fence, send, stored: () => admin.find(path('v1/configmaps', name)) };
@@ -124,14 +125,14 @@ describe('the fence', () => {
   test('lets a leader write', async () => {
     const { send, stored, fence } = await fencedWrite(() => 600_000);
     await send();
-    await fence.endTerm();
+    await fence.close();
     expect(await stored()).toBeDefined();
   });
 
   test.each([
     ['the lead is lost', (leader) => (leader.leftMs = 0)],
     ['too little of the lead is left', (leader) => (leader.leftMs = 1000)],
-    ['a new term has begun', (_, fence) => fence.endTerm()],
+    ['a new term has begun', (_, fence) => fence.close().then(() => fence.open())],
   ])('keeps the body back if the headers arrive once %s', async (_, meanwhile) => {
     const leader = { leftMs: 15_000 };
     const { link, fence, send, stored } = await fencedWrite(() => leader.leftMs);
@@ -153,7 +154,7 @@ describe('the fence', () => {
     });
     const sent = send().catch((error) => error);
     await eventually(link.requests.isHolding).toBe(true);
-    await fence.endTerm();
+    await fence.close();
     link.requests.deliver();
     // At its timeout the API server answers 504, or closes the connection if it had begun another answer.
     expect([504, 0]).toContain((await sent).code);
@@ -207,6 +208,17 @@ describe('the Lease', () => {
     await meanwhile();
     await succeeded();
     expect(overlaps()).toBe(0);
+  });
+
+  test('a lengthened Lease is not taken before all the time that its holder counted on', async () => {
+    const { first, succeeded, warnings } = await race(brief);
+    first.election.lengthen();
+    await eventually(() => first.election.leftMs()).toBeGreaterThan(2 * brief.durationMs);
+    expect(warnings()).toEqual([]);
+    const safeUntil = performance.now() + first.election.leftMs();
+    first.client.close();
+    await succeeded();
+    expect(performance.now()).toBeGreaterThan(safeUntil);
   });
 
   test('a Lease that names an unknown holder for a day is taken in the usual time, with a warning', async () => {
