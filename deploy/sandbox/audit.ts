@@ -22,6 +22,8 @@ export function auditFlags(workspace: Workspace): string[] {
   return [
     `--audit-policy-file=${workspace.write('audit-policy.json', JSON.stringify(policy))}`,
     `--audit-log-path=${workspace.path('audit.log')}`,
+    // In megabytes. A rotation would hide requests from `readAudit`.
+    '--audit-log-maxsize=100000',
   ];
 }
 

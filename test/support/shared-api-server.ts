@@ -2,7 +2,10 @@ import { truncateSync } from 'node:fs';
 import { startApiServer, type ApiServer } from '../../deploy/sandbox/api-server.ts';
 import { startControlPlane, type ControlPlaneOptions } from '../../deploy/sandbox/control-plane.ts';
 import { kubeVersion } from '../../deploy/sandbox/programs/catalog.ts';
+import { until } from '../../deploy/sandbox/until.ts';
 import { Workspace } from '../../deploy/sandbox/workspace.ts';
+import { connect } from '../../server/kube/client.ts';
+import { resourcePath } from '../../server/kube/paths.ts';
 
 /** Those of this worker that no file is using. They end with its process. */
 const idle: { server: ApiServer; reset: () => Promise<void> }[] = [];
@@ -34,7 +37,18 @@ async function borrowApiServer(borrower: Workspace) {
 
 async function startShared() {
   const server = await startApiServer(new Workspace(), { audit: true });
-  return { server, reset: await remember(server.etcdUrl) };
+  const restore = await remember(server.etcdUrl);
+  const client = await connect({ kubeconfig: server.workspace.write('kubeconfig', server.kubeconfig()) });
+  const count = async (resource: string, query = {}) => (await client.list(resourcePath(resource), query)).length;
+  const isCached = async (resource: string) =>
+    (await count(resource, { resourceVersion: '0' })) === (await count(resource));
+  async function reset() {
+    await restore();
+    // The next scheduler and controllers start from the API server's caches. These hold the most.
+    for (const resource of ['v1/pods', 'batch/v1/jobs', 'v1/nodes', 'v1/namespaces'])
+      await until(() => isCached(resource), `the cache of ${resource} to follow etcd`);
+  }
+  return { server, reset };
 }
 
 /** etcd's JSON API takes keys and values in base64. */
