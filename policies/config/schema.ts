@@ -167,7 +167,10 @@ const queue = {
       description: 'What happens to a released group with a member that gets no node.',
       properties: {
         after: { ...duration, default: '10m', description: 'How long after its release it is reported.' },
-        evict: { ...off, description: 'Also evict the group, and make its replacements back off.' },
+        evict: {
+          ...off,
+          description: 'Evict its whole group too. The pods that replace it wait before they are tried again.',
+        },
       },
     },
     recovery: {
