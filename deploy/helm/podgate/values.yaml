@@ -53,7 +53,7 @@ imagePullSecrets: []
 
 replicas: 2
 
-# The request holds about 14,000 managed pods, and the limit 150,000. Keep the limit at 384Mi or more.
+# The request holds about 7,000 managed pods, and the limit 150,000. Keep the limit at 384Mi or more.
 # No CPU limit: a throttled webhook delays the creation of every managed pod.
 resources:
   requests: { cpu: 100m, memory: 256Mi }
