@@ -11,12 +11,13 @@ import { resourcePath } from './kube/paths.ts';
 import { Metrics, SAMPLE_MS } from './metrics/metrics.ts';
 import { addReviewRoutes } from './webhook/routes.ts';
 import { WebhookServer } from './webhook/server.ts';
+import { CONTENT_TYPE } from './metrics/exposition.ts';
 
 function healthServer(isReady: () => boolean, metrics: Metrics): FastifyInstance {
   const app = fastify({ forceCloseConnections: true, requestTimeout: 10_000, connectionTimeout: 120_000 });
   app.get('/healthz', () => 'ok\n');
   app.get('/readyz', (_, reply) => (isReady() ? 'ok\n' : reply.code(503).send('not ready\n')));
-  app.get('/metrics', async (_, reply) => reply.type(metrics.registry.contentType).send(await metrics.scrape()));
+  app.get('/metrics', async (_, reply) => reply.type(CONTENT_TYPE).send(await metrics.scrape()));
   return app;
 }
 

@@ -2,7 +2,7 @@ import { didYouMean, quote } from '../errors.ts';
 import { HOSTNAME } from '../keys.ts';
 import type { LabelSelector } from '../kubernetes.ts';
 import { resourceOfClass } from '../pods/devices.ts';
-import { UNIT } from '../pods/quantity.ts';
+import { inUnits } from '../pods/quantity.ts';
 import { aliasesOf } from './aliases.ts';
 import { windowsOf } from './compile-windows.ts';
 import type { Path, Report } from './document.ts';
@@ -176,7 +176,7 @@ class Compiler {
     const amounts = [...this.values.amounts(path, hours)];
     if (Object.keys(hours).length === 0 && !this.hasGap(path))
       this.report(path, 'this budget limits nothing. Give it hours, as in { nvidia.com/gpu: 20000 }.', 'key');
-    return { per, hours: new Map(amounts.map(([resource, amount]) => [resource, Number(amount) / Number(UNIT)])) };
+    return { per, hours: new Map(amounts.map(([resource, amount]) => [resource, inUnits(amount)])) };
   }
 
   #checkRole(queue: QueuePolicy, { namespaces, namespaceSelector }: QueueFile): void {

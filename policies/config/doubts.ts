@@ -1,7 +1,7 @@
 import { ensure } from '../collections.ts';
 import { didYouMean, listOf, quote } from '../errors.ts';
 import type { Amounts } from '../pods/amounts.ts';
-import { UNIT } from '../pods/quantity.ts';
+import { UNIT, inUnits } from '../pods/quantity.ts';
 import type { Path, Problem } from './document.ts';
 import type { WrittenPolicy } from './parse.ts';
 import { lineageOf, places, type Allowance, type Policy, type QueuePolicy } from './policy.ts';
@@ -137,7 +137,7 @@ function* percentagesPastAll({ queues }: Policy): Generator<Doubt> {
         const before = sums.get(what) ?? 0n;
         sums.set(what, before + percentage);
         if (before > 100n * UNIT || before + percentage <= 100n * UNIT) continue;
-        const total = Number(before + percentage) / Number(UNIT);
+        const total = inUnits(before + percentage);
         const message = `the percentages of ${what} come to ${total}% here, which is more than the nodes have. A parent's quota is added to its children's.`;
         yield { path: [...path, 'quota', resource], message, at: 'value' };
       }

@@ -7,7 +7,6 @@ import { isInterruptible } from '../groups/stopping.ts';
 import { spanOn } from '../nodes/suits.ts';
 import { lackOfHours } from '../order/budget.ts';
 import type { Candidate } from '../order/candidate.ts';
-import { inUnits } from '../order/meter.ts';
 import type { Room } from '../order/room.ts';
 import type { Timeline } from '../order/timeline.ts';
 import { windowAround } from '../order/windows.ts';
@@ -15,6 +14,7 @@ import { formatDuration } from '../pods/duration.ts';
 import { timeOf } from '../pods/time.ts';
 import { formatHours, type BudgetStatus, type CalendarStatus } from '../published/calendar.ts';
 import { wait, type Wait } from '../published/wait.ts';
+import { inUnits } from '../pods/quantity.ts';
 
 // Windows and budgets, in words and for the status.
 

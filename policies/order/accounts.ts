@@ -1,6 +1,6 @@
 import { ensure } from '../collections.ts';
 import { addTo, type Amounts } from '../pods/amounts.ts';
-import { UNIT } from '../pods/quantity.ts';
+import { inUnits } from '../pods/quantity.ts';
 
 export const KEPT_DAYS = 62;
 export const HOUR_MS = 3_600_000;
@@ -31,7 +31,7 @@ export interface UsageRow {
 }
 
 export const unitsOf = (amounts: Amounts): Map<string, number> =>
-  new Map([...amounts].flatMap(([name, amount]) => (amount > 0n ? [[name, Number(amount) / Number(UNIT)]] : [])));
+  new Map([...amounts].flatMap(([name, amount]) => (amount > 0n ? [[name, inUnits(amount)]] : [])));
 
 /** The use of one user in one leaf, or of one subtree. */
 class Account {

@@ -2,7 +2,8 @@ import { demandOf } from '../groups/charge.ts';
 import { HOUR_MS } from './accounts.ts';
 import { goesFirst, type Candidate } from './candidate.ts';
 import { blocked, type Constraint } from './constraint.ts';
-import { inUnits, type Meter } from './meter.ts';
+import type { Meter } from './meter.ts';
+import { inUnits } from '../pods/quantity.ts';
 
 /** What work with no run limit needs, so that it starts while anything is left. */
 const SOME_HOURS = 1e-6;

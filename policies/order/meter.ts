@@ -1,6 +1,6 @@
 import type { HoursBudget } from '../config/policy.ts';
 import { addTo, type Amounts } from '../pods/amounts.ts';
-import { UNIT } from '../pods/quantity.ts';
+import { inUnits } from '../pods/quantity.ts';
 import { DAY_MS, HOUR_MS } from './accounts.ts';
 
 /** What work with a run limit holds, and until when at the latest. */
@@ -18,8 +18,6 @@ export function periodAt(per: HoursBudget['per'], time: number): { from: number;
   const from = Date.UTC(year, month, date.getUTCDate() - ((date.getUTCDay() + 6) % 7));
   return { from, until: from + 7 * DAY_MS };
 }
-
-export const inUnits = (amount = 0n): number => Number(amount) / Number(UNIT);
 
 /** What one queue and its descendants have spent of its budget. */
 export class Meter {

@@ -1,6 +1,6 @@
 import { ensure, largest } from '../collections.ts';
 import { addTo, sameAmounts, type Amounts } from '../pods/amounts.ts';
-import { UNIT } from '../pods/quantity.ts';
+import { inUnits } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { History } from './history.ts';
 
@@ -83,7 +83,7 @@ export class Ranks {
 
   /** What these amounts add to a user's present use. */
   shareOf(queue: Queue, amounts: Amounts): number {
-    return this.#dominant(queue, (resource) => Number(amounts.get(resource) ?? 0n) / Number(UNIT));
+    return this.#dominant(queue, (resource) => inUnits(amounts.get(resource)));
   }
 
   /** Replaces a group's use. */
@@ -160,7 +160,7 @@ export class Ranks {
       const sums = new Map<string, bigint>();
       for (const { named } of root.subtree())
         for (const [{ resource }, { quota }] of named) addTo(sums, new Map([[resource, quota]]));
-      return [...sums].flatMap(([resource, sum]) => (sum > 0n ? [[resource, Number(sum) / Number(UNIT)]] : []));
+      return [...sums].flatMap(([resource, sum]) => (sum > 0n ? [[resource, inUnits(sum)]] : []));
     });
     return Math.max(
       0,

@@ -2,7 +2,8 @@ import { ensure } from '../collections.ts';
 import { lineageOf, type Policy } from '../config/policy.ts';
 import type { Queue } from '../quota/queue.ts';
 import { HOUR_MS, type Accounts } from './accounts.ts';
-import { inUnits, Meter, periodAt } from './meter.ts';
+import { Meter, periodAt } from './meter.ts';
+import { inUnits } from '../pods/quantity.ts';
 
 /** One meter, as it is stored. For each resource, it has the hours that are spent and the amount that is in use. */
 export interface BudgetRow {

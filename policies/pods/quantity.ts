@@ -6,6 +6,10 @@ import { LIMITS } from '../limits.ts';
 /** Amounts count billionths, the finest step that a Kubernetes quantity has. */
 export const UNIT = 10n ** 9n;
 
+/** In cores, bytes or devices. A large whole amount is divided first, so that it is not rounded twice. */
+export const inUnits = (amount = 0n): number =>
+  amount % UNIT === 0n ? Number(amount / UNIT) : Number(amount) / Number(UNIT);
+
 const DECIMAL = new Map(Object.entries({ n: -9, u: -6, m: -3, '': 0, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
 const BINARY = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 const MAX_BINARY = (2n ** 63n - 1n) * UNIT;

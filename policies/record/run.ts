@@ -1,8 +1,7 @@
 import { isDevice } from '../nodes/records.ts';
 import { HOUR_MS } from '../order/accounts.ts';
-import { inUnits } from '../order/meter.ts';
 import { addTo, raiseTo, type Amounts } from '../pods/amounts.ts';
-import { formatQuantity } from '../pods/quantity.ts';
+import { formatQuantity, inUnits } from '../pods/quantity.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { limitOf } from '../pods/run-limit.ts';
 import { workloadOf } from '../pods/workload.ts';

@@ -1,12 +1,20 @@
 import { Readable } from 'node:stream';
-import { Gauge, Histogram, Registry } from 'prom-client';
+import { ensure, tally } from '../../policies/collections.ts';
+import type { View } from '../../policies/engine/view.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
+import type { Stepwise } from '../../policies/stepwise.ts';
 import type { Controller } from '../controller/controller.ts';
-import { ActivityMetrics } from './activity.ts';
-import { QueueMetrics } from './queues.ts';
+import { gradually } from '../controller/gradually.ts';
+import { METRICS, type Scrape, type Writes } from './catalog.ts';
+import { Histogram, textOf } from './exposition.ts';
+import { ResourceSeconds } from './shares.ts';
 
 /** How often `sample` should be called. The status changes no faster. */
 export const SAMPLE_MS = 1000;
+/** A longer gap between samples means that the process was frozen, and another replica may have counted that time. */
+const LONGEST_GAP_MS = 5000;
+const REVIEW_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+const WAIT_SECONDS = [0.1, 1, 5, 15, 60, 300, 900, 3600, 14_400, 43_200, 86_400, 604_800];
 
 interface MetricSources {
   controller: Pick<Controller, 'engine' | 'activity' | 'leading' | 'status' | 'policyProblem' | 'lastContactAt'>;
@@ -14,81 +22,79 @@ interface MetricSources {
   now: () => number;
 }
 
+/** Tenants choose these queue names, so they do not become labels. */
+function* strayPodsIn(view: View): Stepwise<number> {
+  let pods = 0;
+  for (const group of view.groupsByKey.values()) {
+    yield;
+    for (const { members } of view.queueOf(group) ? [] : group.in('waiting', 'blocked')) pods += members.size;
+  }
+  return pods;
+}
+
 /** What one replica tells Prometheus. A review or a write only adds to a count; the rest is worked out at a scrape. */
 export class Metrics {
-  readonly registry = new Registry();
-  readonly #activity = new ActivityMetrics();
-  readonly #queues: QueueMetrics;
-  readonly #reviews = new Histogram({
-    name: 'podgate_review_seconds',
-    help: 'How long reviews took to answer, by path and HTTP status.',
-    labelNames: ['path', 'code'],
-    buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10],
-    registers: [this.registry],
-  });
+  readonly #reviews = new Map<string, [labels: string[], seconds: Histogram]>();
+  readonly #writes = new Map<string, Writes>();
+  readonly #resourceSeconds = new ResourceSeconds();
+  readonly #startedAt: number;
+  #sampledAt = 0;
 
   constructor(private readonly sources: MetricSources) {
-    const { controller, certificateExpiresAt, now } = sources;
-    const startedAt = now();
-    this.#queues = new QueueMetrics(this.registry, controller.engine);
-    controller.activity.on('released', (release) => this.#activity.released(this.#queueOf(release.pod), release));
-    controller.activity.on('evicted', (pod, rule) => this.#activity.evicted(this.#queueOf(pod), rule));
-    this.#gauge('podgate_leader', '1 on the replica that releases pods.', () => Number(controller.leading));
-    this.#gauge('podgate_policy_valid', '1 while the stored policy is the one in force.', () =>
-      Number(controller.engine.view().policy !== undefined && controller.policyProblem === undefined),
-    );
-    this.#gauge(
-      'podgate_watch_staleness_seconds',
-      'Time since the watch on pods last heard from the API server.',
-      () => (now() - Math.max(startedAt, controller.lastContactAt)) / 1000,
-    );
-    this.#gauge('podgate_certificate_expiry_timestamp_seconds', 'When the served certificate expires.', () => {
-      const expiresAt = certificateExpiresAt();
-      return expiresAt && expiresAt / 1000;
-    });
+    const { activity } = sources.controller;
+    this.#startedAt = sources.now();
+    activity.on('released', ({ pod, at }) => this.#writesFor(pod).waits.observe(Math.max(0, at - pod.queuedAt) / 1000));
+    activity.on('evicted', (pod, rule) => tally(this.#writesFor(pod).evictions, rule, 1));
   }
 
   reviewed(path: string, code: number, milliseconds: number): void {
-    this.#reviews.observe({ path, code }, milliseconds / 1000);
+    const labels = [path, String(code)];
+    const [, seconds] = ensure(this.#reviews, labels.join(), () => [labels, new Histogram(REVIEW_SECONDS)]);
+    seconds.observe(milliseconds / 1000);
   }
 
   sample(): void {
-    const { controller, now } = this.sources;
-    this.#queues.sample(controller.leading ? controller.status : undefined, now());
+    const now = this.sources.now();
+    this.#resourceSeconds.sample(this.#status, Math.min(Math.max(now - this.#sampledAt, 0), LONGEST_GAP_MS) / 1000);
+    this.#sampledAt = now;
   }
 
+  /** Each scrape builds the series afresh, so none outlives its queue or the Lease. */
   async scrape(): Promise<Readable> {
+    const { controller, certificateExpiresAt } = this.sources;
+    const strayPods = this.#status && (await gradually(strayPodsIn(controller.engine.view())));
+    const { queues, policy } = controller.engine.view();
     this.sample();
-    await this.#queues.publish();
-    const { engine, leading } = this.sources.controller;
-    const { queues } = engine.view();
-    this.#activity.keepOnly(queues);
-    if (leading) for (const [name, { children }] of queues) if (children.length === 0) this.#activity.open(name);
-    const texts = [this.#activity.text(), ...this.#queues.texts()];
-    return Readable.from(this.#text(await this.registry.metrics(), texts), { objectMode: false });
+    for (const name of this.#writes.keys()) if (!queues.has(name)) this.#writes.delete(name);
+    // `increase` misses the step with which a series begins, so each begins at 0.
+    for (const [name, queue] of controller.leading ? queues : []) if (queue.policy.isLeaf) this.#writesIn(name);
+    const scrape: Scrape = {
+      at: this.#sampledAt,
+      leading: controller.leading,
+      isPolicyValid: policy !== undefined && controller.policyProblem === undefined,
+      lastContactAt: Math.max(this.#startedAt, controller.lastContactAt),
+      certificateExpiresAt: certificateExpiresAt(),
+      reviews: [...this.#reviews.values()],
+      writes: [...this.#writes],
+      status: this.#status,
+      secondsOf: this.#resourceSeconds.reader(),
+      strayPods,
+    };
+    return Readable.from(textOf(METRICS, scrape), { objectMode: false });
   }
 
-  async *#text(registered: string, others: readonly AsyncGenerator<string>[]): AsyncGenerator<string> {
-    yield registered;
-    for (const text of others) yield* text;
+  get #status(): Scrape['status'] {
+    const { leading, status } = this.sources.controller;
+    return leading ? status : undefined;
   }
 
   /** A pod's label may be an alias, and only a queue's own name has series. */
-  #queueOf(pod: PodRecord): string {
+  #writesFor(pod: PodRecord): Writes {
     const view = this.sources.controller.engine.view();
-    return view.queueFor(view.namespace(pod.namespace), pod.queue, pod)?.policy.name ?? pod.queue;
+    return this.#writesIn(view.queueFor(view.namespace(pod.namespace), pod.queue, pod)?.policy.name ?? pod.queue);
   }
 
-  #gauge(name: string, help: string, read: () => number | undefined): void {
-    const gauge: Gauge = new Gauge({
-      name,
-      help,
-      registers: [this.registry],
-      collect: () => {
-        const value = read();
-        if (value === undefined) gauge.remove({});
-        else gauge.set(value);
-      },
-    });
+  #writesIn(queue: string): Writes {
+    return ensure(this.#writes, queue, () => ({ waits: new Histogram(WAIT_SECONDS), evictions: new Map() }));
   }
 }

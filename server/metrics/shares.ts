@@ -1,7 +1,7 @@
 import { ensure, groupBy } from '../../policies/collections.ts';
-import type { QueueStatus, ResourceStatus } from '../../policies/published/status.ts';
+import type { QueueStatus, ResourceStatus, Status } from '../../policies/published/status.ts';
 import { max } from '../../policies/pods/amounts.ts';
-import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
+import { parseQuantity, inUnits } from '../../policies/pods/quantity.ts';
 
 /** One queue's own part of a resource, in cores, bytes or devices. */
 export interface Share {
@@ -18,9 +18,6 @@ interface Sum {
   quota: bigint;
   used: bigint;
 }
-
-export const toNumber = (amount: bigint): number =>
-  amount === 0n ? 0 : Number(amount / UNIT) + Number(amount % UNIT) / Number(UNIT);
 
 /** The status gives a parent its subtree's totals. Here the children's are taken out, so that queues can be summed. */
 export function* sharesOf(
@@ -46,8 +43,58 @@ export function* sharesOf(
       const quota = read(totals.quota) - (children?.quota ?? 0n);
       const used = read(totals.used) - (children?.used ?? 0n);
       if (children && quota === 0n && used === 0n) continue;
-      const borrowed = toNumber(max(0n, used - quota));
-      yield { queue, resource, flavor, quota: toNumber(quota), used: toNumber(used), borrowed };
+      const borrowed = inUnits(max(0n, used - quota));
+      yield { queue, resource, flavor, quota: inUnits(quota), used: inUnits(used), borrowed };
+    }
+  }
+}
+
+/** Usage multiplied by time, and the usage at which that grows. */
+interface Meter {
+  spent: number;
+  used: number;
+}
+
+const keyOf = ({ resource, flavor = '' }: Pick<ResourceStatus, 'resource' | 'flavor'>): string =>
+  `${resource} ${flavor}`;
+
+/** Adds up each share's usage over time. */
+export class ResourceSeconds {
+  /** By queue and `keyOf`. They are kept while another replica leads, so that a counter goes on from where it was. */
+  #meters = new Map<string, Map<string, Meter>>();
+  #status: Status | undefined;
+  #inUse: Meter[] = [];
+
+  /** Charges `seconds` at the last sample's usage. */
+  sample(status: Status | undefined, seconds: number): void {
+    for (const meter of this.#inUse) meter.spent += meter.used * seconds;
+    if (status === this.#status) return;
+    this.#status = status;
+    this.#inUse = [];
+    if (!status) return;
+    this.#forgetAllBut(status);
+    for (const share of sharesOf(status.queues, ({ used }) => used !== '0')) {
+      const meters = ensure(this.#meters, share.queue, () => new Map<string, Meter>());
+      const meter = ensure(meters, keyOf(share), () => ({ spent: 0, used: 0 }));
+      meter.used = Math.max(0, share.used);
+      this.#inUse.push(meter);
+    }
+  }
+
+  /** It keeps the present meters, so that no counter goes back to 0 in the middle of a scrape. */
+  reader(): (share: Share) => number {
+    const meters = this.#meters;
+    return (share) => meters.get(share.queue)?.get(keyOf(share))?.spent ?? 0;
+  }
+
+  #forgetAllBut({ queues }: Status): void {
+    const before = this.#meters;
+    this.#meters = new Map();
+    for (const { name, resources } of queues) {
+      const old = before.get(name);
+      if (!old) continue;
+      const rows = new Set(resources.map(keyOf));
+      this.#meters.set(name, new Map([...old].filter(([key]) => rows.has(key))));
     }
   }
 }

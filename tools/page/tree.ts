@@ -1,4 +1,4 @@
-import { parseQuantity, UNIT } from '../../policies/pods/quantity.ts';
+import { parseQuantity, inUnits } from '../../policies/pods/quantity.ts';
 import {
   describeWouldWait,
   labelOf,
@@ -10,7 +10,7 @@ import type { QueueStatus, Status } from '../../policies/published/status.ts';
 import type { Budget, QueueRow, Totals } from './browser/view.ts';
 import { leftAt, type BudgetStatus } from '../../policies/published/calendar.ts';
 
-const amount = (quantity: string): number => Number(parseQuantity(quantity)) / Number(UNIT);
+const amount = (quantity: string): number => inUnits(parseQuantity(quantity));
 
 /** `own` has each queue's own figures, where a subtree has sums. */
 function rowsOf(queue: Subtree, depth: number, own: ReadonlyMap<string, QueueStatus>): QueueRow[] {

@@ -2,7 +2,7 @@ import { ensure, tally } from '../../policies/collections.ts';
 import { lineageOf, type Policy } from '../../policies/config/policy.ts';
 import { isDevice } from '../../policies/nodes/records.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
-import { UNIT } from '../../policies/pods/quantity.ts';
+import { inUnits } from '../../policies/pods/quantity.ts';
 import { countAll, countOf, type PodRecord } from '../../policies/pods/record.ts';
 import { formatWorkload, type WorkloadName, type WorkloadRef } from '../../policies/pods/workload.ts';
 import { needsPerson } from '../../policies/published/reasons.ts';
@@ -35,7 +35,7 @@ function whyOf({ reason, figures, remedy, place, placeAfter, startsBy, firstStar
 
 const sizeOf = (amounts: Amounts): Size =>
   [...amounts]
-    .map(([resource, amount]): Size[number] => [resource, Number(amount) / Number(UNIT)])
+    .map(([resource, amount]): Size[number] => [resource, inUnits(amount)])
     .filter(([resource, amount]) => amount > 0 && resource !== 'pods')
     .sort(([a], [b]) => Number(isDevice(b)) - Number(isDevice(a)) || naturally.compare(a, b));
 

@@ -1,5 +1,5 @@
 import type { QueuePolicy } from '../../policies/config/policy.ts';
-import { UNIT } from '../../policies/pods/quantity.ts';
+import { inUnits } from '../../policies/pods/quantity.ts';
 import type { Reason } from '../../policies/published/reasons.ts';
 import type { Job } from './job.ts';
 import type { Attempt, Replay } from './replay.ts';
@@ -32,15 +32,13 @@ export interface Summary {
   readonly neverRan: readonly { row: number; queue: string; reason?: Reason; figures?: string }[];
 }
 
-const units = (amount: bigint | undefined): number => Number(amount ?? 0n) / Number(UNIT);
-
-export const demandOf = ({ requests, size }: Job, resource: string): number => units(requests.get(resource)) * size;
+export const demandOf = ({ requests, size }: Job, resource: string): number => inUnits(requests.get(resource)) * size;
 
 /** What the queues own of each resource, over all their flavors. */
 export function quotaOf(queues: Iterable<QueuePolicy>): Map<string, number> {
   const sum = new Map<string, number>();
   for (const { quota } of [...queues].flatMap((queue) => [queue, ...queue.flavors])) {
-    for (const [resource, amount] of quota) sum.set(resource, (sum.get(resource) ?? 0) + units(amount));
+    for (const [resource, amount] of quota) sum.set(resource, (sum.get(resource) ?? 0) + inUnits(amount));
   }
   return sum;
 }

@@ -3,7 +3,7 @@ import { celEnv, celFunc, celMethod, CelScalar, parse, plan, type CelInput } fro
 import { strings } from '@bufbuild/cel/ext';
 import type { Device } from '../../../policies/kubernetes.ts';
 import type { Matches } from '../../../policies/nodes/device-records.ts';
-import { parseQuantity, UNIT } from '../../../policies/pods/quantity.ts';
+import { parseQuantity, inUnits } from '../../../policies/pods/quantity.ts';
 
 // Evaluates device selectors as kube-scheduler does. Quantities and versions are numbers here, since selectors only compare them.
 
@@ -15,7 +15,7 @@ const context = createContext();
 
 const { BOOL, DOUBLE, INT, STRING } = CelScalar;
 
-const quantity = (text: string): number => Number(parseQuantity(text)) / Number(UNIT);
+const quantity = (text: string): number => inUnits(parseQuantity(text));
 
 /** A pre-release has no such number, and makes the expression fail. */
 function semver(text: string): number {

@@ -4,7 +4,7 @@ import { parsePolicy } from '../../../policies/config/parse.ts';
 import type { Allowance, Pausable, Policy, QueuePolicy, Override, Window } from '../../../policies/config/policy.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
 import { formatDuration, parseDuration } from '../../../policies/pods/duration.ts';
-import { formatQuantity, UNIT } from '../../../policies/pods/quantity.ts';
+import { formatQuantity, inUnits } from '../../../policies/pods/quantity.ts';
 import { timeOf } from '../../../policies/pods/time.ts';
 
 // Compares what two policies mean, so a comment, an anchor or another spelling of a value is no change.
@@ -44,7 +44,7 @@ function exactly(milliseconds: number | undefined): string | undefined {
 const quantities = (amounts: Amounts): Record<string, string> =>
   Object.fromEntries([...amounts].map(([resource, amount]) => [resource, formatQuantity(amount, resource)]));
 
-const percent = (part: bigint): string => `${Number(part) / Number(UNIT)}%`;
+const percent = (part: bigint): string => `${inUnits(part)}%`;
 
 const allowanceOf = (entry: Allowance & Pausable): object => ({
   paused: entry.pausedBecause === undefined ? entry.paused : JSON.stringify(entry.pausedBecause),

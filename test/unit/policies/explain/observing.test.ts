@@ -1,5 +1,5 @@
+import { EventEmitter } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
 import { parseStatus } from '../../../../policies/published/status-reading.ts';
@@ -10,10 +10,10 @@ import { diffPolicies, onEnforcing } from '../../../../tools/simulate/diff/previ
 import { describeStatus } from '../../../../tools/commands/status/view.ts';
 import { csvLines, tableLines } from '../../../../tools/commands/usage/view.ts';
 import { treeOf } from '../../../../tools/page/tree.ts';
-import { QueueMetrics } from '../../../../server/metrics/queues.ts';
 import { given, parent, policyOf, queue } from '../../../support/engine.ts';
 import { seriesIn } from '../../../support/metrics.ts';
 import { placing, rack } from '../../../support/racks.ts';
+import { Metrics } from '../../../../server/metrics/metrics.ts';
 
 const overQuota = () =>
   given(queue('q', { cpu: 2 }, { enforce: false }))
@@ -22,11 +22,9 @@ const overQuota = () =>
 const squeezed = (lines) => lines.map((line) => line.replace(/ +/g, ' '));
 
 async function seriesOf({ engine, status, now }) {
-  const registry = new Registry();
-  const metrics = new QueueMetrics(registry, engine);
-  metrics.sample(status, now);
-  await metrics.publish();
-  return seriesIn((await Promise.all([registry.metrics(), ...metrics.texts().map(text)])).join(''));
+  const controller = { engine, status, leading: true, activity: new EventEmitter(), lastContactAt: now };
+  const metrics = new Metrics({ controller, certificateExpiresAt: () => undefined, now: () => now });
+  return seriesIn(await text(await metrics.scrape()));
 }
 
 test('the status, its table, the page and the metrics say what would have waited', async () => {

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
@@ -8,14 +9,12 @@ import { helm, promtool } from '../../../../deploy/sandbox/programs/catalog.ts';
 import { ProgramFinder } from '../../../../deploy/sandbox/programs/finder.ts';
 import { Workspace } from '../../../../deploy/sandbox/workspace.ts';
 import { needsPerson, REASONS } from '../../../../policies/published/reasons.ts';
-import { ACTIVITY_METRICS } from '../../../../server/metrics/activity.ts';
 import { Metrics } from '../../../../server/metrics/metrics.ts';
-import { QUEUE_METRICS } from '../../../../server/metrics/queues.ts';
-import { RESOURCE_METRICS } from '../../../../server/metrics/resources.ts';
 import { parent, policyOf, queue, Story } from '../../../support/engine.ts';
 import { seriesIn, sumOf } from '../../../support/metrics.ts';
 import { gpuNodes } from '../../../support/gpu-nodes.ts';
 import { namesUnder } from '../../../support/reference.ts';
+import { METRICS } from '../../../../server/metrics/catalog.ts';
 
 const teams = [parent('org'), queue('a', { cpu: 2 }, { parent: 'org' }), queue('b', { cpu: 2 }, { parent: 'org' })];
 
@@ -166,12 +165,28 @@ test('a long scrape comes in chunks, and a policy edit in the middle does not te
   expect(series.filter((name) => name.includes('resource="example.com/'))).toHaveLength(4 * 5000);
 });
 
-const registered = [
-  ...given().metrics.registry.getMetricsAsArray(),
-  ...ACTIVITY_METRICS,
-  ...QUEUE_METRICS,
-  ...RESOURCE_METRICS,
-];
+test('a histogram counts each value in every bucket that holds it', async () => {
+  const { metrics, scrape } = given();
+  for (const milliseconds of [1, 250, 20_000]) metrics.reviewed('/mutate/pods', 200, milliseconds);
+  const labels = 'path="/mutate/pods",code="200"';
+  expect(await scrape()).toMatchObject({
+    [`podgate_review_seconds_bucket{le="0.001",${labels}}`]: 1,
+    [`podgate_review_seconds_bucket{le="0.1",${labels}}`]: 1,
+    [`podgate_review_seconds_bucket{le="0.25",${labels}}`]: 2,
+    [`podgate_review_seconds_bucket{le="+Inf",${labels}}`]: 3,
+    [`podgate_review_seconds_sum{${labels}}`]: 20.251,
+    [`podgate_review_seconds_count{${labels}}`]: 3,
+  });
+});
+
+test('the name that a node gives to a device stays one label value', async () => {
+  const { story, scrape } = given();
+  const [change] = gpuNodes(1);
+  const node = { ...change.node, allocatable: [['a.b/"c\\d\ne', 1]] };
+  story.withNodes([{ ...change, node }]).edit(queue('c', { gpu: 1 }, { placement: true }));
+  expect(await scrape()).toHaveProperty([String.raw`podgate_nodes_offered{resource="a.b/\"c\\d\ne",flavor=""}`], 1);
+});
+
 const rulesFile = `${chartFolder}/files/alerts.yaml`;
 const alerts = parse(readFileSync(rulesFile, 'utf8'));
 const { rules } = alerts.groups[0];
@@ -180,15 +195,15 @@ const queries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr })
 const page = readFileSync('docs/metrics.md', 'utf8');
 
 test('the page lists exactly the metrics, their labels and the alerts', () => {
-  expect(namesUnder(page, 'Series')).toEqual(registered.map(({ name }) => name).sort());
-  for (const { name, labelNames } of registered)
+  expect(namesUnder(page, 'Series')).toEqual(METRICS.map(({ name }) => name).sort());
+  for (const { name, labelNames } of METRICS)
     expect(page).toContain(`| \`${name}\` | ${labelNames.join(', ')} |`.replace('  ', ' '));
   expect(namesUnder(page, 'Alerts')).toEqual(rules.map(({ alert }) => alert).sort());
 });
 
 test('the dashboard and the alerts ask only for metrics, labels and reasons that exist', () => {
   const labelsOf = new Map(
-    registered.flatMap(({ name, type, labelNames }) =>
+    METRICS.flatMap(({ name, type, labelNames }) =>
       (type === 'histogram' ? ['_bucket', '_sum', '_count'] : ['']).map((end) => [name + end, labelNames]),
     ),
   );
@@ -272,6 +287,15 @@ describe('with promtool and Helm', () => {
     }));
     const file = workspace.write('alerts-test.yaml', stringify({ rule_files: [rulesFile], tests }));
     expect(await run(promtool, 'test', 'rules', file)).toContain('SUCCESS');
+  });
+
+  test('Prometheus reads a scrape, and finds no fault with it', async () => {
+    const { story, metrics } = given();
+    story.withNodes(gpuNodes(1)).edit(...teams, queue('c', { gpu: 8 }, { placement: true }));
+    metrics.reviewed('/mutate/pods', 200, 1);
+    const input = await text(await metrics.scrape());
+    const { status, stderr } = spawnSync(paths.get(promtool), ['check', 'metrics'], { input, encoding: 'utf8' });
+    expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   });
 
   test("the dashboard's queries parse", async () => {
