@@ -10,7 +10,7 @@ import { Fence } from '../kube/fence.ts';
 import { LeaderElection } from '../kube/lease.ts';
 import { orLate, OutageReporter } from '../kube/retry.ts';
 import { DisruptionBudgetSource } from './sources/disruption-budgets.ts';
-import type { Context } from './context.ts';
+import { type Context, feedOf } from './context.ts';
 import { DeviceSource } from './sources/devices.ts';
 import { Events } from './report/events.ts';
 import { Install } from './sources/install.ts';
@@ -75,31 +75,31 @@ export class Controller {
   #later: NodeJS.Timeout | undefined;
 
   constructor(readonly context: Context) {
-    const { engine } = this;
-    const changed = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
+    const wake = (): void => void (this.#soon ??= setImmediate(() => this.#step()));
+    const engine = feedOf(this.engine, context.client.now, wake);
     const mayWrite = (): boolean => this.#role === 'leader' && this.#election.holds();
-    this.namespaces = new Namespaces(context, engine, changed);
+    this.namespaces = new Namespaces(context, engine);
     const api = new WorkloadApi(context.client.fenced(this.#fence));
-    this.#workloads = new WorkloadSource(context, engine, api, changed, () => void this.devices.needed());
-    this.#budgets = new DisruptionBudgetSource(context, engine, changed);
-    this.#nodes = new NodeSource(context, engine, changed);
-    this.devices = new DeviceSource(context, engine, changed);
-    this.#requests = new RequestSource(context, engine, changed);
-    this.#provisioner = new Provisioner(context, engine, this.#requests, { mayWrite, changed });
+    this.#workloads = new WorkloadSource(context, engine, api, () => void this.devices.needed());
+    this.#budgets = new DisruptionBudgetSource(context, engine);
+    this.#nodes = new NodeSource(context, engine);
+    this.devices = new DeviceSource(context, engine);
+    this.#requests = new RequestSource(context, engine);
+    this.#provisioner = new Provisioner(context, engine, this.#requests, mayWrite);
     this.#policy = new PolicySource(context, (policy) => {
       if (policy) {
         this.#nodes.follow(policy);
         this.devices.follow(policy);
-        engine.apply({ kind: 'policy', policy }, context.client.now());
+        engine.tell({ kind: 'policy', policy });
         this.#budgets.follow(policy);
         this.#requests.follow(policy);
       }
-      changed();
+      wake();
     });
-    this.install = new Install(context, () => void this.#takeRole().then(changed));
+    this.install = new Install(context, () => void this.#takeRole().then(wake));
     this.#history = new HistoryKeeper(context, mayWrite, () => this.#role === 'follower');
     const recorder = new Recorder(engine, (run, wasFound) => this.#history.add(run, wasFound));
-    this.pods = new Pods(context, engine, this.install, recorder, changed, (pod, record) => {
+    this.pods = new Pods(context, engine, this.install, recorder, (pod, record) => {
       const news = newsIn(pod, record, engine.view());
       if (news) this.#news.note(news.notice, news.at);
       if (record.devices) void this.devices.needed();
@@ -111,7 +111,7 @@ export class Controller {
       (member) => member.pod.gated && engine.view().members.get(member.pod.uid) === member,
     );
     this.#news = new News(context.client.now, mayWrite, (notice) => events.tell(notice));
-    this.#usage = new UsageKeeper(context, engine, { mayWrite: () => mayWrite() && this.#knowsUse(), changed });
+    this.#usage = new UsageKeeper(context, engine, () => mayWrite() && this.#knowsUse());
     this.activity.on('released', () => events.noteRelease());
     const publishAgain = (): void => this.#publisher.touch();
     this.#estimator = new Estimator(context, {
@@ -122,7 +122,6 @@ export class Controller {
     const reporter = new Reporter(context.client.now, engine, events, this.#estimator, publishAgain);
     this.#writer = new Writer(context, engine, api, {
       mayWrite,
-      changed,
       activity: this.activity,
       tell: (notice) => events.tell(notice),
     });
@@ -150,7 +149,7 @@ export class Controller {
       onChange: (holds) => {
         this.#holdsLease = holds;
         this.#muteSince = Infinity;
-        void this.#takeRole().then(changed);
+        void this.#takeRole().then(wake);
       },
     });
   }

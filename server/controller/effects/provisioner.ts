@@ -1,8 +1,7 @@
-import type { Engine } from '../../../policies/engine/engine.ts';
 import type { WantedRequest } from '../../../policies/engine/provisioning.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { keyOf, type RequestName, type RequestSource } from '../sources/provisioning.ts';
 import { RequestRefused, RequestWrites, type Remains } from './request-writes.ts';
 
@@ -27,11 +26,11 @@ export class Provisioner {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
+    private readonly engine: EngineFeed,
     private readonly source: RequestSource,
-    private readonly hooks: { mayWrite: () => boolean; changed: () => void },
+    private readonly mayWrite: () => boolean,
   ) {
-    this.#writes = new RequestWrites(context.client, hooks.mayWrite);
+    this.#writes = new RequestWrites(context.client, mayWrite);
     this.#outage = new OutageReporter(context.log, 'write ProvisioningRequests');
   }
 
@@ -43,11 +42,11 @@ export class Provisioner {
 
   /** Call it right after the engine has decided. */
   touch(): void {
-    if (!this.hooks.mayWrite() || (!this.source.current && this.#toDelete.size === 0)) return;
+    if (!this.mayWrite() || (!this.source.current && this.#toDelete.size === 0)) return;
     if (this.#pause !== 'none') return void (this.#pause = 'touched');
     this.#pause = 'quiet';
     setTimeout(() => {
-      if (this.#pause === 'touched') this.hooks.changed();
+      if (this.#pause === 'touched') this.engine.wake();
       this.#pause = 'none';
     }, COMPARE_EVERY_MS).unref();
     this.#compare();
@@ -87,19 +86,19 @@ export class Provisioner {
       .then(
         () => this.#outage.succeeded(),
         (error: unknown) => {
-          if (this.hooks.mayWrite()) this.#outage.failed(error, this.hooks.mayWrite);
+          if (this.mayWrite()) this.#outage.failed(error, this.mayWrite);
           this.#rest(key);
         },
       )
       .finally(() => {
         this.#writing.delete(key);
-        this.hooks.changed();
+        this.engine.wake();
       });
   }
 
   #rest(key: string): void {
     this.#resting.add(key);
-    setTimeout(() => this.#resting.delete(key) && this.hooks.changed(), REPEAT_MS).unref();
+    setTimeout(() => this.#resting.delete(key) && this.engine.wake(), REPEAT_MS).unref();
   }
 
   async #create(key: string, request: WantedRequest): Promise<void> {

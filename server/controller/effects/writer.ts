@@ -13,7 +13,6 @@ import type {
   WorkloadWrite,
 } from '../../../policies/engine/decision.ts';
 import { isReport, isWorkloadWrite } from '../../../policies/engine/decision.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import {
   endingOf,
   noticeOf,
@@ -23,7 +22,7 @@ import {
 } from '../../../policies/explain/notices.ts';
 import { hasCode, messageOf } from '../../kube/errors.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { patchPod, readPod } from '../pod-api.ts';
 import type { WorkloadApi } from '../workload-api.ts';
 import { failureOf } from './failure.ts';
@@ -57,12 +56,12 @@ export class Writer {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
+    private readonly engine: EngineFeed,
     /** Every write goes through its client, which is fenced. */
     private readonly api: WorkloadApi,
     private readonly leader: {
       mayWrite(): boolean;
-      changed(): void;
+
       activity: Activity;
       tell(notice: Notice | WorkloadNotice): void;
     },
@@ -75,8 +74,7 @@ export class Writer {
   submit(decision: Decision): void {
     const write = async (): Promise<void> => {
       const failure = await this.#write(decision);
-      this.engine.apply({ kind: 'written', decision, failure }, this.context.client.now());
-      this.leader.changed();
+      this.engine.tell({ kind: 'written', decision, failure });
     };
     // Evictions, reprieves and reports share one turn.
     const queue = decision.kind === 'release' ? decision.chargedTo : '';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Engine } from '../../../policies/engine/engine.ts';
+import type { EngineFeed } from '../context.ts';
 import type { View } from '../../../policies/engine/view.ts';
 import { answersOf } from '../../../policies/explain/answers.ts';
 import { linesOf, type Lines } from '../../../policies/explain/lines.ts';
@@ -27,7 +27,7 @@ export class Reporter {
 
   constructor(
     private readonly now: () => number,
-    private readonly engine: Engine,
+    private readonly engine: EngineFeed,
     private readonly events: Events,
     private readonly estimator: Estimator,
     private readonly reportAgain: () => void,

@@ -1,21 +1,15 @@
-import type { Engine } from '../../../policies/engine/engine.ts';
 import { formatUsage, parseUsage } from '../../../policies/published/usage.ts';
 import { USAGE_CONFIGMAP, USAGE_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { orLate, OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { OwnConfigMap } from './own-config-map.ts';
 
 const EVERY_MS = 60_000;
 const RETRY_MS = 10_000;
 /** How long a new leader's first decisions wait for the record. One that comes later is loaded then. */
 const PATIENCE_MS = { forOrder: 500, withBudgets: 10_000 };
-
-interface Leader {
-  mayWrite(): boolean;
-  changed(): void;
-}
 
 /** Keeps the engine's history in ConfigMap podgate-usage: at most one write a minute, and only after use has changed. */
 export class UsageKeeper {
@@ -36,8 +30,8 @@ export class UsageKeeper {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
-    private readonly leader: Leader,
+    private readonly engine: EngineFeed,
+    private readonly mayWrite: () => boolean,
   ) {
     this.#outage = new OutageReporter(context.log, `write ${USAGE_CONFIGMAP}`);
     const onChange = (stored: ConfigMap | undefined): void => {
@@ -65,9 +59,9 @@ export class UsageKeeper {
 
   /** Says that use may have changed. */
   touch(): void {
-    if (this.#timer || !this.#isUnsaved() || !this.leader.mayWrite()) return;
+    if (this.#timer || !this.#isUnsaved() || !this.mayWrite()) return;
     const write = async (): Promise<void> => {
-      if (performance.now() >= this.#dueAt) await this.save(() => this.leader.mayWrite());
+      if (performance.now() >= this.#dueAt) await this.save(this.mayWrite);
       this.#timer = undefined;
       this.touch();
     };
@@ -111,12 +105,11 @@ export class UsageKeeper {
     const now = this.context.client.now();
     // A lost record is replaced even if nothing runs, so that the next leader does not report it again.
     this.#savedVersion = isLost ? undefined : this.engine.view().history.version;
-    this.engine.apply({ kind: 'usage', record: isLost ? { at: now, rows: [], lostAt: now } : record }, now);
+    this.engine.tell({ kind: 'usage', record: isLost ? { at: now, rows: [], lostAt: now } : record });
     if (record) this.#dueAt = performance.now() + Math.min(EVERY_MS, record.at + EVERY_MS - now);
     this.expected ||= stored !== undefined;
     this.#known = [text];
     this.#loaded = true;
-    this.leader.changed();
   }
 
   async #write(): Promise<void> {
@@ -128,6 +121,6 @@ export class UsageKeeper {
     await this.configMap.keep({ data: { [USAGE_FILE]: text }, binaryData: { [USAGE_FILE]: undefined } });
     if (this.#known === known) this.#savedVersion = version;
     this.expected = true;
-    this.leader.changed();
+    this.engine.wake();
   }
 }

@@ -1,14 +1,12 @@
 import { usesPercentages } from '../../../policies/config/percentages.ts';
 import { limitsDevices, places, type Policy } from '../../../policies/config/policy.ts';
-import type { DeviceChange } from '../../../policies/engine/devices.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import type { DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice } from '../../../policies/kubernetes.ts';
 import { classRecordOf, taintRuleOf, type DeviceTaintRule } from '../../../policies/nodes/device-records.ts';
 import { claimKeyOf, claimRecordOf, type ClaimSource } from '../../../policies/pods/devices.ts';
 import { findResource, serves } from '../../kube/discovery.ts';
 import type { Identity } from '../../kube/watcher.ts';
 import { orLate, OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { DeviceSelectors } from './selectors.ts';
 import { Watches } from './watches.ts';
 
@@ -33,7 +31,7 @@ export class DeviceSource {
   readonly watches: Watches<Watched>;
   readonly #ruleWatch: Watches<Record<string, DeviceTaintRule>>;
   readonly #selectors = new DeviceSelectors(
-    (change) => this.#apply(change),
+    (change) => this.engine.tell(change),
     () => this.#tellState(),
   );
   /** DeviceTaintRules, in the version that is served. */
@@ -51,8 +49,7 @@ export class DeviceSource {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
-    private readonly changed: () => void,
+    private readonly engine: EngineFeed,
   ) {
     this.watches = new Watches(context, () => this.#tellState());
     this.#ruleWatch = new Watches(context, () => this.#tellState());
@@ -151,11 +148,6 @@ export class DeviceSource {
     const isListed = this.#isDiscovered && this.watches.current && !this.#ruleWatch.isBehind;
     this.#isKnown = isListed && (this.#isKnown || this.#selectors.isIdle);
     const watched = this.#policy !== undefined && this.#served !== false;
-    this.#apply({ kind: 'deviceClaims', state: watched ? (this.#isKnown ? 'known' : 'listing') : 'unwatched' });
-  }
-
-  #apply(change: DeviceChange): void {
-    this.engine.apply(change, this.context.client.now());
-    this.changed();
+    this.engine.tell({ kind: 'deviceClaims', state: watched ? (this.#isKnown ? 'known' : 'listing') : 'unwatched' });
   }
 }

@@ -1,12 +1,10 @@
 import { closesNodes, hasPreemption, type Policy } from '../../../policies/config/policy.ts';
 import type { PodDisruptionBudget } from '../../../policies/kubernetes.ts';
 import { disruptionBudgetOf } from '../../../policies/preempt/disruption-budgets.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
-import type { Input } from '../../../policies/engine/input.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { orLate } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 
 const evicts = (policy: Policy): boolean =>
   closesNodes(policy) || [...policy.queues.values()].some((queue) => hasPreemption(queue) || queue.startTimeout.evict);
@@ -18,19 +16,15 @@ export class DisruptionBudgetSource {
   readonly watcher: Watcher<PodDisruptionBudget>;
   #started: Promise<void> | undefined;
 
-  constructor(context: Context, engine: Engine, changed: () => void) {
-    const apply = (input: Input): void => {
-      engine.apply(input, context.client.now());
-      changed();
-    };
-    engine.apply({ kind: 'disruptionBudgetsKnown', known: false }, context.client.now());
+  constructor(context: Context, engine: EngineFeed) {
+    engine.tell({ kind: 'disruptionBudgetsKnown', known: false });
     this.watcher = new Watcher<PodDisruptionBudget>({
       ...context,
       path: resourcePath('policy/v1/poddisruptionbudgets'),
       outlastRefusal: true,
-      onPut: (budget) => apply({ kind: 'disruptionBudget', budget: disruptionBudgetOf(budget) }),
-      onRemove: ({ namespace, uid }) => apply({ kind: 'disruptionBudgetGone', namespace, uid }),
-      onCurrent: (known) => apply({ kind: 'disruptionBudgetsKnown', known }),
+      onPut: (budget) => engine.tell({ kind: 'disruptionBudget', budget: disruptionBudgetOf(budget) }),
+      onRemove: ({ namespace, uid }) => engine.tell({ kind: 'disruptionBudgetGone', namespace, uid }),
+      onCurrent: (known) => engine.tell({ kind: 'disruptionBudgetsKnown', known }),
     });
   }
 

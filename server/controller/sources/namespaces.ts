@@ -2,23 +2,19 @@ import { namesQueue } from '../../../policies/admission/mutate.ts';
 import type { NamespaceRecord } from '../../../policies/config/policy.ts';
 import { DEFAULT_QUEUE } from '../../../policies/keys.ts';
 import type { Namespace, Pod } from '../../../policies/kubernetes.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
+import type { Labels } from '../../../policies/pods/selector.ts';
 
 export class Namespaces {
   readonly watcher: Watcher<Namespace>;
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
-    changed: () => void,
+    private readonly engine: EngineFeed,
   ) {
-    const set = (name: string, labels: Record<string, string> | undefined): void => {
-      engine.apply({ kind: 'namespace', name, labels }, context.client.now());
-      changed();
-    };
+    const set = (name: string, labels: Labels | undefined): void => engine.tell({ kind: 'namespace', name, labels });
     this.watcher = new Watcher<Namespace>({
       ...context,
       path: resourcePath('v1/namespaces'),

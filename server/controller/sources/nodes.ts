@@ -1,17 +1,10 @@
 import { readsNodes } from '../../../policies/config/percentages.ts';
 import { places, type Policy } from '../../../policies/config/policy.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import { healthOf } from '../../../policies/groups/down-nodes.ts';
 import { QUEUE } from '../../../policies/keys.ts';
 import type { CsiNode, DaemonSet, KubeNode, PersistentVolume, Pod } from '../../../policies/kubernetes.ts';
-import {
-  nodeRecordOf,
-  outsiderOf,
-  volumeLimitsOf,
-  volumeOf,
-  type NodeChange,
-} from '../../../policies/nodes/records.ts';
-import type { Context } from '../context.ts';
+import { nodeRecordOf, outsiderOf, volumeLimitsOf, volumeOf } from '../../../policies/nodes/records.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { Watches } from './watches.ts';
 import { daemonOf } from '../../../policies/engine/daemons.ts';
 import { OutsiderLabels } from './outsider-labels.ts';
@@ -43,14 +36,13 @@ export class NodeSource {
   #needsHealth = false;
 
   constructor(
-    private readonly context: Context,
-    private readonly engine: Engine,
-    private readonly changed: () => void,
+    context: Context,
+    private readonly engine: EngineFeed,
   ) {
     this.watches = new Watches(context, () => this.#tellKnown());
-    this.labels = new OutsiderLabels(context, engine, OUTSIDERS, (change) => this.#apply(change));
+    this.labels = new OutsiderLabels(context, engine, OUTSIDERS);
     this.#health = new Watches(context, () => undefined);
-    engine.apply({ kind: 'nodesKnown', known: false }, context.client.now());
+    engine.tell({ kind: 'nodesKnown', known: false });
   }
 
   follow(policy: Policy): void {
@@ -59,23 +51,24 @@ export class NodeSource {
     this.#isWatching = readsNodes(policy);
     this.#watchHealth();
     watches.set('v1/nodes', this.#isWatching, ({ name }, node) => {
-      this.#apply({ kind: 'node', name, node: node && nodeRecordOf(node) });
+      this.engine.tellOfNodes({ kind: 'node', name, node: node && nodeRecordOf(node) });
       this.#tellHealth(name, node, this.#isWatching);
     });
     watches.set(
       'v1/pods',
       placing,
-      ({ uid }, pod) => this.#apply({ kind: 'outsider', uid, pod: pod && outsiderOf(pod, this.labels.areWanted) }),
+      ({ uid }, pod) =>
+        this.engine.tellOfNodes({ kind: 'outsider', uid, pod: pod && outsiderOf(pod, this.labels.areWanted) }),
       OUTSIDERS,
     );
     watches.set('v1/persistentvolumes', placing, ({ name }, volume) =>
-      this.#apply({ kind: 'volume', name, volume: volume && volumeOf(volume) }),
+      this.engine.tell({ kind: 'volume', name, volume: volume && volumeOf(volume) }),
     );
     watches.set('storage.k8s.io/v1/csinodes', placing, ({ name }, node) =>
-      this.#apply({ kind: 'volumeLimits', name, limits: node && volumeLimitsOf(node) }),
+      this.engine.tell({ kind: 'volumeLimits', name, limits: node && volumeLimitsOf(node) }),
     );
     watches.set('apps/v1/daemonsets', placing, ({ uid }, set) =>
-      this.#apply({ kind: 'daemonSet', uid, daemon: set && daemonOf(set) }),
+      this.engine.tell({ kind: 'daemonSet', uid, daemon: set && daemonOf(set) }),
     );
     this.#tellKnown();
   }
@@ -100,21 +93,10 @@ export class NodeSource {
 
   /** A watch that is stopped says of every node that it is gone, which is no word on its health. */
   #tellHealth(name: string, node: KubeNode | undefined, isWatching: boolean): void {
-    if (!isWatching) return;
-    const before = this.engine.view().nodesVersion;
-    this.engine.apply({ kind: 'nodeHealth', name, health: healthOf(node) }, this.context.client.now());
-    if (this.engine.view().nodesVersion !== before) this.changed();
+    if (isWatching) this.engine.tellOfNodes({ kind: 'nodeHealth', name, health: healthOf(node) });
   }
 
   #tellKnown(): void {
-    this.#apply({ kind: 'nodesKnown', known: this.watches.current });
-  }
-
-  #apply(change: NodeChange): void {
-    const before = this.engine.view().nodesVersion;
-    this.engine.apply(change, this.context.client.now());
-    // Most changes to a node are heartbeats, and most to a pod are to its status.
-    if (this.engine.view().nodesVersion !== before || (change.kind !== 'node' && change.kind !== 'outsider'))
-      this.changed();
+    this.engine.tell({ kind: 'nodesKnown', known: this.watches.current });
   }
 }

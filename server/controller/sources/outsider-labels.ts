@@ -1,10 +1,8 @@
-import type { Engine } from '../../../policies/engine/engine.ts';
 import type { Pod } from '../../../policies/kubernetes.ts';
-import type { NodeChange } from '../../../policies/nodes/records.ts';
 import type { Query } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 
 const RETRY_MS = 2000;
 /** They are kept this much longer, since the next pod with such a rule would have them listed again. */
@@ -19,12 +17,11 @@ export class OutsiderLabels {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
+    private readonly engine: EngineFeed,
     private readonly query: Query,
-    private readonly tell: (change: NodeChange) => void,
   ) {
     this.#outage = new OutageReporter(context.log, 'list the labels of unmanaged pods');
-    engine.apply({ kind: 'labelsKnown', known: false }, context.client.now());
+    engine.tell({ kind: 'labelsKnown', known: false });
   }
 
   /** Call it after each step of the engine. */
@@ -42,10 +39,10 @@ export class OutsiderLabels {
     try {
       for await (const { items } of this.context.client.pages<Pod>(resourcePath('v1/pods'), this.query)) {
         for (const { uid = '', namespace = '', labels = {} } of items.flatMap(({ metadata }) => metadata ?? []))
-          this.tell({ kind: 'outsiderLabels', uid, namespace, labels });
+          this.engine.tell({ kind: 'outsiderLabels', uid, namespace, labels });
       }
       this.#outage.succeeded();
-      this.tell({ kind: 'labelsKnown', known: true });
+      this.engine.tell({ kind: 'labelsKnown', known: true });
       this.#review();
     } catch (error) {
       this.#outage.failed(error);
@@ -57,7 +54,7 @@ export class OutsiderLabels {
     this.#timer = setTimeout(() => {
       this.areWanted = this.engine.view().placements.needsLabels;
       if (this.areWanted) this.#review();
-      else this.tell({ kind: 'labelsKnown', known: false });
+      else this.engine.tell({ kind: 'labelsKnown', known: false });
     }, KEPT_MS).unref();
   }
 }

@@ -5,11 +5,10 @@ import { outsiderOf, type Outsider } from '../../../policies/nodes/records.ts';
 import { Parts } from '../../../policies/pods/parts.ts';
 import { alone, type PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import { pageSize } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import { readPod } from '../pod-api.ts';
 import type { Install } from './install.ts';
 import { Mark } from './mark.ts';
@@ -35,10 +34,9 @@ export class Pods {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
+    private readonly engine: EngineFeed,
     private readonly install: Install,
     private readonly recorder: Recorder,
-    private readonly changed: () => void,
     private readonly onPod: (pod: Pod, record: PodRecord) => void,
   ) {
     this.#mark = new Mark(context.client);
@@ -57,9 +55,8 @@ export class Pods {
         this.#putOutsider(uid, undefined);
       },
       onCurrent: (current) => {
-        engine.apply({ kind: 'podsListed', listed: current }, context.client.now());
+        engine.tell({ kind: 'podsListed', listed: current });
         if (current) recorder.listed(context.client.now());
-        changed();
       },
     });
   }
@@ -126,7 +123,7 @@ export class Pods {
 
   #put(pod: Pod): PodRecord {
     const record = recordOf(pod, this.#parts);
-    this.engine.apply({ kind: 'pod', pod: this.install.hasGates ? record : alone(record) }, this.context.client.now());
+    this.engine.tell({ kind: 'pod', pod: this.install.hasGates ? record : alone(record) });
     this.#seen(record.uid);
     this.onPod(pod, record);
     return record;
@@ -144,12 +141,11 @@ export class Pods {
 
   /** A pod with the queue label where podgate manages none. The watch of other pods leaves it out, and has keys of its own. */
   #putOutsider(uid: string, pod: Outsider | undefined): void {
-    this.engine.apply({ kind: 'outsider', uid: `labelled ${uid}`, pod }, this.context.client.now());
-    this.changed();
+    this.engine.tell({ kind: 'outsider', uid: `labelled ${uid}`, pod });
   }
 
   #remove(uid: string): void {
-    this.engine.apply({ kind: 'podGone', uid }, this.context.client.now());
+    this.engine.tell({ kind: 'podGone', uid });
     this.#seen(uid);
   }
 
@@ -157,6 +153,5 @@ export class Pods {
     clearTimeout(this.#expected.get(uid));
     this.#expected.delete(uid);
     this.#measure();
-    this.changed();
   }
 }

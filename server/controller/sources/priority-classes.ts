@@ -1,9 +1,8 @@
-import type { Engine } from '../../../policies/engine/engine.ts';
 import type { PriorityClass } from '../../../policies/kubernetes.ts';
 import { prioritiesOf } from '../../../policies/workloads/stand-ins.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Watcher } from '../../kube/watcher.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 
 /** Watches PriorityClasses from the first parked workload. A template has only the name of its class. */
 export class PriorityClasses {
@@ -11,11 +10,8 @@ export class PriorityClasses {
   readonly #byUid = new Map<string | undefined, PriorityClass>();
   #started: Promise<void> | undefined;
 
-  constructor(context: Context, engine: Engine, changed: () => void) {
-    const tell = (): void => {
-      engine.apply({ kind: 'priorityClasses', priorities: prioritiesOf(this.#byUid.values()) }, context.client.now());
-      changed();
-    };
+  constructor(context: Context, engine: EngineFeed) {
+    const tell = (): void => engine.tell({ kind: 'priorityClasses', priorities: prioritiesOf(this.#byUid.values()) });
     this.watcher = new Watcher<PriorityClass>({
       ...context,
       path: resourcePath('scheduling.k8s.io/v1/priorityclasses'),

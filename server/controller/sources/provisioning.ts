@@ -1,5 +1,4 @@
 import { provisions, type Policy } from '../../../policies/config/policy.ts';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import {
   OWN_REQUESTS,
   REQUEST_API,
@@ -11,7 +10,7 @@ import { ApiError } from '../../kube/errors.ts';
 import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, orLate } from '../../kube/retry.ts';
 import { Watcher } from '../../kube/watcher.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 
 export const REQUESTS = `${REQUEST_API}/provisioningrequests`;
 
@@ -49,8 +48,7 @@ export class RequestSource {
 
   constructor(
     private readonly context: Context,
-    private readonly engine: Engine,
-    private readonly changed: () => void,
+    private readonly engine: EngineFeed,
   ) {}
 
   /** Whether `stored` holds every request. */
@@ -91,8 +89,7 @@ export class RequestSource {
   tell({ namespace, name }: RequestName, status?: RequestStatus): void {
     const stored = this.stored.get(keyOf({ namespace, name }));
     const told = stored && this.isLive(stored) ? stored.status : status;
-    this.engine.apply({ kind: 'provisioningRequest', namespace, name, status: told }, this.context.client.now());
-    this.changed();
+    this.engine.tell({ kind: 'provisioningRequest', namespace, name, status: told });
   }
 
   stop(): void {
@@ -161,7 +158,6 @@ export class RequestSource {
     } else if (served === true && typeof this.#served === 'string')
       log.info('Flavors with provisioning are tried again');
     this.#served = served;
-    this.engine.apply({ kind: 'provisioningServed', served }, this.context.client.now());
-    this.changed();
+    this.engine.tell({ kind: 'provisioningServed', served });
   }
 }

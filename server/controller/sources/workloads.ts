@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { Engine } from '../../../policies/engine/engine.ts';
 import type { WorkloadInput } from '../../../policies/groups/workloads.ts';
 import type { WorkloadRef } from '../../../policies/pods/workload.ts';
 import type { Kind } from '../../../policies/workloads/kind.ts';
@@ -8,7 +7,7 @@ import { kindNamed } from '../../../policies/workloads/kinds.ts';
 import { isKept, workloadRecordOf } from '../../../policies/workloads/record.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
-import type { Context } from '../context.ts';
+import type { Context, EngineFeed } from '../context.ts';
 import type { WorkloadApi } from '../workload-api.ts';
 import { KindWatches } from './kind-watches.ts';
 import { PriorityClasses } from './priority-classes.ts';
@@ -33,20 +32,19 @@ export class WorkloadSource {
   #isStopped = false;
 
   constructor(
-    private readonly context: Context,
-    private readonly engine: Engine,
+    context: Context,
+    private readonly engine: EngineFeed,
     private readonly api: WorkloadApi,
-    private readonly changed: () => void,
     private readonly needsDevices: () => void,
   ) {
-    this.#priorityClasses = new PriorityClasses(context, engine, changed);
+    this.#priorityClasses = new PriorityClasses(context, engine);
     this.#watches = new KindWatches(
       () => context,
       api,
       (change) => this.#apply(change),
     );
     this.#outage = new OutageReporter(context.log, 'read workloads');
-    engine.apply({ kind: 'workloadsFollow' }, context.client.now());
+    engine.tell({ kind: 'workloadsFollow' });
   }
 
   /** A workload that podgate has suspended has no pods, so a successor must be told to watch its kind. */
@@ -78,7 +76,7 @@ export class WorkloadSource {
       if (!this.#watches.has(kind)) unwatched.add(kind);
       const asked = this.#ask(kind, ref, unwatched.has(kind)).finally(() => {
         this.#asking.delete(ref.key);
-        this.changed();
+        this.engine.wake();
       });
       this.#asking.set(ref.key, asked);
     }
@@ -144,8 +142,7 @@ export class WorkloadSource {
     const { parked, firstPods } = (change.kind === 'workload' && change.record) || {};
     if (parked) void this.#priorityClasses.start();
     if (parked && firstPods?.templates.some(({ spec }) => spec.resourceClaims?.length)) this.needsDevices();
-    this.engine.apply(change, this.context.client.now());
-    this.changed();
+    this.engine.tell(change);
   }
 }
 
