@@ -62,3 +62,6 @@ export function cached<Key, Value>(map: Map<Key, Value>, most: number, key: Key,
   if (map.size >= most && !map.has(key)) map.clear();
   return ensure(map, key, make);
 }
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -64,6 +64,8 @@ export function quote(text: string): string {
   return plain(JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text));
 }
 
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
 export function listOf(names: readonly string[], most = 20): string {
   const rest = names.length > most ? ` and ${names.length - most} more` : '';
   return names.slice(0, most).join(', ') + rest;

@@ -4,8 +4,9 @@ import { DEFAULT_PRIORITY, readTerms } from '../pods/terms.ts';
 import { at, type Workload } from '../workloads/fields.ts';
 import { job } from '../workloads/job.ts';
 import { kindOf, templatesOf } from '../workloads/kinds.ts';
-import { editMap } from './mutate.ts';
 import { keysOf, type Wanted } from './plan.ts';
+import { pick } from '../pods/selector.ts';
+import { editMap } from '../json-patch.ts';
 
 // A workload's priority and hold are copied into its templates when it is created. After that the engine reads them
 // from the workload itself, so a change edits no template and restarts nothing.
@@ -41,7 +42,7 @@ export function changeableEdits(workload: Workload, old: Workload | undefined): 
   const before = old?.metadata?.annotations ?? {};
   const after = annotations ?? {};
   const changed = keysReadFrom(workload, old).filter((key) => before[key] !== after[key]);
-  readTerms(Object.fromEntries(Object.entries(after).filter(([key]) => changed.includes(key))));
+  readTerms(pick(after, changed));
   const isCopied = (key: string): boolean => templatesOf(workload).some(({ value }) => keysOf(value).annotations[key]);
   const removed = changed.filter((key) => after[key] === undefined && isCopied(key));
   return editMap('/metadata/annotations', annotations, new Map(removed.map((key) => [key, DEFAULTS.get(key)])));

@@ -5,13 +5,13 @@ import type { ObjectMeta } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
 import { fromKueue, KUEUE_PRIORITY_CLASS, KUEUE_QUEUE } from './kueue.ts';
 import { checkKueueLevels, isFrozenApart, withKueueTopology } from './kueue-topology.ts';
-import { editMap } from './mutate.ts';
 import type { Keys } from './plan.ts';
 import type { Verdict } from './review.ts';
 import { isSet } from '../workloads/record.ts';
 import { kindOf, templatesOf } from '../workloads/kinds.ts';
 import { at, mapOf, type Workload } from '../workloads/fields.ts';
 import { stampWorkload, type WorkloadChange } from './workloads.ts';
+import { editMap } from '../json-patch.ts';
 
 /** Where kinds that podgate does not know keep it, by convention. */
 const SUSPEND_FIELDS = ['spec.suspend', 'spec.runPolicy.suspend'];

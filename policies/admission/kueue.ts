@@ -1,6 +1,5 @@
 import type { Policy } from '../config/policy.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../errors.ts';
-import { parseJson } from '../json-schema.ts';
 import {
   GROUP,
   GROUP_BY,
@@ -18,6 +17,8 @@ import { derivedId } from '../pods/identity.ts';
 import type { Labels } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import { numberAt, textAt, valuesOf } from '../workloads/fields.ts';
+import { isLabelValue } from '../config/schema-values.ts';
+import { parseJson } from '../json-schema.ts';
 
 export const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
 /** A label or an annotation. For Kueue the annotation wins. */
@@ -74,7 +75,7 @@ function runLimitOf(seconds: string): string {
 function groupOf({ labels, annotations }: ObjectMeta): string | undefined {
   const name = annotations?.[KUEUE_GROUP];
   if (!name) return labels?.[KUEUE_GROUP];
-  return /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(name) ? name : derivedId(name);
+  return isLabelValue(name) ? name : derivedId(name);
 }
 
 /** The metadata with podgate's key added for each of Kueue's. Where both are present, podgate's wins. */

@@ -1,4 +1,4 @@
-import fastJsonPatch, { type Operation } from 'fast-json-patch';
+import type { Operation } from 'fast-json-patch';
 import { isExempt, pathOf, queueFor, type NamespaceRecord, type Policy, type QueuePolicy } from '../config/policy.ts';
 import {
   ADMITTED_AT,
@@ -27,26 +27,12 @@ import { KUEUE_QUEUE, podFromKueue, topologyFromKueue } from './kueue.ts';
 import { membershipOf } from '../workloads/membership.ts';
 import { isRedisCleanup } from '../workloads/ray-cluster.ts';
 import type { WorkloadRef } from '../pods/workload.ts';
+import { editMap } from '../json-patch.ts';
 
 /** Pods that the cluster itself, or podgate, needs in order to run. */
 export function isNeverManaged(pod: Pod, namespace: string, ownNamespace: string): boolean {
   const mirror = pod.metadata?.annotations?.['kubernetes.io/config.mirror'] !== undefined;
   return mirror || namespace === 'kube-system' || namespace === ownNamespace;
-}
-
-/** Sets and removes keys of the map at `path`, which may be absent, and touches no other key. */
-export function editMap(
-  path: string,
-  map: Labels | undefined,
-  edits: ReadonlyMap<string, string | undefined>,
-): Operation[] {
-  const patch: Operation[] = [];
-  for (const [key, value] of edits) {
-    if (map?.[key] === value) continue;
-    const at = `${path}/${fastJsonPatch.escapePathComponent(key)}`;
-    patch.push(value === undefined ? { op: 'remove', path: at } : { op: 'add', path: at, value });
-  }
-  return !map && patch.length > 0 ? [{ op: 'add', path, value: {} }, ...patch] : patch;
 }
 
 function addGate({ spec }: Pod): Operation[] {

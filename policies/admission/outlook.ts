@@ -1,5 +1,4 @@
 import { forecast, forecastNodes } from '../explain/forecast.ts';
-import { describeWait } from '../published/wait.ts';
 import { GROUP, GROUP_SIZE, QUEUE } from '../keys.ts';
 import { addTo } from '../pods/amounts.ts';
 import type { PodRecord } from '../pods/record.ts';
@@ -13,6 +12,7 @@ import { countableGangsOf, kindOf, templatesOf } from '../workloads/kinds.ts';
 import { podSpecOf } from '../workloads/template-pod.ts';
 import { at, mapOf, type Workload } from '../workloads/fields.ts';
 import { deadlinesOf, firstPodsOf } from '../workloads/first-pods.ts';
+import { describeWait } from '../published/reasons.ts';
 
 // What the submitter of a new workload should hear now, since the warnings on its pods go to its controller.
 

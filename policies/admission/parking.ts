@@ -5,8 +5,8 @@ import type { Kind } from '../workloads/kind.ts';
 import { isSet } from '../workloads/record.ts';
 import { isSuspended, parkedFields } from '../workloads/suspension.ts';
 import { KUEUE_QUEUE } from './kueue.ts';
-import { editMap } from './mutate.ts';
 import type { Verdict } from './review.ts';
+import { editMap } from '../json-patch.ts';
 
 // One `suspend` field serves both podgate and the workload's author. While podgate has it, no field manager owns it. So
 // no apply meets a conflict there, and a manager that does own it has just asked for its value.

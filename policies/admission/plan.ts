@@ -1,7 +1,7 @@
 import { orRefusal, Refusal } from '../errors.ts';
 import { GANG, GROUP, GROUP_BY, GROUP_SIZE, QUEUE, RESERVE, STAGE, USER_ANNOTATIONS, USER_LABELS } from '../keys.ts';
 import type { ObjectMeta } from '../kubernetes.ts';
-import { without, type Labels } from '../pods/selector.ts';
+import { without, type Labels, pick } from '../pods/selector.ts';
 import { flag, readTerms } from '../pods/terms.ts';
 import { mapOf, typeOf, type Workload } from '../workloads/fields.ts';
 import { sizeOf, type Gang, type Replicas } from '../workloads/kind.ts';
@@ -20,9 +20,6 @@ export type Wanted = Record<'labels' | 'annotations', Labels>;
 export type Plan = ReadonlyMap<string, Wanted>;
 
 export const WORKLOAD_ANNOTATIONS = [...USER_ANNOTATIONS, GANG];
-
-const pick = (map: Labels | undefined, names: readonly string[]): Labels =>
-  Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => names.includes(key)));
 
 export const keysOf = (template: unknown): Wanted => ({
   labels: pick(mapOf(template, 'labels'), USER_LABELS),

@@ -1,8 +1,8 @@
 import type { Operation } from 'fast-json-patch';
 import { Refusal } from '../errors.ts';
-import { list, map, object, text, validatorOf } from '../json-schema.ts';
 import type { ConfigMap, KubeObject, Pod } from '../kubernetes.ts';
 import type { Workload } from '../workloads/fields.ts';
+import { list, map, object, text, validatorOf } from '../json-schema.ts';
 
 export interface UserInfo {
   username?: string;

@@ -1,12 +1,12 @@
 import { quote } from '../errors.ts';
 import { MAX_RUNTIME, QUEUE } from '../keys.ts';
-import { formatDuration } from '../pods/duration.ts';
 import { limitOf } from '../pods/run-limit.ts';
 import { readTerms } from '../pods/terms.ts';
 import { numberAt, type Workload } from '../workloads/fields.ts';
 import { kindOf, partsOf, templatesOf } from '../workloads/kinds.ts';
 import { podKeysOf, type Surroundings } from './surroundings.ts';
 import { cappedWarning } from './validate.ts';
+import { formatDuration } from '../pods/time.ts';
 
 // What the submitter of a new workload should know of the run limit that its pods will get.
 

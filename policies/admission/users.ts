@@ -4,10 +4,11 @@ import { QUEUE, USER } from '../keys.ts';
 import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
 import { podKeysOf, type Surroundings } from './surroundings.ts';
-import { editMap, namesQueue } from './mutate.ts';
+import { namesQueue } from './mutate.ts';
 import type { UserInfo } from './review.ts';
 import { templatesOf } from '../workloads/kinds.ts';
 import type { Workload } from '../workloads/fields.ts';
+import { editMap } from '../json-patch.ts';
 
 // A workload's stamp is on its own metadata and never in a template, so no change to it can start a rollout. Whatever
 // a controller makes takes the stamp of its owner. What a new object says of its own user is never read.

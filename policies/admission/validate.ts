@@ -26,7 +26,6 @@ import type { ObjectMeta, Pod } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { alone, type PodRecord } from '../pods/record.ts';
 import { recordOf } from '../workloads/pod-record.ts';
-import { formatDuration } from '../pods/duration.ts';
 import { limitOf, type RunLimit } from '../pods/run-limit.ts';
 import { effectiveRequests } from '../pods/requests.ts';
 import { groupByKeys } from '../pods/identity.ts';
@@ -34,12 +33,13 @@ import { valueOf } from '../pods/selector.ts';
 import { readTerms } from '../pods/terms.ts';
 import type { View } from '../engine/view.ts';
 import { forecast, forecastGated } from '../explain/forecast.ts';
-import { describeWait } from '../published/wait.ts';
 import { JOBSET_UID } from '../workloads/job-set.ts';
 import { checkTopology } from './topology.ts';
 import { nativeGangWarning } from './native-gang.ts';
 import type { Verdict } from './review.ts';
 import { unchargedDevices, uncountedDevices } from './devices.ts';
+import { describeWait } from '../published/reasons.ts';
+import { formatDuration } from '../pods/time.ts';
 
 interface Subject {
   readonly pod: Pod;

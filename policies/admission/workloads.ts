@@ -25,7 +25,7 @@ import { kindOf, templatesOf } from '../workloads/kinds.ts';
 import type { Template } from '../workloads/templates.ts';
 import { isTrainJobs } from '../workloads/train-job.ts';
 import { changeableEdits, hasFrozenTemplate, keepingChangeable } from './changeable.ts';
-import { editMap, managedMetadata } from './mutate.ts';
+import { managedMetadata } from './mutate.ts';
 import {
   keysOf,
   planFor,
@@ -40,6 +40,7 @@ import type { Verdict } from './review.ts';
 import { checkGroupName, checkKeys, checkQueue } from './validate.ts';
 import { at, mapOf, typeOf, type Workload } from '../workloads/fields.ts';
 import { checkSliceSizes, checkTopology } from './topology.ts';
+import { editMap } from '../json-patch.ts';
 
 export interface WorkloadChange {
   readonly workload: Workload;

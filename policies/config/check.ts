@@ -6,6 +6,7 @@ import { Pruner, valueAt } from './prune.ts';
 import type { PolicyFile } from './schema.ts';
 import { policyValidator } from './validator.ts';
 import { PREEMPTIBLE, PRIORITY } from '../keys.ts';
+import { isRecord } from '../collections.ts';
 
 /** For each key of the policy, where it stands and Kueue's words for it. */
 const KUEUE_WORDS = [
@@ -57,9 +58,6 @@ export const KINDS = new Map([
   ['integer', 'a whole number'],
   ['number', 'a number'],
 ]);
-
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 export const pathOf = ({ instancePath }: ErrorObject): string[] =>
   instancePath

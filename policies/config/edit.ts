@@ -1,11 +1,11 @@
 import { listOf, quote, Refusal } from '../errors.ts';
 import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP } from '../keys.ts';
 import type { ConfigMap } from '../kubernetes.ts';
-import { isRecord } from './check.ts';
 import { readDocument } from './document.ts';
 import { warningsAbout, type ClusterFacts } from './doubts.ts';
 import { decodeText, policyTextOf, readPolicy } from './parse.ts';
 import { withPlace } from './problems.ts';
+import { isRecord } from '../collections.ts';
 
 /** Once a reply's warnings pass 4,096 characters, the API server cuts each short and drops the rest. */
 const MOST_WARNINGS = 10;

@@ -1,6 +1,6 @@
-import { parseDuration } from '../pods/duration.ts';
 import type { QueuePolicy } from './policy.ts';
 import { policySchema } from './schema.ts';
+import { parseDuration } from '../pods/time.ts';
 
 /** The settings that only a leaf reads, and that `queue` has changed from their defaults. */
 export function leafSettingsOf({

@@ -1,6 +1,5 @@
 import { orRefusal, Refusal } from '../errors.ts';
 import type { Amounts } from '../pods/amounts.ts';
-import { parseDuration } from '../pods/duration.ts';
 import { parseQuantity } from '../pods/quantity.ts';
 import { resourceProblem } from '../pods/resources.ts';
 import { nameOf } from './check.ts';
@@ -9,6 +8,7 @@ import { readPause } from './pause.ts';
 import { isPercentage, parsePercentage } from './percentages.ts';
 import type { Allowance, Pausable } from './policy.ts';
 import type { AllowanceFile } from './schema.ts';
+import { parseDuration } from '../pods/time.ts';
 
 /** Whether a mistake that is already reported took away something at, in or around this path. `*` is any step. */
 export type HasGap = (path: Path) => boolean;

@@ -1,12 +1,12 @@
 import { drain, ensure } from '../collections.ts';
 import type { Group } from '../groups/group.ts';
 import { HOUR_MS } from '../order/accounts.ts';
-import { hoursFor, lackOfHours } from '../order/budget.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Meter } from '../order/meter.ts';
 import type { Spending } from '../order/spending.ts';
 import { Timers } from '../timers.ts';
 import type { Entry } from './entry.ts';
+import { hoursFor, lackOfHours } from '../order/limits.ts';
 
 /** The candidates that one budget has judged, each with whether it was covered. */
 class Judged {

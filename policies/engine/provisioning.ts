@@ -15,7 +15,7 @@ import type { Cache } from './cache.ts';
 import type { Round } from './round.ts';
 import { reserveFor } from './node-assignment.ts';
 import type { QueuePolicy } from '../config/policy.ts';
-import { formatDuration } from '../pods/duration.ts';
+import { formatDuration } from '../pods/time.ts';
 
 export type ProvisioningChange =
   /** With no status, the request is gone. */

@@ -12,8 +12,7 @@ import {
   type Entry,
   type Explanation,
 } from '../published/answers.ts';
-import { hasEstimate, isInLine } from '../published/reasons.ts';
-import { inPublic, wait, type Wait } from '../published/wait.ts';
+import { hasEstimate, isInLine, inPublic, wait, type Wait } from '../published/reasons.ts';
 import type { Stepwise } from '../stepwise.ts';
 import type { Estimate } from './estimate.ts';
 import { headsFirst, type Lines } from './lines.ts';

@@ -5,16 +5,15 @@ import type { View } from '../engine/view.ts';
 import { demandOf } from '../groups/charge.ts';
 import { isInterruptible } from '../groups/stopping.ts';
 import { spanOn } from '../nodes/suits.ts';
-import { lackOfHours } from '../order/budget.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Room } from '../order/room.ts';
 import type { Timeline } from '../order/timeline.ts';
 import { windowAround } from '../order/windows.ts';
-import { formatDuration } from '../pods/duration.ts';
-import { timeOf } from '../pods/time.ts';
+import { timeOf, formatDuration } from '../pods/time.ts';
 import { formatHours, type BudgetStatus, type CalendarStatus } from '../published/calendar.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { inUnits } from '../pods/quantity.ts';
+import { lackOfHours } from '../order/limits.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 // Windows and budgets, in words and for the status.
 

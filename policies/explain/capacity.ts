@@ -6,11 +6,11 @@ import type { View } from '../engine/view.ts';
 import type { Layout } from '../nodes/layout.ts';
 import type { Node } from '../nodes/node.ts';
 import { isDevice, unitOf } from '../nodes/records.ts';
-import { untoleratedTaint } from '../nodes/taints.ts';
 import { formatQuantity, parseQuantity } from '../pods/quantity.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Slot } from '../quota/slots.ts';
 import type { Capacity, ExcessQuota, NodeReservation, NodeResourceStatus } from '../published/status.ts';
+import { untoleratedTaint } from '../nodes/suits.ts';
 
 interface Pool {
   readonly flavor: Flavor | undefined;

@@ -4,13 +4,14 @@ import { Group } from '../groups/group.ts';
 import { compareCandidates, type Candidate } from '../order/candidate.ts';
 import { BEFORE_PREEMPTING, check } from '../order/check.ts';
 import { isBlocked } from '../order/constraint.ts';
-import type { PodRecord } from '../pods/record.ts';
+import { type PodRecord, alone } from '../pods/record.ts';
 import { findVictims } from '../preempt/plan.ts';
 import { Retry } from '../preempt/search.ts';
 import { explainGroup } from './reasons.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { impossible } from './refusals.ts';
 import { withWindows } from './calendar.ts';
+import { wouldWait } from '../order/observing.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 // A pod that does not exist yet is tried, gated, in a copy of its group.
 
@@ -69,4 +70,15 @@ export function forecastNodes(
   const choices = view.cache.candidatesFor(charged, now).for(parts);
   const found = withWindows(impossible(choices, charged.queue, view.cache.treeOf(charged.queue).state), choices, view);
   return found?.reason === 'NoSuchNodes' ? found : undefined;
+}
+
+/** The stamp for a new pod of a queue that only observes, where no release will follow to carry it. */
+export function wouldWaitNow(view: View, pod: PodRecord, namespace: NamespaceRecord, now: number): string | undefined {
+  const { cache } = view;
+  if (cache.queueFor(namespace, pod.queue)?.policy.enforce !== false) return undefined;
+  const trial = { ...alone(pod), gated: true, chargedTo: undefined };
+  const [charged] = cache.split(new Group(trial).with(trial), namespace);
+  const choices = charged ? cache.candidatesFor(charged, now).next() : [];
+  const [first] = choices;
+  return first && wouldWait(first, choices, cache.treeOf(first.queue).state);
 }

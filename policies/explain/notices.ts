@@ -5,15 +5,12 @@ import { hasEvictionCondition } from '../pods/interruption.ts';
 import type { Ending } from '../workloads/kind.ts';
 import { describeBroken } from './recovery.ts';
 import { secondsBefore } from '../pods/run-limit.ts';
-import { formatDuration } from '../pods/duration.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { formatWorkload, workloadOf, type Owner, type WorkloadName } from '../pods/workload.ts';
 import type { BrokenGang, InTheWay, Report, StartTimeout } from '../engine/decision.ts';
 import type { View } from '../engine/view.ts';
-import { EVENT_REASONS, type InterruptionReason } from '../published/events.ts';
-import { needsPerson, type Reason } from '../published/reasons.ts';
-import { timeOf } from '../pods/time.ts';
-import { type Wait } from '../published/wait.ts';
+import { needsPerson, type Reason, type Wait, EVENT_REASONS, type InterruptionReason } from '../published/reasons.ts';
+import { timeOf, formatDuration } from '../pods/time.ts';
 
 /** What an Event tells the owner of a pod. */
 export interface Notice {

@@ -3,8 +3,8 @@ import type { QueuePolicy } from '../config/policy.ts';
 import { quote } from '../errors.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { Queue } from '../quota/queue.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { timeOf } from '../pods/time.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 /** `name` is what the pod calls the queue, which may be an alias. */
 function describePause(queue: QueuePolicy, name: string, flavor?: string): string | undefined {

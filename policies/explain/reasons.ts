@@ -15,8 +15,8 @@ import { describeBroken } from './recovery.ts';
 import { awaiting, impossible, refusal } from './refusals.ts';
 import { NODES_UNKNOWN } from './room.ts';
 import { timeOf } from '../pods/time.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { withWindows } from './calendar.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 /** Why nothing of this namespace is released in the group's queue, if that is so. */
 function closedQueue({ cache, awaitsNodes }: View, { queueName }: Group, namespace: NamespaceRecord): Wait | undefined {

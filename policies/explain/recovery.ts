@@ -1,6 +1,6 @@
 import type { Broken } from '../groups/group.ts';
 import { timeOf } from '../pods/time.ts';
-import { wait, type Wait } from '../published/wait.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 /** `obstacle` is what keeps its replacement waiting. */
 export function describeBroken({ missing, onDownNodes, unbound, since, until, evicts }: Broken, obstacle?: Wait): Wait {

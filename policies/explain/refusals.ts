@@ -1,4 +1,4 @@
-import { listOf } from '../errors.ts';
+import { listOf, counted } from '../errors.ts';
 import { isRollout, type Candidate } from '../order/candidate.ts';
 import { check } from '../order/check.ts';
 import { isBlocked, shortfallsOf, type Blocked, type Shortfall } from '../order/constraint.ts';
@@ -10,8 +10,8 @@ import type { Slot } from '../quota/slots.ts';
 import { pausedQueue } from './pauses.ts';
 import { besideServices, lackOfRoom } from './room.ts';
 import { timeOf } from '../pods/time.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { budgetSpent } from './calendar.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 // Puts the answers of `check` into words.
 
@@ -56,7 +56,7 @@ const refusalsOf = (choices: readonly Candidate[], state: State): Refused[] =>
 function awaitingCapacity({ capacity, parts }: Candidate): Wait | undefined {
   if (capacity?.state === 'asked') {
     const pods = parts.reduce((sum, { count }) => sum + count, 0);
-    const asked = `ProvisioningRequest ${capacity.request} asks for ${pods} pod${pods === 1 ? '' : 's'}`;
+    const asked = `ProvisioningRequest ${capacity.request} asks for ${counted(pods, 'pod')}`;
     const remedy = 'Its quota is held, and it runs once the autoscaler has provided the nodes.';
     return wait('AwaitingCapacity', capacity.cause ? `${asked} (${capacity.cause})` : asked, remedy);
   }

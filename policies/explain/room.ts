@@ -9,11 +9,12 @@ import type { Candidate } from '../order/candidate.ts';
 import { atBest, freeNow, whenEmpty, type Room } from '../order/room.ts';
 import { isPort } from '../pods/needs.ts';
 import { valueOf } from '../pods/selector.ts';
-import { wait, type Wait } from '../published/wait.ts';
 import { isCounter, isDevice } from '../nodes/records.ts';
 import { Fits } from '../nodes/fits.ts';
 import type { Layout } from '../nodes/layout.ts';
 import { isHard } from '../nodes/neighbours.ts';
+import { counted } from '../errors.ts';
+import { wait, type Wait } from '../published/reasons.ts';
 
 export const NODES_UNKNOWN = wait(
   'NoRoom',
@@ -55,7 +56,7 @@ function obstaclesFor(layout: Layout, shape: Shape, fits: Fits): string {
     .sort((a, b) => b[1] - a[1])
     .slice(0, 5)
     .map(([obstacle, count]) => `${count} ${obstacle}`);
-  const total = `${layout.all.length} node${layout.all.length === 1 ? '' : 's'}`;
+  const total = counted(layout.all.length, 'node');
   return ruledOut.length > 0 ? `of ${total}: ${ruledOut.join(', ')}` : total;
 }
 

@@ -4,9 +4,9 @@ import { STATES } from '../groups/member.ts';
 import { alike, type PodSet } from '../groups/pod-set.ts';
 import type { Candidate } from '../order/candidate.ts';
 import type { State } from '../order/state.ts';
-import type { Wait } from '../published/wait.ts';
 import type { Queue } from '../quota/queue.ts';
 import { explainGroup } from './reasons.ts';
+import type { Wait } from '../published/reasons.ts';
 
 /** A group that has gated members. */
 export interface Waiting {

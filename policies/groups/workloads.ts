@@ -1,14 +1,11 @@
 import { ensure, include, store } from '../collections.ts';
 import { gangNameIn } from '../pods/identity.ts';
 import type { PodRecord, Unmet } from '../pods/record.ts';
-import type { WorkloadRef } from '../pods/workload.ts';
+import { type WorkloadRef, LONGEST_CHAIN } from '../pods/workload.ts';
 import { kindNamed } from '../workloads/kinds.ts';
 import { Dependencies, type Outcome } from './dependencies.ts';
 import { goesOn, isKept, type WorkloadRecord } from '../workloads/record.ts';
 import { DEFAULT_PRIORITY } from '../pods/terms.ts';
-
-/** Tenants write owner references, so a chain of workloads can be a ring. */
-const LONGEST_CHAIN = 5;
 
 /** The highest priority that a workload may give to a pod. */
 export type PriorityCap = (pod: PodRecord, giver: WorkloadRecord) => number | undefined;

@@ -1,10 +1,10 @@
 import { cached } from '../collections.ts';
 import type { NodeSelectorTerm, PreferredNodes } from '../kubernetes.ts';
-import type { Toleration } from '../pods/flavor.ts';
+import type { Toleration, Flavor } from '../pods/flavor.ts';
 import { isEmptyTerm } from '../pods/pin.ts';
 import { meets, selects, type Labels } from '../pods/selector.ts';
 import type { Node } from './node.ts';
-import type { NodeRecord } from './records.ts';
+import { type NodeRecord, isDevice } from './records.ts';
 import type { Span } from '../config/windows.ts';
 
 type Terms = readonly NodeSelectorTerm[];
@@ -61,6 +61,19 @@ export const meetsAffinity = (node: NodeRecord, { nodeSelector, affinity }: Rule
   selects({ matchLabels: nodeSelector }, node.labels) && (!affinity || matches(node, affinity));
 
 export const toleratesAll = (node: NodeRecord, rules: Rules): boolean => !untolerated(node.taints, rules);
+
+/**
+ * The key of a taint that keeps the pods of all these flavors off a node, so that its room is not free to them.
+ * A taint that names a device of the node keeps nothing off: a pod that asks for the device has that toleration.
+ */
+export function untoleratedTaint(node: NodeRecord, flavors: readonly Flavor[]): string | undefined {
+  const taints = node.taints.filter(({ key }) => !(isDevice(key) && node.allocatable.some(([name]) => name === key)));
+  if (taints.length === 0) return undefined;
+  const objections = flavors
+    .filter(({ nodeLabels }) => selects({ matchLabels: nodeLabels }, node.labels))
+    .map(({ tolerations }) => taints.find((taint) => !tolerations.some((one) => tolerates(one, taint))));
+  return objections.includes(undefined) ? undefined : (objections[0] ?? taints[0])?.key;
+}
 
 /** What rules this node out, if anything does. */
 export function objectionTo(node: NodeRecord, rules: Rules): string | undefined {

@@ -1,9 +1,17 @@
 import type { Candidate } from './candidate.ts';
 import { isBlocked, type Blocked, type Constraint, type Fit } from './constraint.ts';
-import { ceiling, notBackingOff, notPaused, provisionable, quota, roomOnNodes, surgeRepaid } from './limits.ts';
+import {
+  ceiling,
+  notBackingOff,
+  notPaused,
+  provisionable,
+  quota,
+  roomOnNodes,
+  surgeRepaid,
+  withinBudget,
+} from './limits.ts';
 import { ownerFirst, reservedInQueue, reservedInTree } from './reserved.ts';
 import type { State } from './state.ts';
-import { withinBudget } from './budget.ts';
 
 /** Those that no other work has a part in. A candidate joins its line only once it passes them, so it holds up nobody. */
 export const TO_JOIN_LINE: readonly Constraint[] = [ceiling, notPaused, withinBudget, notBackingOff, provisionable];

@@ -1,8 +1,7 @@
 import { sameMembers, type Candidate } from './candidate.ts';
 import { isBlocked, type Blocked } from './constraint.ts';
-import { ceiling, quota, roomOnNodes } from './limits.ts';
+import { ceiling, quota, roomOnNodes, withinBudget } from './limits.ts';
 import type { State } from './state.ts';
-import { withinBudget } from './budget.ts';
 
 function reasonOf({ cause, shortfalls }: Blocked): string {
   if (cause === 'ceiling') return shortfalls.length > 0 ? 'NeverFits' : 'NoSuchNodes';

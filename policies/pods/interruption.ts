@@ -1,13 +1,14 @@
-import fastJsonPatch, { type Operation } from 'fast-json-patch';
+import type { Operation } from 'fast-json-patch';
 import { EVICTED_FOR, INTERRUPTED_BY, INTERRUPTION_ID, UNTRACKED } from '../keys.ts';
 import type { Pod } from '../kubernetes.ts';
 import type { Cause } from './causes.ts';
 import type { PodRecord } from './record.ts';
+import { pointer } from '../json-patch.ts';
 
 /** The Job controller counts only the pods that have this finalizer, whether they fail or succeed. */
 export const JOB_TRACKING = 'batch.kubernetes.io/job-tracking';
 
-const annotation = (key: string): string => `/metadata/annotations/${fastJsonPatch.escapePathComponent(key)}`;
+const annotation = (key: string): string => pointer('/metadata/annotations', key);
 
 export const hasEvictionCondition = ({ status }: Pod): boolean =>
   status?.conditions?.some(({ reason }) => reason === 'EvictionByEvictionAPI') === true;

@@ -1,4 +1,4 @@
-import fastJsonPatch, { type Operation } from 'fast-json-patch';
+import type { Operation } from 'fast-json-patch';
 import {
   ADMITTED_AT,
   AVOIDS,
@@ -19,8 +19,7 @@ import type { Flavor, Provisioned } from './flavor.ts';
 import { affinityAt, pinPatch, type Pin } from './pin.ts';
 import type { PodRecord } from './record.ts';
 import { deadlineFor } from './run-limit.ts';
-
-const pointer = (parent: string, key: string): string => `${parent}/${fastJsonPatch.escapePathComponent(key)}`;
+import { pointer } from '../json-patch.ts';
 
 const DEADLINE = '/spec/activeDeadlineSeconds';
 

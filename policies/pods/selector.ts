@@ -8,6 +8,9 @@ export function valueOf(labels: Labels | undefined, key: string): string | undef
   return labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
 }
 
+export const pick = (labels: Labels = {}, keys: readonly string[]): Labels =>
+  Object.fromEntries(Object.entries(labels).filter(([key]) => keys.includes(key)));
+
 export const without = (labels: Labels, key: string): Labels =>
   Object.fromEntries(Object.entries(labels).filter(([name]) => name !== key));
 

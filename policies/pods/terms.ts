@@ -2,10 +2,10 @@ import { orElse, orRefusal, quote, Refusal } from '../errors.ts';
 import { AT_LIMIT, GROUP_SIZE, HOLD, MAX_RUNTIME, PREEMPTIBLE, PRIORITY, RESERVE } from '../keys.ts';
 import { LIMITS } from '../limits.ts';
 import { NOTHING, type Amounts } from './amounts.ts';
-import { parseDuration } from './duration.ts';
 import { parseQuantity } from './quantity.ts';
 import { resourceProblem } from './resources.ts';
 import type { Labels } from './selector.ts';
+import { parseDuration } from './time.ts';
 
 /** What a pod's annotations ask of its queue. */
 export interface Terms {

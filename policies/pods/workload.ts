@@ -12,6 +12,9 @@ export interface Owner extends WorkloadName {
   readonly uid: string;
 }
 
+/** How many owners are followed upward. Tenants write owner references, so a chain can be a ring. */
+export const LONGEST_CHAIN = 5;
+
 export function ownerOf(meta: ObjectMeta): Owner | undefined {
   const owner = controllerOf(meta);
   return owner && { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: owner.uid };

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { PodRecord } from '../pods/record.ts';
+import { isRecord } from '../collections.ts';
 
 // The format of answers.json: what the leader says of work that waits or is in trouble. Whoever may read the status may
 // read this, so it names nothing of a tenant's. Only someone who can read a pod can tell which entry is that pod's.
@@ -45,14 +46,12 @@ export interface Answers {
   readonly renamed: Readonly<Record<string, string>>;
 }
 
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
-
 /** Only podgate writes them, so this tells them from another release's format, and checks no entry. */
 export const isAnswers = (value: unknown): value is Answers =>
-  isObject(value) &&
+  isRecord(value) &&
   value.version === 1 &&
   [value.explanations, value.downNodes].every(Array.isArray) &&
-  [value.entries, value.renamed].every(isObject);
+  [value.entries, value.renamed].every(isRecord);
 
 export const NOT_YET = 'it has not been worked out yet';
 

@@ -1,5 +1,6 @@
 import { HOUR_MS } from '../order/accounts.ts';
 import type { Labels } from '../pods/selector.ts';
+import { counted } from '../errors.ts';
 
 // Windows and budgets, as status.json has them. Times are RFC 3339.
 
@@ -42,7 +43,7 @@ export function formatHours(hours: number, resource: string): string {
 /** What a window is about, in a few words. */
 export function subjectOf({ nodes, nodeCount, queues }: WindowStatus): string {
   const labels = Object.entries(nodes ?? {}).map((label) => label.join('='));
-  const count = nodeCount === undefined ? 'nodes' : `${nodeCount} node${nodeCount === 1 ? '' : 's'}`;
+  const count = nodeCount === undefined ? 'nodes' : counted(nodeCount, 'node');
   const ofQueues = `queue${queues.length === 1 ? '' : 's'} ${queues.join(', ')}`;
   return [nodes && `${count} with ${labels.join()}`, queues.length > 0 && ofQueues].filter(Boolean).join('; ');
 }

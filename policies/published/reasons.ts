@@ -59,3 +59,34 @@ export function hasEstimate(reason: string): boolean {
   const traits = traitsOf(reason);
   return traits !== undefined && traits.endedBy !== 'person' && !traits.outOfLine && !traits.noEstimate;
 }
+
+/** Why a pod waits. It names no other pod, since tenants read it. */
+export interface Wait {
+  readonly reason: Reason;
+  readonly figures: string;
+  /** What would end the wait, as a sentence. */
+  readonly remedy: string;
+  /** In place of figures that name something of a tenant's, for all but the pod's own Events. */
+  readonly publicFigures?: string | undefined;
+}
+
+export const wait = (reason: Reason, figures: string, remedy: string): Wait => ({ reason, figures, remedy });
+
+export const inPublic = ({ reason, figures, remedy, publicFigures = figures }: Wait): Wait =>
+  wait(reason, publicFigures, remedy);
+
+export const describeWait = ({ reason, figures, remedy }: Wait): string => `${reason}: ${figures}. ${remedy}`;
+
+/** The reason of the Event for an interruption that is no preemption. */
+export const EVENT_REASONS = {
+  startTimeout: 'StartTimeout',
+  pinLost: 'PinLost',
+  recovery: 'Recovering',
+  runLimit: 'RunLimitReached',
+  window: 'WindowStarts',
+  operator: 'Evicted',
+} as const;
+
+export type InterruptionReason = 'Preempted' | (typeof EVENT_REASONS)[keyof typeof EVENT_REASONS];
+
+export const INTERRUPTION_REASONS: readonly InterruptionReason[] = ['Preempted', ...Object.values(EVENT_REASONS)];

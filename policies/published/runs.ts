@@ -1,5 +1,5 @@
-import { list, map, number, object, parseJson, text, validatorOf } from '../json-schema.ts';
 import { HISTORY_CONFIGMAP } from '../keys.ts';
+import { list, map, number, object, parseJson, text, validatorOf } from '../json-schema.ts';
 
 // The record of what ran: a ring of ConfigMaps, each with one part. A part is a line of `PartHead` and a line for each run.
 

@@ -1,6 +1,6 @@
-import type { Reason } from './reasons.ts';
-import type { Wait } from './wait.ts';
+import type { Reason, Wait } from './reasons.ts';
 import type { BudgetStatus, CalendarStatus } from './calendar.ts';
+import { groupBy } from '../collections.ts';
 
 // The format of status.json.
 
@@ -114,3 +114,34 @@ export interface Unmanaged {
   readonly resource: string;
   readonly held: string;
 }
+
+/** A queue whose `running`, `waiting`, `parked` and `oldestSince` cover its whole subtree, as its usage does. */
+export interface Subtree extends QueueStatus {
+  readonly children: readonly Subtree[];
+}
+
+/** The queues that have no parent, each with its descendants. */
+export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
+  const families = groupBy(queues, ({ parent }) => parent);
+  const below = (parent: string | undefined): Subtree[] =>
+    (families.get(parent) ?? []).map((queue) => {
+      const children = below(queue.name);
+      const all = [queue, ...children];
+      return {
+        ...queue,
+        children,
+        running: all.reduce((sum, { running }) => sum + running, 0),
+        waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
+        parked: all.reduce((sum, { parked = 0 }) => sum + parked, 0),
+        oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
+      };
+    });
+  return below(undefined);
+}
+
+export const labelOf = ({ resource, flavor }: Pick<ResourceStatus, 'resource' | 'flavor'>): string =>
+  flavor === undefined ? resource : `${resource} (${flavor})`;
+
+export const describeExcess = (excess: ExcessQuota): string =>
+  `the tree of queue ${excess.queue} has a quota of ${excess.quota} ${labelOf(excess)}, but the usable nodes offer ` +
+  `${excess.offered}. Lower the quota, write it as a percentage, or add nodes.`;

@@ -1,7 +1,7 @@
 import { ensure, groupBy, largest } from '../collections.ts';
-import { list, map, object, parseJson, text, validatorOf } from '../json-schema.ts';
 import { KEPT_DAYS, resourceIn, type UsageRow } from '../order/accounts.ts';
 import { type UsageRecord } from '../order/history.ts';
+import { list, map, object, parseJson, text, validatorOf } from '../json-schema.ts';
 
 // The text of ConfigMap podgate-usage.
 

@@ -1,5 +1,4 @@
 import { orElse } from '../errors.ts';
-import { list, map, number, object, text, validatorOf } from '../json-schema.ts';
 import { GROUP, QUEUED_AT, USER_ANNOTATIONS } from '../keys.ts';
 import type { ObjectMeta, PodSpec } from '../kubernetes.ts';
 import { controllerOf } from '../pods/identity.ts';
@@ -9,6 +8,7 @@ import { at, entriesOf, mapOf, numberAt, type Workload } from './fields.ts';
 import type { Kind } from './kind.ts';
 import { gangsOf, kindOf, partsOf, templatesOf } from './kinds.ts';
 import { podSpecOf } from './template-pod.ts';
+import { list, map, number, object, text, validatorOf } from '../json-schema.ts';
 
 const requirements = list(object({ key: text, operator: text }, { values: list(text) }));
 const selector = object({}, { matchLabels: map(text), matchExpressions: requirements });

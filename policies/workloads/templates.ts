@@ -1,5 +1,6 @@
-import fastJsonPatch, { type Operation } from 'fast-json-patch';
+import type { Operation } from 'fast-json-patch';
 import { at, entriesOf, type Workload } from './fields.ts';
+import { pointer } from '../json-patch.ts';
 
 /** A place in a workload from which labels and annotations reach its pods. */
 export interface Template {
@@ -27,8 +28,6 @@ export function fieldsTemplate(path: string, holder: unknown, makes: Template['m
   return { path, value: { metadata }, makes, metadataPath: path, create };
 }
 
-export const below = (path: string, key: string): string => `${path}/${fastJsonPatch.escapePathComponent(key)}`;
-
 /** A pod template is whatever has a list at `spec.containers`. */
 export function podTemplatesIn({ spec }: Workload): Template[] {
   const found: Template[] = [];
@@ -37,7 +36,7 @@ export function podTemplatesIn({ spec }: Workload): Template[] {
     if (Array.isArray(at(value, 'spec', 'containers'))) found.push(templateAt(path, value));
     else {
       for (const [key, child] of entriesOf(value)) {
-        if (typeof child === 'object') queue.push({ path: below(path, key), value: child });
+        if (typeof child === 'object') queue.push({ path: pointer(path, key), value: child });
       }
     }
   }

@@ -1,6 +1,6 @@
 import { at, entriesOf, hasCondition, numberAt, replicasOf, type Workload } from './fields.ts';
 import { conditionsWith, type Ending, type Kind, type Replicas, type Write } from './kind.ts';
-import { below } from './templates.ts';
+import { pointer } from '../json-patch.ts';
 
 // Kubeflow's v1 kinds differ only in their names. MPIJob shares their fields.
 
@@ -10,7 +10,7 @@ export function rolesIn({ spec }: Workload, field: string, defaultWorkers = 1): 
   const elastic = numberAt(policy, 'minReplicas') ?? numberAt(policy, 'maxReplicas') ?? Infinity;
   const workers = (role: unknown): number => Math.min(numberAt(role, 'replicas') ?? defaultWorkers, elastic);
   return entriesOf(at(spec, field)).map(([name, role]) => ({
-    path: `${below(`/spec/${field}`, name)}/template`,
+    path: `${pointer(`/spec/${field}`, name)}/template`,
     count: /^worker$/i.test(name) ? workers(role) : replicasOf(role),
   }));
 }

@@ -4,11 +4,11 @@ import { controllerOf } from '../../policies/pods/identity.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcesIn, type ApiResource } from '../kube/discovery.ts';
 import { isApiVersion, resourcePath } from '../kube/paths.ts';
+import { LONGEST_CHAIN } from '../../policies/pods/workload.ts';
 
 type Reference = NonNullable<ReturnType<typeof controllerOf>>;
 
-/** Tenants write owner references, so a chain can be a ring and its names can be anything. */
-const LONGEST_CHAIN = 5;
+/** Tenants write owner references, so a name can be anything. */
 const NAME = /^[a-z0-9][a-z0-9.-]*$/;
 
 /** Reads the controllers above pods, of whatever kind, and each only once. */

@@ -2,9 +2,8 @@ import type { KubeObject, Status } from '../../policies/kubernetes.ts';
 import type { KubeClient, Query } from './client.ts';
 import { ApiError, hasCause, hasCode, messageOf, refusal } from './errors.ts';
 import { Known, type Identity } from './known.ts';
-import { hasGoneBack, type Witness } from './restore.ts';
 import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
-import { isOlder } from './versions.ts';
+import { isOlder, hasGoneBack, type Witness } from './versions.ts';
 
 export type { Identity };
 

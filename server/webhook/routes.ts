@@ -15,7 +15,6 @@ import {
 import type { AdmissionRequest, ReviewReader, UpdateRequest, Verdict } from '../../policies/admission/review.ts';
 import { cappedWarning, validatePod } from '../../policies/admission/validate.ts';
 import { orRefusal, plain, Refusal } from '../../policies/errors.ts';
-import { wouldWaitNow } from '../../policies/explain/would-wait.ts';
 import { QUEUE } from '../../policies/keys.ts';
 import type { KubeObject } from '../../policies/kubernetes.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
@@ -26,6 +25,7 @@ import { reviewPolicy } from './policy.ts';
 import { checkPriority } from './priority.ts';
 import { Users } from './users.ts';
 import { reviewParking, reviewScale, reviewUser, reviewWorkload } from './workloads.ts';
+import { wouldWaitNow } from '../../policies/explain/forecast.ts';
 
 type Request = AdmissionRequest<KubeObject>;
 type Handler<T> = (request: T) => Verdict | Promise<Verdict>;

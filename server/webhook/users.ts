@@ -15,6 +15,7 @@ import { isApiVersion, named, resourcePath } from '../kube/paths.ts';
 import { OutageReporter } from '../kube/retry.ts';
 import { RecentReplies } from './recent-replies.ts';
 import { isAllowed } from './rights.ts';
+import { pick } from '../../policies/pods/selector.ts';
 
 type Place = Pick<Surroundings, 'namespace' | 'view'>;
 
@@ -154,11 +155,9 @@ export class Users {
 
 /** A whole pod can be large, and many are remembered. */
 function essentialsOf({ metadata = {}, spec }: Pod): Pod {
-  const only = (map: Record<string, string> = {}, key: string): Record<string, string> =>
-    Object.fromEntries(Object.entries(map).filter(([name]) => name === key));
   const { uid, namespace, labels, annotations } = metadata;
   return {
-    metadata: { uid, namespace, labels: only(labels, QUEUE), annotations: only(annotations, USER) },
+    metadata: { uid, namespace, labels: pick(labels, [QUEUE]), annotations: pick(annotations, [USER]) },
     spec: { containers: [], serviceAccountName: spec?.serviceAccountName },
   };
 }

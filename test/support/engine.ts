@@ -1,6 +1,5 @@
 import fastJsonPatch from 'fast-json-patch';
 import { gatePod } from '../../policies/admission/mutate.ts';
-import { parseDuration } from '../../policies/pods/duration.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import { nodeRecordOf, outsiderOf } from '../../policies/nodes/records.ts';
 import { claimRecordOf } from '../../policies/pods/devices.ts';
@@ -17,6 +16,7 @@ import { statusOf } from '../../policies/explain/status.ts';
 import { survey } from '../../policies/explain/survey.ts';
 import { VirtualCluster } from '../../policies/engine/virtual-cluster.ts';
 import { estimate } from '../../policies/explain/estimate.ts';
+import { parseDuration } from '../../policies/pods/time.ts';
 
 const spell = (amounts = {}) =>
   Object.fromEntries(Object.entries(amounts).map(([name, n]) => [name === 'gpu' ? 'nvidia.com/gpu' : name, String(n)]));

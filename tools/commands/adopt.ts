@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
-import { adoptionOf } from '../../policies/admission/adoption.ts';
 import { KUEUE_WEBHOOK } from '../../policies/admission/kueue.ts';
 import { isNeverManaged, namesQueue } from '../../policies/admission/mutate.ts';
 import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
@@ -8,7 +7,6 @@ import type { NamespaceRecord, Policy } from '../../policies/config/policy.ts';
 import { quote, Refusal } from '../../policies/errors.ts';
 import { DEFAULT_QUEUE, POLICY_FILE, QUEUE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import type { ConfigMap, KubeNode, Namespace, Pod } from '../../policies/kubernetes.ts';
-import { settledIds } from '../../policies/pods/forced.ts';
 import type { GroupIdentity } from '../../policies/pods/identity.ts';
 import { recordOf } from '../../policies/workloads/pod-record.ts';
 import type { Labels } from '../../policies/pods/selector.ts';
@@ -26,6 +24,8 @@ import { Owners } from '../../server/controller/owners.ts';
 import { ifAllowed } from './cluster/rights.ts';
 import { print, type OutputOptions } from './terminal/output.ts';
 import { describeResumptions } from './cluster/parked.ts';
+import { adoptionOf } from './adopt/adoption.ts';
+import { settledIds } from './cluster/group-ids.ts';
 
 export interface AdoptOptions extends ClusterChoice, OutputOptions {
   namespace?: string;

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { tally } from '../../policies/collections.ts';
 import { parsePolicy } from '../../policies/config/parse.ts';
 import type { Interruption } from '../../policies/engine/decision.ts';
-import { listOf, quote } from '../../policies/errors.ts';
+import { listOf, quote, counted } from '../../policies/errors.ts';
 import type { PodDisruptionBudget } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
 import {
@@ -24,7 +24,7 @@ import { ifAllowed } from './cluster/rights.ts';
 import { readPublished } from './cluster/status-source.ts';
 import { workloadsOf } from './cluster/workloads.ts';
 import { interrupterFor, type Outcome, type Result } from './evict/interrupt.ts';
-import { counted, print, warningLines, type OutputOptions } from './terminal/output.ts';
+import { print, warningLines, type OutputOptions } from './terminal/output.ts';
 import { spansAt, withWindows } from '../../policies/config/windows.ts';
 import { nodesNamed } from './cluster/nodes.ts';
 import { membersOf } from '../../policies/groups/pod-set.ts';

@@ -1,9 +1,7 @@
 import { noSuchQueue, quote } from '../../policies/errors.ts';
 import { HISTORY_CONFIGMAP } from '../../policies/keys.ts';
-import { formatDuration } from '../../policies/pods/duration.ts';
 import { formatWorkload } from '../../policies/pods/workload.ts';
 import { endingOf, type Run } from '../../policies/published/runs.ts';
-import { descendantsOf } from '../../policies/published/status-reading.ts';
 import { readParts } from '../../server/controller/stored-runs.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
 import type { ClusterChoice } from '../../server/kube/kubeconfig.ts';
@@ -16,6 +14,8 @@ import { readPublished } from './cluster/status-source.ts';
 import { traceLines } from './history/trace.ts';
 import { shortUser } from './list/rows.ts';
 import { print, printNotes, table, type OutputOptions } from './terminal/output.ts';
+import { formatDuration } from '../../policies/pods/time.ts';
+import { descendantsOf } from '../work/status.ts';
 
 export interface HistoryOptions extends ClusterChoice, InstallationChoice {
   since?: number;

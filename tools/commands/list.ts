@@ -1,6 +1,5 @@
 import { noSuchQueue, quote } from '../../policies/errors.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
-import { descendantsOf } from '../../policies/published/status-reading.ts';
 import type { Status } from '../../policies/published/status.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import { withClient, type KubeClient } from '../../server/kube/client.ts';
@@ -17,6 +16,7 @@ import { describeRows, rowOf, shortUser, type ListFormat } from './list/rows.ts'
 import { print, printNotes } from './terminal/output.ts';
 import { parkedPodsOf } from '../../policies/workloads/stand-ins.ts';
 import { nodesNamed } from './cluster/nodes.ts';
+import { descendantsOf } from '../work/status.ts';
 
 export interface ListOptions extends ClusterChoice, InstallationChoice {
   namespace?: string;

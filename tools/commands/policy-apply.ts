@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FiledPolicy } from '../../policies/config/manifest.ts';
 import { quote } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import type { ConfigMap, KubeObject } from '../../policies/kubernetes.ts';
@@ -12,6 +11,7 @@ import { preview, type DiffOptions } from './policy-diff.ts';
 import { configMapPath, textIn } from './policy/stored.ts';
 import { print } from './terminal/output.ts';
 import { checkedPolicy } from './terminal/policy-file.ts';
+import type { FiledPolicy } from './policy/manifest.ts';
 
 export interface ApplyOptions extends DiffOptions {
   dryRun: boolean;

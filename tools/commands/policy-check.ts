@@ -1,8 +1,9 @@
 import { warningsAbout } from '../../policies/config/doubts.ts';
 import { withPlace } from '../../policies/config/problems.ts';
 import { nameOfFile } from './terminal/input.ts';
-import { counted, print, warningLines, type OutputOptions } from './terminal/output.ts';
+import { print, warningLines, type OutputOptions } from './terminal/output.ts';
 import { checkedPolicy, warningFields } from './terminal/policy-file.ts';
+import { counted } from '../../policies/errors.ts';
 
 export async function checkPolicy(path: string, options: OutputOptions): Promise<void> {
   const written = await checkedPolicy(path, options);

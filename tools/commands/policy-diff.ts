@@ -23,9 +23,10 @@ import { ifAllowed } from './cluster/rights.ts';
 import { SUSPENDABLE, workloadsOf } from './cluster/workloads.ts';
 import { describeChanges, describeWindow } from './policy/changes.ts';
 import { policyInForce } from './policy/stored.ts';
-import { counted, print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
+import { print, table, warningLines, type OutputOptions, type Report } from './terminal/output.ts';
 import { checkedPolicy, warningFields } from './terminal/policy-file.ts';
 import { nextWindows } from '../simulate/diff/windows.ts';
+import { counted } from '../../policies/errors.ts';
 
 export interface DiffOptions extends ClusterChoice, InstallationChoice, OutputOptions {}
 

@@ -1,5 +1,5 @@
-import { isRecord } from '../../policies/config/check.ts';
 import { policySchema } from '../../policies/config/schema.ts';
+import { isRecord } from '../../policies/collections.ts';
 
 type Schema = Record<string, unknown>;
 

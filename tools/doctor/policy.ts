@@ -1,10 +1,9 @@
 import { parsePolicy, policyTextOf } from '../../policies/config/parse.ts';
-import { orRefusal, Refusal } from '../../policies/errors.ts';
+import { orRefusal, Refusal, counted } from '../../policies/errors.ts';
 import { POLICY_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { statusIn } from '../commands/cluster/status-source.ts';
-import { counted } from '../commands/terminal/output.ts';
 import { failed, ok, warning, type Finding, type Subject } from './finding.ts';
 
 export function readConfigMap({ client, home }: Subject, name: string): Promise<ConfigMap | undefined> {

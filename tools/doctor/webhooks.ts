@@ -1,7 +1,7 @@
 import type { WebhookConfiguration } from '../../policies/kubernetes.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { counted } from '../commands/terminal/output.ts';
 import { failed, ok, warning, type Finding, type Subject } from './finding.ts';
+import { counted } from '../../policies/errors.ts';
 
 const KINDS = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration'];
 

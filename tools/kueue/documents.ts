@@ -1,5 +1,5 @@
 import { isCollection, isNode, LineCounter, parseAllDocuments, visit } from 'yaml';
-import { isRecord } from '../../policies/config/check.ts';
+import { isRecord } from '../../policies/collections.ts';
 
 /** An object that is not checked yet, and the file or cluster that it came from. */
 export interface Found {

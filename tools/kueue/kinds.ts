@@ -2,6 +2,7 @@ import { at, typeOf, valuesOf } from '../../policies/workloads/fields.ts';
 import { KUEUE_GROUP } from './schema.ts';
 import type { Found } from './documents.ts';
 import type { Note } from './objects.ts';
+import { counted } from '../../policies/errors.ts';
 
 /** Pods, and the kinds in the chart's `workloads`. A test keeps the two the same. */
 export const QUEUED_KINDS = [
@@ -34,7 +35,7 @@ export function noteUnqueuedKinds(found: readonly Found[], note: Note): void {
   for (const [type, count] of [...counts].sort()) {
     note(
       { title: `Kind ${type}` },
-      `Kueue has ${count} Workload${count === 1 ? '' : 's'} for it, and podgate would not queue it. ` +
+      `Kueue has ${counted(count, 'Workload')} for it, and podgate would not queue it. ` +
         "Add it to the chart's extraWorkloads, or put the queue label on its pods.",
       'start',
     );

@@ -1,8 +1,8 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
-import { isRecord } from '../../policies/config/check.ts';
 import { didYouMean, listOf, quote } from '../../policies/errors.ts';
 import type { Found } from './documents.ts';
 import { KUEUE_GROUP, KUEUE_VERSIONS, SPECS, type Kind, type Specs } from './schema.ts';
+import { isRecord } from '../../policies/collections.ts';
 
 export interface Subject {
   /** The kind and name, as messages give them. */

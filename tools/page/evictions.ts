@@ -1,4 +1,3 @@
-import { INTERRUPTION_REASONS } from '../../policies/published/events.ts';
 import type { CoreV1Event } from '@kubernetes/client-node';
 import type { Wire } from '../../policies/kubernetes.ts';
 import type { PodRecord } from '../../policies/pods/record.ts';
@@ -8,6 +7,7 @@ import type { KubeClient } from '../../server/kube/client.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
 import type { EvictionRow, Evictions } from './browser/view.ts';
 import { parseId } from './work.ts';
+import { INTERRUPTION_REASONS } from '../../policies/published/reasons.ts';
 
 const MOST_ROWS = 50;
 

@@ -2,8 +2,7 @@ import { parsePolicy } from '../../policies/config/parse.ts';
 import { closesNodes, places, type Policy } from '../../policies/config/policy.ts';
 import { ANSWERS_CONFIGMAP, POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE } from '../../policies/keys.ts';
 import type { ConfigMap } from '../../policies/kubernetes.ts';
-import { describeExcess, omissionsOf } from '../../policies/published/status-reading.ts';
-import type { Status } from '../../policies/published/status.ts';
+import { type Status, describeExcess } from '../../policies/published/status.ts';
 import { OTHERS } from '../../policies/published/usage.ts';
 import { delayOfAnswers, describeDelay, type Delay } from '../commands/cluster/leader.ts';
 import { statusIn } from '../commands/cluster/status-source.ts';
@@ -28,6 +27,7 @@ import { Work, type Filter } from './work.ts';
 import { doubtsOfCalendar } from '../../policies/published/calendar.ts';
 import { RunReader } from './runs.ts';
 import { withEnded } from './windows.ts';
+import { omissionsOf } from '../work/status.ts';
 
 /** What the viewer has chosen on the page. */
 export interface Choices extends Omit<Filter, 'queues'>, NodeChoices {

@@ -1,7 +1,6 @@
 import { ensure, groupBy } from '../../policies/collections.ts';
 import type { Policy } from '../../policies/config/policy.ts';
 import { isDevice, type NodeRecord } from '../../policies/nodes/records.ts';
-import { untoleratedTaint } from '../../policies/nodes/taints.ts';
 import { selects, valueOf } from '../../policies/pods/selector.ts';
 import type { Status } from '../../policies/published/status.ts';
 import type { Holder, NodeMap, NodeRow, Room } from './browser/view.ts';
@@ -9,6 +8,7 @@ import { amountIn, holderOf, managedIn, sharesByNode, type PodOnNode } from './n
 import { Search } from './search.ts';
 import type { Work } from './work.ts';
 import { windowRowOf } from './windows.ts';
+import { untoleratedTaint } from '../../policies/nodes/suits.ts';
 
 const PAGE_NODES = 256;
 const naturally = new Intl.Collator('en', { numeric: true });

@@ -1,14 +1,8 @@
 import { parseQuantity, inUnits } from '../../policies/pods/quantity.ts';
-import {
-  describeWouldWait,
-  labelOf,
-  noteOnRows,
-  subtreesOf,
-  type Subtree,
-} from '../../policies/published/status-reading.ts';
-import type { QueueStatus, Status } from '../../policies/published/status.ts';
+import { type QueueStatus, type Status, labelOf, subtreesOf, type Subtree } from '../../policies/published/status.ts';
 import type { Budget, QueueRow, Totals } from './browser/view.ts';
 import { leftAt, type BudgetStatus } from '../../policies/published/calendar.ts';
+import { describeWouldWait, noteOnRows } from '../work/status.ts';
 
 const amount = (quantity: string): number => inUnits(parseQuantity(quantity));
 

@@ -4,7 +4,7 @@ import { isDevice } from '../../policies/nodes/records.ts';
 import type { Amounts } from '../../policies/pods/amounts.ts';
 import { inUnits } from '../../policies/pods/quantity.ts';
 import { countAll, countOf, type PodRecord } from '../../policies/pods/record.ts';
-import { formatWorkload, type WorkloadName, type WorkloadRef } from '../../policies/pods/workload.ts';
+import { formatWorkload, type WorkloadName, type WorkloadRef, LONGEST_CHAIN } from '../../policies/pods/workload.ts';
 import { needsPerson } from '../../policies/published/reasons.ts';
 import type { WorkloadRecord } from '../../policies/workloads/record.ts';
 import type { Answer, AnswerReader } from '../work/answers.ts';
@@ -16,8 +16,6 @@ import { Search } from './search.ts';
 
 const PAGE = { workloads: 25, members: 50 };
 const SHOWN = { members: 3, nodes: 3, users: 3 };
-/** Tenants write owner references, so a chain of workloads can be a ring. */
-const LONGEST_CHAIN = 5;
 const naturally = new Intl.Collator('en', { numeric: true });
 
 export const idOf = ({ namespace, kind, name }: WorkloadName & { namespace: string }): string =>

@@ -1,6 +1,6 @@
 import { usesPercentages } from '../../policies/config/percentages.ts';
 import { closesNodes, places, type Policy, type QueuePolicy } from '../../policies/config/policy.ts';
-import { listOf, Refusal } from '../../policies/errors.ts';
+import { listOf, Refusal, counted } from '../../policies/errors.ts';
 import type { NodeRecord } from '../../policies/nodes/records.ts';
 import { changesFor } from '../../policies/engine/virtual-cluster.ts';
 import { leafOf } from './job.ts';
@@ -8,7 +8,6 @@ import { readNodes } from './nodes.ts';
 import { excessUnder } from './diff/preview.ts';
 import type { Trace } from './trace/trace.ts';
 import { nameOfFile, readInput } from '../commands/terminal/input.ts';
-import { counted } from '../commands/terminal/output.ts';
 
 /** Well under the longest text that Node can hold. */
 const MOST_BYTES = 400 * 2 ** 20;

@@ -1,5 +1,5 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
-import { isRecord, KINDS, pathOf, validKeysOf } from '../../policies/config/check.ts';
+import { KINDS, pathOf, validKeysOf } from '../../policies/config/check.ts';
 import { readDocument, type Path, type Problem } from '../../policies/config/document.ts';
 import { withPlace } from '../../policies/config/problems.ts';
 import { didYouMean, listOf, orRefusal, quote, Refusal } from '../../policies/errors.ts';
@@ -9,6 +9,7 @@ import { parseQuantity } from '../../policies/pods/quantity.ts';
 import { resourceProblem } from '../../policies/pods/resources.ts';
 import type { Labels } from '../../policies/pods/selector.ts';
 import { listSchema, poolsSchema, type ListedNode, type Pool } from './nodes-schema.ts';
+import { isRecord } from '../../policies/collections.ts';
 
 // Reads the nodes of a simulation: a cluster's own list, or pools of equal nodes.
 

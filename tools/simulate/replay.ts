@@ -9,13 +9,13 @@ import { recordOf } from '../../policies/workloads/pod-record.ts';
 import { limitOf } from '../../policies/pods/run-limit.ts';
 import type { Decision } from '../../policies/engine/decision.ts';
 import { explainer } from '../../policies/explain/reasons.ts';
-import { wait, type Wait } from '../../policies/published/wait.ts';
 import { Timers } from '../../policies/timers.ts';
 import { changesFor, VirtualCluster } from '../../policies/engine/virtual-cluster.ts';
 import { leafOf, type Job } from './job.ts';
 import { topologyOf } from './topology.ts';
 import { withPercentages } from '../../policies/config/percentages.ts';
 import { DAY_MS } from '../../policies/order/accounts.ts';
+import { wait, type Wait } from '../../policies/published/reasons.ts';
 
 /** One try at a job. An eviction ends it, and the next starts the work from zero. */
 export interface Attempt {

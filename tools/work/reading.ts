@@ -11,6 +11,7 @@ import { NoStatus, readOwnConfigMap } from '../commands/cluster/own-config-map.t
 import { AnswerReader, isHeldBack, type Answer } from './answers.ts';
 import { lastEventsOf, subjectOf } from './events.ts';
 import { unpack } from '../../server/controller/stored-runs.ts';
+import { parseJson } from '../../policies/json-schema.ts';
 
 /** Long enough for the leader's next answers, and the estimates after those. */
 const PATIENCE_MS = 3000;
@@ -18,12 +19,8 @@ const PAUSE_MS = 300;
 
 /** Nothing, if they are damaged or in the format of another release. */
 export function answersIn({ binaryData }: ConfigMap): Answers | undefined {
-  try {
-    const parsed: unknown = JSON.parse(unpack(binaryData?.[ANSWERS_FILE]) ?? '');
-    return isAnswers(parsed) ? parsed : undefined;
-  } catch {
-    return undefined;
-  }
+  const parsed = parseJson(unpack(binaryData?.[ANSWERS_FILE]) ?? '');
+  return isAnswers(parsed) ? parsed : undefined;
 }
 
 export interface Reading<Found> {

@@ -1,4 +1,4 @@
-import { formatDuration } from '../../policies/pods/duration.ts';
+import { formatDuration } from '../../policies/pods/time.ts';
 
 /** When waiting pods start, or why that is not known. Times are RFC 3339. */
 export interface Start {

@@ -4,7 +4,6 @@ import TinyQueue from 'tinyqueue';
 import { byAge, type Member } from '../../../policies/groups/member.ts';
 import type { PodSet } from '../../../policies/groups/pod-set.ts';
 import { waitingNotice, waitNotice, type Notice, type WorkloadNotice } from '../../../policies/explain/notices.ts';
-import type { Wait } from '../../../policies/published/wait.ts';
 import type { Waiting } from '../../../policies/explain/survey.ts';
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import { ownerOf, type Owner, type WorkloadName } from '../../../policies/pods/workload.ts';
@@ -13,6 +12,7 @@ import { resourcePath } from '../../kube/paths.ts';
 import { Backoff, OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { Owners } from '../owners.ts';
+import type { Wait } from '../../../policies/published/reasons.ts';
 
 /** Most waits are shorter than this, and cost no write. */
 const QUIET_MS = 5000;

@@ -4,8 +4,7 @@ import { constants, createBrotliCompress } from 'node:zlib';
 import { largest } from '../../../policies/collections.ts';
 import { MOST_UNPACKED_BYTES } from '../../../policies/limits.ts';
 import type { Answers } from '../../../policies/published/answers.ts';
-import { subtreesOf } from '../../../policies/published/status-reading.ts';
-import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
+import { type QueueStatus, type ResourceStatus, type Status, subtreesOf } from '../../../policies/published/status.ts';
 import type { Stepwise } from '../../../policies/stepwise.ts';
 import { gradually } from '../gradually.ts';
 

@@ -9,8 +9,7 @@ import {
   WHOLE_STATUS_FILE,
 } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
-import { describeExcess, labelOf } from '../../../policies/published/status-reading.ts';
-import type { Status } from '../../../policies/published/status.ts';
+import { type Status, describeExcess, labelOf } from '../../../policies/published/status.ts';
 import { OutageReporter } from '../../kube/retry.ts';
 import type { Context } from '../context.ts';
 import { OwnConfigMap } from './own-config-map.ts';

@@ -5,13 +5,13 @@ import { stringify } from 'yaml';
 import { gatePod } from '../../../policies/admission/mutate.ts';
 import { readConfigMapReview, readPodReview } from '../../../policies/admission/review.ts';
 import { validatePod } from '../../../policies/admission/validate.ts';
-import { parseDuration } from '../../../policies/pods/duration.ts';
 import { parsePolicy, policyTextOf } from '../../../policies/config/parse.ts';
 import { orRefusal, Refusal } from '../../../policies/errors.ts';
 import { LIMITS } from '../../../policies/limits.ts';
 import { formatQuantity, parseQuantity } from '../../../policies/pods/quantity.ts';
 import { Engine } from '../../../policies/engine/engine.ts';
 import { fuzz, readers } from '../../support/fuzz.ts';
+import { parseDuration } from '../../../policies/pods/time.ts';
 
 /** Any other error fails the property. Both outcomes must occur, or the input never got past the first check. */
 function givesValueOrRefusal(input, read, numRuns, checkRefusal) {

@@ -2,7 +2,6 @@ import pLimit from 'p-limit';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pod } from '../../../policies/kubernetes.ts';
-import { settledIds } from '../../../policies/pods/forced.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { forcedReleasePatch } from '../../../policies/pods/release.ts';
@@ -13,7 +12,6 @@ import { named, resourcePath } from '../../../server/kube/paths.ts';
 import { Backoff } from '../../../server/kube/retry.ts';
 import type { PodOutcome } from './outcomes.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
-import { withReportedPercentages } from '../../../policies/published/status-reading.ts';
 import { printNotes } from '../terminal/output.ts';
 import { homeOf, type InstallationChoice } from './installation.ts';
 import { namespacesFor } from './namespaces.ts';
@@ -25,6 +23,8 @@ import type { Flavor } from '../../../policies/pods/flavor.ts';
 import { suits } from '../../../policies/pods/placement.ts';
 import { isSteered } from '../../../policies/quota/flavors.ts';
 import { queuesOf } from '../../../policies/quota/queue.ts';
+import { settledIds } from './group-ids.ts';
+import { withReportedPercentages } from '../../work/status.ts';
 
 /**
  * The flavor for a pod that is released whatever the quota, since it may run nowhere without one. It takes the flavor of

@@ -1,10 +1,10 @@
 import { largest } from '../../../policies/collections.ts';
 import { ANSWERS_LAG } from '../../../policies/keys.ts';
 import type { Lease } from '../../../policies/kubernetes.ts';
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { resourcePath } from '../../../server/kube/paths.ts';
 import { ifAllowed } from './rights.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
 
 /** Three renewals, of which the API server's times show only whole seconds. */
 const SILENT_MS = 7000;

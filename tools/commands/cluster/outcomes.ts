@@ -1,4 +1,5 @@
-import { counted, table } from '../terminal/output.ts';
+import { table } from '../terminal/output.ts';
+import { counted } from '../../../policies/errors.ts';
 
 /** What a command did to one pod. */
 export interface PodOutcome<Result extends string> {

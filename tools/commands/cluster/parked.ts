@@ -9,9 +9,10 @@ import { WorkloadEdits } from '../../../server/controller/effects/workload-edits
 import { WorkloadApi } from '../../../server/controller/workload-api.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { messageOf } from '../../../server/kube/errors.ts';
-import { counted, table } from '../terminal/output.ts';
+import { table } from '../terminal/output.ts';
 import { listPods, WRITES_AT_ONCE } from './gated-pods.ts';
 import { SUSPENDABLE, workloadsOf } from './workloads.ts';
+import { counted } from '../../../policies/errors.ts';
 
 /** What a command did to one suspended workload. */
 export interface Resumption {

@@ -1,12 +1,12 @@
 import { quote } from '../../../policies/errors.ts';
 import { POLICY_FILE, STATUS_CONFIGMAP, STATUS_FILE, WHOLE_STATUS_FILE } from '../../../policies/keys.ts';
 import type { ConfigMap } from '../../../policies/kubernetes.ts';
-import { parseStatus } from '../../../policies/published/status-reading.ts';
 import type { Status } from '../../../policies/published/status.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { UNREADABLE } from './installation.ts';
 import { NoStatus, readOwnConfigMap } from './own-config-map.ts';
 import { unpack } from '../../../server/controller/stored-runs.ts';
+import { parseStatus } from '../../work/status.ts';
 
 /** What the leader last wrote. */
 export interface Published {

@@ -2,11 +2,11 @@ import type { Status } from '../../../policies/published/status.ts';
 import { countAll } from '../../../policies/pods/record.ts';
 import { isParked, type WorkItem } from '../../work/items.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import { formatQuantity } from '../../../policies/pods/quantity.ts';
 import { formatWorkload, type WorkloadName } from '../../../policies/pods/workload.ts';
 import { fitsUnwrapped, WIDTH } from '../terminal/columns.ts';
 import { plain, table } from '../terminal/output.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
 
 export type ListFormat = 'text' | 'wide' | 'json';
 

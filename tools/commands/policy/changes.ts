@@ -1,6 +1,7 @@
 import type { PolicyChanges, QueueChange, SettingChange } from './compare.ts';
 import type { WindowEffects } from '../../simulate/diff/windows.ts';
-import { counted, table } from '../terminal/output.ts';
+import { table } from '../terminal/output.ts';
+import { counted } from '../../../policies/errors.ts';
 
 const describeSetting = ({ key, from = '(none)', to = '(none)' }: SettingChange): string => `${key}: ${from} → ${to}`;
 

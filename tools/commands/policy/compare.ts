@@ -1,11 +1,9 @@
-import { compareText, ensure } from '../../../policies/collections.ts';
-import { isRecord } from '../../../policies/config/check.ts';
+import { compareText, ensure, isRecord } from '../../../policies/collections.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
 import type { Allowance, Pausable, Policy, QueuePolicy, Override, Window } from '../../../policies/config/policy.ts';
 import type { Amounts } from '../../../policies/pods/amounts.ts';
-import { formatDuration, parseDuration } from '../../../policies/pods/duration.ts';
 import { formatQuantity, inUnits } from '../../../policies/pods/quantity.ts';
-import { timeOf } from '../../../policies/pods/time.ts';
+import { timeOf, formatDuration, parseDuration } from '../../../policies/pods/time.ts';
 
 // Compares what two policies mean, so a comment, an anchor or another spelling of a value is no change.
 

@@ -1,19 +1,15 @@
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import { max, min } from '../../../policies/pods/amounts.ts';
 import { parseQuantity } from '../../../policies/pods/quantity.ts';
 import {
+  type NodesStatus,
   describeExcess,
-  describeWouldWait,
   labelOf,
-  noteOnRows,
-  omissionsOf,
   subtreesOf,
   type Subtree,
-} from '../../../policies/published/status-reading.ts';
-import type { NodesStatus } from '../../../policies/published/status.ts';
+} from '../../../policies/published/status.ts';
 import type { QueueStatus, ResourceStatus, Status } from '../../../policies/published/status.ts';
 import { fitsUnwrapped } from '../terminal/columns.ts';
-import { counted, table, warningLines } from '../terminal/output.ts';
+import { table, warningLines } from '../terminal/output.ts';
 import {
   doubtsOfCalendar,
   formatHours,
@@ -21,6 +17,9 @@ import {
   subjectOf,
   type WindowStatus,
 } from '../../../policies/published/calendar.ts';
+import { counted } from '../../../policies/errors.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
+import { describeWouldWait, noteOnRows, omissionsOf } from '../../work/status.ts';
 
 const CELLS = 10n;
 const QUOTA_HEADING = ['QUEUE', 'RESOURCE', 'USAGE', 'USED/QUOTA', 'BORROWED', 'LENT', 'CEILING'];

@@ -1,9 +1,8 @@
 import { InvalidArgumentError } from 'commander';
 import { orRefusal, Refusal } from '../../../policies/errors.ts';
-import { parseDuration } from '../../../policies/pods/duration.ts';
 import { parseColumns, type Columns } from '../../simulate/trace/columns.ts';
 import type { Target } from '../cluster/target.ts';
-import { parseTime } from '../../../policies/pods/time.ts';
+import { parseTime, parseDuration } from '../../../policies/pods/time.ts';
 
 // Each of these reads the value of a flag or an argument, or refuses it as a mistake in the command line.
 

@@ -23,10 +23,6 @@ export function table(heading: readonly string[], rows: readonly (readonly strin
   return rows.length === 0 ? [] : layOut([heading, ...rows].map((row) => row.map(plain)));
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 export const warningLines = (warnings: readonly string[]): string[] => warnings.map((text) => `Warning: ${text}`);
 
 /** Notes go to standard error, so that the result can be piped. */

@@ -1,10 +1,10 @@
 import type { Problem } from '../../../policies/config/document.ts';
-import { MANIFEST_BYTES, readPolicyOrConfigMap, type FiledPolicy } from '../../../policies/config/manifest.ts';
 import { InvalidPolicy } from '../../../policies/config/parse.ts';
 import type { Policy } from '../../../policies/config/policy.ts';
 import { EXIT } from '../../../server/exit.ts';
 import { nameOfFile, readInput } from './input.ts';
 import { print, type OutputOptions } from './output.ts';
+import { MANIFEST_BYTES, readPolicyOrConfigMap, type FiledPolicy } from '../policy/manifest.ts';
 
 /** UTF-16 takes two bytes for a character. */
 const MOST_BYTES = 2 * MANIFEST_BYTES;

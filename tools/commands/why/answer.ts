@@ -1,12 +1,11 @@
 import { ensure } from '../../../policies/collections.ts';
-import { listOf } from '../../../policies/errors.ts';
+import { listOf, counted } from '../../../policies/errors.ts';
 import { GATE } from '../../../policies/keys.ts';
 import type { Pod, PodSpec } from '../../../policies/kubernetes.ts';
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import type { Answer } from '../../work/answers.ts';
 import { describeStart, together } from '../../work/start.ts';
-import { counted } from '../terminal/output.ts';
 import type { Workload } from './unlimited.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
 
 /** An answer of `why -o json`. */
 export interface SharedAnswer extends Omit<Answer, 'unlimited' | 'isShared'> {

@@ -1,7 +1,7 @@
 import type { PodRecord } from '../../../policies/pods/record.ts';
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import type { KubeClient } from '../../../server/kube/client.ts';
 import { eventsWhere, timeOf } from '../../work/events.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
 
 export interface Preemption {
   /** RFC 3339. */

@@ -1,6 +1,5 @@
 import type { PodRecord } from '../../../policies/pods/record.ts';
-import { traitsOf } from '../../../policies/published/reasons.ts';
-import type { Wait } from '../../../policies/published/wait.ts';
+import { traitsOf, type Wait } from '../../../policies/published/reasons.ts';
 
 /** The gravest first. */
 export const EFFECTS = ['evict', 'block', 'release', 'spare', 'wait'] as const;

@@ -4,7 +4,6 @@ import type { DeviceChange } from '../../../policies/engine/devices.ts';
 import { capacityOf } from '../../../policies/explain/capacity.ts';
 import { changesOf, type Change, type Fate } from './diff.ts';
 import { explainer } from '../../../policies/explain/reasons.ts';
-import { describeExcess, labelOf } from '../../../policies/published/status-reading.ts';
 import type { NodeChange } from '../../../policies/nodes/records.ts';
 import type { PodRecord } from '../../../policies/pods/record.ts';
 import type { DisruptionBudget } from '../../../policies/preempt/disruption-budgets.ts';
@@ -18,6 +17,7 @@ import { formatQuantity } from '../../../policies/pods/quantity.ts';
 import type { Queue } from '../../../policies/quota/queue.ts';
 import { atOnce } from '../../../policies/stepwise.ts';
 import { totalsIn, type Totals } from '../../../policies/explain/totals.ts';
+import { describeExcess, labelOf } from '../../../policies/published/status.ts';
 
 function pinnedPods(view: View): Map<Queue | undefined, number> {
   const counts = new Map<Queue | undefined, number>();

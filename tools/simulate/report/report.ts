@@ -5,10 +5,10 @@ import { usageOver, waitingOver, type Axis } from './timeline.ts';
 import type { Trace } from '../trace/trace.ts';
 import { assetOf } from '../../page/assets.ts';
 import type { Plot } from '../../page/browser/plot.ts';
-import { counted } from '../../commands/terminal/output.ts';
 import { inline, markup, type Markup } from './markup.ts';
 import { captionOf, figuresTable, limitedIn, neverRanTable, queuesOf, spell, type Run, type Table } from './tables.ts';
 import { verdictOf } from './verdict.ts';
+import { counted } from '../../../policies/errors.ts';
 
 const STEPS = 150;
 

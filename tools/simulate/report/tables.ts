@@ -1,6 +1,6 @@
-import { formatDuration } from '../../../policies/pods/duration.ts';
 import type { Replay } from '../replay.ts';
 import type { Figures, Summary } from '../summary.ts';
+import { formatDuration } from '../../../policies/pods/time.ts';
 
 /** What one policy made of the trace. */
 export interface Run {

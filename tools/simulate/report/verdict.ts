@@ -1,6 +1,5 @@
-import { listOf } from '../../../policies/errors.ts';
+import { listOf, counted } from '../../../policies/errors.ts';
 import { type Figures, figuresOf } from '../summary.ts';
-import { counted } from '../../commands/terminal/output.ts';
 import { letterOf, spell, type Run } from './tables.ts';
 import { ensure } from '../../../policies/collections.ts';
 import type { Attempt, Replay } from '../replay.ts';

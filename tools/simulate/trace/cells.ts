@@ -1,9 +1,9 @@
 import { quote, Refusal } from '../../../policies/errors.ts';
-import { parseDuration } from '../../../policies/pods/duration.ts';
 import { parseQuantity } from '../../../policies/pods/quantity.ts';
 import type { DateOrder, TimeUnit } from './date-choices.ts';
 import { parseDate } from './dates.ts';
 import { plainNumber, type DecimalMark } from './numbers.ts';
+import { parseDuration } from '../../../policies/pods/time.ts';
 
 /** Seconds since 1970 stay below this, and milliseconds do not. */
 const MOST_SECONDS = 1e11;

@@ -1,10 +1,10 @@
 import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { adoptionOf } from '../../../../policies/admission/adoption.ts';
 import { stampKueueWorkload } from '../../../../policies/admission/kueue-workloads.ts';
 import { gatePod } from '../../../../policies/admission/mutate.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
+import { adoptionOf } from '../../../../tools/commands/adopt/adoption.ts';
 
 const policy = parsePolicy(`
 version: 1

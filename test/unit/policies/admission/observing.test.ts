@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
-import { adoptionOf } from '../../../../policies/admission/adoption.ts';
 import { guardUpdate } from '../../../../policies/admission/guard.ts';
 import { gatePod } from '../../../../policies/admission/mutate.ts';
 import { outlookOf } from '../../../../policies/admission/outlook.ts';
 import { readPodReview } from '../../../../policies/admission/review.ts';
 import { validatePod } from '../../../../policies/admission/validate.ts';
-import { wouldWaitNow } from '../../../../policies/explain/would-wait.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { applyPatch, given, parent, podOf, queue, stamp } from '../../../support/engine.ts';
+import { wouldWaitNow } from '../../../../policies/explain/forecast.ts';
+import { adoptionOf } from '../../../../tools/commands/adopt/adoption.ts';
 
 const namespace = { name: 'team', labels: {} };
 const full = (enforce) =>

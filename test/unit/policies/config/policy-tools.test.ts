@@ -6,12 +6,12 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { warningsAbout } from '../../../../policies/config/doubts.ts';
 import { editorSchema } from '../../../../tools/commands/policy-schema.ts';
-import { readPolicyOrConfigMap } from '../../../../policies/config/manifest.ts';
 import { parsePolicy } from '../../../../policies/config/parse.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies } from '../../../../tools/simulate/diff/preview.ts';
 import { readPolicyFile } from '../../../../tools/commands/terminal/policy-file.ts';
 import { given, policyOf, queue } from '../../../support/engine.ts';
+import { readPolicyOrConfigMap } from '../../../../tools/commands/policy/manifest.ts';
 
 const good = `# it's "ours" \\ é 🙂\nversion: 1\n\nqueues:\n  a:\n    namespaces: ["*", 'b']\n    quota: { cpu: 1 }\n`;
 const configMap = (text) => ({ apiVersion: 'v1', kind: 'ConfigMap', data: { 'policy.yaml': text } });

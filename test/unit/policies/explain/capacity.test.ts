@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
-import { parseStatus, withReportedPercentages } from '../../../../policies/published/status-reading.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { diffPolicies } from '../../../../tools/simulate/diff/preview.ts';
 import { describeStatus } from '../../../../tools/commands/status/view.ts';
 import { given, parent, policyOf, queue, Story } from '../../../support/engine.ts';
 import { gpuNodes } from '../../../support/gpu-nodes.ts';
+import { parseStatus, withReportedPercentages } from '../../../../tools/work/status.ts';
 
 const GPU = 'nvidia.com/gpu';
 const on = (nodes, ...parts) => new Story().withNodes(nodes).edit(...parts);

@@ -2,7 +2,6 @@ import { EventEmitter } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { doubtsAbout } from '../../../../policies/config/doubts.ts';
-import { parseStatus } from '../../../../policies/published/status-reading.ts';
 import { formatUsage, parseUsage } from '../../../../policies/published/usage.ts';
 import { usageReport } from '../../../../tools/commands/usage/report.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
@@ -14,6 +13,7 @@ import { given, parent, policyOf, queue } from '../../../support/engine.ts';
 import { seriesIn } from '../../../support/metrics.ts';
 import { placing, rack } from '../../../support/racks.ts';
 import { Metrics } from '../../../../server/metrics/metrics.ts';
+import { parseStatus } from '../../../../tools/work/status.ts';
 
 const overQuota = () =>
   given(queue('q', { cpu: 2 }, { enforce: false }))

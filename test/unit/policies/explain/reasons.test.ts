@@ -3,8 +3,7 @@ import { forecast, forecastGated } from '../../../../policies/explain/forecast.t
 import { explainer } from '../../../../policies/explain/reasons.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { Queue } from '../../../../policies/quota/queue.ts';
-import { REASONS } from '../../../../policies/published/reasons.ts';
-import { describeWait } from '../../../../policies/published/wait.ts';
+import { REASONS, describeWait } from '../../../../policies/published/reasons.ts';
 import { given, nodeOf, parent, podOf, policyOf, queue, revision } from '../../../support/engine.ts';
 import { WorkloadStory } from '../../../support/workload-story.ts';
 import { controlledBy } from '../../../support/workload-manifests.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatDuration, parseDuration } from '../../../../policies/pods/duration.ts';
 import { formatQuantity, parseQuantity, UNIT } from '../../../../policies/pods/quantity.ts';
+import { formatDuration, parseDuration } from '../../../../policies/pods/time.ts';
 
 describe('quantities', () => {
   test.each([

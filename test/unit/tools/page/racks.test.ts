@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { buildPod } from '../../../../deploy/sandbox/pods.ts';
-import { untoleratedTaint } from '../../../../policies/nodes/taints.ts';
 import { recordOf } from '../../../../policies/workloads/pod-record.ts';
 import { nodeMapOf } from '../../../../tools/page/racks.ts';
 import { Work } from '../../../../tools/page/work.ts';
 import { AnswerReader } from '../../../../tools/work/answers.ts';
+import { untoleratedTaint } from '../../../../policies/nodes/suits.ts';
 
 const node = (name, more = {}) => ({ name, labels: { rack: 'r' }, taints: [], allocatable: [['cpu', 4000]], ...more });
 

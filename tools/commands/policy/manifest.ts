@@ -1,10 +1,16 @@
-import { orRefusal, quote, Refusal } from '../errors.ts';
-import { POLICY_FILE } from '../keys.ts';
-import { LIMITS } from '../limits.ts';
-import { isRecord } from './check.ts';
-import { readDocument, type Problem, type SourceDocument } from './document.ts';
-import { InvalidPolicy, policyFrom, policyTextOf, readPolicy, type WrittenPolicy } from './parse.ts';
-import { inLineOrder } from './problems.ts';
+import { orRefusal, quote, Refusal } from '../../../policies/errors.ts';
+import { POLICY_FILE } from '../../../policies/keys.ts';
+import { LIMITS } from '../../../policies/limits.ts';
+import { readDocument, type Problem, type SourceDocument } from '../../../policies/config/document.ts';
+import {
+  InvalidPolicy,
+  policyFrom,
+  policyTextOf,
+  readPolicy,
+  type WrittenPolicy,
+} from '../../../policies/config/parse.ts';
+import { inLineOrder } from '../../../policies/config/problems.ts';
+import { isRecord } from '../../../policies/collections.ts';
 
 /** A ConfigMap indents or escapes its policy, and may hold a copy in kubectl's last-applied annotation. */
 export const MANIFEST_BYTES = 4 * LIMITS.policyBytes;

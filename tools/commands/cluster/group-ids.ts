@@ -1,5 +1,5 @@
-import { derivedId } from './identity.ts';
-import type { PodRecord } from './record.ts';
+import { derivedId } from '../../../policies/pods/identity.ts';
+import type { PodRecord } from '../../../policies/pods/record.ts';
 
 /**
  * One id for each group key, for releases made without the engine. A running member's id is final, so it wins.

@@ -1,11 +1,11 @@
-import { groupBy } from '../collections.ts';
-import { usesPercentages, withPercentages } from '../config/percentages.ts';
-import type { Policy } from '../config/policy.ts';
-import { NO_LIMIT } from '../config/resource-doubts.ts';
-import { list, number, object, parseJson, text, validatorOf } from '../json-schema.ts';
-import { LIMITS } from '../limits.ts';
-import { parseQuantity } from '../pods/quantity.ts';
-import type { ExcessQuota, QueueStatus, ResourceStatus, Status } from './status.ts';
+import { groupBy } from '../../policies/collections.ts';
+import { usesPercentages, withPercentages } from '../../policies/config/percentages.ts';
+import type { Policy } from '../../policies/config/policy.ts';
+import { NO_LIMIT } from '../../policies/config/resource-doubts.ts';
+import { LIMITS } from '../../policies/limits.ts';
+import { parseQuantity } from '../../policies/pods/quantity.ts';
+import type { QueueStatus, Status } from '../../policies/published/status.ts';
+import { list, number, object, parseJson, text, validatorOf } from '../../policies/json-schema.ts';
 
 // For the commands and the page, which read what the leader has published.
 
@@ -64,30 +64,6 @@ export function parseStatus(json: string): Status | undefined {
   return isStatus(status) && isForest(status.queues) ? status : undefined;
 }
 
-/** A queue whose `running`, `waiting`, `parked` and `oldestSince` cover its whole subtree, as its usage does. */
-export interface Subtree extends QueueStatus {
-  readonly children: readonly Subtree[];
-}
-
-/** The queues that have no parent, each with its descendants. */
-export function subtreesOf(queues: readonly QueueStatus[]): Subtree[] {
-  const families = groupBy(queues, ({ parent }) => parent);
-  const below = (parent: string | undefined): Subtree[] =>
-    (families.get(parent) ?? []).map((queue) => {
-      const children = below(queue.name);
-      const all = [queue, ...children];
-      return {
-        ...queue,
-        children,
-        running: all.reduce((sum, { running }) => sum + running, 0),
-        waiting: all.reduce((sum, { waiting }) => sum + waiting, 0),
-        parked: all.reduce((sum, { parked = 0 }) => sum + parked, 0),
-        oldestSince: all.flatMap(({ oldestSince }) => oldestSince ?? []).sort()[0],
-      };
-    });
-  return below(undefined);
-}
-
 /** The names of a queue and its descendants. */
 export function descendantsOf(name: string, queues: readonly Pick<QueueStatus, 'name' | 'parent'>[]): Set<string> {
   const families = groupBy(queues, ({ parent }) => parent);
@@ -95,9 +71,6 @@ export function descendantsOf(name: string, queues: readonly Pick<QueueStatus, '
   for (const one of names) for (const child of families.get(one) ?? []) names.add(child.name);
   return names;
 }
-
-export const labelOf = ({ resource, flavor }: Pick<ResourceStatus, 'resource' | 'flavor'>): string =>
-  flavor === undefined ? resource : `${resource} (${flavor})`;
 
 /** What to say beside a queue's rows when it has none, or when some did not fit in the status. */
 export function noteOnRows({ resources, omittedResources }: QueueStatus): string | undefined {
@@ -117,10 +90,6 @@ export function omissionsOf({ omittedQueues, queues }: Status): string[] {
     count ? `${what} left out, since the status is full: ${count}. The metrics have them all.` : [],
   );
 }
-
-export const describeExcess = (excess: ExcessQuota): string =>
-  `the tree of queue ${excess.queue} has a quota of ${excess.quota} ${labelOf(excess)}, but the usable nodes offer ` +
-  `${excess.offered}. Lower the quota, write it as a percentage, or add nodes.`;
 
 /**
  * The policy with its percentages worked out as the leader has them. While the leader does not know the nodes they limit

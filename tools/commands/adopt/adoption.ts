@@ -1,13 +1,13 @@
 import fastJsonPatch from 'fast-json-patch';
-import { queueFor } from '../config/policy.ts';
-import { FLAVOR, PREEMPTIBLE, PRIORITY, QUEUE, STAMPS } from '../keys.ts';
-import type { ObjectMeta, Pod } from '../kubernetes.ts';
-import { lenientQuantity } from '../pods/record.ts';
-import { effectiveRequests } from '../pods/requests.ts';
-import { selects, type Labels } from '../pods/selector.ts';
-import { fromKueue } from './kueue.ts';
-import { gatePod, type Creation } from './mutate.ts';
-import { checkQueue } from './validate.ts';
+import { queueFor } from '../../../policies/config/policy.ts';
+import { FLAVOR, PREEMPTIBLE, PRIORITY, QUEUE, STAMPS } from '../../../policies/keys.ts';
+import type { ObjectMeta, Pod } from '../../../policies/kubernetes.ts';
+import { lenientQuantity } from '../../../policies/pods/record.ts';
+import { effectiveRequests } from '../../../policies/pods/requests.ts';
+import { selects, type Labels, pick } from '../../../policies/pods/selector.ts';
+import { fromKueue } from '../../../policies/admission/kueue.ts';
+import { gatePod, type Creation } from '../../../policies/admission/mutate.ts';
+import { checkQueue } from '../../../policies/admission/validate.ts';
 
 interface Adoption {
   readonly queue: string;
@@ -21,12 +21,10 @@ function changes(before: Labels = {}, after: Labels = {}): Labels {
 
 /** A workload's group is left out: its pods already run, and it may be the workload that names their size. */
 function inherit(meta: ObjectMeta, workload: ObjectMeta): ObjectMeta {
-  const only = (map: Labels = {}, keys: string[]): Labels =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => keys.includes(key)));
   return {
     ...meta,
-    labels: { ...only(workload.labels, [QUEUE]), ...meta.labels },
-    annotations: { ...only(workload.annotations, [PRIORITY, PREEMPTIBLE]), ...meta.annotations },
+    labels: { ...pick(workload.labels, [QUEUE]), ...meta.labels },
+    annotations: { ...pick(workload.annotations, [PRIORITY, PREEMPTIBLE]), ...meta.annotations },
   };
 }
 
