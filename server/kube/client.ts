@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import http from 'node:http';
 import https from 'node:https';
 import { finished } from 'node:stream/promises';
@@ -9,9 +10,7 @@ import { ApiError, hasCode, noAnswer, refusal } from './errors.ts';
 import type { Fence } from './fence.ts';
 import { isFields, selectCluster, type ClusterChoice, type Selection } from './kubeconfig.ts';
 import { whileBusy } from './retry.ts';
-import { decode, queryString, readText, type Query } from './wire.ts';
-
-export type { Query };
+import { queryString, type Query } from './paths.ts';
 
 export interface KubeRequest {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -27,6 +26,9 @@ export interface KubeRequest {
 }
 
 export type RequestLimits = Pick<KubeRequest, 'signal' | 'timeoutMs'>;
+
+/** Gives what is kept of an item, or nothing to leave it out. */
+type Trim<T, Kept> = (item: T) => Kept | undefined;
 
 export interface Page<T> {
   items: T[];
@@ -93,7 +95,7 @@ export class KubeClient {
   }
 
   async request<T>(request: KubeRequest): Promise<T> {
-    const value = decode<T>(await this.patiently(request, readText));
+    const value = decode<T>(await this.patiently(request, text));
     if (value === undefined) throw this.noReply(request, 'the reply is not JSON');
     return value;
   }
@@ -152,10 +154,16 @@ export class KubeClient {
     }
   }
 
-  async list<T>(path: string, query?: Query): Promise<T[]> {
-    const items: T[] = [];
-    for await (const page of this.pages<T>(path, query)) for (const item of page.items) items.push(item);
-    return items;
+  list<T>(path: string, query?: Query): Promise<T[]> {
+    return this.listAs<T, T>(path, (item) => item, query);
+  }
+
+  /** Each page is trimmed before the next is read. */
+  async listAs<T, Kept>(path: string, trim: Trim<T, Kept>, query?: Query): Promise<Kept[]> {
+    const kept: Kept[] = [];
+    for await (const { items } of this.pages<T>(path, query))
+      for (const one of items.map((item) => trim(item))) if (one !== undefined) kept.push(one);
+    return kept;
   }
 
   /** The values of a reply that holds one JSON value a line, as they arrive. */
@@ -205,7 +213,7 @@ export class KubeClient {
         const code = response.statusCode ?? 0;
         this.clock.note(Date.parse(response.headers.date ?? ''), sentAt);
         if (code >= 200 && code < 300) return await read(response);
-        const body = decode<Status | null>(await readText(response));
+        const body = decode<Status | null>(await text(response));
         if (code === 401 && !retried) {
           this.credentials.refused(access);
           continue;
@@ -280,5 +288,14 @@ export class KubeClient {
 
   private noReply({ method, path }: KubeRequest, cause: unknown): ApiError {
     return noAnswer(`${method} ${path}`, this.server, this.credentials.proxy, cause);
+  }
+}
+
+/** The server is trusted to send the type that was asked for. The parser's error is dropped: it quotes the text. */
+function decode<T>(text: string, parse: (text: string) => T = JSON.parse): T | undefined {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
   }
 }

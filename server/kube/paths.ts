@@ -30,3 +30,11 @@ export function named(name: string): { fieldSelector: string } {
 
 /** Tenants write owner references, and `resourcePath` puts an API version into the path as it is. */
 export const isApiVersion = (text: string): boolean => /^([a-z\d][a-z\d.-]*\/)?[a-z\d]+$/.test(text);
+
+export type Query = Record<string, string | number | boolean | undefined>;
+
+export function queryString(query: Query = {}): string {
+  const search = new URLSearchParams();
+  for (const [key, value] of Object.entries(query)) if (value !== undefined) search.set(key, String(value));
+  return search.size > 0 ? `?${search.toString()}` : '';
+}

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../../policies/kubernetes.ts';
-import type { KubeClient, Page, Query } from './client.ts';
-import { named } from './paths.ts';
+import type { KubeClient, Page } from './client.ts';
+import { named, type Query } from './paths.ts';
 
 const integer = /^[1-9]\d*$/;
 

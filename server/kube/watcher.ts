@@ -1,9 +1,10 @@
 import type { KubeObject, Status } from '../../policies/kubernetes.ts';
-import type { KubeClient, Query } from './client.ts';
+import type { KubeClient } from './client.ts';
 import { ApiError, hasCause, hasCode, messageOf, refusal } from './errors.ts';
 import { Known, type Identity } from './known.ts';
 import { Alarm, Backoff, OutageReporter, type Log } from './retry.ts';
 import { isOlder, hasGoneBack, type Witness } from './versions.ts';
+import type { Query } from './paths.ts';
 
 export type { Identity };
 

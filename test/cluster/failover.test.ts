@@ -114,6 +114,32 @@ test('a release that the network holds up until another replica leads does not l
   expect(await team.released()).toEqual(['urgent']);
 });
 
+test('a replica that wins the Lease back waits for the release that it sent in its last term', async () => {
+  await cluster.podgate.stop();
+  const relay = await startRelay(cluster);
+  const replica = await cluster.podgate.startReplica({ kubeconfig: relay.kubeconfig });
+
+  const team = await cluster.team({ quota: { cpu: 1 } });
+  const logged = (message) => replica.logs.filter(({ msg }) => msg === message).length;
+  const setHolder = (holderIdentity) => cluster.client.mergePatch(leasePath, { spec: { holderIdentity } });
+  const renewTime = async () => (await cluster.client.get(leasePath)).spec.renewTime;
+
+  const answer = relay.intercept(team, 'slow', async () => {
+    await setHolder('another');
+    await until(() => logged('No longer the leader') === 1, 'it to lose the Lease');
+    await team.submit('urgent', { priority: 10 });
+    await setHolder('');
+    await until(() => logged('Became the leader') === 2, 'it to win the Lease back');
+    const wonAt = await renewTime();
+    await until(async () => (await renewTime()) !== wonAt, 'a renewal');
+  });
+  await team.submit('slow');
+  expect(await answer).toBe(200);
+  expect(await team.released()).toEqual(['slow']);
+  await team.delete('slow');
+  await team.untilReleased('urgent');
+});
+
 test('a leader that stops keeps the Lease for as long as a release with no answer could land', async () => {
   await cluster.podgate.stop();
   const relay = await startRelay(cluster);

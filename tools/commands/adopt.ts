@@ -67,10 +67,8 @@ async function readNamespaces(client: KubeClient, options: AdoptOptions): Promis
 }
 
 async function readNodeLabels(client: KubeClient): Promise<Map<string, Labels>> {
-  const labels = new Map<string, Labels>();
-  for await (const { items } of client.pages<KubeNode>(resourcePath('v1/nodes')))
-    for (const { metadata = {} } of items) labels.set(metadata.name ?? '', metadata.labels ?? {});
-  return labels;
+  const trim = ({ metadata: { name = '', labels = {} } = {} }: KubeNode): [string, Labels] => [name, labels];
+  return new Map(await client.listAs(resourcePath('v1/nodes'), trim));
 }
 
 function whyNot(pod: Pod, home: string): string | undefined {

@@ -1,6 +1,5 @@
 import type { Pod } from '../../../policies/kubernetes.ts';
-import type { Query } from '../../kube/client.ts';
-import { resourcePath } from '../../kube/paths.ts';
+import { resourcePath, type Query } from '../../kube/paths.ts';
 import { OutageReporter } from '../../kube/retry.ts';
 import type { Context, EngineFeed } from '../context.ts';
 

@@ -1,6 +1,5 @@
 import type { KubeObject } from '../../../policies/kubernetes.ts';
-import type { Query } from '../../kube/client.ts';
-import { resourcePath } from '../../kube/paths.ts';
+import { resourcePath, type Query } from '../../kube/paths.ts';
 import { orLate } from '../../kube/retry.ts';
 import { identityOf, Watcher, type Identity } from '../../kube/watcher.ts';
 import type { Context } from '../context.ts';

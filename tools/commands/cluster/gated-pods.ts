@@ -6,9 +6,9 @@ import type { PodRecord } from '../../../policies/pods/record.ts';
 import { recordOf } from '../../../policies/workloads/pod-record.ts';
 import { forcedReleasePatch } from '../../../policies/pods/release.ts';
 import { failureOf, isAdmissionFault } from '../../../server/controller/effects/failure.ts';
-import { jsonPatchType, type KubeClient, type Query } from '../../../server/kube/client.ts';
+import { jsonPatchType, type KubeClient } from '../../../server/kube/client.ts';
 import { hasCause, messageOf } from '../../../server/kube/errors.ts';
-import { named, resourcePath } from '../../../server/kube/paths.ts';
+import { named, resourcePath, type Query } from '../../../server/kube/paths.ts';
 import { Backoff } from '../../../server/kube/retry.ts';
 import type { PodOutcome } from './outcomes.ts';
 import { parsePolicy } from '../../../policies/config/parse.ts';
@@ -73,11 +73,7 @@ export async function listPods(
   { namespace, query }: { namespace?: string; query?: Query },
   keep: (pod: PodRecord) => boolean = ({ gated, queue }) => gated || queue !== '',
 ): Promise<PodRecord[]> {
-  const pods: PodRecord[] = [];
-  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods', { namespace }), query)) {
-    pods.push(...items.map((pod) => recordOf(pod)).filter(keep));
-  }
-  return pods;
+  return client.listAs(resourcePath('v1/pods', { namespace }), (pod: Pod) => [recordOf(pod)].find(keep), query);
 }
 
 export function outcome({ namespace, name, queue, gates }: PodRecord, result: Outcome['result']): Outcome {

@@ -1,6 +1,7 @@
-import type { KubeClient, Query } from '../../../server/kube/client.ts';
+import type { KubeClient } from '../../../server/kube/client.ts';
 import { target } from '../terminal/flags.ts';
 import { podsOf } from './target.ts';
+import type { Query } from '../../../server/kube/paths.ts';
 
 /** Each word names a pod or a workload. Two words of which the first names neither may be `KIND NAME`. */
 export async function podsNamedBy(

@@ -14,15 +14,10 @@ import { recordOf } from '../../../policies/workloads/pod-record.ts';
 const isManaged = (pod: Pod, home: string): boolean =>
   pod.metadata?.labels?.[QUEUE] !== undefined && !isNeverManaged(pod, pod.metadata.namespace ?? '', home);
 
-/** Each page is trimmed before the next is read. */
-async function changesIn<T>(
-  pages: AsyncIterable<{ items: T[] }>,
-  changeOf: (object: T) => NodeChange | [],
-): Promise<NodeChange[]> {
-  const changes: NodeChange[] = [];
-  for await (const { items } of pages) changes.push(...items.flatMap(changeOf));
-  return changes;
-}
+const boundOutsiders = <Kept>(client: KubeClient, home: string, trim: (pod: Pod) => Kept): Promise<Kept[]> =>
+  client.listAs(resourcePath('v1/pods'), (pod: Pod) => (isManaged(pod, home) ? undefined : trim(pod)), {
+    fieldSelector: 'spec.nodeName!=',
+  });
 
 async function required(what: string, cause: string, list: Promise<NodeChange[]>): Promise<NodeChange[]> {
   const changes = await ifAllowed(list);
@@ -45,7 +40,7 @@ export async function nodesFor(
   const nodes = await required(
     'nodes',
     cause,
-    changesIn(client.pages<KubeNode>(resourcePath('v1/nodes')), (object) => {
+    client.listAs(resourcePath('v1/nodes'), (object: KubeNode) => {
       const node = nodeRecordOf(object);
       return { kind: 'node', name: node.name, node };
     }),
@@ -54,7 +49,7 @@ export async function nodesFor(
   const volumes = await required(
     'PersistentVolumes',
     cause,
-    changesIn(client.pages<PersistentVolume>(resourcePath('v1/persistentvolumes')), (volume) => ({
+    client.listAs(resourcePath('v1/persistentvolumes'), (volume: PersistentVolume) => ({
       kind: 'volume',
       name: volume.metadata?.name ?? '',
       volume: volumeOf(volume),
@@ -63,21 +58,15 @@ export async function nodesFor(
   const outsiders = await required(
     'the pods of all namespaces',
     cause,
-    changesIn(client.pages<Pod>(resourcePath('v1/pods'), { fieldSelector: 'spec.nodeName!=' }), (pod) => {
-      return isManaged(pod, home) ? [] : { kind: 'outsider', uid: pod.metadata?.uid ?? '', pod: outsiderOf(pod) };
-    }),
+    boundOutsiders(client, home, (pod) => ({ kind: 'outsider', uid: pod.metadata?.uid ?? '', pod: outsiderOf(pod) })),
   );
   return [...nodes, ...volumes, ...outsiders];
 }
 
 /** The unmanaged pods that run on a node, but for those that belong to it. */
 export async function unmanagedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
-  const pods: PodRecord[] = [];
-  const runs = ({ outcome, owner }: PodRecord): boolean =>
-    !outcome && !['DaemonSet', 'Node'].includes(owner?.kind ?? '');
-  for await (const { items } of client.pages<Pod>(resourcePath('v1/pods'), { fieldSelector: 'spec.nodeName!=' }))
-    pods.push(...items.flatMap((pod) => (isManaged(pod, home) ? [] : recordOf(pod))).filter(runs));
-  return pods;
+  const pods = await boundOutsiders(client, home, recordOf);
+  return pods.filter(({ outcome, owner }) => !outcome && !['DaemonSet', 'Node'].includes(owner?.kind ?? ''));
 }
 
 /** What `--node` means: one name, which need not exist any more, or the nodes that a label selector finds. */

@@ -4,8 +4,8 @@ import type { LabelSelector, ObjectMeta, Pod } from '../../../policies/kubernete
 import { controllerOf } from '../../../policies/pods/identity.ts';
 import { KINDS } from '../../../policies/workloads/kinds.ts';
 import { workloadIn } from '../../../policies/workloads/membership.ts';
-import type { KubeClient, Query } from '../../../server/kube/client.ts';
-import { resourcePath } from '../../../server/kube/paths.ts';
+import type { KubeClient } from '../../../server/kube/client.ts';
+import { resourcePath, type Query } from '../../../server/kube/paths.ts';
 import { Owners } from '../../../server/controller/owners.ts';
 import { ifAllowed } from './rights.ts';
 

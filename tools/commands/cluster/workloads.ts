@@ -21,15 +21,10 @@ async function listKind(
   scopes: readonly (string | undefined)[],
 ): Promise<WorkloadRecord[]> {
   const resource = await ifAllowed(api.resourceOf(kind));
-  const list = async (path: string): Promise<WorkloadRecord[]> => {
-    const records: WorkloadRecord[] = [];
-    for await (const { items } of api.client.pages<Workload>(path))
-      records.push(...items.map((item) => workloadRecordOf(kind, item)).filter(isKept));
-    return records;
-  };
+  const trim = (item: Workload): WorkloadRecord | undefined => [workloadRecordOf(kind, item)].find(isKept);
   const records: WorkloadRecord[][] = [];
   for (const namespace of resource === undefined ? [] : scopes) {
-    const listed = await ifAllowed(list(resourcePath(resource ?? '', { namespace })));
+    const listed = await ifAllowed(api.client.listAs(resourcePath(resource ?? '', { namespace }), trim));
     records.push(listed ?? []);
     if (listed && namespace === undefined) break;
   }
