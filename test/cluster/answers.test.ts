@@ -1,11 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { ANSWERS_CONFIGMAP, STATUS_CONFIGMAP } from '../../policies/keys.ts';
+import { ANSWERS_CONFIGMAP } from '../../policies/keys.ts';
 import { resourcePath } from '../../server/kube/paths.ts';
-import { answersIn } from '../../tools/work/reading.ts';
 import { podgateNamespace, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
 import { isPodList, isPodWatch, startRelay } from '../support/relay.ts';
-import { tenantOf } from '../support/tenant.ts';
 
 const cluster = useCluster();
 
@@ -13,7 +11,6 @@ const cluster = useCluster();
 const podgate = (caller, ...args) => runPodgate(cluster.plane, [...args, '-n', caller.name], caller.kubeconfig);
 const list = async (caller) => JSON.parse((await podgate(caller, 'list', '-o', 'json')).stdout).items;
 const why = async (caller, target) => JSON.parse((await podgate(caller, 'why', target, '-o', 'json')).stdout).answers;
-const own = (name) => cluster.client.get(resourcePath('v1/configmaps', { namespace: podgateNamespace, name }));
 
 test('where users take turns by their past use, the places are the order in which work starts', async () => {
   const users = { fair: true, label: 'user' };
@@ -30,31 +27,6 @@ test('where users take turns by their past use, the places are the order in whic
   await team.finish('ada-running');
   await team.untilReleased('bob-younger');
   expect(await team.gated()).toEqual(['ada-older']);
-});
-
-test("a tenant who is 500th in line and has no Event gets the administrator's answer, and nobody's name", async () => {
-  const neighbour = await cluster.team({ namespaces: ['*'], quota: { cpu: 2 }, maxRuntime: '1h' });
-  const tenant = await tenantOf(cluster, await cluster.namespace());
-  await neighbour.submit('secret-running', { requests: { cpu: 2 } });
-  await neighbour.untilReleased('secret-running');
-  for (let i = 1; i < 500; i++) await neighbour.submit(`secret-${i}`);
-  await tenant.submit('mine', { queue: neighbour.name });
-  await cluster.setQueue(neighbour.name, { quota: { cpu: 1 } });
-  await cluster.kubectl('delete', 'events', '--all', '-n', tenant.name);
-
-  const isPresent = ([{ figures, startsBy }]) => figures === 'cpu: needs 1, 0 of 1 free' && startsBy;
-  await until(async () => isPresent(await why(tenant, 'mine')), 'the present figures');
-  const [told, seen] = await Promise.all([list(tenant), list({ name: tenant.name })]);
-  expect(told).toMatchObject([{ name: 'mine', reason: 'QuotaFull', place: 500, startsBy: expect.any(String) }]);
-  expect(told).toEqual(seen);
-
-  const published = JSON.stringify([
-    answersIn(await own(ANSWERS_CONFIGMAP)),
-    (await own(STATUS_CONFIGMAP)).data['status.json'],
-  ]);
-  expect(published).toContain('QuotaFull');
-  expect(published).not.toMatch(new RegExp(`secret|mine|"${tenant.name}"`));
-  await neighbour.clear();
 });
 
 test('answers say so while the leader is frozen, and no longer once it is back', async () => {

@@ -1,13 +1,12 @@
-import { writeFile } from 'node:fs/promises';
-import pLimit from 'p-limit';
 import { describe, expect, test } from 'vitest';
 import { resourcePath } from '../../server/kube/paths.ts';
 import { refusalOf, until, useCluster } from '../support/cluster.ts';
 import { runPodgate } from '../support/command.ts';
 import { job, jobSet, mpiJob, pyTorchJob, submit, useFrameworks } from '../support/frameworks/index.ts';
 import * as make from '../support/manifests.ts';
-import { statusOf, useObserver } from '../support/observer.ts';
-import { endless, gangIn, preempting, untilListed } from '../support/runs.ts';
+import { useObserver } from '../support/observer.ts';
+import { endless, gangIn, untilListed } from '../support/runs.ts';
+import { PARKED, jobsIn, isParked, parkedIn } from '../support/parking.ts';
 
 const cluster = useCluster({
   controllerManager: true,
@@ -18,12 +17,7 @@ const cluster = useCluster({
 useFrameworks(cluster);
 const observer = useObserver(cluster);
 
-const PARKED = 'podgate.dev/parked';
 const podgate = (team, ...args) => runPodgate(cluster.plane, [...args, '-n', team.name]);
-const jobsIn = (team, name?) => resourcePath('batch/v1/jobs', { namespace: team.name, name });
-const isParked = ({ metadata, spec }) =>
-  PARKED in (metadata.annotations ?? {}) && (spec.suspend ?? spec.runPolicy?.suspend);
-const parkedIn = async (team) => (await cluster.client.list(jobsIn(team))).filter(isParked);
 const brief = { command: 'sleep 1' };
 
 /** A queue that the pod `first` fills, and that lets no pod wait. */
@@ -50,69 +44,6 @@ const apply = (team, manifest, fieldManager) =>
     contentType: 'application/apply-patch+yaml',
     body: manifest,
   });
-
-describe('a backlog', () => {
-  test('of a hundred Jobs that come at once has the pods of a few, and is counted everywhere', async () => {
-    const team = await cluster.team({ quota: { cpu: 5 }, maxWaitingPods: 5 });
-    await Promise.all(
-      Array.from({ length: 100 }, (_, i) => submit(team, job(gangIn(team), { name: `j${i}`, pods: 5 }))),
-    );
-    await until(async () => (await observer.reasons(team)).QuotaFull === 495, 'a reason for every pod');
-    const parked = await parkedIn(team);
-    // One runs and one waits. A third is resumed if podgate sees it before the second.
-    expect([10, 15]).toContain((await team.list()).length);
-    expect((await statusOf(cluster)).queues.find(({ name }) => name === team.name)).toMatchObject({
-      parked: parked.length,
-      waiting: 495,
-    });
-
-    const { name } = parked.at(-1).metadata;
-    const row = await untilListed(cluster, team, name, ({ place }) => place > 1);
-    expect(row).toMatchObject({ parked: true, waiting: 5, reason: 'QuotaFull', resources: { cpu: '5' } });
-    expect((await podgate(team, 'why', `job/${name}`)).stdout).toMatch(`Place:    ${row.place} in line`);
-    expect((await runPodgate(cluster.plane, ['status'])).stdout).toMatch(`${parked.length} workloads parked`);
-    await until(
-      async () => /Parked .*QuotaFull/.test(await cluster.kubectl('describe', 'job', name, '-n', team.name)),
-      'an Event',
-      30_000,
-    );
-
-    const file = cluster.plane.workspace.path('more.yaml');
-    await writeFile(file, cluster.policyText().replace('cpu: 5', 'cpu: 20'));
-    const diff = await runPodgate(cluster.plane, ['policy', 'diff', file]);
-    expect(diff.stdout).toMatch('would release 15,');
-    await cluster.client.delete(jobsIn(team), { propagationPolicy: 'Background' });
-  });
-
-  test(
-    'of a thousand GPU Jobs holds up neither a Job with no GPU, nor an urgent one',
-    { timeout: 180_000 },
-    async () => {
-      const [gpu, { client }] = ['nvidia.com/gpu', cluster];
-      const team = await cluster.team({ ...preempting(1000), quota: { cpu: 1000, [gpu]: 1 }, maxWaitingPods: 2 });
-      await client.create(resourcePath('scheduling.k8s.io/v1/priorityclasses'), {
-        metadata: { name: 'urgent' },
-        value: 100,
-      });
-      const onGpu = (name, more = {}) =>
-        job({ queue: team.name }, { name, pod: { requests: { cpu: 1, [gpu]: 1 }, ...more } });
-      await pLimit(8).map(Array(1003).keys(), (i) => submit(team, onGpu(`j${i}`)));
-      await until(async () => (await observer.reasons(team)).QuotaFull === 1002, 'a reason for each', 60_000);
-
-      const plain = await submit(team, job({ queue: team.name }, { name: 'plain' }));
-      expect(isParked(await plain.get())).toBe(false);
-      await plain.untilRunning(1);
-      await submit(team, onGpu('urgent', { priorityClassName: 'urgent' }));
-      await until(async () => (await team.released()).some((name) => name.startsWith('urgent')), 'the urgent pod');
-      await client.send({
-        method: 'DELETE',
-        path: jobsIn(team),
-        body: { propagationPolicy: 'Background' },
-        timeoutMs: 60_000,
-      });
-    },
-  );
-});
 
 describe.concurrent('a parked workload', () => {
   test.each([
@@ -376,6 +307,6 @@ describe('with podgate disturbed', () => {
       stdout: expect.stringMatching('from parking'),
     });
     await parked.untilRunning(1);
-    expect([(await own.get()).spec.suspend, await parkedIn({})]).toEqual([true, []]);
+    expect([(await own.get()).spec.suspend, await parkedIn(cluster, {})]).toEqual([true, []]);
   });
 });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { given, queue } from '../../../support/engine.ts';
-import { parseStatus } from '../../../../tools/work/status.ts';
+import { given, queue } from '../../support/engine.ts';
+import { parseStatus } from '../../../tools/work/status.ts';
 
 const { status } = given(queue('q', { cpu: 1 })).submit('q/large', { cpu: 2 });
 const [good] = status.queues;
