@@ -7,17 +7,15 @@ const CHUNK_LENGTH = 2 ** 16;
 export class Histogram {
   count = 0;
   sum = 0;
-  /** `count` is of the values that were at most `le`. */
-  readonly buckets: readonly { readonly le: number; count: number }[];
+  /** For each bound, how many values were at most that. */
+  buckets: readonly number[] = [];
 
-  constructor(bounds: readonly number[]) {
-    this.buckets = bounds.map((le) => ({ le, count: 0 }));
-  }
+  constructor(readonly bounds: readonly number[]) {}
 
   observe(value: number): void {
     this.count++;
     this.sum += value;
-    for (const bucket of this.buckets) if (value <= bucket.le) bucket.count++;
+    this.buckets = this.bounds.map((bound, i) => (this.buckets[i] ?? 0) + Number(value <= bound));
   }
 }
 
@@ -32,21 +30,29 @@ export interface Metric<Source> {
   series(source: Source): Iterable<Series>;
 }
 
-const escape = (value = ''): string => value.replace(/[\\"\n]/g, (mark) => (mark === '\n' ? '\\n' : `\\${mark}`));
+const SPECIAL = /[\\"\n]/g;
 
-const line = (name: string, labels: readonly string[], value: number): string =>
-  labels.length > 0 ? `${name}{${labels.join()}} ${value}\n` : `${name} ${value}\n`;
+/** Hardly any value needs it, and a search is several times quicker than a replacement. */
+const escape = (value = ''): string =>
+  value.search(SPECIAL) < 0 ? value : value.replace(SPECIAL, (mark) => (mark === '\n' ? '\\n' : `\\${mark}`));
 
-function linesOf(name: string, labels: readonly string[], value: number | Histogram): string {
+function labelsOf(names: readonly string[], values: readonly string[]): string {
+  let labels = '';
+  for (const [i, name] of names.entries()) labels += `${i > 0 ? ',' : ''}${name}="${escape(values[i])}"`;
+  return labels;
+}
+
+const line = (name: string, labels: string, value: number): string =>
+  labels ? `${name}{${labels}} ${value}\n` : `${name} ${value}\n`;
+
+/** A histogram's lines are made at once, so that no observation falls between them. */
+function linesOf(name: string, labels: string, value: number | Histogram): string {
   if (typeof value === 'number') return line(name, labels, value);
-  const { buckets, sum, count } = value;
-  return [
-    ...[...buckets, { le: '+Inf', count }].map((one) =>
-      line(`${name}_bucket`, [`le="${one.le}"`, ...labels], one.count),
-    ),
-    line(`${name}_sum`, labels, sum),
-    line(`${name}_count`, labels, count),
-  ].join('');
+  const { bounds, buckets, sum, count } = value;
+  const bucket = (bound: number | string, within = 0): string =>
+    line(`${name}_bucket`, `le="${bound}"${labels && `,${labels}`}`, within);
+  const bounded = bounds.map((bound, i) => bucket(bound, buckets[i])).join('');
+  return bounded + bucket('+Inf', count) + line(`${name}_sum`, labels, sum) + line(`${name}_count`, labels, count);
 }
 
 /** Other work has a turn after each chunk. */
@@ -55,8 +61,7 @@ export async function* textOf<Source>(metrics: readonly Metric<Source>[], source
     const { name, type, help, labelNames } = metric;
     let chunk = `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
     for (const [values, value] of metric.series(source)) {
-      const labels = labelNames.map((label, i) => `${label}="${escape(values[i])}"`);
-      if (value !== undefined) chunk += linesOf(name, labels, value);
+      if (value !== undefined) chunk += linesOf(name, labelsOf(labelNames, values), value);
       if (chunk.length < CHUNK_LENGTH) continue;
       yield chunk;
       chunk = '';

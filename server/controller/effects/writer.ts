@@ -61,7 +61,6 @@ export class Writer {
     private readonly api: WorkloadApi,
     private readonly leader: {
       mayWrite(): boolean;
-
       activity: Activity;
       tell(notice: Notice | WorkloadNotice): void;
     },

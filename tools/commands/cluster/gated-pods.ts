@@ -68,12 +68,16 @@ export function explainRefusal(error: unknown, message: string): string {
 }
 
 /** No label is assumed: a restored pod can have the gate and nothing else. Other pods are dropped page by page. */
-export async function listPods(
+export function listPods(
   client: KubeClient,
   { namespace, query }: { namespace?: string; query?: Query },
   keep: (pod: PodRecord) => boolean = ({ gated, queue }) => gated || queue !== '',
 ): Promise<PodRecord[]> {
-  return client.listAs(resourcePath('v1/pods', { namespace }), (pod: Pod) => [recordOf(pod)].find(keep), query);
+  const trim = (pod: Pod): PodRecord | undefined => {
+    const record = recordOf(pod);
+    return keep(record) ? record : undefined;
+  };
+  return client.listAs(resourcePath('v1/pods', { namespace }), trim, query);
 }
 
 export function outcome({ namespace, name, queue, gates }: PodRecord, result: Outcome['result']): Outcome {

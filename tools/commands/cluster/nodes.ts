@@ -14,7 +14,11 @@ import { recordOf } from '../../../policies/workloads/pod-record.ts';
 const isManaged = (pod: Pod, home: string): boolean =>
   pod.metadata?.labels?.[QUEUE] !== undefined && !isNeverManaged(pod, pod.metadata.namespace ?? '', home);
 
-const boundOutsiders = <Kept>(client: KubeClient, home: string, trim: (pod: Pod) => Kept): Promise<Kept[]> =>
+const boundOutsiders = <Kept>(
+  client: KubeClient,
+  home: string,
+  trim: (pod: Pod) => Kept | undefined,
+): Promise<Kept[]> =>
   client.listAs(resourcePath('v1/pods'), (pod: Pod) => (isManaged(pod, home) ? undefined : trim(pod)), {
     fieldSelector: 'spec.nodeName!=',
   });
@@ -64,9 +68,12 @@ export async function nodesFor(
 }
 
 /** The unmanaged pods that run on a node, but for those that belong to it. */
-export async function unmanagedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
-  const pods = await boundOutsiders(client, home, recordOf);
-  return pods.filter(({ outcome, owner }) => !outcome && !['DaemonSet', 'Node'].includes(owner?.kind ?? ''));
+export function unmanagedPods(client: KubeClient, home: string): Promise<PodRecord[]> {
+  return boundOutsiders(client, home, (pod) => {
+    const record = recordOf(pod);
+    const belongsToNode = ['DaemonSet', 'Node'].includes(record.owner?.kind ?? '');
+    return record.outcome || belongsToNode ? undefined : record;
+  });
 }
 
 /** What `--node` means: one name, which need not exist any more, or the nodes that a label selector finds. */

@@ -21,7 +21,10 @@ async function listKind(
   scopes: readonly (string | undefined)[],
 ): Promise<WorkloadRecord[]> {
   const resource = await ifAllowed(api.resourceOf(kind));
-  const trim = (item: Workload): WorkloadRecord | undefined => [workloadRecordOf(kind, item)].find(isKept);
+  const trim = (item: Workload): WorkloadRecord | undefined => {
+    const record = workloadRecordOf(kind, item);
+    return isKept(record) ? record : undefined;
+  };
   const records: WorkloadRecord[][] = [];
   for (const namespace of resource === undefined ? [] : scopes) {
     const listed = await ifAllowed(api.client.listAs(resourcePath(resource ?? '', { namespace }), trim));
