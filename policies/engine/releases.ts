@@ -32,6 +32,8 @@ const MOST_UNDER_WAY = 32;
 
 /** How often a release that is kept back is judged again. */
 const JUDGE_MS = 2000;
+/** A release carries its time, from which its pod's timeouts count. So an older one is given up, and decided afresh. */
+const REPEATED_FOR_MS = 120_000;
 
 /** The releases that are decided. Each holds its quota until the watch confirms it, or shows that it cannot be. */
 export class Releases {
@@ -160,7 +162,7 @@ export class Releases {
     for (const member of drain(this.#repeats)) {
       const { release, pod } = member;
       if (!release) continue;
-      if (this.#mayRepeat(member, cache)) this.#hand(release, decisions);
+      if (this.#mayRepeat(member, cache, now < release.at + REPEATED_FOR_MS)) this.#hand(release, decisions);
       else if (now < (this.#inDoubt.get(release) ?? 0) + REQUEST_LIFETIME_MS)
         this.#judgeAt(member, now + JUDGE_MS, now);
       else {
@@ -170,19 +172,23 @@ export class Releases {
     }
   }
 
-  /** Only while it has its quota and its node, and its queue is open to it. A gang that has begun is finished in a pause too. */
-  #mayRepeat(member: Member, cache: Cache): boolean {
+  /**
+   * Only while it is recent, has its quota and its node, and its queue is open to it. A gang that has begun is finished
+   * however late, and in a pause too.
+   */
+  #mayRepeat(member: Member, cache: Cache, isRecent: boolean): boolean {
     const group = this.groups.groupOf(member);
     const { queue, cost } = cache.chargeOf(member) ?? {};
     const { chargedTo, flavor, node, surges } = member.reservation ?? {};
     if (!group || !cost || !queue || queue.path !== chargedTo || !queue.policy.isLeaf) return false;
     if (!mayUse(this.namespaceOf(group.namespace), queue.policy)) return false;
-    if (!queue.policy.enforce) return true;
+    if (!queue.policy.enforce) return isRecent;
     const { present } = cache.treeOf(queue);
     if (!allOf(cost, (slot) => present.available(queue, slot) + (surges ? queue.surge(slot) : 0n) >= 0n)) return false;
     if (node !== undefined && !cache.room.nodes.byName.get(node)?.usable) return false;
     const { quorum, missing } = group.census();
-    if (!queue.policy.paused && !queue.pausedFlavors.has(flavor) && !member.pod.hold && missing === 0) return true;
+    const isHeldBack = queue.policy.paused || queue.pausedFlavors.has(flavor) || member.pod.hold;
+    if (isRecent && !isHeldBack && missing === 0) return true;
     const landed = membersOf(group.in('running')).filter(({ pod }) => !pod.gated).length;
     return landed > 0 && landed < quorum;
   }

@@ -2,6 +2,7 @@ import { deepStrictEqual, ok, strictEqual } from 'node:assert';
 import { ControlledStory, isLive, isMadeByJob, TRACKING } from '../controllers.ts';
 import { idOf, isGated, isOver, policyOf, queue, stamp } from '../engine.ts';
 import { causeOn } from '../workload-story.ts';
+import { REQUEST_LIFETIME_MS } from '../../../policies/limits.ts';
 
 export const NODES = ['a', 'b', 'c', 'd'];
 
@@ -235,7 +236,12 @@ export class InterruptedStory extends ControlledStory {
     for (const reason of reasons) this.count(reason);
     if (this.#aheadOf(work).length > 0) this.count('behindInterrupted');
     ok(!reasons.has(undefined), `${work.name} waits with no reason`);
-    ok(reasons.has('Held') === this.isHeld(work), `${work.name} is told ${[...reasons]} of its hold`);
+    // A release that was sent before the hold could still land, so it is too early to promise the hold.
+    const isInDoubt = reasons.has('Releasing') && this.now <= this.#lostAt + REQUEST_LIFETIME_MS + SLACK_MS;
+    ok(
+      reasons.has('Held') === this.isHeld(work) || (isInDoubt && this.isHeld(work)),
+      `${work.name} is told ${[...reasons]} of its hold`,
+    );
     ok(!reasons.has('Incomplete') || waiting.length < needs(work), `${work.name} is complete`);
     const fits = waiting.length <= free && this.terminating().length === 0;
     ok(!reasons.has('QuotaFull') || !fits, `${work.name} fits its quota`);

@@ -100,7 +100,7 @@ const CASES = [
     () => refusing('q/p').submit('q/p', one),
   ],
   [
-    'Releasing: its release was sent, and the API server has not confirmed it. podgate sends it again until it does.',
+    'Releasing: its release was sent, and the API server has not confirmed it. podgate sends it again. If it may no longer start, as after a hold, podgate instead waits a minute for the outcome.',
     () => Object.assign(small(), { intercept: () => ({ kind: 'unknown' }) }).submit('q/p', one),
   ],
   [
@@ -259,4 +259,21 @@ test.each([
   expect(forecastGated(cluster.view, pod, cluster.view.namespace('team'), cluster.now).reason).toBe(reason);
   expect(cluster.settle().terminating()).toEqual([]);
   expect(cluster.submit('q/new', one, terms).why('q/new').reason).toBe(reason);
+});
+
+test('a pod that is put on hold while its release could still land is told Held only once it cannot', () => {
+  const intercept = () => ({ kind: 'unknown' });
+  const story = Object.assign(small(), { intercept }).submit('q/p', one);
+  story.change('q/p', (pod) => (pod.metadata.annotations['podgate.dev/hold'] = 'true'));
+  expect(story.wait('50s').why('q/p')).toMatchObject({ reason: 'Releasing' });
+  expect(story.wait('15s').why('q/p')).toMatchObject({ reason: 'Held' });
+});
+
+test('a release that lands after a long outage starts its clocks then, and is not reported as late', () => {
+  const story = Object.assign(small(), { intercept: () => ({ kind: 'unknown' }) });
+  story.submitGroup('q/gang', 2, one).wait('20m').intercept = () => undefined;
+  const mendedAt = story.now;
+  expect(story.wait('2m').running()).toHaveLength(2);
+  expect(story.late).toEqual([]);
+  for (const { admittedAt } of story.view.members.values()) expect(admittedAt).toBeGreaterThan(mendedAt - 120_000);
 });
