@@ -67,6 +67,12 @@ export class InterruptedStory extends ControlledStory {
     return this.now > this.#lostAt + SLACK_MS;
   }
 
+  /** A release that is not sent again keeps its quota, and its reason, for as long as its last try could land. */
+  get #mayStillLand() {
+    const isRecent = this.now <= this.#lostAt + REQUEST_LIFETIME_MS + SLACK_MS;
+    return isRecent && [...this.view.members.values()].some(({ release }) => release);
+  }
+
   restart() {
     // The base class starts its engines so, before these fields exist.
     if (!this.count) return super.restart();
@@ -223,7 +229,7 @@ export class InterruptedStory extends ControlledStory {
     ok(idle >= 0 && idle <= mayBeKept - inUse.length, `${idle} GPUs are kept for nobody`);
     const isStill =
       this.#isCalm && this.terminating().length === 0 && this.now > this.#changedAt + REPLACEMENT_GRACE_MS;
-    ok(idle === 0 || !isStill, `${idle} GPUs are kept beyond the grace`);
+    ok(idle === 0 || !isStill || this.#mayStillLand, `${idle} GPUs are kept beyond the grace`);
     if (idle > 0) this.count('kept');
     return this;
   }
@@ -236,8 +242,7 @@ export class InterruptedStory extends ControlledStory {
     for (const reason of reasons) this.count(reason);
     if (this.#aheadOf(work).length > 0) this.count('behindInterrupted');
     ok(!reasons.has(undefined), `${work.name} waits with no reason`);
-    // A release that was sent before the hold could still land, so it is too early to promise the hold.
-    const isInDoubt = reasons.has('Releasing') && this.now <= this.#lostAt + REQUEST_LIFETIME_MS + SLACK_MS;
+    const isInDoubt = reasons.has('Releasing') && this.#mayStillLand;
     ok(
       reasons.has('Held') === this.isHeld(work) || (isInDoubt && this.isHeld(work)),
       `${work.name} is told ${[...reasons]} of its hold`,

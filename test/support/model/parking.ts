@@ -5,6 +5,8 @@ import { idOf, isGated, isOver, nodeOf, policyOf, queue } from '../engine.ts';
 import { ParkingStory } from '../parking-story.ts';
 
 const QUOTA = 4;
+/** podgate counts 15 minutes from a release, which it may have repeated for two before it landed. */
+const HALF_STARTED_MS = 13 * 60_000;
 const plain = (fields) => fc.record(fields, { noNullPrototype: true });
 const step = (kind, weight, fields = {}) => ({
   weight,
@@ -35,6 +37,9 @@ const histories = plain({
 
 /** Each pod has one GPU. */
 class JudgedStory extends ParkingStory {
+  /** By UID, when its release was stored. */
+  #landedAt = new Map();
+
   constructor({ maxWaitingPods, placement, preempts, lag }, count) {
     super(
       policyOf(
@@ -60,16 +65,24 @@ class JudgedStory extends ParkingStory {
     const failure = super.write(decision);
     if (failure) return failure;
     this.count(decision.kind);
-    if (decision.kind === 'evict')
-      ok(
-        [...this.pods.values()].some(({ metadata }) => metadata.uid === decision.evictedFor),
-        'it evicted for no pod',
-      );
+    if (decision.kind === 'evict') this.#judgeEviction(decision);
     if (decision.kind !== 'release') return undefined;
+    this.#landedAt.set(decision.pod.uid, this.now);
     ok([...this.pods.values()].filter((pod) => !isGated(pod) && !isOver(pod)).length <= QUOTA, 'over quota');
     const { name, awaited } = this.workOf(this.pods.get(idOf(decision.pod)));
     ok(!awaited || awaited.done.size === awaited.size, `${name} started before ${awaited?.name} had succeeded`);
     return undefined;
+  }
+
+  /** It is for a real pod, or else lost writes have left a gang half started for too long. */
+  #judgeEviction({ evictedFor, victims }) {
+    const hasRunLong = ({ uid }) => this.now >= this.#landedAt.get(uid) + HALF_STARTED_MS;
+    if (evictedFor === 'startTimeout') ok(victims[0].pods.some(hasRunLong), 'it evicted a gang that had just started');
+    else
+      ok(
+        [...this.pods.values()].some(({ metadata }) => metadata.uid === evictedFor),
+        'it evicted for no pod',
+      );
   }
 
   /** Parked work has a reason, and is not left parked beside enough idle quota. */

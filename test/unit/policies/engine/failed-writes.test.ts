@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { given, parent, queue } from '../../../support/engine.ts';
+import { given, parent, queue, policyOf, Story } from '../../../support/engine.ts';
 import { gpus, rack, topology } from '../../../support/racks.ts';
 
 const cpu = { cpu: 1 };
@@ -95,4 +95,13 @@ test('a release is not sent again to a node that is gone', () => {
   const cluster = given(topology, queue('q', gpus(16), { placement: true })).addNodes(...rack('r', 2));
   across(cluster, () => cluster.submit('q/p', gpus(8)).removeNode('r-0'));
   expect(cluster.nodesOf('q/')).toEqual(['r-1']);
+});
+
+test('a release that lands after a long outage starts its clocks then, and is not reported as late', () => {
+  const story = Object.assign(new Story(policyOf(queue('q', { cpu: 2 }))), { intercept: () => ({ kind: 'unknown' }) });
+  story.submitGroup('q/gang', 2, { cpu: 1 }).wait('20m').intercept = () => undefined;
+  const mendedAt = story.now;
+  expect(story.wait('2m').running()).toHaveLength(2);
+  expect(story.late).toEqual([]);
+  for (const { admittedAt } of story.view.members.values()) expect(admittedAt).toBeGreaterThan(mendedAt - 120_000);
 });

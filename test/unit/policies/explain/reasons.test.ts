@@ -268,12 +268,3 @@ test('a pod that is put on hold while its release could still land is told Held 
   expect(story.wait('50s').why('q/p')).toMatchObject({ reason: 'Releasing' });
   expect(story.wait('15s').why('q/p')).toMatchObject({ reason: 'Held' });
 });
-
-test('a release that lands after a long outage starts its clocks then, and is not reported as late', () => {
-  const story = Object.assign(small(), { intercept: () => ({ kind: 'unknown' }) });
-  story.submitGroup('q/gang', 2, one).wait('20m').intercept = () => undefined;
-  const mendedAt = story.now;
-  expect(story.wait('2m').running()).toHaveLength(2);
-  expect(story.late).toEqual([]);
-  for (const { admittedAt } of story.view.members.values()) expect(admittedAt).toBeGreaterThan(mendedAt - 120_000);
-});
