@@ -78,6 +78,10 @@ export function isTrue(reason, pod, { pods, usage, claims, hadClaim, budgetsKnow
     BehindEarlierWork: () => asks.some((ask) => !lacksNow(ask) && isBehind(ask)),
     AwaitingVictims: () =>
       claims.some(({ group }) => group === pod.group) && inTree.some(({ state }) => state === 'leaving'),
+    Recovering: () =>
+      running.length > 0 &&
+      running.length + succeeded < pod.size &&
+      ['QuotaFull', 'BlockedByServices', 'BehindEarlierWork'].some((obstacle) => truths[obstacle]()),
     Backoff: () => hadClaim.has(pod.group),
   };
   return truths[reason]?.() === true;
