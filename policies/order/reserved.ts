@@ -1,7 +1,7 @@
-import { max } from '../pods/amounts.ts';
+import { max, min } from '../pods/amounts.ts';
 import type { Slot } from '../quota/slots.ts';
 import { compareCandidates, goesFirst, isReserving, isRollout, sameMembers, type Candidate } from './candidate.ts';
-import { anyChange, shortfallsOf, type Blocked, type Constraint } from './constraint.ts';
+import { anyChange, shortfallsOf, type Blocked, type Constraint, type Shortfall } from './constraint.ts';
 import { afterOwners, isWithinOwn, reservedIn, turnsIn } from './overdue.ts';
 import { oncePerState, sideOf, type State } from './state.ts';
 import { fitsAt } from './timeline.ts';
@@ -32,10 +32,28 @@ function givingWay(
   const shortfalls = shortfallsOf(candidate, leftOf);
   if (shortfalls.length === 0 || (candidate.limit < Infinity && candidate.limit <= gapBeforeStart(owner, state)))
     return undefined;
-  // Another queue's work can put a group that must borrow out of reach, and then it holds up nobody.
-  const isLocal = owner.queue === candidate.queue && isWithinOwn(owner, state);
+  // Another queue's work can put a group that must borrow out of reach, or cease to want what that queue did not lend.
+  const lacksQuota = ({ slot, left }: Shortfall): boolean =>
+    left + (owner.rise.get(slot) ?? 0n) === state.quotaFor(candidate, slot);
+  const isLocal = owner.queue === candidate.queue && isWithinOwn(owner, state) && shortfalls.every(lacksQuota);
   const topics = isLocal ? shortfalls.map(({ slot }) => slot) : anyChange(state);
   return { cause: 'reserved', shortfalls, blocker: owner, wakeOn: [...topics, state.tree.services] };
+}
+
+/** The most of a slot that the candidate's queue could take: its own quota, or what the other owners would lend. */
+function leftByOwners(candidate: Candidate, slot: Slot, state: State): bigint {
+  const { queue } = candidate;
+  const own = queue.bounds(slot).owns - state.usage.used(queue, slot);
+  return max(own, afterOwners(state, queue).available(queue, slot)) + state.surgeOf(candidate, slot);
+}
+
+/** What is left beside a reservation of the same queue. Quota that is free but not lent serves neither of the two. */
+function leftBeside(owner: Candidate, candidate: Candidate, slot: Slot, state: State): bigint {
+  const { queue, rise } = candidate;
+  const free = state.quotaFor(candidate, slot);
+  const reserved = owner.rise.get(slot) ?? 0n;
+  const mustBorrow = queue.lender(slot) && reserved + (rise.get(slot) ?? 0n) > state.usage.unused(queue, slot);
+  return (mustBorrow ? min(free, leftByOwners(candidate, slot, state)) : free) - reserved;
 }
 
 /**
@@ -51,7 +69,7 @@ export const reservedInQueue: Constraint = (candidate, state, fit) => {
     // A rollout is ahead in line only to get its old pods' quota, so higher priority may pass it.
     if (isRollout(owner) && owner.priority < candidate.priority) continue;
     const refusal = givingWay(candidate, owner, state, (slot) =>
-      bySlot.get(slot)?.includes(owner) ? state.quotaFor(candidate, slot) - (owner.rise.get(slot) ?? 0n) : undefined,
+      bySlot.get(slot)?.includes(owner) ? leftBeside(owner, candidate, slot, state) : undefined,
     );
     if (refusal) return refusal;
   }
@@ -67,12 +85,9 @@ const borrows = (candidate: Candidate, slot: Slot, { usage }: State): boolean =>
 
 /** Nothing is lent that its owner's waiting work could use now, or has reserved. */
 export const ownerFirst: Constraint = (candidate, state, fit) => {
-  const { queue } = candidate;
-  const shortfalls = shortfallsOf(candidate, (slot) => {
-    if (!borrows(candidate, slot, state)) return undefined;
-    const own = queue.bounds(slot).owns - state.usage.used(queue, slot);
-    return max(own, afterOwners(state, queue).available(queue, slot)) + state.surgeOf(candidate, slot);
-  });
+  const shortfalls = shortfallsOf(candidate, (slot) =>
+    borrows(candidate, slot, state) ? leftByOwners(candidate, slot, state) : undefined,
+  );
   return shortfalls.length === 0 ? fit : { cause: 'owner', shortfalls, wakeOn: anyChange(state) };
 };
 
@@ -86,8 +101,10 @@ export const reservedInTree: Constraint = (candidate, state, fit) => {
     const refusal = givingWay(candidate, owner, state, (slot) => {
       const turn = turnsIn(state.base).get(slot);
       if (turn?.owner !== owner || !borrowed.includes(slot)) return undefined;
-      const after = usage.overlay();
-      after.charge(owner.queue, slot, turn.kept);
+      // What other owners do not lend is no part of what is kept. What the owner's own queue does not lend is.
+      const after = afterOwners(state, queue).overlay();
+      const notLent = after.used(owner.queue, slot) - usage.used(owner.queue, slot);
+      after.charge(owner.queue, slot, max(0n, turn.kept - notLent));
       const own = max(usage.unused(queue, slot), usage.unused(sideOf(queue, owner.queue), slot));
       return max(own, after.available(queue, slot));
     });

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { given, parent, queue } from '../../../support/engine.ts';
 import { gpus, placing, rack } from '../../../support/racks.ts';
+import { expectBoundedWait } from '../../../support/model/streams.ts';
 
 const limit = (maxRuntime, more) => ({ maxRuntime, ...more });
 const deadlineOf = (cluster, id) => cluster.pods.get(id).spec.activeDeadlineSeconds;
@@ -132,4 +133,18 @@ test('fairShare evicts nobody while shares even out by themselves, and then even
   // The smaller share's own turnover does not put the eviction off.
   expect(cluster.finish('b/p0').wait('9s').terminating()).toEqual([]);
   expect(cluster.wait('1s').terminating()).toEqual(['a/p6', 'a/p7']);
+});
+
+test("quota that an owner does not lend counts for no borrower's reservation, so small borrowers cannot starve it", () => {
+  const leaf = (cpu) => ({ cpu, gpu: 0, weight: 1, reclaim: false });
+  const stream = (queue, cpu, runs) => ({ queue, requests: { cpu }, every: 1, runs });
+  const setting = {
+    pool: { cpu: 3, gpu: 0 },
+    leaves: [leaf(2), leaf(0), leaf(2)],
+    slack: { cpu: 0, gpu: 0 },
+    lingers: 0,
+    streams: [stream('a', 1, 1), stream('c', 2, 2), stream('b', 2, 2), stream('b', 1, 2)],
+  };
+  for (const backfillFor of ['0s', '10m'])
+    expect(() => expectBoundedWait({ ...setting, backfillFor }, () => undefined)).not.toThrow();
 });
