@@ -122,19 +122,31 @@ export class Waiting {
       .filter((ask) => this.isAttainable(ask, false) && !this.isOwned(ask));
   }
 
+  mustBorrow(queue, slot, amount) {
+    return !slot.endsWith(PINNED) && queue.parent && amount > this.usage.unused(queue, slot);
+  }
+
+  /** Whether so much of a slot is free, and is the queue's own or would be lent. */
+  isAvailable(queue, slot, amount) {
+    return (
+      fits(this.usage, queue, slot, amount) &&
+      (!this.mustBorrow(queue, slot, amount) || fits(this.afterOwners(queue), queue, slot, amount))
+    );
+  }
+
   /** Whether a queue may take so much of a slot. */
   hasRoom(queue, slot, amount) {
     const { usage } = this;
-    if (!fits(usage, queue, slot, amount)) return false;
-    if (slot.endsWith(PINNED) || !queue.parent || amount <= usage.unused(queue, slot)) return true;
-    if (!fits(this.afterOwners(queue), queue, slot, amount)) return false;
+    if (!this.isAvailable(queue, slot, amount)) return false;
+    if (!this.mustBorrow(queue, slot, amount)) return true;
     const turn = this.turns.find(({ takes }) => takes.has(slot));
     if (!turn || turn.queue === queue || this.compareRanks(queue, turn.queue) < 0) return true;
     const kept = upTo(turn.takes.get(slot)).findLast((n) => fits(usage, turn.queue, slot, n)) ?? 0;
-    return (
-      amount <= usage.unused(sideOf(queue, turn.queue), slot) ||
-      fits(usage.plus([some(turn.queue, slot, kept)]), queue, slot, amount)
+    const notLent = sum(
+      this.owed.filter((pod) => pod.queue === turn.queue.name).map(({ amounts }) => amounts[slot] ?? 0),
     );
+    const afterTurn = this.afterOwners(queue).plus([some(turn.queue, slot, Math.max(0, kept - notLent))]);
+    return amount <= usage.unused(sideOf(queue, turn.queue), slot) || fits(afterTurn, queue, slot, amount);
   }
 
   mayGo(ask) {
@@ -145,7 +157,7 @@ export class Waiting {
     const holdsUp = (owner) =>
       line.indexOf(owner) < line.indexOf(ask) &&
       owner.since !== ask.since &&
-      [...owner.takes].some(([slot, n]) => takes.has(slot) && !fits(this.usage, queue, slot, n + takes.get(slot)));
+      [...owner.takes].some(([slot, n]) => takes.has(slot) && !this.isAvailable(queue, slot, n + takes.get(slot)));
     const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
     return (
       [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) &&
