@@ -3,7 +3,7 @@ import { allOf, max, min } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
-import { compareAges, compareCandidates, goesFirst, isRollout, type Candidate } from './candidate.ts';
+import { compareAges, compareCandidates, goesFirst, isRollout, type Candidate, sameMembers } from './candidate.ts';
 import type { Bucket } from './line.ts';
 import { oncePerState, type State } from './state.ts';
 
@@ -146,20 +146,33 @@ export function reservedIn(queue: Queue, { base }: State): Reserved {
   return ensure(reserved(base), queue, () => findReserved(queue, base));
 }
 
-/** For each slot, the reservation that has its turn to borrow, and how much is free for it so far. */
-export const turnsIn = oncePerState((state) => {
-  const turns = new Map<Slot, { owner: Candidate; kept: bigint }>();
+/** A reservation that must borrow a slot, and how much is free for it so far. */
+interface TurnToBorrow {
+  readonly owner: Candidate;
+  readonly kept: bigint;
+}
+
+/** For each slot, the reservation that has its turn and the one that is next. They are of different queues. */
+const turnsIn = oncePerState((state) => {
+  const turns = new Map<Slot, TurnToBorrow[]>();
   const heads = [...state.tree.lines.keys()].flatMap(
     (queue) => reservedIn(queue, state).owners.find((owner) => !isRollout(owner)) ?? [],
   );
   for (const owner of heads.sort((a, b) => state.compareRanks(a.queue, b.queue) || compareAges(a, b))) {
     const { queue, rise } = owner;
-    if (allOf(rise, (slot) => turns.has(slot))) continue;
+    if (allOf(rise, (slot) => (turns.get(slot)?.length ?? 0) >= 2)) continue;
     if (allOf(rise, (slot, amount) => amount <= state.usage.unused(queue, slot))) continue;
     // While its own queue's work is in its way, holding others back would only leave quota idle.
     if (!allOf(rise, (slot, amount) => amount <= attainable(queue, slot, state, false))) continue;
     for (const [slot, amount] of rise)
-      ensure(turns, slot, () => ({ owner, kept: min(amount, max(0n, state.usage.available(queue, slot))) }));
+      ensure(turns, slot, () => []).push({ owner, kept: min(amount, max(0n, state.usage.available(queue, slot))) });
   }
   return turns;
 });
+
+/** The turn that a borrower must respect. A turn is its owner's alone, so work behind the owner respects the next one. */
+export function turnFacing(candidate: Candidate, slot: Slot, { base }: State): TurnToBorrow | undefined {
+  const [first, next] = turnsIn(base).get(slot) ?? [];
+  if (first?.owner.queue !== candidate.queue) return first;
+  return compareCandidates(first.owner, candidate) < 0 && !sameMembers(first.owner, candidate) ? next : undefined;
+}

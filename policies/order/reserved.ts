@@ -2,7 +2,7 @@ import { max, min } from '../pods/amounts.ts';
 import type { Slot } from '../quota/slots.ts';
 import { compareCandidates, goesFirst, isReserving, isRollout, sameMembers, type Candidate } from './candidate.ts';
 import { anyChange, shortfallsOf, type Blocked, type Constraint, type Shortfall } from './constraint.ts';
-import { afterOwners, isWithinOwn, reservedIn, turnsIn } from './overdue.ts';
+import { afterOwners, isWithinOwn, reservedIn, turnFacing } from './overdue.ts';
 import { oncePerState, sideOf, type State } from './state.ts';
 import { fitsAt } from './timeline.ts';
 
@@ -96,10 +96,10 @@ export const reservedInTree: Constraint = (candidate, state, fit) => {
   const { queue, kind, rise } = candidate;
   const { usage } = state;
   const borrowed = kind === 'surge' ? [] : [...rise.keys()].filter((slot) => borrows(candidate, slot, state));
-  for (const owner of new Set(borrowed.flatMap((slot) => turnsIn(state.base).get(slot)?.owner ?? []))) {
-    if (owner.queue === queue || state.compareRanks(queue, owner.queue) < 0) continue;
+  for (const owner of new Set(borrowed.flatMap((slot) => turnFacing(candidate, slot, state)?.owner ?? []))) {
+    if (state.compareRanks(queue, owner.queue) < 0) continue;
     const refusal = givingWay(candidate, owner, state, (slot) => {
-      const turn = turnsIn(state.base).get(slot);
+      const turn = turnFacing(candidate, slot, state);
       if (turn?.owner !== owner || !borrowed.includes(slot)) return undefined;
       // What other owners do not lend is no part of what is kept. What the owner's own queue does not lend is.
       const after = afterOwners(state, queue).overlay();

@@ -134,12 +134,15 @@ export class Waiting {
     );
   }
 
-  /** Whether a queue may take so much of a slot. */
-  hasRoom(queue, slot, amount) {
-    const { usage } = this;
+  /** Whether a group may take so much of a slot. */
+  hasRoom(ask, slot, amount) {
+    const [{ usage }, { queue }] = [this, ask];
     if (!this.isAvailable(queue, slot, amount)) return false;
     if (!this.mustBorrow(queue, slot, amount)) return true;
-    const turn = this.turns.find(({ takes }) => takes.has(slot));
+    const [first, next] = this.turns.filter(({ takes }) => takes.has(slot));
+    const isBehindFirst =
+      first?.queue === queue && first.since !== ask.since && this.asks.indexOf(first) < this.asks.indexOf(ask);
+    const turn = isBehindFirst ? next : first;
     if (!turn || turn.queue === queue || this.compareRanks(queue, turn.queue) < 0) return true;
     const kept = upTo(turn.takes.get(slot)).findLast((n) => fits(usage, turn.queue, slot, n)) ?? 0;
     const notLent = sum(
@@ -160,8 +163,7 @@ export class Waiting {
       [...owner.takes].some(([slot, n]) => takes.has(slot) && !this.isAvailable(queue, slot, n + takes.get(slot)));
     const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
     return (
-      [...takes].every(([slot, amount]) => this.hasRoom(queue, slot, amount)) &&
-      (isFirstWorker || !owners.some(holdsUp))
+      [...takes].every(([slot, amount]) => this.hasRoom(ask, slot, amount)) && (isFirstWorker || !owners.some(holdsUp))
     );
   }
 

@@ -148,3 +148,17 @@ test("quota that an owner does not lend counts for no borrower's reservation, so
   for (const backfillFor of ['0s', '10m'])
     expect(() => expectBoundedWait({ ...setting, backfillFor }, () => undefined)).not.toThrow();
 });
+
+test("a queue's turn to borrow lets none of its later work pass another queue's overdue group", () => {
+  const leaf = (gpu) => ({ cpu: 0, gpu, weight: 1, reclaim: false });
+  const stream = (queue, requests, runs) => ({ queue, requests, every: 1, runs });
+  const setting = {
+    pool: { cpu: 1, gpu: 1 },
+    leaves: [leaf(1), leaf(0), leaf(0)],
+    backfillFor: '0s',
+    slack: { cpu: 1, gpu: 0 },
+    lingers: 1,
+    streams: [stream('c', { gpu: 1 }, 2), stream('c', { cpu: 1, gpu: 1 }, 1), stream('b', { cpu: 1 }, 3)],
+  };
+  expect(() => expectBoundedWait(setting, () => undefined)).not.toThrow();
+});
