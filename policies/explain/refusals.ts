@@ -113,10 +113,10 @@ const keptFrom = ({ candidate, shortfalls }: Refused, state: State): string =>
   );
 
 /** What the overdue group waits for: quota, or else room on nodes. */
-function lackOf(blocker: Candidate, { shortfalls }: Refused, state: State): string {
+function lackOf(blocker: Candidate, { candidate, shortfalls }: Refused, state: State): string {
   if (blocker.shape && shortfalls.every(({ left }) => left >= 0n))
     return lackOfRoom(blocker, blocker.shape, state.tree.room).figures;
-  const free = shortfalls.map(({ slot, left }) => ({ slot, left: left + (blocker.rise.get(slot) ?? 0n) }));
+  const free = shortfalls.map(({ slot }) => ({ slot, left: state.quotaFor(candidate, slot) }));
   return joined(free.map((shortfall) => lacks(blocker, shortfall)));
 }
 

@@ -40,6 +40,13 @@ function givingWay(
   return { cause: 'reserved', shortfalls, blocker: owner, wakeOn: [...topics, state.tree.services] };
 }
 
+/** What a preemptor or a group that was cut short borrows was settled when it got that. */
+const borrows = (candidate: Candidate, slot: Slot, { usage }: State): boolean =>
+  !isReserving(candidate) &&
+  candidate.kind !== 'cutShort' &&
+  candidate.queue.lender(slot) !== undefined &&
+  (candidate.rise.get(slot) ?? 0n) > usage.unused(candidate.queue, slot);
+
 /** The most of a slot that the candidate's queue could take: its own quota, or what the other owners would lend. */
 function leftByOwners(candidate: Candidate, slot: Slot, state: State): bigint {
   const { queue } = candidate;
@@ -47,13 +54,15 @@ function leftByOwners(candidate: Candidate, slot: Slot, state: State): bigint {
   return max(own, afterOwners(state, queue).available(queue, slot)) + state.surgeOf(candidate, slot);
 }
 
-/** What is left beside a reservation of the same queue. Quota that is free but not lent serves neither of the two. */
+/**
+ * What is left beside a reservation of the same queue. A borrower counts only on quota that would be lent. Work within
+ * the queue's own quota counts on all that is free, or two queues could each hold back what the other waits for.
+ */
 function leftBeside(owner: Candidate, candidate: Candidate, slot: Slot, state: State): bigint {
-  const { queue, rise } = candidate;
-  const free = state.quotaFor(candidate, slot);
   const reserved = owner.rise.get(slot) ?? 0n;
-  const mustBorrow = queue.lender(slot) && reserved + (rise.get(slot) ?? 0n) > state.usage.unused(queue, slot);
-  return (mustBorrow ? min(free, leftByOwners(candidate, slot, state)) : free) - reserved;
+  const left = state.quotaFor(candidate, slot) - reserved;
+  if (!borrows(candidate, slot, state)) return left;
+  return min(left, max(state.usage.unused(candidate.queue, slot), leftByOwners(candidate, slot, state) - reserved));
 }
 
 /**
@@ -75,13 +84,6 @@ export const reservedInQueue: Constraint = (candidate, state, fit) => {
   }
   return fit;
 };
-
-/** What a preemptor or a group that was cut short borrows was settled when it got that. */
-const borrows = (candidate: Candidate, slot: Slot, { usage }: State): boolean =>
-  !isReserving(candidate) &&
-  candidate.kind !== 'cutShort' &&
-  candidate.queue.lender(slot) !== undefined &&
-  (candidate.rise.get(slot) ?? 0n) > usage.unused(candidate.queue, slot);
 
 /** Nothing is lent that its owner's waiting work could use now, or has reserved. */
 export const ownerFirst: Constraint = (candidate, state, fit) => {

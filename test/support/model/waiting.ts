@@ -160,7 +160,16 @@ export class Waiting {
     const holdsUp = (owner) =>
       line.indexOf(owner) < line.indexOf(ask) &&
       owner.since !== ask.since &&
-      [...owner.takes].some(([slot, n]) => takes.has(slot) && !this.isAvailable(queue, slot, n + takes.get(slot)));
+      [...owner.takes].some(
+        ([slot, n]) =>
+          takes.has(slot) &&
+          !fits(
+            this.mustBorrow(queue, slot, takes.get(slot)) ? this.afterOwners(queue) : this.usage,
+            queue,
+            slot,
+            n + takes.get(slot),
+          ),
+      );
     const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
     return (
       [...takes].every(([slot, amount]) => this.hasRoom(ask, slot, amount)) && (isFirstWorker || !owners.some(holdsUp))

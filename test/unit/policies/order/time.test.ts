@@ -162,3 +162,11 @@ test("a queue's turn to borrow lets none of its later work pass another queue's 
   };
   expect(() => expectBoundedWait(setting, () => undefined)).not.toThrow();
 });
+
+test('two overdue borrowers do not hold each other up by keeping their own small work waiting', () => {
+  const leaf = (name, cpu) => queue(name, { cpu }, { parent: 'all', backfillFor: '0s' });
+  const cluster = given(parent('all'), leaf('x', 4), leaf('y', 4), leaf('z', 2), leaf('web', 0));
+  cluster.submit('web/service', { cpu: 2 }, { owner: 'web', ownerKind: 'ReplicaSet' }).submit('z/all', { cpu: 8 });
+  for (const name of ['x', 'y']) cluster.submit(`${name}/large`, { cpu: 6 }).submit(`${name}/small`, { cpu: 1 });
+  expect(cluster.delete('z/all').wait('1h').running().length).toBeGreaterThan(1);
+});
