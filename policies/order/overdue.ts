@@ -85,6 +85,14 @@ export function afterOwners(state: State, except: Queue): Usage {
   return own ? withAllOwners(state).overlay().add(except, own, -1) : withAllOwners(state);
 }
 
+/** Whether it would have enough of a slot once its own queue's work had ended, whatever other queues hold now. */
+export function waitsOnlyForOwnQueue(owner: Candidate, slot: Slot, state: State): boolean {
+  const { queue, rise } = owner;
+  const after = afterOwners(state, queue).overlay();
+  after.charge(queue, slot, min(0n, staying(owner, slot, state) - after.used(queue, slot)));
+  return (rise.get(slot) ?? 0n) <= max(after.unused(queue, slot), after.available(queue, slot));
+}
+
 /** What each parent's children borrow between them. */
 const borrowedBelow = oncePerState(() => new Map<Queue, Map<Slot, bigint>>());
 

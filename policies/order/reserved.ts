@@ -2,7 +2,7 @@ import { max, min } from '../pods/amounts.ts';
 import type { Slot } from '../quota/slots.ts';
 import { compareCandidates, goesFirst, isReserving, isRollout, sameMembers, type Candidate } from './candidate.ts';
 import { anyChange, shortfallsOf, type Blocked, type Constraint, type Shortfall } from './constraint.ts';
-import { afterOwners, isWithinOwn, reservedIn, turnFacing } from './overdue.ts';
+import { afterOwners, isWithinOwn, reservedIn, turnFacing, waitsOnlyForOwnQueue } from './overdue.ts';
 import { oncePerState, sideOf, type State } from './state.ts';
 import { fitsAt } from './timeline.ts';
 
@@ -55,14 +55,18 @@ function leftByOwners(candidate: Candidate, slot: Slot, state: State): bigint {
 }
 
 /**
- * What is left beside a reservation of the same queue. A borrower counts only on quota that would be lent. Work within
- * the queue's own quota counts on all that is free, or two queues could each hold back what the other waits for.
+ * What is left beside a reservation of the same queue, of the quota that the queue owns or would be lent. While the owner
+ * waits for other queues, work within the quota counts on all that is free. Else two queues could each keep from
+ * lending what the other waits for.
  */
 function leftBeside(owner: Candidate, candidate: Candidate, slot: Slot, state: State): bigint {
+  const { queue, rise } = candidate;
   const reserved = owner.rise.get(slot) ?? 0n;
-  const left = state.quotaFor(candidate, slot) - reserved;
-  if (!borrows(candidate, slot, state)) return left;
-  return min(left, max(state.usage.unused(candidate.queue, slot), leftByOwners(candidate, slot, state) - reserved));
+  const free = state.quotaFor(candidate, slot) - reserved;
+  const unused = state.usage.unused(queue, slot);
+  if (!queue.lender(slot) || reserved + (rise.get(slot) ?? 0n) <= unused) return free;
+  const lent = leftByOwners(candidate, slot, state) - reserved;
+  return min(free, waitsOnlyForOwnQueue(owner, slot, state) ? lent : max(lent, unused));
 }
 
 /**

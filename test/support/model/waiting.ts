@@ -152,6 +152,20 @@ export class Waiting {
     return amount <= usage.unused(sideOf(queue, turn.queue), slot) || fits(afterTurn, queue, slot, amount);
   }
 
+  /** Whether there is the `amount` that both take. */
+  leavesEnough({ queue, takes }, { running }, slot, amount) {
+    const { queues, charged } = this.afterOwners(queue);
+    const alone = new Usage(
+      queues,
+      charged.filter((pod) => pod.queue !== queue.name || running.includes(pod)),
+    );
+    const reserved = amount - takes.get(slot);
+    const waitsForOthers =
+      !slot.endsWith(PINNED) && reserved > alone.unused(queue, slot) && !fits(alone, queue, slot, reserved);
+    const countsAllFree = waitsForOthers && !this.mustBorrow(queue, slot, takes.get(slot));
+    return countsAllFree ? fits(this.usage, queue, slot, amount) : this.isAvailable(queue, slot, amount);
+  }
+
   mayGo(ask) {
     const { queue, takes } = ask;
     const line = this.lineOf(queue);
@@ -161,14 +175,7 @@ export class Waiting {
       line.indexOf(owner) < line.indexOf(ask) &&
       owner.since !== ask.since &&
       [...owner.takes].some(
-        ([slot, n]) =>
-          takes.has(slot) &&
-          !fits(
-            this.mustBorrow(queue, slot, takes.get(slot)) ? this.afterOwners(queue) : this.usage,
-            queue,
-            slot,
-            n + takes.get(slot),
-          ),
+        ([slot, n]) => takes.has(slot) && !this.leavesEnough(ask, owner, slot, n + takes.get(slot)),
       );
     const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
     return (

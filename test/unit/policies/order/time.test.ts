@@ -170,3 +170,19 @@ test('two overdue borrowers do not hold each other up by keeping their own small
   for (const name of ['x', 'y']) cluster.submit(`${name}/large`, { cpu: 6 }).submit(`${name}/small`, { cpu: 1 });
   expect(cluster.delete('z/all').wait('1h').running().length).toBeGreaterThan(1);
 });
+
+test('small work does not pass a group of its own queue by quota that a sibling does not lend', () => {
+  const leaf = (cpu) => ({ cpu, gpu: 0, weight: 1, reclaim: false });
+  const setting = {
+    pool: { cpu: 0, gpu: 0 },
+    leaves: [leaf(2), leaf(0), leaf(2)],
+    backfillFor: '0s',
+    slack: { cpu: 0, gpu: 0 },
+    lingers: 0,
+    streams: [
+      { queue: 'a', requests: { cpu: 1 }, every: 1, runs: 3 },
+      { queue: 'c', requests: { cpu: 2 }, every: 2, runs: 2 },
+    ],
+  };
+  expect(() => expectBoundedWait(setting, () => undefined)).not.toThrow();
+});
