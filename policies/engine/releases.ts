@@ -174,7 +174,7 @@ export class Releases {
 
   /**
    * Only while it is recent, has its quota and its node, and its queue is open to it. A gang that has begun is finished
-   * however late, and in a pause too.
+   * however late, and in a pause too. A queue that only observes releases the rest anyway, once it decides afresh.
    */
   #mayRepeat(member: Member, cache: Cache, isRecent: boolean): boolean {
     const group = this.groups.groupOf(member);

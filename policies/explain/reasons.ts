@@ -42,7 +42,7 @@ function closedQueue({ cache, awaitsNodes }: View, { queueName }: Group, namespa
 const RELEASING = wait(
   'Releasing',
   'its release was sent, and the API server has not confirmed it',
-  'podgate sends it again. If it may no longer start, as after a hold, podgate instead waits a minute for the outcome.',
+  'podgate sends it again for two minutes. After that, or after a hold or a pause, it waits a minute for the outcome and decides afresh.',
 );
 
 function refused({ message, until }: NonNullable<Member['refusal']>): Wait {

@@ -100,7 +100,7 @@ const CASES = [
     () => refusing('q/p').submit('q/p', one),
   ],
   [
-    'Releasing: its release was sent, and the API server has not confirmed it. podgate sends it again. If it may no longer start, as after a hold, podgate instead waits a minute for the outcome.',
+    'Releasing: its release was sent, and the API server has not confirmed it. podgate sends it again for two minutes. After that, or after a hold or a pause, it waits a minute for the outcome and decides afresh.',
     () => Object.assign(small(), { intercept: () => ({ kind: 'unknown' }) }).submit('q/p', one),
   ],
   [
