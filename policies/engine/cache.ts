@@ -255,7 +255,7 @@ export class Cache {
   /** After a change in what work could ever fit: who has a reservation, and what a preemptor can count on. */
   #reconsider(tree: Tree): void {
     tree.services.changed();
-    for (const line of tree.lines.values()) line.notLent = {};
+    for (const line of tree.lines.values()) line.wanted = {};
     tree.state = new State(tree);
     for (const topic of [tree.services, tree.lines]) this.notify(topic);
     if (tree.reserving.size > 0) this.unsettled.add(tree.root);
@@ -286,7 +286,7 @@ export class Cache {
       group,
       after.members && group.podSets.some(({ state, evicted }) => evicted && state === 'leaving'),
     );
-    line.notLent = {};
+    line.wanted = {};
     tree.state = new State(tree);
     if (before.service ?? after.service) this.#reconsider(tree);
 

@@ -104,20 +104,22 @@ function lacksOnlyOldPods({ candidate: { kind, queue, group, rise }, shortfalls 
 }
 
 /** Quota that is kept for others is free all the same, and the status shows it so. */
+const mayTake = (candidate: Candidate, { slot, left }: Shortfall, free: bigint): string =>
+  `${needs(candidate, slot)}, and may take ${show(slot, left)} of the ${show(slot, free)} that are free`;
+
 const keptFrom = ({ candidate, shortfalls }: Refused, state: State): string =>
-  joined(
-    shortfalls.map(({ slot, left }) => {
-      const free = show(slot, state.quotaFor(candidate, slot));
-      return `${needs(candidate, slot)}, and may take ${show(slot, left)} of the ${free} that are free`;
-    }),
-  );
+  joined(shortfalls.map((shortfall) => mayTake(candidate, shortfall, state.quotaFor(candidate, shortfall.slot))));
 
 /** What the overdue group waits for: quota, or else room on nodes. */
 function lackOf(blocker: Candidate, { candidate, shortfalls }: Refused, state: State): string {
   if (blocker.shape && shortfalls.every(({ left }) => left >= 0n))
     return lackOfRoom(blocker, blocker.shape, state.tree.room).figures;
-  const free = shortfalls.map(({ slot }) => ({ slot, left: state.quotaFor(candidate, slot) }));
-  return joined(free.map((shortfall) => lacks(blocker, shortfall)));
+  const figures = shortfalls.map(({ slot, left }) => {
+    const ofBlocker = { slot, left: left + (blocker.rise.get(slot) ?? 0n) };
+    const free = state.quotaFor(candidate, slot);
+    return ofBlocker.left < free ? mayTake(blocker, ofBlocker, free) : lacks(blocker, ofBlocker);
+  });
+  return joined(figures);
 }
 
 const behind = (figures: string, remedy: string): Wait => wait('BehindEarlierWork', figures, remedy);

@@ -98,3 +98,11 @@ export const compareAges = (a: Standing, b: Standing): number =>
 /** The order in a queue's line. Between users it changes, so nothing may keep several users' work sorted by it. */
 export const compareCandidates = (a: Standing, b: Standing): number =>
   precedenceOf(a) - precedenceOf(b) || b.priority - a.priority || compareTurns(a.turn, b.turn) || compareAges(a, b);
+
+/** Whether it must give way to this reservation of its queue. */
+export function isBehind(candidate: Candidate, owner: Candidate): boolean {
+  if (candidate.kind !== 'new' || goesFirst(candidate)) return false;
+  // A rollout is ahead in line only to get its old pods' quota, so higher priority may pass it.
+  if (isRollout(owner) && owner.priority < candidate.priority) return false;
+  return compareCandidates(owner, candidate) < 0 && !sameMembers(owner, candidate);
+}

@@ -17,7 +17,7 @@ import type { State } from './state.ts';
 export const TO_JOIN_LINE: readonly Constraint[] = [ceiling, notPaused, withinBudget, notBackingOff, provisionable];
 
 /** Those that do not ask what is free on the nodes. */
-export const BEFORE_PLACING = [...TO_JOIN_LINE, quota, surgeRepaid, reservedInQueue, ownerFirst, reservedInTree];
+export const BEFORE_PLACING = [...TO_JOIN_LINE, quota, surgeRepaid, ownerFirst, reservedInQueue, reservedInTree];
 
 /** The first that refuses gives the reason. */
 const CONSTRAINTS = [...BEFORE_PLACING, roomOnNodes];

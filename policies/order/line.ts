@@ -137,8 +137,8 @@ export class Line {
   readonly demand = new Map<Slot, bigint>();
   /** Work that is kept out of the line because not even an idle tree, or empty nodes, would hold it. */
   readonly tooLarge = new Set<Candidate>();
-  /** What the queue does not lend. It is worked out on demand, and emptied at any change in the queue. */
-  notLent: { present?: Cost; planned?: Cost } = {};
+  /** What its work wants of its own unused quota. It is worked out on demand, and emptied at any change in the queue. */
+  wanted: { present?: Cost; planned?: Cost } = {};
   /** When its running work last gave quota up by itself. */
   yieldedAt = -Infinity;
   /** How many of its candidates are overdue. */

@@ -3,112 +3,63 @@ import { allOf, max, min } from '../pods/amounts.ts';
 import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import type { Usage } from '../quota/usage.ts';
-import { compareAges, compareCandidates, goesFirst, isRollout, type Candidate, sameMembers } from './candidate.ts';
+import { compareAges, compareCandidates, goesFirst, isRollout, sameMembers, type Candidate } from './candidate.ts';
 import type { Bucket } from './line.ts';
+import { firstWithin, isAtUserLimit, wantedBy } from './own-quota.ts';
 import { oncePerState, type State } from './state.ts';
 
 // Which overdue groups have a reservation. It follows from the lines, so any replica works out the same.
 //
-// 1. A group reserves only what it would fit once all that can end has ended, and its rivals have stopped borrowing.
+// 1. A group reserves only what it would fit once its queue's work and its rivals' borrowing had ended, but for services.
 // 2. In each queue, the first such group that takes a set of resources has the reservation of those.
 // 3. In a tree, a reservation within its queue's own quota is not lent. Of those that must borrow a slot, the one whose
 //    queue ranks first has its turn.
+// 4. Nothing is kept from lending for work that waits behind a reservation. So no wait leads back to itself.
 
-/** What stays in its queue while it waits: services, its group's running members, and a rollout's old pods. */
-function staying(candidate: Candidate, slot: Slot, { tree }: State): bigint {
-  const { group, queue, charged } = candidate;
-  const own = (charged.get(slot) ?? 0n) + (tree.lines.get(queue)?.rollouts.oldCharge(group, slot) ?? 0n);
-  return max(own, tree.services.used(candidate, slot));
-}
+/** Unused quota, by the queue that owns it, counted as if that queue had taken it. */
+class Kept {
+  readonly all: Usage;
 
-/** Whether its queue's own quota would hold it, once that queue's other work had ended. */
-export const isWithinOwn = (candidate: Candidate, state: State): boolean =>
-  allOf(
-    candidate.rise,
-    (slot, amount) => amount + staying(candidate, slot, state) <= candidate.queue.bounds(slot).owns,
-  );
-
-/** The first of a bucket that would fit, if its queue could have `mostOf` each slot. */
-function firstWithin(bucket: Bucket, state: State, mostOf: (slot: Slot) => bigint): Candidate | undefined {
-  const { head, slots } = bucket;
-  const { services } = state.tree;
-  const limits = new Map(slots.map((slot) => [slot, mostOf(slot)]));
-  const leftFor = (one: Candidate, slot: Slot, stays: bigint): bigint =>
-    min((limits.get(slot) ?? 0n) - stays, services.available(one, slot));
-  return bucket.first({
-    // The head may evict all that any other may.
-    most: slots.map((slot) => leftFor(head, slot, services.used(head, slot))),
-    accept: (one) => allOf(one.rise, (slot, amount) => amount <= leftFor(one, slot, staying(one, slot, state))),
-    hasRoom: services.leaveRoom,
-  });
-}
-
-const firstWithinOwn = (bucket: Bucket, state: State): Candidate | undefined =>
-  firstWithin(bucket, state, (slot) => bucket.sample.queue.bounds(slot).owns);
-
-const isAtUserLimit = ({ queue, rise }: Candidate, { usage }: State): boolean =>
-  !allOf(rise, (slot, amount) => slot.user === undefined || amount <= usage.unused(queue, slot));
-
-/** What a queue does not lend of its own unused quota: what its work could take now, and what is reserved. */
-function notLentBy(queue: Queue, state: State): Cost {
-  const kept = new Map<Slot, bigint>();
-  for (const bucket of state.bucketsOf(queue)) {
-    const most = bucket.slots.map((slot) => state.usage.unused(queue, slot));
-    if (most.every((amount) => amount === 0n)) continue;
-    const fitsNow = bucket.first({ most, hasRoom: state.tree.services.leaveRoom });
-    const owner = !fitsNow && bucket.sample.overdue ? firstWithinOwn(bucket, state) : undefined;
-    const wanted = fitsNow ? state.tree.lines.get(queue)?.demand : owner && !isAtUserLimit(owner, state) && owner.rise;
-    for (const [i, slot] of wanted ? bucket.slots.entries() : []) {
-      const amount = min((wanted && wanted.get(slot)) || 0n, most[i] ?? 0n);
-      if (amount > (kept.get(slot) ?? 0n)) kept.set(slot, amount);
-    }
+  constructor(
+    readonly byQueue: ReadonlyMap<Queue, Cost>,
+    usage: Usage,
+  ) {
+    this.all = [...byQueue].reduce((sum, [queue, cost]) => sum.add(queue, cost), usage.overlay());
   }
-  return kept;
+
+  /** The usage that one queue faces. What it keeps itself is not in its way. */
+  facing(queue: Queue): Usage {
+    const own = this.byQueue.get(queue);
+    return own ? this.all.overlay().add(queue, own, -1) : this.all;
+  }
 }
 
-const notLent = oncePerState((state) => {
+/** What each queue's work wants, whichever groups have a reservation. It decides which do. */
+const wanted = oncePerState((state) => {
   const byQueue = new Map<Queue, Cost>();
   for (const [queue, line] of state.tree.lines) {
-    const kept = (line.notLent[state.when] ??= notLentBy(queue, state));
-    if (kept.size > 0) byQueue.set(queue, kept);
+    const cost = (line.wanted[state.when] ??= wantedBy(queue, state));
+    if (cost.size > 0) byQueue.set(queue, cost);
   }
-  return byQueue;
+  return new Kept(byQueue, state.usage);
 });
 
-const withAllOwners = oncePerState((state) =>
-  [...notLent(state.base)].reduce((usage, [queue, cost]) => usage.add(queue, cost), state.usage.overlay()),
-);
-
-/** The usage if every queue but this one had taken what it does not lend. */
-export function afterOwners(state: State, except: Queue): Usage {
-  const own = notLent(state.base).get(except);
-  return own ? withAllOwners(state).overlay().add(except, own, -1) : withAllOwners(state);
-}
-
-/** Whether it would have enough of a slot once its own queue's work had ended, whatever other queues hold now. */
-export function waitsOnlyForOwnQueue(owner: Candidate, slot: Slot, state: State): boolean {
-  const { queue, rise } = owner;
-  const after = afterOwners(state, queue).overlay();
-  after.charge(queue, slot, min(0n, staying(owner, slot, state) - after.used(queue, slot)));
-  return (rise.get(slot) ?? 0n) <= max(after.unused(queue, slot), after.available(queue, slot));
-}
-
-/** What each parent's children borrow between them. */
+/** What each parent's children borrow between them, for work that will end. */
 const borrowedBelow = oncePerState(() => new Map<Queue, Map<Slot, bigint>>());
 
 /** What would be available to a queue if its rivals stopped borrowing, and with `alone` if its own work ended too. */
 function attainable(queue: Queue, slot: Slot, state: State, alone: boolean): bigint {
-  const all = withAllOwners(state);
-  const after = afterOwners(state, queue).overlay();
+  const { all } = wanted(state);
+  const after = wanted(state).facing(queue).overlay();
+  const returnedBy = (node: Queue): bigint =>
+    max(0n, all.borrowed(node, slot) - state.tree.services.usage.borrowed(node, slot));
   if (alone) after.charge(queue, slot, -after.used(queue, slot));
   for (const node of queue.lineage) {
     const parent = node.lender(slot);
     if (!parent) break;
     const sums = ensure(borrowedBelow(state), parent, () => new Map<Slot, bigint>());
-    const borrowed = ensure(sums, slot, () =>
-      parent.children.reduce((sum, child) => sum + all.borrowed(child, slot), 0n),
-    );
-    after.charge(parent, slot, all.borrowed(node, slot) - borrowed);
+    const returned = ensure(sums, slot, () => parent.children.reduce((sum, child) => sum + returnedBy(child), 0n));
+    after.charge(parent, slot, returnedBy(node) - returned);
   }
   return after.available(queue, slot);
 }
@@ -116,9 +67,10 @@ function attainable(queue: Queue, slot: Slot, state: State, alone: boolean): big
 function firstThatCouldFit(bucket: Bucket, state: State): Candidate | undefined {
   const { head } = bucket;
   if (!head.overdue) return undefined;
-  if (firstWithinOwn(bucket, state) === head) return head;
+  const owned = (slot: Slot): bigint => head.queue.bounds(slot).owns;
+  if (firstWithin(bucket, state, owned) === head) return head;
   const mostOf = (slot: Slot): bigint =>
-    max(head.queue.bounds(slot).owns, attainable(head.queue, slot, state, true)) + state.surgeOf(head, slot);
+    max(owned(slot), attainable(head.queue, slot, state, true)) + state.surgeOf(head, slot);
   return firstWithin(bucket, state, mostOf);
 }
 
@@ -153,6 +105,22 @@ export function reservedIn(queue: Queue, { base }: State): Reserved {
   if (!base.tree.lines.get(queue)?.overdue) return NOTHING_RESERVED;
   return ensure(reserved(base), queue, () => findReserved(queue, base));
 }
+
+/**
+ * What is not lent: what each queue's work wants, but for work that waits behind a reservation of its queue. That could
+ * not use it, and two queues could each keep what the other's reservation waits for.
+ */
+const notLent = oncePerState((state) => {
+  const byQueue = new Map(wanted(state.base).byQueue);
+  for (const queue of byQueue.keys()) {
+    const { owners } = reservedIn(queue, state);
+    if (owners.length > 0) byQueue.set(queue, wantedBy(queue, state.base, owners));
+  }
+  return new Kept(byQueue, state.usage);
+});
+
+/** The usage if every queue but this one had taken what it does not lend. */
+export const afterOwners = (state: State, except: Queue): Usage => notLent(state).facing(except);
 
 /** A reservation that must borrow a slot, and how much is free for it so far. */
 interface TurnToBorrow {

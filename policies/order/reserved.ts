@@ -1,8 +1,9 @@
 import { max, min } from '../pods/amounts.ts';
 import type { Slot } from '../quota/slots.ts';
-import { compareCandidates, goesFirst, isReserving, isRollout, sameMembers, type Candidate } from './candidate.ts';
+import { goesFirst, isBehind, isReserving, type Candidate } from './candidate.ts';
 import { anyChange, shortfallsOf, type Blocked, type Constraint, type Shortfall } from './constraint.ts';
-import { afterOwners, isWithinOwn, reservedIn, turnFacing, waitsOnlyForOwnQueue } from './overdue.ts';
+import { afterOwners, reservedIn, turnFacing } from './overdue.ts';
+import { isWithinOwn } from './own-quota.ts';
 import { oncePerState, sideOf, type State } from './state.ts';
 import { fitsAt } from './timeline.ts';
 
@@ -54,19 +55,13 @@ function leftByOwners(candidate: Candidate, slot: Slot, state: State): bigint {
   return max(own, afterOwners(state, queue).available(queue, slot)) + state.surgeOf(candidate, slot);
 }
 
-/**
- * What is left beside a reservation of the same queue, of the quota that the queue owns or would be lent. While the owner
- * waits for other queues, work within the quota counts on all that is free. Else two queues could each keep from
- * lending what the other waits for.
- */
+/** What is left beside a reservation of the same queue, of the quota that is free and that the queue owns or would be lent. */
 function leftBeside(owner: Candidate, candidate: Candidate, slot: Slot, state: State): bigint {
   const { queue, rise } = candidate;
   const reserved = owner.rise.get(slot) ?? 0n;
-  const free = state.quotaFor(candidate, slot) - reserved;
-  const unused = state.usage.unused(queue, slot);
-  if (!queue.lender(slot) || reserved + (rise.get(slot) ?? 0n) <= unused) return free;
-  const lent = leftByOwners(candidate, slot, state) - reserved;
-  return min(free, waitsOnlyForOwnQueue(owner, slot, state) ? lent : max(lent, unused));
+  const free = state.quotaFor(candidate, slot);
+  const areWithinOwn = !queue.lender(slot) || reserved + (rise.get(slot) ?? 0n) <= state.usage.unused(queue, slot);
+  return (areWithinOwn ? free : min(free, leftByOwners(candidate, slot, state))) - reserved;
 }
 
 /**
@@ -74,13 +69,10 @@ function leftBeside(owner: Candidate, candidate: Candidate, slot: Slot, state: S
  * what the owner lacks would not do: two streams could keep it short of one thing and another in turn.
  */
 export const reservedInQueue: Constraint = (candidate, state, fit) => {
-  if (candidate.kind !== 'new' || goesFirst(candidate)) return fit;
   const { bySlot } = reservedIn(candidate.queue, state);
   if (bySlot.size === 0) return fit;
   for (const owner of new Set([...candidate.rise.keys()].flatMap((slot) => bySlot.get(slot) ?? []))) {
-    if (compareCandidates(owner, candidate) >= 0 || sameMembers(owner, candidate)) continue;
-    // A rollout is ahead in line only to get its old pods' quota, so higher priority may pass it.
-    if (isRollout(owner) && owner.priority < candidate.priority) continue;
+    if (!isBehind(candidate, owner)) continue;
     const refusal = givingWay(candidate, owner, state, (slot) =>
       bySlot.get(slot)?.includes(owner) ? leftBeside(owner, candidate, slot, state) : undefined,
     );

@@ -1,5 +1,6 @@
 import { ensure, include } from '../collections.ts';
 import { hasPreemption } from '../config/policy.ts';
+import { allOf } from '../pods/amounts.ts';
 import type { PodRecord } from '../pods/record.ts';
 import { membersOf, type PodSet } from '../groups/pod-set.ts';
 import { Finder } from '../nodes/finder.ts';
@@ -8,8 +9,8 @@ import type { Queue } from '../quota/queue.ts';
 import type { Cost, Slot } from '../quota/slots.ts';
 import { Usage } from '../quota/usage.ts';
 import { goesFirst, isRollout, type Candidate } from './candidate.ts';
+import type { Bucket } from './line.ts';
 import type { Room } from './room.ts';
-import { allOf, max, min } from '../pods/amounts.ts';
 
 /** The running members of one group that will not end by themselves. */
 export interface Service {
@@ -58,28 +59,34 @@ export class Services {
 
   /** The most quota that they leave it. */
   available(candidate: Candidate, slot: Slot): bigint {
-    const { queue, kind } = candidate;
-    const { own, all } = this.#afterEvictions(candidate);
-    const most = queue.policy.preemption.reclaim ? own.usage.unused(queue, slot) : 0n;
-    const available = max(own.usage.available(queue, slot), min(most, all.usage.available(queue, slot)));
-    return available + (kind === 'surge' ? queue.surge(slot) : 0n);
+    return this.#leftAfter(this.#atBest(candidate), candidate, slot);
+  }
+
+  /** The most that they leave any of a bucket. Its head may evict all that a later one may, but for its size. */
+  availableToAny({ head }: Bucket, slot: Slot): bigint {
+    return this.#leftAfter(this.#afterEvictions(head).all, head, slot);
   }
 
   /** Unmanaged pods and those that hang in Terminating count too. A rollout's old pods do end. */
   readonly leaveRoom = (candidate: Candidate): boolean => {
     const { shape } = candidate;
     if (!shape || !this.room.nodes.knowAllFor(shape) || isRollout(candidate) || goesFirst(candidate)) return true;
-    return this.#finderFor(candidate).fits(shape);
+    return this.#atBest(candidate).finder.fits(shape);
   };
 
   roomFor(candidate: Candidate): Free {
-    return this.#finderFor(candidate).free;
+    return this.#atBest(candidate).finder.free;
   }
 
-  #finderFor(candidate: Candidate): Finder {
+  /** Only work that is within its queue's quota of everything may reclaim. */
+  #atBest(candidate: Candidate): AtBest {
     const { queue, rise } = candidate;
     const { own, all } = this.#afterEvictions(candidate);
-    return (own !== all && allOf(rise, (slot, amount) => amount <= own.usage.unused(queue, slot)) ? all : own).finder;
+    return own !== all && allOf(rise, (slot, amount) => amount <= own.usage.unused(queue, slot)) ? all : own;
+  }
+
+  #leftAfter({ usage }: AtBest, { queue, kind }: Candidate, slot: Slot): bigint {
+    return usage.available(queue, slot) + (kind === 'surge' ? queue.surge(slot) : 0n);
   }
 
   /** It counts only on evictions that are sure to be allowed. Where a search finds more, the preemptor reserves those. */

@@ -4,6 +4,7 @@ import { histories } from './history.ts';
 import { interruptions } from './interruptions.ts';
 import { JudgedStory } from './judge.ts';
 import { placement } from './placement.ts';
+import { noRingOfWaits } from './rings.ts';
 import { expectBoundedWait, streams } from './streams.ts';
 import { backfillKeepsEstimates, estimatesHold, historyOnlyOrders } from './time.ts';
 import * as together from './together.ts';
@@ -31,6 +32,7 @@ export const properties = {
   interruptions,
   parkedWork,
   ...together,
+  noRingOfWaits,
   boundedWait: (count) => fc.property(streams, (drawn) => expectBoundedWait(drawn, count)),
 };
 

@@ -13,6 +13,7 @@ const some = (queue, slot, amount) => ({
 });
 const fits = (usage, queue, slot, amount) => !usage.lacks([some(queue, slot, amount)]).includes(slot);
 const shapeOf = ({ takes }) => [...takes.keys()].join();
+const firstOfEachShape = (asks) => asks.filter((ask) => ask === asks.find((other) => shapeOf(other) === shapeOf(ask)));
 const sideOf = (queue, other) => queue.path.findLast((node) => !other.path.includes(node));
 
 /** These pods once for each flavor that they could get. */
@@ -68,18 +69,36 @@ export class Waiting {
         ),
       )
       .sort((a, b) => Number(a.takes.size > 0) - Number(b.takes.size > 0) || b.priority - a.priority || byAge(a, b));
-    this.owed = usage.queues.flatMap((queue) => {
-      const line = this.lineOf(queue);
-      const now = new Set(line.filter((ask) => this.isOwned(ask)).flatMap(({ takes }) => [...takes.keys()]));
-      const isWithin = ({ running, pods }) => new Usage(usage.queues, running).beyondQuota(pods).length === 0;
-      const overdue = line.filter((ask) => this.isOverdue(ask) && isWithin(ask));
-      const firsts = overdue.filter((ask) => ask === overdue.find((other) => shapeOf(other) === shapeOf(ask)));
-      const amounts = (asks, slot) => asks.map(({ takes }) => takes.get(slot) ?? 0);
-      const demand = (slot) => (now.has(slot) ? sum(amounts(line, slot)) : Math.max(0, ...amounts(firsts, slot)));
-      const slots = new Set(line.flatMap(({ takes }) => [...takes.keys()]).filter((slot) => !slot.endsWith(PINNED)));
-      return [...slots].map((slot) => some(queue, slot, Math.min(usage.unused(queue, slot), demand(slot))));
-    });
+    this.wanted = usage.queues.flatMap((queue) => this.wantedBy(queue, []));
+    this.owed = usage.queues.flatMap((queue) => this.wantedBy(queue, this.ownersIn(queue)));
     this.turns = this.findTurns();
+  }
+
+  /** What a queue's work wants of its unused quota, if each group leaves enough for the owners ahead of it. */
+  wantedBy(queue, owners) {
+    const { usage } = this;
+    const line = this.lineOf(queue);
+    const amounts = (asks, slot) => asks.map(({ takes }) => takes.get(slot) ?? 0);
+    const isWithin = (ask, among) => {
+      const ahead = owners.filter((owner) => this.isBehind(ask, owner));
+      const withAhead = (slot, amount) => some(queue, slot, amount + Math.max(0, ...amounts(ahead, slot)));
+      return [...ask.takes].every(([slot, amount]) => !among.beyondQuota([withAhead(slot, amount)]).includes(slot));
+    };
+    const now = new Set(line.filter((ask) => isWithin(ask, usage)).flatMap(({ takes }) => [...takes.keys()]));
+    const overdue = line.filter((ask) => this.isOverdue(ask) && isWithin(ask, new Usage(usage.queues, ask.running)));
+    const demand = (slot) =>
+      now.has(slot) ? sum(amounts(line, slot)) : Math.max(0, ...amounts(firstOfEachShape(overdue), slot));
+    const slots = new Set(line.flatMap(({ takes }) => [...takes.keys()]).filter((slot) => !slot.endsWith(PINNED)));
+    return [...slots].map((slot) => some(queue, slot, Math.min(usage.unused(queue, slot), demand(slot))));
+  }
+
+  ownersIn(queue) {
+    return firstOfEachShape(this.lineOf(queue).filter((ask) => this.isOverdue(ask) && this.isAttainable(ask, true)));
+  }
+
+  isBehind(ask, owner) {
+    const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
+    return !isFirstWorker && this.asks.indexOf(owner) < this.asks.indexOf(ask) && owner.since !== ask.since;
   }
 
   lineOf(queue) {
@@ -94,13 +113,13 @@ export class Waiting {
     return this.now - since >= queue.backfillFor;
   }
 
-  afterOwners(queue) {
-    return this.usage.plus(this.owed.filter((pod) => pod.queue !== queue.name));
+  afterOwners(queue, kept = this.owed) {
+    return this.usage.plus(kept.filter((pod) => pod.queue !== queue.name));
   }
 
   /** Whether it would fit if its rivals stopped borrowing, and with `alone` if its queue's other work ended too. */
   isAttainable({ queue, takes, running }, alone) {
-    const { queues, charged } = this.afterOwners(queue);
+    const { queues, charged } = this.afterOwners(queue, this.wanted);
     const stays = charged.filter((pod) => !alone || pod.queue !== queue.name || running.includes(pod));
     const own = new Usage(queues, running);
     return [...takes].every(
@@ -152,35 +171,12 @@ export class Waiting {
     return amount <= usage.unused(sideOf(queue, turn.queue), slot) || fits(afterTurn, queue, slot, amount);
   }
 
-  /** Whether there is the `amount` that both take. */
-  leavesEnough({ queue, takes }, { running }, slot, amount) {
-    const { queues, charged } = this.afterOwners(queue);
-    const alone = new Usage(
-      queues,
-      charged.filter((pod) => pod.queue !== queue.name || running.includes(pod)),
-    );
-    const reserved = amount - takes.get(slot);
-    const waitsForOthers =
-      !slot.endsWith(PINNED) && reserved > alone.unused(queue, slot) && !fits(alone, queue, slot, reserved);
-    const countsAllFree = waitsForOthers && !this.mustBorrow(queue, slot, takes.get(slot));
-    return countsAllFree ? fits(this.usage, queue, slot, amount) : this.isAvailable(queue, slot, amount);
-  }
-
   mayGo(ask) {
     const { queue, takes } = ask;
-    const line = this.lineOf(queue);
-    const overdue = line.filter((one) => this.isOverdue(one) && this.isAttainable(one, true));
-    const owners = overdue.filter((one) => one === overdue.find((other) => shapeOf(other) === shapeOf(one)));
     const holdsUp = (owner) =>
-      line.indexOf(owner) < line.indexOf(ask) &&
-      owner.since !== ask.since &&
-      [...owner.takes].some(
-        ([slot, n]) => takes.has(slot) && !this.leavesEnough(ask, owner, slot, n + takes.get(slot)),
-      );
-    const isFirstWorker = ask.running.length === 1 && ask.pods[0].size === 1 && this.now - ask.since >= 600_000;
-    return (
-      [...takes].every(([slot, amount]) => this.hasRoom(ask, slot, amount)) && (isFirstWorker || !owners.some(holdsUp))
-    );
+      this.isBehind(ask, owner) &&
+      [...owner.takes].some(([slot, n]) => takes.has(slot) && !this.isAvailable(queue, slot, n + takes.get(slot)));
+    return [...takes].every(([slot, amount]) => this.hasRoom(ask, slot, amount)) && !this.ownersIn(queue).some(holdsUp);
   }
 
   next() {

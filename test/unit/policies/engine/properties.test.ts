@@ -57,6 +57,7 @@ test.each([
   ['overdueWorkRuns', 'overdue work runs amid growing groups, light users and nodes that churn', 25, ['waited']],
   ['pausesHold', 'a release in doubt is not sent in a pause', 40, ['inDoubt']],
   ['cutShortGangsFinish', 'a gang that was cut short is finished, whatever the clocks say', 40, ['skewed', 'level']],
+  ['noRingOfWaits', 'queues do not wait for each other while the quota is idle', 500, ['gaveWay']],
   ['boundedWait', 'amid any streams of work that ends, a group that can fit runs', 200, ['waited']],
 ])(
   '%s: %s',

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { given, parent, queue } from '../../../support/engine.ts';
 import { gpus, placing, rack } from '../../../support/racks.ts';
-import { expectBoundedWait } from '../../../support/model/streams.ts';
 
 const limit = (maxRuntime, more) => ({ maxRuntime, ...more });
 const deadlineOf = (cluster, id) => cluster.pods.get(id).spec.activeDeadlineSeconds;
@@ -133,56 +132,4 @@ test('fairShare evicts nobody while shares even out by themselves, and then even
   // The smaller share's own turnover does not put the eviction off.
   expect(cluster.finish('b/p0').wait('9s').terminating()).toEqual([]);
   expect(cluster.wait('1s').terminating()).toEqual(['a/p6', 'a/p7']);
-});
-
-test("quota that an owner does not lend counts for no borrower's reservation, so small borrowers cannot starve it", () => {
-  const leaf = (cpu) => ({ cpu, gpu: 0, weight: 1, reclaim: false });
-  const stream = (queue, cpu, runs) => ({ queue, requests: { cpu }, every: 1, runs });
-  const setting = {
-    pool: { cpu: 3, gpu: 0 },
-    leaves: [leaf(2), leaf(0), leaf(2)],
-    slack: { cpu: 0, gpu: 0 },
-    lingers: 0,
-    streams: [stream('a', 1, 1), stream('c', 2, 2), stream('b', 2, 2), stream('b', 1, 2)],
-  };
-  for (const backfillFor of ['0s', '10m'])
-    expect(() => expectBoundedWait({ ...setting, backfillFor }, () => undefined)).not.toThrow();
-});
-
-test("a queue's turn to borrow lets none of its later work pass another queue's overdue group", () => {
-  const leaf = (gpu) => ({ cpu: 0, gpu, weight: 1, reclaim: false });
-  const stream = (queue, requests, runs) => ({ queue, requests, every: 1, runs });
-  const setting = {
-    pool: { cpu: 1, gpu: 1 },
-    leaves: [leaf(1), leaf(0), leaf(0)],
-    backfillFor: '0s',
-    slack: { cpu: 1, gpu: 0 },
-    lingers: 1,
-    streams: [stream('c', { gpu: 1 }, 2), stream('c', { cpu: 1, gpu: 1 }, 1), stream('b', { cpu: 1 }, 3)],
-  };
-  expect(() => expectBoundedWait(setting, () => undefined)).not.toThrow();
-});
-
-test('two overdue borrowers do not hold each other up by keeping their own small work waiting', () => {
-  const leaf = (name, cpu) => queue(name, { cpu }, { parent: 'all', backfillFor: '0s' });
-  const cluster = given(parent('all'), leaf('x', 4), leaf('y', 4), leaf('z', 2), leaf('web', 0));
-  cluster.submit('web/service', { cpu: 2 }, { owner: 'web', ownerKind: 'ReplicaSet' }).submit('z/all', { cpu: 8 });
-  for (const name of ['x', 'y']) cluster.submit(`${name}/large`, { cpu: 6 }).submit(`${name}/small`, { cpu: 1 });
-  expect(cluster.delete('z/all').wait('1h').running().length).toBeGreaterThan(1);
-});
-
-test('small work does not pass a group of its own queue by quota that a sibling does not lend', () => {
-  const leaf = (cpu) => ({ cpu, gpu: 0, weight: 1, reclaim: false });
-  const setting = {
-    pool: { cpu: 0, gpu: 0 },
-    leaves: [leaf(2), leaf(0), leaf(2)],
-    backfillFor: '0s',
-    slack: { cpu: 0, gpu: 0 },
-    lingers: 0,
-    streams: [
-      { queue: 'a', requests: { cpu: 1 }, every: 1, runs: 3 },
-      { queue: 'c', requests: { cpu: 2 }, every: 2, runs: 2 },
-    ],
-  };
-  expect(() => expectBoundedWait(setting, () => undefined)).not.toThrow();
 });
